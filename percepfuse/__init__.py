@@ -1,0 +1,42 @@
+"""Fuse partly overlapping rating studies with Boltzmann machines."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Each name loads its module on first use, so that the command line starts fast.
+_HOMES = {
+    "DBM": "boltzmann.dbm",
+    "RBM": "boltzmann.rbm",
+    "Fusion": "fusion.result",
+    "FusionImputer": "fusion.imputer",
+    "LinearImputer": "fusion.linear",
+    "fuse": "fusion.fuse",
+    "load": "io.models",
+    "read_table": "io.tables",
+    "save": "io.models",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from .boltzmann.dbm import DBM as DBM
+    from .boltzmann.rbm import RBM as RBM
+    from .fusion.fuse import fuse as fuse
+    from .fusion.imputer import FusionImputer as FusionImputer
+    from .fusion.linear import LinearImputer as LinearImputer
+    from .fusion.result import Fusion as Fusion
+    from .io.models import load as load
+    from .io.models import save as save
+    from .io.tables import read_table as read_table
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Joining rating studies and filling what they never asked."""
