@@ -1,0 +1,25 @@
+"""How attribute names are compared."""
+
+import unicodedata
+
+
+def name_key(name: object) -> str:
+    """Return the form of a column name under which equal names match.
+
+    Letter case, outer spaces and the way an accented letter is encoded are ignored.
+
+    Parameters
+    ----------
+    name : object
+        A column label. Labels that are not text are compared by their text.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> name_key(" Valence ") == name_key("VALENCE")
+    True
+    """
+    return unicodedata.normalize("NFC", str(name).strip().casefold())
