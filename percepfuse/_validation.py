@@ -1,0 +1,254 @@
+"""Checks on the tables that users pass and on the state that model files hold."""
+
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.utils.validation import check_array, validate_data
+
+_GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a"})
+_CACHED_CELLS = 1 << 16  # as float64, this many cells stay in the second-level cache
+
+
+def row_chunks(n_rows: int, n_columns: int, cells: int = _CACHED_CELLS) -> Iterator[slice]:
+    """Yield consecutive slices of rows that hold about `cells` cells each."""
+    step = max(1, cells // max(1, n_columns))
+    for start in range(0, n_rows, step):
+        yield slice(start, min(start + step, n_rows))
+
+
+def frame_library(X: Any) -> str | None:
+    """Return "pandas" or "polars" if `X` is such a frame, importing neither."""
+    for name in ("pandas", "polars"):
+        if isinstance(X, getattr(sys.modules.get(name), "DataFrame", ())):
+            return name
+    return None
+
+
+def column_label(estimator: Any, j: int) -> str:
+    """Name column `j` for a message: ``column 'Valence'`` if it has a name, otherwise ``column 3``."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return f"column {j}" if names is None else f"column {str(names[j])!r}"
+
+
+def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = ()) -> np.ndarray:
+    """Return `X` as a 2-D array of floats, with NaN for its gaps.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Holds `n_features_in_` and `feature_names_in_`.
+    X : array-like, pandas or Polars frame of shape (n, p)
+        Text that spells a number is read as one, and text such as ``NA`` as a gap.
+    reset : bool
+        True when fitting: record the columns rather than check them, and ask for two rows.
+    skip : collection of int
+        Columns of a frame that are not read, and come back as NaN.
+
+    Returns
+    -------
+    ndarray of shape (n, p)
+        float32 if `X` was, otherwise float64. It may share memory with `X`, so it must not be written to.
+    """
+    library = frame_library(X)
+    if np.ma.isMaskedArray(X):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    if library is None and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f" and X.size):
+        X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, estimator=estimator)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    n_rows, n_columns = X.shape
+    if n_rows == 0 or n_columns == 0:
+        raise ValueError(f"The table has no {'rows' if n_rows == 0 else 'columns'} (shape={X.shape}).")
+    if reset and n_rows == 1:
+        raise ValueError("The table has one row (1 sample), and fitting needs at least two.")
+
+    if library is not None:
+        table = _read_frame(estimator, X, skip)
+    elif X.dtype.kind in "OUS":
+        table = np.column_stack([_read_cells(estimator, j, X[:, j]) for j in range(n_columns)])
+    else:
+        table = np.asarray(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+
+    for rows in row_chunks(n_rows, n_columns, 1 << 18):
+        if (infinite := np.isinf(table[rows])).any():
+            i, j = np.argwhere(infinite)[0]
+            raise ValueError(f"There is infinity in {column_label(estimator, j)}, row {rows.start + i}; a gap is NaN.")
+    return table
+
+
+def text_columns(X: Any) -> list[int]:
+    """Return the positions of a frame's columns that hold names, dates or other things than numbers.
+
+    A column that is mostly numbers is not among them, so that `check_table` reports its stray text.
+    """
+    if frame_library(X) is None:
+        return []
+    found = []
+    for j, dtype in enumerate(X.dtypes):
+        if not _is_numeric(dtype):
+            numbers, unread = _parse(_cells(X, j))
+            if len(unread) > np.count_nonzero(~np.isnan(numbers)):
+                found.append(j)
+    return found
+
+
+def like_input(X: Any, values: np.ndarray, keep: Collection[int] = ()) -> Any:
+    """Wrap `values`, which has the shape of `X`, in the same type of frame with the same index and names.
+
+    The columns at the positions `keep` are taken from `X` as they are. If `X` is no frame, return `values`.
+    """
+    library = frame_library(X)
+    if library == "pandas":
+        frame = sys.modules[library].DataFrame(values, index=X.index, columns=X.columns, copy=False)
+        for j in keep:
+            frame.isetitem(j, X.iloc[:, j].copy())
+        return frame
+    if library == "polars":
+        frame = sys.modules[library].DataFrame(values, schema=X.columns, orient="row")
+        return frame.with_columns([X.to_series(int(j)) for j in keep])
+    return values
+
+
+def _is_numeric(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):  # Polars
+        return dtype.is_numeric() or str(dtype) == "Boolean"
+    return dtype.kind in "biuf"
+
+
+def _cells(frame: Any, j: int) -> Any:
+    """One column as Python objects, with None for its gaps."""
+    if frame_library(frame) == "polars":
+        return frame.to_series(j).to_list()
+    return frame.iloc[:, j].astype(object).to_numpy(na_value=None)
+
+
+def _read_frame(estimator: Any, frame: Any, skip: Collection[int]) -> np.ndarray:
+    dtypes = list(frame.dtypes)
+    distinct = {dtype for j, dtype in enumerate(dtypes) if j not in skip}
+    precision = np.float32 if {str(dtype).lower() for dtype in distinct} == {"float32"} else np.float64
+    if not len(skip) and all(map(_is_numeric, distinct)):
+        return _read_numbers(frame, precision)
+    table = np.full(frame.shape, np.nan, dtype=precision)
+    numeric = [j for j, dtype in enumerate(dtypes) if j not in skip and _is_numeric(dtype)]
+    if numeric:
+        table[:, numeric] = _read_numbers(getattr(frame, "iloc", frame)[:, numeric], precision)
+    for j in sorted(set(range(len(dtypes))) - set(numeric) - set(skip)):
+        table[:, j] = _read_cells(estimator, j, _cells(frame, j))
+    return table
+
+
+def _read_numbers(frame: Any, precision: type) -> np.ndarray:
+    if frame_library(frame) == "polars":
+        polars = sys.modules["polars"]
+        return frame.cast(polars.Float32 if precision is np.float32 else polars.Float64).to_numpy()
+    return frame.to_numpy(dtype=precision, na_value=np.nan)
+
+
+def _read_cells(estimator: Any, j: int, cells: Any) -> np.ndarray:
+    numbers, unread = _parse(cells)
+    if not unread:
+        return numbers
+    cell, place = cells[unread[0]], f"{column_label(estimator, j)}, row {unread[0]}"
+    if isinstance(cell, str | bytes):
+        raise ValueError(f"There is text in {place}: {str(cell)!r} is not a number.")
+    raise TypeError(f"There is a {type(cell).__name__} in {place}: each argument must be a string or a real number.")
+
+
+def _parse(cells: Any) -> tuple[np.ndarray, list[int]]:
+    """The numbers in `cells`, and the positions of what is neither a number nor a gap."""
+    numbers, unread = np.full(len(cells), np.nan), []
+    pandas_gap = getattr(sys.modules.get("pandas"), "NA", None)
+    for i, cell in enumerate(cells):
+        if cell is None or cell is pandas_gap or (isinstance(cell, str) and cell.strip().lower() in _GAP_WORDS):
+            continue
+        try:
+            numbers[i] = float(cell)
+        except (TypeError, ValueError):
+            unread.append(i)
+    return numbers, unread
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Summaries of each column's observed cells, as float64 arrays of shape (p,).
+
+    `scale` is the standard deviation, and is 0 for a constant or empty column. `mean`, `low` and `high` are NaN
+    for an empty one.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    count: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> "Scaling":
+        """Summarise `X` in one pass over chunks of its rows."""
+        n_rows, p = X.shape
+        low, high = np.full((2, p), np.nan, dtype=X.dtype)
+        count, first, second = np.zeros((3, p))
+        # Sums are taken about one of the column's own values, so that a large offset does not cancel.
+        origin = np.full(p, np.nan)
+        for rows in row_chunks(n_rows, p, max(_CACHED_CELLS, 16 * p)):
+            chunk = X[rows]
+            np.fmin(low, np.fmin.reduce(chunk, axis=0), out=low)
+            np.fmax(high, np.fmax.reduce(chunk, axis=0), out=high)
+            np.copyto(origin, low, where=np.isnan(origin))
+            shifted = chunk.astype(np.float64)
+            shifted -= origin
+            total = shifted.sum(axis=0)
+            count += len(chunk)
+            if np.isnan(total).any():
+                gaps = np.isnan(shifted)
+                np.putmask(shifted, gaps, 0.0)
+                count -= gaps.sum(axis=0)
+                total = shifted.sum(axis=0)
+            first += total
+            second += np.einsum("ij,ij->j", shifted, shifted)
+        offset = first / np.maximum(count, 1)
+        scale = np.sqrt(np.maximum(second / np.maximum(count, 1) - offset**2, 0))
+        return cls(origin + offset, scale, low.astype(np.float64), high.astype(np.float64), count)
+
+
+def export_columns(estimator: Any) -> dict[str, Any]:
+    """Return the fitted number of columns and their names, as JSON values."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return {
+        "n_features_in": int(estimator.n_features_in_),
+        "feature_names_in": None if names is None else [str(name) for name in names],
+    }
+
+
+def restore_columns(estimator: Any, state: Mapping[str, Any]) -> None:
+    """Set `n_features_in_` and `feature_names_in_` from a state that holds the keys of `export_columns`."""
+    count, names = state.get("n_features_in"), state.get("feature_names_in")
+    if not isinstance(count, int) or isinstance(count, bool) or count < 1:
+        raise ValueError(f"The saved number of columns, {count!r}, is not a positive integer.")
+    if names is not None:
+        if not isinstance(names, list) or len(names) != count or not all(isinstance(name, str) for name in names):
+            raise ValueError(f"The saved column names are not a list of {count} strings.")
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    estimator.n_features_in_ = count
+
+
+def checked_array(
+    state: Mapping[str, Any], key: str, shape: tuple[int | None, ...], dtype: DTypeLike, *, allow_nan: bool = False
+) -> np.ndarray:
+    """Return ``state[key]`` in C order, or raise ValueError unless it is a finite array of this shape and type.
+
+    None in `shape` stands for any length.
+    """
+    array = state.get(key) if isinstance(state, Mapping) else None
+    if not isinstance(array, np.ndarray):
+        raise ValueError(f"The saved model has no array {key!r}.")
+    if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
+        raise ValueError(f"The saved array {key!r} has shape {array.shape}, not {shape}.")
+    if array.dtype != dtype:
+        raise ValueError(f"The saved array {key!r} has type {array.dtype}, not {np.dtype(dtype)}.")
+    if array.dtype.kind == "f" and (np.isinf(array).any() or (not allow_nan and np.isnan(array).any())):
+        raise ValueError(f"The saved array {key!r} holds values that are not finite.")
+    return np.asarray(array, order="C")
