@@ -1,0 +1,168 @@
+"""Joining studies on item ids and attribute names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from ..names import name_key
+from ._messages import listing, warn
+from ._pandas import pd
+from .sources import Source, ids_as_text
+
+Synonyms = Mapping[str, str | Iterable[str]]
+
+
+@dataclass(frozen=True)
+class NearMatch:
+    """Ids that differ only in letter case, outer spaces or leading zeros, and were kept apart.
+
+    Attributes
+    ----------
+    ids : tuple
+        Each spelling.
+    studies : tuple of tuple of str
+        The studies that use each spelling.
+    """
+
+    ids: tuple[Any, ...]
+    studies: tuple[tuple[str, ...], ...]
+
+    def __str__(self) -> str:
+        return " / ".join(map(repr, self.ids))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The ratings that one study gives for one attribute, without gaps; `rows` index the fused items, in order."""
+
+    study: str
+    name: str
+    rows: np.ndarray
+    values: np.ndarray
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """Return the ratings of the items at `rows`, with NaN for those that have none."""
+        place = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
+        return np.where(self.rows[place] == rows, self.values[place], np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Studies laid over one list of items.
+
+    Attributes
+    ----------
+    items : Index
+        Every id once, in order of first appearance.
+    rows : dict of str to ndarray
+        For each study, the position in `items` of each of its rows.
+    members : DataFrame of bool, items by studies
+    attributes : dict of str to list of Column
+        The columns that rate each attribute, in the order of the studies. Empty columns are not listed.
+    near_matches : tuple of NearMatch
+    """
+
+    items: pd.Index
+    rows: dict[str, np.ndarray]
+    members: pd.DataFrame
+    attributes: dict[str, list[Column]]
+    near_matches: tuple[NearMatch, ...]
+
+
+def align(sources: Sequence[Source], same: Synonyms | None) -> Alignment:
+    """Join the studies, and raise ValueError unless shared items or attributes connect all of them."""
+    first, *others = (source.table.index for source in sources)
+    codes, items = first.append(others).factorize()
+    items = items.set_names(first.names)
+    ends = np.cumsum([len(source.table) for source in sources])
+    rows = dict(zip((source.name for source in sources), np.split(codes, ends[:-1]), strict=True))
+    members = pd.DataFrame({name: np.bincount(at, minlength=len(items)) > 0 for name, at in rows.items()}, index=items)
+
+    attributes: dict[str, list[Column]] = {}
+    for source, names in zip(sources, _attribute_names(sources, same or {}), strict=True):
+        table, at = source.table, rows[source.name]
+        if members[source.name].sum() < len(at):
+            repeated = table.index[table.index.duplicated()].unique().tolist()
+            warn(
+                f"{source.name} has several rows for {listing(map(repr, repeated), len(repeated))}; they are averaged."
+            )
+            table = table.groupby(at).mean()
+            at = table.index.to_numpy()
+        order = np.argsort(at)
+        at = at[order]
+        for (label, series), attribute in zip(table.items(), names, strict=True):
+            values = series.to_numpy()[order]
+            rated = ~np.isnan(values)
+            columns = attributes.setdefault(attribute, [])
+            if rated.any():
+                columns.append(Column(source.name, str(label), at[rated], values[rated]))
+
+    alignment = Alignment(items, rows, members, attributes, _near_matches(members))
+    _check_connected(alignment)
+    if near := alignment.near_matches:
+        warn(f"Some ids nearly match across studies, and were kept as separate items: {listing(near, len(near))}.")
+    return alignment
+
+
+def _attribute_names(sources: Sequence[Source], same: Synonyms) -> list[list[str]]:
+    """The fused name of each column of each study: its name in `same`, or else its first spelling."""
+    present = {name_key(label) for source in sources for label in source.table.columns}
+    names: dict[str, str] = {}
+    for attribute, others in same.items():
+        aliases = [others] if isinstance(others, str) else list(others)
+        if absent := [alias for alias in aliases if name_key(alias) not in present]:
+            raise ValueError(f"No study has a column {absent[0]!r} to be the same as {attribute!r}.")
+        if name_key(attribute) not in present and len(aliases) < 2:
+            raise ValueError(f"No study has a column {attribute!r} for {listing(aliases, 1)} to be the same as.")
+        for alias in (attribute, *aliases):
+            if name_key(earlier := names.setdefault(name_key(alias), attribute)) != name_key(attribute):
+                raise ValueError(f"{alias!r} is given as a name of both {earlier!r} and {attribute!r}.")
+        names.update({name_key(alias): names[name_key(attribute)] for alias in aliases})
+
+    fused = []
+    for source in sources:
+        labels: dict[str, str] = {}
+        for label in source.table.columns:
+            attribute = names.setdefault(name_key(label), label)
+            if labels.setdefault(attribute, label) != label:
+                raise ValueError(f"Columns {labels[attribute]!r} and {label!r} of {source.name} name one attribute.")
+        fused.append(list(labels))
+    return fused
+
+
+def _near_matches(members: pd.DataFrame) -> tuple[NearMatch, ...]:
+    if pd.api.types.is_numeric_dtype(members.index):
+        return ()
+    ids = ids_as_text(members.index).to_frame(index=False)
+    keys = ids.apply(lambda level: level.str.strip().str.lower().str.lstrip("0"))
+    alike = keys[keys.duplicated(keep=False)]
+    groups: dict[tuple[str, ...], list[tuple[Any, tuple[str, ...]]]] = {}
+    names = members.columns.to_numpy()
+    spellings = members.iloc[alike.index]
+    for key, item, used in zip(alike.to_numpy(), spellings.index, spellings.to_numpy(), strict=True):
+        groups.setdefault(tuple(key), []).append((item, tuple(names[used])))
+    matches = (NearMatch(*zip(*group, strict=True)) for group in groups.values())
+    return tuple(match for match in matches if len(set(match.studies)) > 1)
+
+
+def _check_connected(alignment: Alignment) -> None:
+    studies = alignment.members.columns
+    rated = np.zeros((len(studies), len(alignment.items)), dtype=np.float32)
+    asked = np.zeros((len(studies), len(alignment.attributes)), dtype=np.float32)
+    for j, columns in enumerate(alignment.attributes.values()):
+        for column in columns:
+            study = studies.get_loc(column.study)
+            rated[study][column.rows] = asked[study, j] = 1
+    if not asked.any(axis=1).all():
+        raise ValueError(f"Study {studies[~asked.any(axis=1)][0]} has no ratings.")
+    n_groups, group = connected_components(rated @ rated.T + asked @ asked.T, directed=False)
+    if n_groups > 1:
+        apart = group != np.bincount(group).argmax()
+        hint = f" Some ids nearly match, such as {alignment.near_matches[0]}." if alignment.near_matches else ""
+        raise ValueError(
+            f"The studies have nothing in common: no rated item or attribute connects {', '.join(studies[apart])} to "
+            f"{', '.join(studies[~apart])}. If an attribute goes by two names, say that they are the same.{hint}"
+        )

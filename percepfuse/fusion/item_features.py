@@ -1,0 +1,91 @@
+"""Putting item features beside the ratings, in the order of the fused items."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._validation import frame_library, text_columns
+from ._messages import listing, warn
+from ._pandas import pd
+from .align import Alignment
+from .sources import id_kinds, ids_as_text, indexed_by_item
+
+
+def with_features(ratings: pd.DataFrame, features: Any, alignment: Alignment) -> pd.DataFrame:
+    """Return the ratings followed by the features, in float32 if the features are and the ratings lose nothing."""
+    if features is None:
+        return ratings
+    if isinstance(features, Mapping):
+        if unknown := [name for name in features if str(name) not in alignment.rows]:
+            raise ValueError(f"There are features for {unknown[0]!r}, which is not a study.")
+        if not features:
+            return ratings
+        parts = [_matched(part, alignment, str(name)) for name, part in features.items()]
+    else:
+        parts = [_matched(features, alignment, None)]
+
+    names = parts[0][0]
+    if any(len(other) != len(names) for other, _, _ in parts):
+        raise ValueError(f"The studies have different numbers of features: {[len(part[0]) for part in parts]}.")
+    if any(set(other) != set(names) for other, _, _ in parts):
+        raise ValueError("The studies' features have different names.")
+    columns = ratings.columns.append(names)
+    if columns.has_duplicates:
+        raise ValueError(f"The name {columns[columns.duplicated()][0]!r} is used twice among ratings and features.")
+
+    single = all(values.dtype.itemsize <= 4 for _, _, values in parts)
+    single = single and not (ratings.abs().max() > 1000 * ratings.std().replace(0, np.inf)).any()
+    p = ratings.shape[1]
+    table = np.full((len(ratings), len(columns)), np.nan, dtype=np.float32 if single else np.float64)
+    table[:, :p] = ratings
+    described = np.zeros(len(ratings), dtype=bool)
+    for own_names, rows, values in reversed(parts):  # the first study's features of a shared item stand
+        table[rows, p:] = values if own_names.equals(names) else values[:, own_names.get_indexer(names)]
+        described[rows] = True
+    if not described.all():
+        lacking = ratings.index[~described]
+        warn(f"There are no features for {listing(map(repr, lacking), len(lacking))}; only their ratings are used.")
+    return pd.DataFrame(table, index=ratings.index, columns=columns, copy=False)
+
+
+def _matched(features: Any, alignment: Alignment, study: str | None) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+    """The names of the features, the positions of the items that they describe, and their values."""
+    subject = "The features" if study is None else f"The features of {study}"
+    if frame_library(features):
+        names, rows, values = _matched_by_id(indexed_by_item(features), alignment.items, subject)
+    else:
+        values = np.asarray(features)
+        rows = np.arange(len(alignment.items)) if study is None else alignment.rows[study]
+        if values.ndim != 2 or values.dtype.kind not in "biuf":
+            raise ValueError(f"{subject} must be a 2-D array of numbers, not {values.ndim}-D {values.dtype}.")
+        if len(values) != len(rows):
+            raise ValueError(
+                f"{subject} have {len(values):,} rows and no ids, so they cannot be matched to {len(rows):,} items. "
+                "Give a row for each item in order, or a table with item ids."
+            )
+        names = pd.Index([f"feature_{j}" for j in range(values.shape[1])])
+    if not values.size:
+        raise ValueError(f"{subject} have no column of numbers.")
+    return names, rows, values
+
+
+def _matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+    ids = frame.index
+    if ids.has_duplicates:
+        raise ValueError(f"{subject} have several rows for item {ids[ids.duplicated()].tolist()[0]!r}.")
+    if id_kinds(ids) != id_kinds(items):
+        ids, items = ids_as_text(ids), ids_as_text(items)
+    rows = items.get_indexer(ids) if ids.nlevels == items.nlevels else np.full(len(ids), -1)
+    if not (rows >= 0).any():
+        raise ValueError(
+            f"{subject} match no item: their ids are like {listing(map(repr, ids), 2, 2)}, "
+            f"and the studies' like {listing(map(repr, items), 2, 2)}."
+        )
+    if text := frame.columns[text_columns(frame)].tolist():
+        warn(f"{subject} have columns of text, which are left out: {listing(map(repr, text), len(text))}.")
+        frame = frame.drop(columns=text)
+    if not (rows >= 0).all():
+        frame, rows = frame[rows >= 0], rows[rows >= 0]
+    precision = np.float32 if set(map(str, set(frame.dtypes))) == {"float32"} else np.float64
+    return frame.columns.astype(str), rows, frame.to_numpy(dtype=precision, na_value=np.nan)

@@ -1,0 +1,139 @@
+"""The fused table, with all that was found while making it."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._validation import row_chunks
+from ._pandas import pd
+from .align import NearMatch
+from .combine import Link, LinkedCells
+from .scales import Scale
+from .suspects import Suspect
+
+ORIGINS = ("observed", "linked", "imputed")
+_CELLS_DRAWN_AT_ONCE = 1 << 24
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fusion:
+    """The result of `fuse`.
+
+    Attributes
+    ----------
+    table : DataFrame, items by attributes
+        The best estimate of each cell, on the scale of the first study that rated the attribute.
+    sd : DataFrame like `table`
+        0 for a value observed once on that scale; otherwise the error of the mean of two ratings, of the link or of
+        the imputer.
+    origin : DataFrame like `table`
+        The categories "observed", "linked" and "imputed". A blank cell is missing in all three tables.
+    members : DataFrame of bool, items by studies
+        Which studies list each item.
+    homes : Series
+        The study that gave each item the most ratings. An item counts under it in `held_out`.
+    scales : dict of str to Scale
+        The ends within which each attribute's linked and imputed values are kept.
+    links : tuple of Link
+        One for each column that was put on another study's scale.
+    held_out : DataFrame indexed by study and attribute
+        How well the gaps can be filled: `n_gaps`, `n_scored`, `design` ("real gaps", "nearest gaps" or "not scored"),
+        `rmse` and `r2`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, and whether
+        `min_r2` left the cells `blank`.
+    shifts : DataFrame
+        For each `study`, earlier study (`against`) and `attribute`: the `difference` between their items' means,
+        the `shift` in standard deviations, and its `se`.
+    near_matches : tuple of NearMatch
+        Ids that look alike and were kept apart.
+    suspects : tuple of Suspect
+        Values that look like codes, and were kept or dropped as asked.
+    left_out : dict of str to tuple of str
+        Each study's columns of text.
+    unrated : Index
+        Items without any rating, whose rows are wholly imputed.
+    imputer : estimator
+        Fitted to `inputs`.
+    inputs : DataFrame
+        The ratings on the reference scales, not shrunk and with their gaps, followed by the features.
+    seed : int
+        Passed to `fuse` as `random_state`, it repeats this result.
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> from percepfuse.datasets import simulate_studies
+    >>> studies = simulate_studies(200, n_shared=50, n_features=0, random_state=0).studies
+    >>> fusion = pf.fuse(studies, imputer=pf.LinearImputer(), random_state=0)
+    >>> fusion
+    <Fusion of 2 studies: 350 items × 26 attributes>
+    >>> [draw.shape for draw in fusion.draws(2)]
+    [(350, 26), (350, 26)]
+    """
+
+    table: pd.DataFrame
+    sd: pd.DataFrame
+    origin: pd.DataFrame
+    members: pd.DataFrame
+    homes: pd.Series
+    scales: dict[str, Scale]
+    links: tuple[Link, ...]
+    held_out: pd.DataFrame
+    shifts: pd.DataFrame
+    near_matches: tuple[NearMatch, ...]
+    suspects: tuple[Suspect, ...]
+    left_out: dict[str, tuple[str, ...]]
+    unrated: pd.Index
+    imputer: Any
+    inputs: pd.DataFrame
+    seed: int
+    _linked: list[list[LinkedCells]]
+
+    def __repr__(self) -> str:
+        n_items, n_attributes = self.table.shape
+        return f"<Fusion of {self.members.shape[1]} studies: {n_items:,} items × {n_attributes} attributes>"
+
+    def draws(self, n: int, *, random_state: int | np.random.RandomState | None = None) -> list[pd.DataFrame]:
+        """Draw plausible complete tables, for multiple imputation.
+
+        Every cell whose `sd` is above 0 varies between draws. Compute variances and correlations on these,
+        since `table` holds means, which vary too little.
+
+        Parameters
+        ----------
+        n : int
+        random_state : int, RandomState or None
+            By default the fusion's `seed`, so that the same call gives the same draws.
+
+        Returns
+        -------
+        list of DataFrame like `table`
+        """
+        if not isinstance(n, Integral) or n < 1:
+            raise ValueError(f"The number of draws must be a positive integer, not {n!r}.")
+        seeds = check_random_state(self.seed if random_state is None else random_state)
+        rng = np.random.default_rng(seeds.randint(2**31))
+        p = self.table.shape[1]
+        tables = []
+        for batch in row_chunks(n, self.inputs.size, _CELLS_DRAWN_AT_ONCE):
+            filled = self.imputer.draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
+            tables += [self._completed(draw[:, :p].astype(np.float64), rng) for draw in filled]
+        return tables
+
+    def _completed(self, filled: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+        """Add the errors of links and of combined ratings to one of the imputer's draws."""
+        has_values = ~np.isnan(filled).any(axis=0)
+        columns = {}
+        for j, (name, scale) in enumerate(self.scales.items()):
+            best, sd, origin = self.table[name].to_numpy(), self.sd[name].to_numpy(), self.origin[name]
+            values = np.where(origin == "imputed", filled[:, j], best)
+            twice = (origin == "observed").to_numpy() & (sd > 0)
+            values[twice] += sd[twice] * rng.standard_normal(np.count_nonzero(twice))
+            others = has_values & (np.arange(len(has_values)) != j)
+            for cells in self._linked[j]:
+                values[cells.rows] = cells.draw(filled[cells.rows, j], filled[cells.rows][:, others], rng)
+            values = np.clip(np.rint(values) if scale.discrete else values, scale.low, scale.high)
+            columns[name] = np.where(sd > 0, values, best)
+        return pd.DataFrame(columns, index=self.table.index)

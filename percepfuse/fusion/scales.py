@@ -1,0 +1,54 @@
+"""Guessing the rating scale that a column's values come from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_TOPS = (1, 5, 7, 9, 10, 100)
+_BIPOLAR_TOPS = (1, 2, 3, 4, 5, 10, 50, 100)
+_MOST_LEVELS = 11
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The ends of a rating scale.
+
+    Attributes
+    ----------
+    low, high : float
+        Infinite where the values fit no usual scale.
+    discrete : bool
+        Whether the values are a few whole numbers, as on a Likert item.
+
+    Examples
+    --------
+    >>> print(Scale.of(np.array([1.4, 3.0, 6.2])))
+    1 to 7
+    """
+
+    low: float
+    high: float
+    discrete: bool = False
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Scale":
+        """Return the narrowest usual scale that holds `values`, which have no gaps."""
+        if not len(values):
+            return cls(-np.inf, np.inf)
+        least, most = float(values.min()), float(values.max())
+        discrete = most - least < _MOST_LEVELS and bool((values == np.rint(values)).all())
+        if least < 0:
+            high = next((top for top in _BIPOLAR_TOPS if top >= max(most, -least)), np.inf)
+            return cls(-high, high, discrete)
+        high = next((top for top in _TOPS if top >= most), np.inf)
+        if most in (2, 3, 4, 6, 8) and np.count_nonzero(values == most) >= max(3, len(values) / 200):
+            high = most  # ratings pile up at the end of a less usual scale
+        return cls(1 if least >= 1 and 1 < high <= 10 else 0, high, discrete)
+
+    @property
+    def width(self) -> float:
+        """The distance between the ends."""
+        return self.high - self.low
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}"

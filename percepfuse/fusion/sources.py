@@ -1,0 +1,111 @@
+"""Turning each frame that the user passes into a table of numbers indexed by item."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from .._validation import check_table, frame_library, text_columns
+from ..names import name_key
+from ._messages import warn
+from ._pandas import pd
+
+IdColumns = str | Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One study: a float64 `table` indexed by item, in which an id may repeat, and its columns of text."""
+
+    name: str
+    table: pd.DataFrame
+    left_out: tuple[str, ...]
+
+
+def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColumns] | None) -> list[Source]:
+    """Check each study, and give all of them ids of one kind."""
+    if not isinstance(sources, Mapping):
+        raise TypeError(f"sources must map each study's name to its DataFrame, not be a {type(sources).__name__}.")
+    if len(sources) < 2:
+        raise ValueError(f"Fusing takes two or more studies, not {len(sources)}.")
+    ids = id if isinstance(id, Mapping) else dict.fromkeys(sources, id)
+    if unknown := [name for name in ids if name not in sources]:
+        raise ValueError(f"id names the study {unknown[0]!r}, which is not among the sources.")
+    studies = []
+    for name, frame in sources.items():
+        try:
+            studies.append(_read_source(str(name), indexed_by_item(frame, ids.get(name))))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Study {name}: {error}") from None
+
+    indexes = [study.table.index for study in studies]
+    if len({index.nlevels for index in indexes}) > 1:
+        counts = ", ".join(f"{study.table.index.nlevels} in {study.name}" for study in studies)
+        raise ValueError(f"The studies' ids have different numbers of columns: {counts}.")
+    if sum(_is_row_numbers(index) for index in indexes) > 1:
+        warn("Several studies are indexed by row number, so their rows are matched by position. Index them by item.")
+    if len({id_kinds(index) for index in indexes}) > 1:
+        for study in studies:
+            study.table.index = ids_as_text(study.table.index)
+    return studies
+
+
+def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
+    """Return a pandas or Polars frame as a pandas frame whose index holds the item ids.
+
+    Without `id`, a frame that has no index of its own takes a column called "id", or a first column of text.
+    """
+    library = frame_library(frame)
+    if library is None:
+        raise TypeError(f"Expected a pandas or Polars DataFrame, not a {type(frame).__name__}.")
+    if library == "polars":
+        frame = frame.to_pandas()
+    labels = {name_key(label): label for label in frame.columns}
+    if id is None and _is_row_numbers(frame.index) and frame.size:
+        if "id" in labels:
+            id = "id"
+        elif pd.api.types.infer_dtype(frame.iloc[:, 0].astype(object)) == "string" and text_columns(frame.iloc[:, :1]):
+            id = str(frame.columns[0])
+        elif library == "polars":
+            raise ValueError("No column holds text or is called 'id', so name the column of item ids with id=.")
+    if id is None:
+        return frame
+    wanted = [id] if isinstance(id, str) else list(id)
+    if absent := [name for name in wanted if name_key(name) not in labels]:
+        if wanted == list(frame.index.names):
+            return frame
+        raise ValueError(f"There is no id column {absent[0]!r}.")
+    return frame.set_index([labels[name_key(name)] for name in wanted])
+
+
+def id_kinds(index: pd.Index) -> tuple[bool, ...]:
+    """Whether each column of ids holds numbers."""
+    return tuple(pd.api.types.is_numeric_dtype(level) for level in getattr(index, "levels", [index]))
+
+
+def ids_as_text(index: pd.Index) -> pd.Index:
+    """Spell ids as text, and whole numbers without a decimal point, so that 7, 7.0 and "7" are one item."""
+    if index.nlevels > 1:
+        return pd.MultiIndex.from_arrays([ids_as_text(index.get_level_values(k)) for k in range(index.nlevels)])
+    if index.dtype.kind == "f" and (index % 1 == 0).all():
+        index = index.astype("int64")
+    return index.astype(str)
+
+
+def _is_row_numbers(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.name is None and (index.start, index.step) == (0, 1)
+
+
+def _read_source(name: str, frame: pd.DataFrame) -> Source:
+    frame = frame.set_axis([str(label).strip() for label in frame.columns], axis="columns")
+    if frame.columns.has_duplicates:
+        raise ValueError(f"There are two columns called {frame.columns[frame.columns.duplicated()][0]!r}.")
+    if unnamed := int(frame.index.to_frame(index=False).isna().any(axis="columns").sum()):
+        raise ValueError(f"{unnamed:,} of the rows have no item id.")
+    text = frame.columns[text_columns(frame)]
+    if len(text) == frame.shape[1]:
+        raise ValueError("There is no column of numbers.")
+    frame = frame.drop(columns=text)
+    values = check_table(BaseEstimator(), frame, reset=True).astype("float64", copy=False)
+    return Source(name, pd.DataFrame(values, index=frame.index, columns=frame.columns, copy=False), tuple(text))

@@ -1,0 +1,121 @@
+"""Finding values that are codes for "missing", or typing slips, rather than ratings."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ._messages import listing
+from .scales import Scale
+from .sources import Source
+
+_POSITIVE_CODES = (77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 8888, 9998, 9999, 99999, 999999)
+_CODES = np.array([*_POSITIVE_CODES, -1, -7, -8, -9, *(-code for code in _POSITIVE_CODES)], dtype=float)
+_MOST_SLIPS = 5  # distinct values at one end of a column
+_FEWEST_TO_JUDGE_A_TAIL = 50
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A value that lies far off its column's scale.
+
+    Attributes
+    ----------
+    study, column : str
+    value : float
+    items : tuple
+        The ids of the items that have it.
+    low, high : float
+        The range of the column's other values.
+    """
+
+    study: str
+    column: str
+    value: float
+    items: tuple[Any, ...]
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.value:g} in column {self.column!r} of {self.study} "
+            f"(item {listing(map(repr, self.items), len(self.items), 3)}; "
+            f"other values {self.low:.3g} to {self.high:.3g})"
+        )
+
+
+class SuspectValuesError(ValueError):
+    """Raised by `fuse` for values that do not look like ratings. `suspects` holds them all."""
+
+    def __init__(self, suspects: tuple[Suspect, ...]) -> None:
+        super().__init__(suspects)
+        self.suspects = suspects
+
+    def explain(self, option: str) -> str:
+        """Name the cells and the way out; `option` has a ``{}`` for the option's value."""
+        return (
+            f"Some values look like codes or slips, not ratings: {listing(self.suspects, len(self.suspects))}. "
+            f"Use {option.format('missing')} to treat them as missing, or {option.format('keep')} if they are real."
+        )
+
+    def __str__(self) -> str:
+        return self.explain("suspects={!r}")
+
+
+def find_suspects(source: Source) -> list[Suspect]:
+    """Return the suspect values of each column of a study."""
+    found = []
+    for column, series in source.table.items():
+        cells = series.to_numpy()
+        values = cells[~np.isnan(cells)]
+        codes = _codes(values)
+        values = values[~np.isin(values, codes)]
+        slips = [*_slips(values), *(-value for value in _slips(-values))]
+        values = values[~np.isin(values, slips)]
+        for value in sorted([*codes, *slips]):
+            items = tuple(series.index[cells == value].tolist())
+            found.append(Suspect(source.name, str(column), value, items, float(values.min()), float(values.max())))
+    return found
+
+
+def without_suspects(source: Source, suspects: tuple[Suspect, ...]) -> Source:
+    """Return the study with gaps in place of its suspect values."""
+    table = source.table.copy(deep=False)
+    for suspect in suspects:
+        if suspect.study == source.name:
+            table[suspect.column] = table[suspect.column].mask(table[suspect.column] == suspect.value)
+    return replace(source, table=table)
+
+
+def _codes(values: np.ndarray) -> list[float]:
+    """The usual codes that stand apart from the other values, and outside their scale."""
+    is_code = np.isin(values, _CODES)
+    rest = values[~is_code]
+    if not is_code.any() or len(rest) < 2:
+        return []
+    least, most, scale = rest.min(), rest.max(), Scale.of(rest)
+
+    def stands_apart(code: float) -> bool:
+        if code == -1:  # also a level of bipolar scales, but those use 0 or have two levels
+            return least >= 1 and most > 1 and len(rest) >= 10
+        if code < 0 <= least:
+            return True
+        return max(code - most, least - code) > most - least and (code < 0 or code > scale.high or scale.high > 100)
+
+    return [float(code) for code in np.unique(values[is_code]) if stands_apart(code)]
+
+
+def _slips(values: np.ndarray) -> list[float]:
+    """The few highest values, if they lie three ranges above the rest and the rest have no long tail."""
+    rest, highest = values, []
+    while len(highest) < _MOST_SLIPS and len(rest) > _FEWEST_TO_JUDGE_A_TAIL:
+        highest.append(float(rest.max()))
+        rest = rest[rest < highest[-1]]
+        if len(rest) < max(_FEWEST_TO_JUDGE_A_TAIL, 0.9 * len(values)):
+            break
+        least, most = rest.min(), rest.max()
+        if highest[-1] - most > 3 * (most - least) > 0:
+            skewness = np.mean(((rest - rest.mean()) / rest.std()) ** 3)
+            scale = Scale.of(np.abs(rest))
+            return highest if skewness < 1.5 and abs(highest[-1]) > scale.high else []
+    return []
