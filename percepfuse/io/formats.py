@@ -1,0 +1,163 @@
+"""Opening a table in any supported format."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._optional import require
+from ..names import name_key
+from .cells import Missing, is_number
+from .delimited import read_delimited
+from .grid import Grid, cell_text, listing, make_grid, text_columns
+from .header import Header, find_header
+from .margins import trim_margins
+
+_UNSUPPORTED = {
+    ".xls",
+    ".xlsb",
+    ".ods",
+    ".numbers",
+    ".dta",
+    ".sas7bdat",
+    ".rds",
+    ".rda",
+    ".rdata",
+    ".json",
+    ".zip",
+    ".gz",
+}
+
+
+def read_grid(path: str | os.PathLike[str], sheet: str | int | None, missing: Missing) -> Grid:
+    """Read the cells of a table, without the titles, notes and empty rows around them."""
+    path = Path(path)
+    path.open("rb").close()  # so that an absent file is reported alike for every format
+    suffix = path.suffix.lower()
+    if suffix in _UNSUPPORTED:
+        raise ValueError(f"{path.name}: {suffix} files cannot be read. Save the table as .csv or .xlsx.")
+    header = None
+    if suffix in (".xlsx", ".xlsm"):
+        grid, header = _read_workbook(path, sheet, missing)
+    elif sheet is not None:
+        raise ValueError(f"{path.name} is not an Excel workbook, so it has no sheet {sheet!r}.")
+    elif suffix in (".sav", ".zsav"):
+        grid = _read_spss(path)
+    elif suffix in (".parquet", ".pq"):
+        grid = _read_parquet(path)
+    else:
+        grid, header = read_delimited(path, missing)
+    if header is not None and header.skipped:
+        rows = " and ".join(f"row {position + 1}" for position in header.skipped)
+        warnings.warn(f"{grid.source}: {rows}, below the column names, held no numbers and was skipped.", stacklevel=2)
+    grid = trim_margins(grid, missing)
+    if not len(grid.rows):
+        raise ValueError(f"{grid.source} has no rows of data.")
+    return grid
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn the many errors that a reader raises for a damaged file into one."""
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{path.name} is damaged, or is not {kind} ({cause}).") from error
+
+
+def _read_workbook(path: Path, sheet: str | int | None, missing: Missing) -> tuple[Grid, Header]:
+    openpyxl = require("openpyxl")
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, never about values
+        with reading(path, "an Excel workbook"):
+            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        with closing(workbook):
+            chosen = _choose_sheets(path, workbook.worksheets, sheet)
+            with reading(path, "an Excel workbook"):
+                sheets = {page.title: _sheet_rows(page) for page in chosen}
+
+    headers = {title: find_header(rows, missing) for title, rows in sheets.items()}
+    titles = list(sheets)
+    if len(titles) > 1:
+        titles = [t for t in titles if sum(any(map(is_number, row)) for row in sheets[t][headers[t].start :]) > 1]
+    if len(titles) != 1:
+        raise ValueError(
+            f"{path.name} has {len(titles) or 'no'} sheets of data{': ' if titles else ' among '}"
+            f"{listing(titles or list(sheets), limit=50)}. Choose one with `sheet`."
+        )
+    rows, header = sheets[titles[0]], headers[titles[0]]
+    columns = text_columns(rows[header.start :], max(map(len, rows), default=0))
+    source = path.name if len(workbook.sheetnames) == 1 else f"{path.name} (sheet {titles[0]!r})"
+    return make_grid(source, header.names, columns, np.arange(header.start, len(rows)) + 1), header
+
+
+def _choose_sheets(path: Path, pages: list[Any], sheet: str | int | None) -> list[Any]:
+    if sheet is None:
+        return [page for page in pages if page.sheet_state == "visible"]
+    if isinstance(sheet, str):
+        chosen = [page for page in pages if name_key(page.title) == name_key(sheet)]
+    else:
+        chosen = [page for position, page in enumerate(pages) if position == sheet]
+    if not chosen:
+        titles = listing([page.title for page in pages], limit=50)
+        raise ValueError(f"{path.name} has no sheet {sheet!r}. Its sheets are {titles}.")
+    return chosen[:1]
+
+
+def _sheet_rows(page: Any) -> list[list[str]]:
+    page.reset_dimensions()  # some programs record a wrong size, which would cut the table short
+    rows = [[cell_text(value) for value in row] for row in page.iter_rows(values_only=True)]
+    for row in rows:
+        while row and not row[-1]:
+            row.pop()
+    return rows
+
+
+def _read_spss(path: Path) -> Grid:
+    pa, pyreadstat = require("pyarrow"), require("pyreadstat")
+    require("pandas")
+    with reading(path, "an SPSS file"):
+        frame, meta = pyreadstat.read_sav(str(path))
+    # Likert items are often left marked as nominal, but unlike category codes they share their labels.
+    labels = {name: tuple(levels.items()) for name, levels in meta.variable_value_labels.items()}
+    uses = Counter(labels.values())
+    coded = frozenset(
+        j
+        for j, name in enumerate(frame.columns)
+        if name in labels and uses[labels[name]] == 1 and meta.variable_measure.get(name) == "nominal"
+    )
+    columns = [_plain(pa.array(frame[name], from_pandas=True)) for name in frame.columns]
+    return make_grid(path.name, list(frame.columns), columns, np.arange(len(frame)) + 1, coded=coded)
+
+
+def _read_parquet(path: Path) -> Grid:
+    parquet = require("pyarrow.parquet")
+    with reading(path, "a Parquet file"), parquet.ParquetFile(path) as file:
+        table = file.read()
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    names = table.column_names
+    order = sorted(range(len(names)), key=lambda j: names[j] not in index)  # pandas stores its index last
+    header = ["" if names[j].startswith("__index_level_") else names[j] for j in order]
+    return make_grid(path.name, header, [_plain(table.column(j)) for j in order], np.arange(len(table)) + 1)
+
+
+def _plain(cells: Any) -> Any:
+    """Return an Arrow column as integers, floats or text."""
+    pa = require("pyarrow")
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return cells
+    if pa.types.is_decimal(cells.type) or pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+        return cells.cast(pa.string())
+    return pa.array([cell_text(value) for value in cells.to_pylist()], pa.string())

@@ -1,0 +1,106 @@
+"""Finding the column names among title rows, group names and units."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from .cells import Missing, is_number
+from .roles import names_item
+
+HEAD_ROWS = 120  # the header is sought among this many rows
+HEAD_COLUMNS = 200  # and judged on this many columns
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where a table's data starts, and what its columns are called."""
+
+    names: list[str]  # empty if the table has no row of names
+    start: int  # the position of the first row below the header
+    skipped: tuple[int, ...] = ()  # the positions of rows of units or questions between the names and the data
+
+
+def find_header(rows: Sequence[Row], missing: Missing) -> Header:
+    """Find the header among the first rows of a table, by where its columns turn from words to numbers."""
+    filled = {i: [c.strip() for c in row[:HEAD_COLUMNS]] for i, row in enumerate(rows[:HEAD_ROWS]) if _count(row)}
+    if not filled:
+        return Header([], 0)
+    width = max(map(len, filled.values()))
+    head = {i: row + [""] * (width - len(row)) for i, row in filled.items()}
+    body = list(head.values())[len(head) // 2 :]
+    numeric = [j for j in range(width) if _is_data([row[j] for row in body], missing)]
+    typical = statistics.median_low(map(_count, body))
+
+    figures = {i: [row[j] for j in numeric] for i, row in head.items()}
+    start = next((i for i in head if _count(head[i]) >= typical and _is_data(figures[i], missing)), None)
+    if start is None:
+        widest = max(head, key=lambda i: (_count(head[i][1:]), -i))
+        return Header(list(rows[widest]), widest + 1)
+
+    labels = [i for i in head if i < start and any(map(missing.is_text, figures[i]))]
+    labels = [i for i in labels if not _is_data(figures[i], missing) and (_count(head[i]) > 1 or len(numeric) == 1)]
+    block = labels[-1:]  # the last run of adjacent rows of words
+    while block and block[0] - 1 in labels:
+        block.insert(0, block[0] - 1)
+    if not any(2 * _count(figures[i]) >= len(numeric) for i in block):
+        first = next(i for i in head if i == start or (_count(head[i]) >= max(typical - 1, 3)))
+        if _names_are_numbers(head[first], figures[first], missing):
+            return Header(list(rows[first]), first + 1)
+        return Header([], first)
+
+    best = max(block, key=lambda i: (_distinct(figures[i]), _count(head[i]), -i))
+    if len(block) > 1 and _distinct(figures[block[-1]]) < _count(figures[block[-1]]):
+        joined = _join(rows[block[-2]], rows[block[-1]])
+        if _distinct([joined[j] for j in numeric if j < len(joined)]) > _distinct(figures[best]):
+            return Header(joined, block[-1] + 1)
+
+    names = list(rows[best])
+    if best - 1 in block:  # an id's name often stands one row up, beside the group names
+        for j, name in enumerate(head[best - 1][: len(names)]):
+            if j not in numeric and not names[j].strip():
+                names[j] = name
+    last = best
+    while last + 1 in block and _describes_columns(head[last + 1], figures[last + 1]):
+        last += 1
+    return Header(names, last + 1, tuple(range(best + 1, last + 1)))
+
+
+def _count(cells: Row) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _distinct(cells: Row) -> int:
+    return len(set(cells) - {""})
+
+
+def _is_data(cells: Row, missing: Missing) -> bool:
+    numbers = sum(map(is_number, cells))
+    return numbers > 0 and numbers >= sum(map(missing.is_text, cells))
+
+
+def _names_are_numbers(row: Row, figures: Row, missing: Missing) -> bool:
+    """Whether a row of numbers is a header all the same, as ``image,1,2,3`` is."""
+    if names_item(row[0]) or any(map(missing.is_text, figures)):
+        return True
+    counted = [int(cell) for cell in figures if re.fullmatch(r"\d{1,9}", cell)]
+    in_order = len(counted) == _count(figures) > 0 and all(b == a + 1 for a, b in pairwise(counted))
+    return in_order and (not row[0] or len(counted) >= 6)
+
+
+def _describes_columns(row: Row, figures: Row) -> bool:
+    """Whether a row below the names holds units or questions, and is not an item with words for ratings."""
+    return not any(map(is_number, figures)) and (_distinct(figures) > 1 or _count(row) == _count(figures))
+
+
+def _join(groups: Row, parts: Row) -> list[str]:
+    """Join ``Valence,,Arousal,`` and ``M,SD,M,SD`` into ``Valence M``, ``Valence SD`` and so on."""
+    width = max(len(groups), len(parts))
+    groups, parts = ([cell.strip() for cell in row] + [""] * (width - len(row)) for row in (groups, parts))
+    spread = accumulate(groups, lambda before, group: group or before)
+    return [f"{wide} {part}".strip() if part else own for own, wide, part in zip(groups, spread, parts, strict=True)]

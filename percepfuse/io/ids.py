@@ -1,0 +1,116 @@
+"""Choosing the columns that identify a table's items, and checking the ids."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .cells import NumberReader
+from .grid import Grid
+from .header import HEAD_COLUMNS
+from .roles import counts_rows, names_code, names_item, names_rater
+
+JOINT = " | "  # between the parts of an id that spans several columns
+
+
+@dataclass(frozen=True)
+class Ids:
+    """The id of each row, and where it came from."""
+
+    labels: list[str]
+    columns: tuple[int, ...]
+    name: str
+    numbered: bool  # the labels only count the rows
+
+
+def find_ids(reader: NumberReader, id: str | Sequence[str] | None, raters: Sequence[int] = ()) -> Ids:
+    """Read the ids from the named columns, or from the likeliest one. They may repeat only if there are raters."""
+    grid = reader.grid
+    columns = _guess(reader, raters) if id is None else find_columns(grid, id)
+    if not columns:
+        if raters:
+            raise ValueError(f"{grid.source}: name the column that holds the items with `id`.")
+        return Ids([str(row + 1) for row in range(len(grid.rows))], (), "id", numbered=True)
+    if set(columns) & set(raters):
+        raise ValueError(f"{grid.source}: `id` and `rater` must name different columns.")
+
+    labels = join_columns(grid, columns)
+    name = JOINT.join("id" if column in grid.unnamed else grid.names[column] for column in columns)
+    if not raters and len(set(labels)) < len(labels):
+        raise ValueError(_describe_repeats(grid, labels, name))
+    numbered = id is None and columns[0] in grid.unnamed and counts_rows(reader[columns[0]])
+    return Ids(labels, tuple(columns), name, numbered)
+
+
+def find_columns(grid: Grid, names: str | Sequence[str]) -> list[int]:
+    """Return the positions of one named column or of several."""
+    return [grid.find(name) for name in ([names] if isinstance(names, str | int) else names)]
+
+
+def join_columns(grid: Grid, columns: Sequence[int]) -> list[str]:
+    """Return one label for each row from the text of some columns, of which at least one must be filled."""
+    rows = list(zip(*map(grid.text, columns), strict=True))
+    for row, parts in zip(grid.rows, rows, strict=True):
+        if not any(parts):
+            names = " and ".join(repr(grid.names[column]) for column in columns)
+            raise ValueError(f"{grid.source}: row {row} has nothing in column {names}. Fill it in or delete the row.")
+    return [JOINT.join(parts) for parts in rows]
+
+
+def _guess(reader: NumberReader, raters: Sequence[int]) -> list[int]:
+    grid = reader.grid
+    n_rows = len(grid.rows)
+    free = [j for j in range(len(grid.names)) if j not in raters and (j < HEAD_COLUMNS or j == len(grid.names) - 1)]
+    cells = {j: grid.text(j) for j in free if reader[j].is_text or j == free[0] or _names_id(grid, j)}
+    cells = {j: text for j, text in cells.items() if 2 * text.count("") < n_rows}
+    share = {j: len(set(text) - {""}) / (n_rows - text.count("")) for j, text in cells.items()}  # of distinct cells
+
+    counters = [j for j in cells if counts_rows(reader[j])]
+    words = [j for j in cells if reader[j].is_text or (reader[j].stray is not None and _names_id(grid, j))]
+    codes = [
+        j for j in cells if j not in words + counters and _holds_codes(reader, j, cells[j], share[j], j == free[0])
+    ]
+    named = [j for j in words + codes if names_item(grid.names[j])]
+    others = [j for j in words if not names_rater(grid.names[j])]
+    if raters:
+        return (named + others + codes)[:1]
+
+    leading = [j for j in free if j not in counters][:1]
+    ranked = (
+        [j for j in named if share[j] == 1]
+        + named
+        + [j for j in others if share[j] > 0.9]
+        + [j for j in counters if names_item(grid.names[j])]
+        + [j for j in words + codes + counters if share[j] == 1 and (j not in counters or _names_id(grid, j))]
+        + [j for j in leading if j in words]
+    )
+    return ranked[:1]
+
+
+def _names_id(grid: Grid, column: int) -> bool:
+    name = grid.names[column]
+    is_saved_index = column == 0 and column in grid.unnamed and grid.has_header
+    return names_item(name) or names_rater(name) or is_saved_index
+
+
+def _holds_codes(reader: NumberReader, column: int, cells: list[str], share: float, first: bool) -> bool:
+    """Whether a column without words holds ids and not ratings."""
+    if names_code(reader.grid.names[column]):
+        return True
+    if share < 1 or not all(cell.isdigit() or cell.lower() in reader.missing.words for cell in cells):
+        return False
+    padded = any(len(cell) > 1 and cell.startswith("0") for cell in cells)
+    return _names_id(reader.grid, column) or (first and (padded or len(cells) > 101))  # more than 0–100 has levels
+
+
+def _describe_repeats(grid: Grid, labels: list[str], name: str) -> str:
+    counts = Counter(labels)
+    label = next(label for label, count in counts.items() if count > 1)
+    first, second, *_ = (row for row, other in zip(grid.rows, labels, strict=True) if other == label)
+    likely = next((f" (perhaps {column!r})" for column in grid.names if names_rater(column)), "")
+    return (
+        f"{grid.source}: ids repeat in column {name!r}: {label!r} is in rows {first} and {second}. "
+        f"If each rater has a row, name the raters' column with `rater`{likely}. "
+        "Otherwise name the columns that tell the items apart with `id`, or remove the repeats."
+    )

@@ -1,0 +1,81 @@
+"""Dropping the rows of a table that are not items: empty rows, footnotes and totals."""
+
+from __future__ import annotations
+
+import re
+import warnings
+
+import numpy as np
+
+from .._optional import require
+from .cells import Missing, NumberReader, is_number
+from .grid import Grid, cell_text
+from .header import HEAD_COLUMNS
+
+_NOTE = re.compile(r"(notes?|sources?)[.:]\s|[*#†]+ |```", re.IGNORECASE)
+_SUMMARY = re.compile(r"((grand|overall) )?(totals?|sum|mean|average|avg|m|median|sd|min|max|n):?", re.IGNORECASE)
+_LAST_ROWS = 8
+
+
+def trim_margins(grid: Grid, missing: Missing) -> Grid:
+    """Return the grid without empty rows, nor the notes and summary rows at its foot."""
+    grid = grid.keep(_filled_rows(grid))
+    n_rows = len(grid.rows)
+    end = _start_of_summary(grid, _start_of_notes(grid), missing)
+    return grid.keep(np.arange(n_rows) < end)
+
+
+def _filled_rows(grid: Grid) -> np.ndarray:
+    pa, pc = require("pyarrow"), require("pyarrow.compute")
+    if not any(pa.types.is_string(cells.type) for cells in grid.columns):
+        return np.ones(len(grid.rows), dtype=bool)  # without ids, a row with no value still holds an item's place
+    filled = np.zeros(len(grid.rows), dtype=bool)
+    for cells in grid.columns:
+        if filled.all():
+            break
+        present = (
+            pc.not_equal(pc.utf8_trim_whitespace(cells), "") if pa.types.is_string(cells.type) else cells.is_valid()
+        )
+        filled |= present.fill_null(False).to_numpy(zero_copy_only=False)
+    return filled
+
+
+def _cells(grid: Grid, row: int) -> list[str]:
+    cells = (cell_text(column[row].as_py()).strip() for column in grid.columns[:HEAD_COLUMNS])
+    return [cell for cell in cells if cell]
+
+
+def _start_of_notes(grid: Grid) -> int:
+    """Find the lone cells of text at the foot that open like a note, or are phrases set off by an empty row."""
+    end = len(grid.rows)
+    for row in range(end - 1, max(end - _LAST_ROWS, 0), -1):
+        cells = _cells(grid, row)
+        if len(cells) != 1 or is_number(cells[0]):
+            break
+        if _NOTE.match(cells[0]) or (" " in cells[0] and grid.rows[row] > grid.rows[row - 1] + 1):
+            end = row
+    return end
+
+
+def _start_of_summary(grid: Grid, end: int, missing: Missing) -> int:
+    """Find the summary rows before ``end``. "total" and "mean" are also words that get rated, so the values decide."""
+    first = end
+    while first > max(end - _LAST_ROWS, 2) and any(map(_SUMMARY.fullmatch, _cells(grid, first - 1)[:1])):
+        first -= 1
+    for row in range(first, end):
+        reader = NumberReader(grid.keep(np.arange(len(grid.rows)) <= row), missing)
+        columns = [reader[j].values for j in range(len(grid.columns))]
+        agree = [_summarises(values[-1], values[:-1]) for values in columns if np.isfinite(values[-1])]
+        if 2 * sum(agree) > len(agree):
+            warnings.warn(
+                f"{grid.source}: row {grid.rows[row]} ({_cells(grid, row)[0]!r}) sums up the rows above it, "
+                "so the table was read up to there.",
+                stacklevel=2,
+            )
+            return row
+    return end
+
+
+def _summarises(value: float, above: np.ndarray) -> bool:
+    above = above[np.isfinite(above)]
+    return above.size > 1 and bool(np.isclose(value, [above.sum(), above.mean()], rtol=1e-3, atol=0.0051).any())
