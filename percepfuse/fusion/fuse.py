@@ -175,7 +175,7 @@ def _models(imputer: Any, inputs: pd.DataFrame, n_ratings: int, seed: int, verbo
 def _homes(alignment: Alignment) -> pd.Categorical:
     """For each item, the first of the studies that gave it the most ratings."""
     studies = alignment.members.columns
-    counts = np.ascontiguousarray(alignment.members.to_numpy(dtype=np.int32).T)
+    counts = alignment.members.to_numpy().T.astype(np.int32, order="C")
     for columns in alignment.attributes.values():
         for column in columns:
             counts[studies.get_loc(column.study)][column.rows] += 1

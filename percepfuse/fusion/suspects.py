@@ -107,7 +107,8 @@ def _codes(values: np.ndarray) -> list[float]:
 
 def _slips(values: np.ndarray) -> list[float]:
     """The few highest values, if they lie three ranges above the rest and the rest have no long tail."""
-    rest, highest = values, []
+    rest = values
+    highest: list[float] = []
     while len(highest) < _MOST_SLIPS and len(rest) > _FEWEST_TO_JUDGE_A_TAIL:
         highest.append(float(rest.max()))
         rest = rest[rest < highest[-1]]

@@ -1,0 +1,49 @@
+"""The ``percepfuse`` command. Each subcommand's module is imported only when it runs, so that help is instant."""
+
+import io
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from .parser import parse_arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status: 1 for an error, 2 for bad usage and 130 if interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)
+    args = parse_arguments(sys.argv[1:] if argv is None else argv)
+    # Being terminated unwinds like Ctrl-C, so that unfinished output is removed.
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            import_module(f".{args.command}", __name__).run(args)
+    except KeyboardInterrupt:
+        _say("error", "Interrupted.")
+        return 130
+    except Exception as error:
+        if args.traceback:
+            raise
+        _say("error", _explain(error))
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    return 0
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {error}"
+    if isinstance(error, ValueError | OSError | ImportError | FloatingPointError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (--traceback shows where)"

@@ -1,0 +1,113 @@
+"""``percepfuse fuse``: from files of ratings to a folder with the fused table."""
+
+from argparse import Namespace
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..fusion._messages import warn
+from ..fusion.suspects import SuspectValuesError
+from ..io.features import read_features
+from ..io.output import staged_folder
+from ..io.tables import read_study
+from .parser import split_list
+from .pipeline import OUTPUTS, fuse_into
+from .summary import print_study
+
+_LIST_OPTIONS = ("id", "rater", "columns", "missing")
+_ARRAYS = (".npy", ".mat")
+
+
+def run(args: Namespace) -> None:
+    """Read, fuse and write; the output folder changes only if all of it succeeds."""
+    paths = _study_paths(args.studies)
+    options = {name: _reading_options(args, name, paths) for name in paths}
+    feature_paths = _feature_paths(args.features, paths)
+    same: dict[str, list[str]] = {}
+    for name, others in args.same:
+        same.setdefault(name, []).extend(others)
+
+    with staged_folder(args.output, inputs=[*paths.values(), *feature_paths.values()], names=OUTPUTS) as folder:
+        sources = _read_studies(paths, options)
+        features = _read_features(feature_paths, options)
+        try:
+            fuse_into(folder, sources, args, same=same, features=features, suspects=args.suspects, min_r2=args.min_r2)
+        except SuspectValuesError as error:
+            raise ValueError(error.explain("--suspects {}")) from error
+    print(f"\nWrote {', '.join(OUTPUTS)} in {args.output}")
+
+
+def _study_paths(words: Sequence[str]) -> dict[str, Path]:
+    """Each study's file, under the name before its ``=``, or else the file's own."""
+    paths: dict[str, Path] = {}
+    for word in words:
+        name, equals, path = word.partition("=")
+        if not equals or Path(word).exists():
+            name, path = Path(word).stem, word
+        if not name or not path:
+            raise ValueError(f"Expected FILE or STUDY=FILE, not {word!r}.")
+        if name in paths:
+            raise ValueError(f"Two studies are called {name}; name them apart with STUDY=FILE.")
+        paths[name] = Path(path).expanduser()
+    if len(paths) < 2:
+        raise ValueError("Fusing takes two or more studies.")
+    return paths
+
+
+def _by_study(option: str, words: Sequence[str], studies: Collection[str]) -> dict[str | None, list[str]]:
+    """Sort an option's values by the study that they name, or under None if they are for all."""
+    values: dict[str | None, list[str]] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if equals and name in studies:
+            values.setdefault(name, []).append(value)
+        elif equals and not (option == "features" and Path(word).exists()):
+            raise ValueError(f"--{option} names the study {name!r}, but the studies are {', '.join(studies)}.")
+        else:
+            values.setdefault(None, []).append(word)
+    if option not in _LIST_OPTIONS and any(len(given) > 1 for given in values.values()):
+        raise ValueError(f"--{option} is given twice for the same study.")
+    return values
+
+
+def _reading_options(args: Namespace, study: str, paths: dict[str, Path]) -> dict[str, Any]:
+    """The arguments of `read_study` for one study, whose own options replace those for all."""
+    options: dict[str, Any] = {}
+    for option in _LIST_OPTIONS:
+        values = _by_study(option, getattr(args, option), paths)
+        options[option] = [
+            part for text in values.get(study, values.get(None, [])) for part in split_list(text)
+        ] or None
+    sheets = _by_study("sheet", args.sheet, paths)
+    for_all = sheets.get(None) if paths[study].suffix.lower().startswith(".xls") else None
+    sheet = sheets.get(study, for_all)
+    options["sheet"] = sheet[0] if sheet else None
+    return options
+
+
+def _feature_paths(words: Sequence[str], studies: Collection[str]) -> dict[str | None, Path]:
+    paths = {study: Path(path).expanduser() for study, (path,) in _by_study("features", words, studies).items()}
+    if None in paths and len(paths) > 1:
+        raise ValueError("Give --features either once for all items, or as STUDY=FILE for each study.")
+    return paths
+
+
+def _read_studies(paths: dict[str, Path], options: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    studies = {}
+    for name, path in paths.items():
+        studies[name] = read_study(path, **options[name])
+        print_study(name, path, studies[name])
+    if len(numbered := [name for name, study in studies.items() if not study.id_columns]) > 1:
+        warn(f"{' and '.join(numbered)} have no ids, so their rows are matched by position. Name the ids with --id.")
+    return {name: study.table for name, study in studies.items()}
+
+
+def _read_features(paths: dict[str | None, Path], options: dict[str, dict[str, Any]]) -> Any:
+    features = {}
+    for study, path in paths.items():
+        # One column of ids is found under any name; several must be named as in the (first) study.
+        ids = options[study or next(iter(options))]["id"] or []
+        features[study] = read_features(path, id=ids if len(ids) > 1 and path.suffix.lower() not in _ARRAYS else None)
+        n_rows, n_features = features[study].shape
+        print(f"Read features from {path}: {n_rows:,} rows × {n_features:,} features")
+    return features.get(None, features or None)

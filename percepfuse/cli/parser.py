@@ -1,0 +1,158 @@
+"""The options of every subcommand. This module imports nothing heavy."""
+
+import argparse
+import csv
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from .. import __version__
+
+_FUSE_EXAMPLE = """\
+example:
+  percepfuse fuse glasgow=glasgow.csv warriner=warriner.csv \\
+    --columns warriner=V.Mean.Sum,A.Mean.Sum \\
+    --same Valence=V.Mean.Sum --same Arousal=A.Mean.Sum -o words
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        print(f"error: {message} (see {self.prog} --help)", file=sys.stderr)
+        sys.exit(2)
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """Parse the command line, or exit with help or one line on what is wrong."""
+    parser = _Parser(prog="percepfuse", description="Fuse partly overlapping rating studies with Boltzmann machines.")
+    parser.add_argument("--version", action="version", version=f"percepfuse {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    fuse = _add_command(commands, "fuse", "join rating studies and fill in what each never asked", _FUSE_EXAMPLE)
+    _add_fuse_options(fuse)
+    demo = _add_command(commands, "demo", "simulate two studies of images, fuse them and print the true error")
+    _add_demo_options(demo)
+    _add_command(commands, "info", "show versions, the instruction set in use and the thread count")
+
+    args, rest = parser.parse_known_args(_with_codes_attached(argv))
+    if args.command == "fuse" and not any(word.startswith("-") for word in rest):
+        args.studies += rest  # studies may also follow options
+    elif rest:
+        commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
+    if getattr(args, "hidden", None) and args.model != "dbm":
+        commands.choices[args.command].error("--hidden needs --model dbm")
+    return args
+
+
+def split_list(text: str) -> list[str]:
+    """Split at commas; a name that holds one goes in double quotes."""
+    return [part.strip() for part in next(csv.reader([text], skipinitialspace=True)) if part.strip()]
+
+
+def _add_command(
+    commands: "argparse._SubParsersAction[_Parser]", name: str, summary: str, epilog: str | None = None
+) -> _Parser:
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--traceback", action="store_true", help="show where an error arose")
+    return parser
+
+
+def _add_fuse_options(parser: _Parser) -> None:
+    parser.add_argument(
+        "studies", nargs="+", metavar="[STUDY=]FILE", help="two or more tables; the first sets the scales"
+    )
+    parser.add_argument("-o", "--output", type=Path, default="fused", metavar="DIR", help="default: %(default)s")
+
+    reading = parser.add_argument_group("reading (for all studies, or after STUDY= for one; repeat as needed)")
+    for option, value, text in (
+        ("--id", "COLUMN,...", "the columns of item ids; by default they are guessed"),
+        ("--rater", "COLUMN,...", "the columns of raters, in a file with a row for each rater and item"),
+        ("--sheet", "NAME", "the sheet of a workbook"),
+        ("--columns", "COLUMN,...", "the columns of ratings; by default all but row numbers, counts and SDs"),
+        ("--missing", "CODE,...", "values that mean missing, such as -99"),
+        ("--features", "FILE", "item features: a table with ids, or .npy or .mat with a row for each item"),
+    ):
+        reading.add_argument(option, action="append", default=[], metavar=f"[STUDY=]{value}", help=text)
+
+    fusing = parser.add_argument_group("fusing")
+    fusing.add_argument(
+        "--same",
+        action="append",
+        default=[],
+        type=_synonyms,
+        metavar="NAME=OTHER,...",
+        help="columns that rate one attribute under different names; repeat as needed",
+    )
+    fusing.add_argument(
+        "--suspects",
+        choices=("stop", "missing", "keep"),
+        default="stop",
+        help="what to do with values far off their column's scale (default: %(default)s)",
+    )
+    fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
+    _add_model_options(parser)
+
+
+def _add_demo_options(parser: _Parser) -> None:
+    parser.add_argument("-o", "--output", type=Path, default="demo", metavar="DIR", help="default: %(default)s")
+    parser.add_argument("--items", type=_positive, default=2000, metavar="N", help="in each study (default: 2000)")
+    parser.add_argument("--n-features", type=_whole, default=5576, metavar="N", help="default: %(default)s")
+    _add_model_options(parser)
+
+
+def _add_model_options(parser: _Parser) -> None:
+    model = parser.add_argument_group("model")
+    model.add_argument(
+        "--model",
+        choices=("ensemble", "dbm"),
+        default="ensemble",
+        help="an ensemble of small Boltzmann machines (the default), or one deep Boltzmann machine",
+    )
+    model.add_argument("--hidden", type=_layers, metavar="N,...", help="the DBM's layers (default: 1024,1024)")
+    model.add_argument("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
+    model.add_argument("--threads", type=_positive, metavar="N", help="default: all available cores")
+
+
+def _with_codes_attached(argv: Sequence[str]) -> list[str]:
+    """Join ``--missing -99,999`` into one word, since argparse takes such a value for an option."""
+    words: list[str] = []
+    for word in argv:
+        if words[-1:] == ["--missing"] and re.match(r"-\d", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
+def _whole(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least {least}, not {text!r}")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    return _whole(text, 1)
+
+
+def _seed(text: str) -> int:
+    if _whole(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"expected a seed below {2**32}, not {text}")
+    return int(text)
+
+
+def _layers(text: str) -> tuple[int, ...]:
+    return tuple(_positive(size.strip()) for size in text.split(","))
+
+
+def _synonyms(text: str) -> tuple[str, list[str]]:
+    name, _, others = text.partition("=")
+    if not name.strip() or not split_list(others):
+        raise argparse.ArgumentTypeError(f"expected NAME=OTHER, not {text!r}")
+    return name.strip(), split_list(others)

@@ -1,0 +1,82 @@
+"""What the command line prints about the studies and their fusion."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..fusion.checks import NEAREST_GAPS
+from ..fusion.combine import Link
+from ..fusion.result import ORIGINS, Fusion
+from ..io.tables import Study
+
+_WIDTH = 110
+
+
+def print_study(name: str, path: Path, study: Study) -> None:
+    """Say what was read, and why any column was left out."""
+    n_items = len(study.table)
+    rows = "" if study.n_rows == n_items else f" in {study.n_rows:,} rows"
+    print(f"Read {name} from {path}: {n_items:,} items{rows}")
+    _print_list("ids", study.id_columns or ["row numbers"])
+    _print_list("took", study.table.columns)
+    for reason in dict.fromkeys(study.left_out.values()):
+        _print_list(f"left out ({reason})", [column for column, why in study.left_out.items() if why == reason])
+
+
+def print_fusion(fusion: Fusion) -> None:
+    """Print the links, the errors on held-out cells and the count of cells by origin."""
+    for suspect in fusion.suspects:
+        print(f"Suspect value: {suspect}")
+    if fusion.links:
+        print("\nLinks")
+        header = ["attribute", "from", "shared", "r", "slope", "intercept", "residual SD", "basis"]
+        _print_table(header, [_link_row(link) for link in fusion.links], text=(0, 1, 7))
+    if len(fusion.held_out):
+        _print_held_out(fusion)
+    n_items, n_attributes = fusion.table.shape
+    counts = {origin: int((fusion.origin == origin).to_numpy().sum()) for origin in ORIGINS}
+    counts["blank"] = fusion.table.size - sum(counts.values())
+    cells = ", ".join(f"{count:,} {origin}" for origin, count in counts.items() if count)
+    print(f"\nFused {n_items:,} items × {n_attributes:,} attributes: {cells}")
+
+
+def _link_row(link: Link) -> list[str]:
+    basis = link.method if link.reference in link.via or not link.via else f"{link.method} via {', '.join(link.via)}"
+    figures = [_number(link.r, ".2f"), *(_number(x) for x in (link.slope, link.intercept, link.residual_sd))]
+    basis = f"assumed: {basis}" if link.assumed else basis
+    return [link.attribute, f"{link.study}: {link.column}", f"{link.n_shared:,}", *figures, basis]
+
+
+def _print_held_out(fusion: Fusion) -> None:
+    print("\nError on held-out cells (RMSE in each attribute's units)")
+    rows = []
+    for row in fusion.held_out.reset_index().itertuples():
+        errors = [_number(x) for x in (row.rmse, row.linear_rmse, row.mean_rmse)]
+        shares = [_number(x, ".2f") for x in (row.r2, row.linear_r2)]
+        note = row.design + (", left blank" if row.blank else "")
+        rows.append([row.study, row.attribute, f"{row.n_gaps:,}", f"{row.n_scored:,}", *errors, *shares, note])
+    header = ["study", "attribute", "gaps", "scored", "RMSE", "linear", "mean", "R²", "linear R²", "hidden like"]
+    _print_table(header, rows, text=(0, 1, 9))
+    if (fusion.held_out["design"] == NEAREST_GAPS).any():
+        print(
+            f"  {NEAREST_GAPS}: too few items have both this attribute and the study's own, so the score uses only the"
+            "\n  ratings and features that they do have, and takes the studies' items to be alike."
+        )
+
+
+def _number(value: float, form: str = "#.3g") -> str:
+    return "-" if math.isnan(value) else format(value, form).rstrip(".")
+
+
+def _print_list(label: str, names: Iterable[object]) -> None:
+    text = f"{label}: {', '.join(map(str, names))}"
+    print(textwrap.fill(text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False))
+
+
+def _print_table(header: list[str], rows: list[list[str]], text: tuple[int, ...]) -> None:
+    """Print aligned columns: those at the positions `text` to the left, and numbers to the right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        cells = (cell.ljust(widths[j]) if j in text else cell.rjust(widths[j]) for j, cell in enumerate(row))
+        print("  " + "  ".join(cells).rstrip())

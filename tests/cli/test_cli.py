@@ -1,0 +1,198 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import percepfuse as pf
+from percepfuse.cli import main
+from percepfuse.datasets import simulate_studies
+
+OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse"}
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Two small studies, a.csv and b.csv, in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    simulation = simulate_studies(150, n_shared=80, n_features=4, random_state=0)
+    a, b = simulation.studies.values()
+    a[["sharp", "pleasant", "realistic"]].assign(photographer="someone").to_csv("a.csv")
+    (10 * b[["sharp", "pleasant", "happy"]]).rename(columns={"sharp": "focus"}).to_csv("b.csv")
+    return simulation
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """Stand the linear imputer in for the default one, where the test is not about the model."""
+    monkeypatch.setitem(vars(pf), "FusionImputer", lambda **_: pf.LinearImputer())
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command):
+        try:
+            status = main(command.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def listing():
+    return {str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def test_fuse_writes_the_tables_and_says_what_it_did(files, quick, run):
+    status, out, err = run("fuse first=a.csv --same sharp=focus b.csv -o out")
+    assert (status, err) == (0, "")
+    assert {path.name for path in Path("out").iterdir()} == OUTPUTS
+    for text in (
+        "Read first from a.csv: 150 items",
+        "took: focus, pleasant, happy",
+        "photographer",
+        "b: focus",
+        "RMSE",
+    ):
+        assert text in out
+    table, sd, origin = (pd.read_csv(f"out/{name}.csv", index_col=0) for name in ("fused", "sd", "origin"))
+    assert [table.index.name, *table.columns] == ["image", "sharp", "pleasant", "realistic", "happy"]
+    assert table.shape == sd.shape == origin.shape == (220, 4)
+    assert origin.iloc[-1].tolist() == ["linked", "linked", "imputed", "observed"]
+    assert list(pf.load("out/model.percepfuse").feature_names_in_) == list(table.columns)
+    before = listing()
+    assert run("fuse first=a.csv b.csv --same sharp=focus -o out")[0] == 0
+    assert listing() == before
+
+
+def test_reading_options_for_all_studies_or_one(files, quick, run):
+    a = pd.read_csv("a.csv").drop(columns="photographer")
+    a.loc[0, "realistic"] = -99
+    pd.concat([a.assign(who="r1"), a.assign(who="r2")]).to_csv("long.csv", index=False)
+    with pd.ExcelWriter("book.xlsx") as book:
+        for sheet in ("pilot", "main"):
+            pd.read_csv("b.csv").to_excel(book, sheet_name=sheet, index=False)
+    status, out, err = run(
+        "fuse long.csv book.xlsx --id image --rater long=who --sheet book=main --missing -99,999 "
+        "--columns pleasant,happy --columns long=pleasant,realistic --min-r2 0.99"
+    )
+    assert (status, err) == (0, "")
+    assert "150 items in 300 rows" in out
+    table = pd.read_csv("fused/fused.csv", index_col=0)
+    assert table.isna().sum().to_dict() == {"pleasant": 0, "realistic": 71, "happy": 70}
+
+
+@pytest.mark.parametrize("options", ["f.csv", "all.npy", "a=a.npy --features b=b.npy"])
+def test_features(files, quick, run, options):
+    files.features[::-1].to_csv("f.csv")
+    for name, rows in {"all": slice(None), "a": slice(150), "b": slice(70, None)}.items():
+        np.save(name, files.features.to_numpy()[rows])
+    assert run(f"fuse a.csv b.csv --features {options}")[0] == 0
+    assert pf.load("fused/model.percepfuse").n_features_in_ == 5 + 4
+
+
+def test_a_code_names_the_option_that_settles_it(files, quick, run):
+    a = pd.read_csv("a.csv")
+    a.loc[3, "sharp"] = 999
+    a.to_csv("a.csv", index=False)
+    status, _, err = run("fuse a.csv b.csv")
+    assert status == 1
+    assert all(text in err for text in ("999", "'image_003'", "--suspects missing", "--suspects keep"))
+    status, out, _ = run("fuse a.csv b.csv --suspects missing")
+    assert (status, "Suspect value: 999" in out) == (0, True)
+
+
+def test_warnings_are_plain_lines(files, quick, run):
+    Path("b.csv").write_text(Path("b.csv").read_text().replace("image_100", "IMAGE_100"))
+    status, _, err = run("fuse a.csv b.csv")
+    assert status == 0
+    assert err.startswith("warning: Some ids nearly match")
+    assert err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("", 2, "required"),
+        ("fuse a.csv b.csv --colour red", 2, "--colour"),
+        ("fuse a.csv b.csv --same sharp", 2, "NAME=OTHER"),
+        ("fuse a.csv b.csv --hidden 8", 2, "--model dbm"),
+        ("fuse a.csv b.csv --model dbm --hidden 8,x", 2, "whole number"),
+        ("fuse a.csv b.csv --threads 0", 2, "at least 1"),
+        ("fuse a.csv", 1, "two or more"),
+        ("fuse a.csv a.csv", 1, "Two studies are called a"),
+        ("fuse a.csv none.csv", 1, "none.csv"),
+        ("fuse a.csv b.csv --columns c=sharp", 1, "names the study 'c'"),
+        ("fuse a.csv b.csv --columns a=shrap", 1, "shrap"),
+        ("fuse a.csv b.csv --sheet x --sheet y", 1, "twice"),
+        ("fuse a.csv b.csv --same sharp=fokus", 1, "fokus"),
+        ("fuse a.csv b.csv --features f.npy", 1, "cannot be matched to 220 items"),
+        ("fuse a.csv b.csv --features f.npy --features a=f.npy", 1, "either once"),
+        ("fuse a.csv b.csv -o a.csv", 1, "a.csv"),
+        ("fuse a.csv sd.csv -o .", 1, "sd.csv"),
+    ],
+)
+def test_an_error_is_one_line_and_leaves_the_folder_as_it_was(files, quick, run, command, status, message):
+    np.save("f.npy", np.ones((7, 2)))
+    Path("sd.csv").write_bytes(Path("b.csv").read_bytes())
+    before = listing()
+    got, _, err = run(command)
+    assert got == status
+    assert err.startswith("error: ")
+    assert err.count("\n") == 1
+    assert message in err
+    assert listing() == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_while_writing_leaves_nothing(files, quick, run, monkeypatch, number):
+    monkeypatch.setitem(vars(pf), "save", lambda *_: signal.raise_signal(number))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with it ignored
+    before = listing()
+    try:
+        status, _, err = run("fuse a.csv b.csv")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert (status, err) == (130, "error: Interrupted.\n")
+    assert listing() == before
+
+
+def test_fuse_with_a_dbm(files, run):
+    assert run("fuse a.csv b.csv --model dbm --hidden 8,4 --threads 1 --seed 3")[0] == 0
+    model = pf.load("fused/model.percepfuse")
+    assert (type(model), tuple(model.hidden), model.random_state) == (pf.DBM, (8, 4), 3)
+
+
+def test_demo_says_it_is_simulated_and_prints_the_true_error(files, run):
+    status, out, _ = run("demo --items 200 --n-features 20")
+    assert status == 0
+    assert out.startswith("SIMULATED")
+    assert {path.name for path in Path("demo").iterdir()} == OUTPUTS | {"simulated_truth.csv"}
+    table, origin, truth = (pd.read_csv(f"demo/{n}.csv", index_col=0) for n in ("fused", "origin", "simulated_truth"))
+    error = np.sqrt(np.nanmean((((table - truth) / truth.std()) ** 2)[origin == "imputed"]))
+    printed = dict(line.strip().rsplit(maxsplit=1) for line in out.partition("True error")[2].splitlines()[1:4])
+    assert float(printed["ensemble"]) == pytest.approx(error, abs=0.001)
+    assert float(printed["linear baseline"]) < float(printed["column mean"])
+
+
+def python(*arguments, **environment):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=os.environ | environment)
+
+
+def test_help_imports_no_numpy():
+    result = python("-X", "importtime", "-m", "percepfuse", "fuse", "--help")
+    assert (result.returncode, "--min-r2" in result.stdout, "numpy" in result.stderr) == (0, True, False)
+
+
+def test_info_follows_the_environment():
+    lines = python(
+        "-m", "percepfuse", "info", PERCEPFUSE_ISA="baseline", PERCEPFUSE_NUM_THREADS="1"
+    ).stdout.splitlines()
+    assert [line[17:].split()[0] for line in lines[:3]] == [pf.__version__, "baseline", "1"]
+    result = python("-m", "percepfuse", "info", PERCEPFUSE_ISA="z80")
+    assert (result.returncode, result.stderr.count("\n"), "z80" in result.stderr) == (1, 1, True)

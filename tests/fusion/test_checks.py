@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import percepfuse as pf
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* shares too few items")
+
+
+def world(n=4000):
+    """`twin` follows `own`, which `common` only hints at; `noise` follows nothing."""
+    rng = np.random.default_rng(0)
+    common, rest, error, noise = rng.standard_normal((4, n))
+    own = 0.6 * common + 0.8 * rest
+    return pd.DataFrame({"common": common, "own": own, "twin": own + 0.3 * error, "noise": noise}).rename_axis("item")
+
+
+def fuse(sources, imputer=None, **options):
+    return pf.fuse(sources, imputer=imputer or pf.LinearImputer(), random_state=0, **options)
+
+
+def overlapping(truth):
+    return {"a": truth[["common", "own"]][:3000], "b": truth[["common", "twin", "noise"]][1000:]}
+
+
+def test_held_out_error_is_the_true_error():
+    truth = world()
+    fusion = fuse(overlapping(truth))
+    assert list(fusion.held_out.index) == [("a", "twin"), ("a", "noise"), ("b", "own")]
+    assert (fusion.held_out["design"] == "real gaps").all()
+    assert (fusion.held_out["n_gaps"] == 1000).all()
+    for (_, attribute), row in fusion.held_out.iterrows():
+        errors = (fusion.table - truth)[attribute][fusion.origin[attribute] == "imputed"]
+        assert row["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.12)
+        assert row["mean_rmse"] == pytest.approx(truth[attribute].std(), rel=0.12)
+        assert row["linear_rmse"] == pytest.approx(row["rmse"])
+
+
+def test_columns_that_are_missing_together_are_hidden_together():
+    truth = world()
+    fusion = fuse({"a": truth[:2000], "b": truth[["common"]]})
+    assert fusion.held_out.loc[("b", "own"), "r2"] == pytest.approx(0.36, abs=0.1)  # 0.9 with its twin in view
+
+
+def test_studies_with_no_shared_item_are_scored_on_what_they_share_and_labelled():
+    truth = world()
+    held_out = fuse({"a": truth[["common", "noise"]][:2000], "b": truth[["common", "own", "twin"]][2000:]}).held_out
+    assert (held_out["design"] == "nearest gaps").all()
+    assert held_out.loc[("a", "own"), "r2"] == pytest.approx(0.36, abs=0.1)
+
+
+def test_scattered_gaps_are_scored_with_the_other_columns_in_view():
+    truth = world()
+    a = truth[["own", "twin"]].mask(np.random.default_rng(1).random((4000, 2)) < 0.01)
+    row = fuse({"a": a, "b": truth[["common"]]}).held_out.loc[("a", "twin")]
+    assert row["r2"] > 0.85
+    assert row["n_scored"] > 500
+
+
+def test_min_r2_blanks_only_hopeless_imputed_cells():
+    fusion = fuse(overlapping(world()), min_r2=0.3)
+    assert fusion.held_out["blank"].tolist() == [False, True, False]
+    for table in (fusion.table, fusion.sd, fusion.origin, *fusion.draws(1)):
+        assert table.isna().sum().to_dict() == {"common": 0, "own": 0, "twin": 0, "noise": 1000}
+
+
+class Memoriser(pf.LinearImputer):
+    """Is right about rows that it was fitted to, and says 0 about others."""
+
+    def fit(self, X, y=None):
+        self.seen_ = X.set_index("common", drop=False)
+        return self
+
+    def impute(self, X, return_std=False):
+        means = X.fillna(self.seen_.reindex(X["common"]).set_axis(X.index)).fillna(0)
+        return (means, X.isna() * 1.0) if return_std else means
+
+
+def test_scored_rows_never_reach_the_fit_and_a_loss_is_announced():
+    with pytest.warns(UserWarning, match="above the linear baseline"):
+        fusion = fuse(overlapping(world()), Memoriser())
+    assert (fusion.held_out["r2"] < 0.01).all()
+
+
+def test_a_shift_between_populations_is_reported_with_its_size():
+    truth = world()
+    truth.loc[2500:, "common"] += 1
+    with pytest.warns(UserWarning, match=r"items of b .* common \+0\.[67]\d SD against a"):
+        fusion = fuse({"a": truth[["common", "own"]][:2500], "b": truth[["common", "twin"]][2000:]})
+    assert fusion.shifts.set_index("attribute").loc["common", "difference"] == pytest.approx(0.75, abs=0.08)
+
+
+def test_complete_studies_need_no_check():
+    truth = world(100)
+    fusion = fuse({"a": truth[["own"]], "b": truth[["twin"]]}, min_r2=0.5)
+    assert fusion.held_out.empty
+    pd.testing.assert_frame_equal(fusion.table, truth[["own", "twin"]], check_index_type=False)
