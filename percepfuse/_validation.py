@@ -46,7 +46,7 @@ def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = 
     reset : bool
         True when fitting: record the columns rather than check them, and ask for two rows.
     skip : collection of int
-        Columns of a frame that are not read, and come back as NaN.
+        Columns of text that are not read, and come back as NaN.
 
     Returns
     -------
@@ -68,7 +68,9 @@ def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = 
     if library is not None:
         table = _read_frame(estimator, X, skip)
     elif X.dtype.kind in "OUS":
-        table = np.column_stack([_read_cells(estimator, j, X[:, j]) for j in range(n_columns)])
+        table = np.full(X.shape, np.nan)
+        for j in sorted(set(range(n_columns)) - set(skip)):
+            table[:, j] = _read_cells(estimator, j, X[:, j])
     else:
         table = np.asarray(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
 

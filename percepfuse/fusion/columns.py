@@ -1,0 +1,149 @@
+"""What kind of scale each rating column has, and how means and draws are kept on it.
+
+A model works with unbounded, roughly normal cells. For a column that is not like that, a draw keeps its standard
+score z and becomes ``Q(centre + width * z)``, where Q maps normal scores to the column's own quantiles. The width
+gives the model's variance on average, and the centre gives the model's mean for that very cell.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .._validation import checked_array
+
+DISCRETE_KINDS = ("likert", "binary")
+SHAPED_KINDS = ("bounded", "skewed", *DISCRETE_KINDS)
+MODELLED_KINDS = ("continuous", "unbounded", *SHAPED_KINDS)
+KINDS = (*MODELLED_KINDS, "constant", "empty")
+
+_MAX_LEVELS = 101
+_MIN_SHAPE_COUNT = 30  # fewer values say too little about a continuous column's shape
+_KNOTS = np.linspace(-3.5, 3.5, 57)
+_CENTRES = np.linspace(-6, 6, 241)
+_WIDTHS = np.array([0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
+_MARGIN = 0.1
+
+
+def recognise(values: np.ndarray) -> str:
+    """Return the kind of a column from its observed values; the answer does not depend on their units.
+
+    Examples
+    --------
+    >>> recognise(np.array([1.0, 2, 2, 4, 5, 7])), recognise(np.array([0.0, 1, 1, 0]))
+    ('likert', 'binary')
+    """
+    levels, counts = np.unique(values, return_counts=True)
+    n = len(values)
+    if len(levels) < 2:
+        return "constant" if n else "empty"
+    if len(levels) == 2:
+        return "binary" if n > 2 else "continuous"
+    steps = (levels - levels[0]) / np.diff(levels).min()
+    evenly_spaced = np.abs(steps - steps.round()).max() < 1e-3
+    if evenly_spaced and steps[-1].round() <= (20 if n >= 60 else 10):
+        return "likert"
+    if len(levels) <= 11 and n >= 10 * len(levels):
+        return "likert"
+    if n < _MIN_SHAPE_COUNT:
+        return "continuous"
+    if max(counts[0], counts[-1]) >= max(4, 0.02 * n):
+        return "bounded"
+    scores = (values - values.mean()) / values.std()
+    if abs(np.mean(scores**3)) > 0.5 + np.sqrt(24 / n):
+        return "skewed"
+    return "bounded" if np.mean(scores**4) < 2.5 - np.sqrt(24 / n) else "continuous"
+
+
+def check_kind(kind: Any, values: np.ndarray, label: str) -> None:
+    """Raise ValueError unless a user may declare `kind` for a column with these observed values."""
+    if kind not in MODELLED_KINDS:
+        raise ValueError(f"column_types gives {kind!r} for {label}; the kinds are {', '.join(MODELLED_KINDS)}.")
+    if kind in DISCRETE_KINDS and (n_levels := len(np.unique(values))) > (2 if kind == "binary" else _MAX_LEVELS):
+        raise ValueError(f"column_types says that {label} is {kind}, but it has {n_levels} different values.")
+
+
+def keep_within(means: np.ndarray, sds: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Bring standardised means within limits, short of them by a margin that grows with the cell's doubt.
+
+    A mean on the limit would leave its draws no room to vary.
+    """
+    margin = _MARGIN * np.minimum(sds, 1)
+    return np.minimum(np.maximum(means, low + margin * np.minimum(-low, 1)), high - margin * np.minimum(high, 1))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A column's quantiles as a piecewise linear function of normal scores; a repeated score is a jump."""
+
+    scores: np.ndarray
+    values: np.ndarray  # in the user's units
+
+    @classmethod
+    def of(cls, values: np.ndarray, kind: str) -> "Shape":
+        """Describe the observed `values` of a column whose kind is one of `SHAPED_KINDS`."""
+        if kind in DISCRETE_KINDS:
+            levels, counts = np.unique(values, return_counts=True)
+            return cls(np.repeat(ndtri(np.cumsum(counts)[:-1] / len(values)), 2), np.repeat(levels, 2)[1:-1])
+        return cls(_KNOTS, np.quantile(values, ndtr(_KNOTS), method="hazen"))
+
+    def match(self, means: np.ndarray, relative_sds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the centres, widths and resulting standard deviations for cells with these means.
+
+        `means` are in the user's units, and `relative_sds` are shares of the column's standard deviation.
+        """
+        mean_table, sd_table, typical = self._tables
+        level = np.interp(relative_sds, typical, np.arange(len(_WIDTHS)))
+        below = np.minimum(level.astype(np.intp), len(_WIDTHS) - 2)
+        share = np.clip((means - self.values[0]) / self._span, mean_table[:, 0].max(), mean_table[:, -1].min())
+        # Shifting each width's row of means by 2 makes the table one rising sequence, which one search serves.
+        rising = (mean_table + 2 * np.arange(len(_WIDTHS))[:, None]).ravel()
+        keys = share + 2 * np.stack([below, below + 1])
+        blend = np.stack([1 - (level - below), level - below])
+        centres = (blend * np.interp(keys, rising, np.tile(_CENTRES, len(_WIDTHS)))).sum(axis=0)
+        sds = (blend * np.interp(keys, rising, sd_table.ravel())).sum(axis=0) * self._span
+        widths = np.interp(level, np.arange(len(_WIDTHS)), _WIDTHS)
+        if self.scores[0] != self.scores[1]:  # without jumps, nothing stops a width from shrinking further
+            narrowing = np.minimum(relative_sds / typical[0], 1)
+            centres = narrowing * centres + (1 - narrowing) * np.interp(means, self.values, self.scores)
+            widths, sds = widths * narrowing, sds * narrowing
+        return centres, widths, sds
+
+    def quantiles(self, scores: np.ndarray) -> np.ndarray:
+        """Return the column's values at these normal scores."""
+        return np.interp(scores, self.scores, self.values)
+
+    def export(self) -> dict[str, Any]:
+        """Return the arrays that `restore` reads."""
+        return {"scores": self.scores, "values": self.values}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Shape":
+        """Rebuild a shape, or raise ValueError."""
+        scores = checked_array(state, "scores", (None,), np.float64)
+        values = checked_array(state, "values", scores.shape, np.float64)
+        if len(scores) < 2 or (np.diff(scores) < 0).any() or (np.diff(values) < 0).any() or values[0] == values[-1]:
+            raise ValueError("The saved quantiles of a column do not rise.")
+        return cls(scores, values)
+
+    @property
+    def _span(self) -> float:
+        return self.values[-1] - self.values[0]
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Mean and standard deviation by width and centre, in shares of the span; each width's relative sd."""
+        heights = (self.values - self.values[0]) / self._span
+        jumps = (self.scores[1:] + self.scores[:-1]) / 2  # each piece counts as a jump at its middle
+        passed = ndtr((_CENTRES[:, None] - jumps) / _WIDTHS[:, None, None])
+        means, squares = passed @ np.diff(heights), passed @ np.diff(heights**2)
+        variances = np.maximum(squares - means**2, 0)
+        # Over the rows of a table, centres are normal with the variance that the width leaves.
+        density = np.exp(-0.5 * _CENTRES**2 / (1 - _WIDTHS[:, None] ** 2))
+        total = ndtr(-jumps) @ np.diff(heights**2) - (ndtr(-jumps) @ np.diff(heights)) ** 2
+        typical = np.sqrt(np.average(variances, axis=1, weights=density) / total)
+        # A slight slope picks the middle centre where a stretch of them gives the same mean.
+        return means + 1e-7 * _CENTRES, np.sqrt(variances), typical

@@ -1,0 +1,104 @@
+"""The linear imputer: the baseline that a Boltzmann machine has to beat."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._validation import column_label, row_chunks
+from .base import BaseImputer
+from .blas import map_tiles
+from .normal import Normal, fit_normal
+
+_TILE_CELLS = 1 << 17
+
+
+class LinearImputer(BaseImputer):
+    """Impute ratings from a multivariate normal distribution, fitted by EM and shrunk towards a factor model.
+
+    Draws carry the sampling error of the fit, and the doubt about attributes that were never rated together.
+
+    Parameters
+    ----------
+    feature_columns : slice, indices, mask or names, optional
+        Columns that describe the item and are not ratings. They are condensed into a few summaries, which are used
+        only if they help on held-out cells.
+    column_types : dict, optional
+        Maps a column's name or position to "continuous", "bounded", "skewed", "likert" or "binary", in place of the
+        kind recognised. All of these stay within the observed range; "unbounded" lets a column leave it.
+    random_state : int, numpy.random.Generator or None
+        Seeds the feature summaries and, by default, `draw`.
+    n_threads : int, optional
+        By default, as many as the host allows. Results do not depend on it.
+
+    Attributes
+    ----------
+    normal_ : Normal
+        The distribution of the standardised `modelled_columns_`, followed by the summaries.
+    column_types_ : dict
+        Each rating column's kind, by name if the table had names; "constant" and "empty" occur too.
+    text_columns_ : list
+        Columns of a frame that were left out and are passed through.
+    twin_columns_ : dict
+        Maps a column that is a copy, perhaps in other units, to its source.
+    empty_rows_ : ndarray
+        Positions of the training rows that held nothing to go on.
+
+    Examples
+    --------
+    >>> x = np.linspace(1, 7, 200)
+    >>> X = np.column_stack([x, 2 * x + np.sin(50 * x)])
+    >>> LinearImputer().fit(X).transform([[4.0, np.nan]]).round(1)
+    array([[4., 8.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        feature_columns: Any = None,
+        column_types: Mapping[str | int, str] | None = None,
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.feature_columns = feature_columns
+        self.column_types = column_types
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def correlation_bounds(self, a: str | int, b: str | int) -> tuple[float, float, float]:
+        """Return the model's correlation of two ratings, and the limits that the data put on it.
+
+        Parameters
+        ----------
+        a, b : str or int
+            Names or positions of columns.
+
+        Returns
+        -------
+        low, value, high : float
+            All equal unless no item was rated on both. The limits leave out sampling error.
+        """
+        self._require_fit()
+        places = {j: k for k, j in enumerate(self.modelled_columns_)}
+        pair = self._positions([a, b], "correlation_bounds")
+        for j in pair:
+            if j not in places:
+                raise ValueError(f"The model leaves out {column_label(self, j)}: it is no rating, constant or a copy.")
+        return self.normal_.correlation_bounds(places[pair[0]], places[pair[1]])
+
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator) -> None:
+        self.normal_ = fit_normal(Z)
+
+    def _conditional_core(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tiles = (Z[rows] for rows in row_chunks(*Z.shape, _TILE_CELLS))
+        means, sds = zip(*map_tiles(self.normal_.conditional, tiles, self.n_threads), strict=True)
+        return np.concatenate(means), np.concatenate(sds)
+
+    def _draw_core(self, Z: np.ndarray, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        return self.normal_.draws(Z, n_draws, rng)
+
+    def _export_core(self) -> dict[str, Any]:
+        return self.normal_.export()
+
+    def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
+        self.normal_ = Normal.restore(state, q)

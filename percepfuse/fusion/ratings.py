@@ -1,0 +1,159 @@
+"""The way from rating columns in the user's units to the standardised ones that a model sees, and back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._validation import Scaling, checked_array
+from .columns import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, check_kind, keep_within, recognise
+from .twins import Twin, find_twins
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """The kinds, scales and twins of r rating columns.
+
+    Methods take float64 tables of those columns alone. A model sees all but the constant, the empty and the copies.
+    """
+
+    kinds: tuple[str, ...]
+    scaling: Scaling
+    shapes: dict[int, Shape]
+    twins: tuple[Twin, ...]
+
+    @classmethod
+    def of(cls, table: np.ndarray, declared: Mapping[int, str], labels: Sequence[str]) -> "Ratings":
+        """Describe `table`, taking the kinds in `declared` as given; `labels` name its columns in errors."""
+        twins = tuple(find_twins(table))
+        if twins:
+            table = table.copy()
+            for twin in twins:
+                twin.fill_source(table)
+            for twin in twins:
+                twin.fill_copy(table)
+        kinds, shapes = [], {}
+        for j, column in enumerate(table.T):
+            values = column[~np.isnan(column)]
+            kind = recognise(values)
+            if j in declared:
+                check_kind(declared[j], values, labels[j])
+                kind = declared[j] if kind in MODELLED_KINDS else kind
+            if kind in SHAPED_KINDS:
+                shapes[j] = Shape.of(values, kind)
+            kinds.append(kind)
+        return cls(tuple(kinds), Scaling.of(table), shapes, twins)
+
+    @cached_property
+    def modelled(self) -> np.ndarray:
+        """The columns that a model sees."""
+        copies = {twin.copy for twin in self.twins}
+        return np.flatnonzero([kind in MODELLED_KINDS and j not in copies for j, kind in enumerate(self.kinds)])
+
+    def standardise(self, table: np.ndarray) -> np.ndarray:
+        """Return the modelled columns with zero mean and unit variance."""
+        mean, scale, _, _ = self._units
+        return (self._merged(table)[:, self.modelled] - mean) / scale
+
+    def means(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        """Return `table` filled from a model's standardised means and standard deviations."""
+        return self._filled(table, self._in_units(means, sds))
+
+    def sds(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        """Return the standard deviation of each cell's draws: 0 if it is known, and NaN in an empty column."""
+        spread = sds * self._units[1]
+        for k, rows, _, (_, _, matched) in self._matches(table, means, sds):
+            spread[rows, k] = matched
+        result = np.where(np.isnan(table) & (self.scaling.count == 0), np.nan, 0.0)
+        result[:, self.modelled] = spread
+        for twin in self.twins:
+            result[:, twin.copy] = abs(twin.slope) * result[:, twin.source]
+        return result
+
+    def draws(
+        self, table: np.ndarray, means: np.ndarray, sds: np.ndarray, draws: Iterator[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        """Yield `table` filled from each of a model's standardised draws, which have these means and sds."""
+        mean, scale, low, high = self._units
+        matches = list(self._matches(table, means, sds))
+        shift = keep_within(means, sds, (low - mean) / scale, (high - mean) / scale) - means
+        for drawn in draws:
+            values = np.clip(mean + scale * (drawn + shift), low, high)
+            for k, rows, shape, (centres, widths, _) in matches:
+                scores = (drawn[rows, k] - means[rows, k]) / np.maximum(sds[rows, k], 1e-12)
+                values[rows, k] = shape.quantiles(centres + widths * scores)
+            yield self._filled(table, values)
+
+    def export(self) -> dict[str, Any]:
+        """Return the state that `restore` reads."""
+        return {
+            "kinds": list(self.kinds),
+            "scaling": dict(vars(self.scaling)),
+            "shapes": [shape.export() for shape in self.shapes.values()],
+            "twin_columns": np.array([(t.copy, t.source) for t in self.twins], dtype=np.int64).reshape(-1, 2),
+            "twin_lines": np.array([(t.slope, t.offset) for t in self.twins], dtype=np.float64).reshape(-1, 2),
+        }
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], r: int) -> "Ratings":
+        """Rebuild the description of `r` columns, or raise ValueError."""
+        pairs = checked_array(state, "twin_columns", (None, 2), np.int64)
+        lines = checked_array(state, "twin_lines", pairs.shape, np.float64)
+        kinds, shapes = state.get("kinds"), state.get("shapes")
+        if not isinstance(kinds, list) or len(kinds) != r or any(kind not in KINDS for kind in kinds):
+            raise ValueError(f"The saved column kinds are not a list of {r} known ones.")
+        shaped = [j for j, kind in enumerate(kinds) if kind in SHAPED_KINDS]
+        if not isinstance(shapes, list) or len(shapes) != len(shaped):
+            raise ValueError("The saved quantiles do not match the column kinds.")
+        saved = state.get("scaling", {})
+        scaling = Scaling(*(checked_array(saved, f.name, (r,), np.float64, allow_nan=True) for f in fields(Scaling)))
+        usable = (scaling.low <= scaling.high) & np.isfinite(scaling.mean)
+        varying = np.isin(kinds, MODELLED_KINDS)
+        if not np.array_equal(usable, np.array(kinds) != "empty") or not (scaling.scale[varying] > 0).all():
+            raise ValueError("The saved scales do not match the column kinds.")
+        if ((pairs < 0) | (pairs >= r)).any() or np.isin(pairs[:, 1], pairs[:, 0]).any() or not lines[:, 0].all():
+            raise ValueError("The saved twin columns are not valid.")
+        twins = tuple(Twin(*pair, *line) for pair, line in zip(pairs.tolist(), lines.tolist(), strict=True))
+        return cls(tuple(kinds), scaling, dict(zip(shaped, map(Shape.restore, shapes), strict=True)), twins)
+
+    @cached_property
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's observed range, which is all that is known of its scale in any units."""
+        free = np.array(self.kinds) == "unbounded"
+        return np.where(free, -np.inf, self.scaling.low), np.where(free, np.inf, self.scaling.high)
+
+    @cached_property
+    def _units(self) -> tuple[np.ndarray, ...]:
+        """Mean, scale and limits of the modelled columns."""
+        return tuple(array[self.modelled] for array in (self.scaling.mean, self.scaling.scale, *self._limits))
+
+    def _in_units(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        mean, scale, low, high = self._units
+        return np.clip(mean + scale * keep_within(means, sds, (low - mean) / scale, (high - mean) / scale), low, high)
+
+    def _matches(
+        self, table: np.ndarray, means: np.ndarray, sds: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray, Shape, tuple[np.ndarray, np.ndarray, np.ndarray]]]:
+        """For each shaped column with gaps: its place in the model, those rows, its shape and `Shape.match`."""
+        gaps, values = np.isnan(self._merged(table)), self._in_units(means, sds)
+        for k, j in enumerate(self.modelled):
+            if j in self.shapes and len(rows := np.flatnonzero(gaps[:, j])):
+                yield k, rows, self.shapes[j], self.shapes[j].match(values[rows, k], sds[rows, k])
+
+    def _merged(self, table: np.ndarray) -> np.ndarray:
+        merged = table.copy()
+        for twin in self.twins:
+            twin.fill_source(merged)
+        return merged
+
+    def _filled(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """`table` with gaps filled from twins, from the modelled columns' `values` and with constants."""
+        filled = self._merged(table)
+        known = filled[:, self.modelled]
+        filled[:, self.modelled] = np.where(np.isnan(known), values, known)
+        for twin in self.twins:
+            twin.fill_copy(filled)
+        np.copyto(filled, self.scaling.low, where=np.isnan(filled))
+        return filled

@@ -1,0 +1,60 @@
+"""Columns that are copies of another, perhaps in other units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._validation import Scaling
+from .patterns import rows_by_need
+
+_SCREENED_CELLS = 1 << 19
+_MIN_EVIDENCE = 8  # matching rows besides those of the commonest value, since a few can match by chance
+_TOLERANCE = 1e-5  # in standard deviations
+
+
+@dataclass(frozen=True)
+class Twin:
+    """Column `copy` is ``slope * column[source] + offset`` wherever both were observed."""
+
+    copy: int
+    source: int
+    slope: float
+    offset: float
+
+    def fill_source(self, table: np.ndarray) -> None:
+        """Fill the source's gaps from the copy, in place."""
+        source = table[..., self.source]
+        np.copyto(source, (table[..., self.copy] - self.offset) / self.slope, where=np.isnan(source))
+
+    def fill_copy(self, table: np.ndarray) -> None:
+        """Fill the copy's gaps from the source, in place."""
+        copy = table[..., self.copy]
+        np.copyto(copy, self.slope * table[..., self.source] + self.offset, where=np.isnan(copy))
+
+
+def find_twins(table: np.ndarray) -> list[Twin]:
+    """Return the copies among the columns of a float64 table; no source is itself a copy."""
+    sample = table[rows_by_need(np.isnan(table))[: _SCREENED_CELLS // table.shape[1]]]
+    scaling = Scaling.of(sample)
+    seen = 1.0 * ~np.isnan(sample)
+    Z = np.nan_to_num((sample - scaling.mean) / np.where(scaling.scale > 0, scaling.scale, 1))
+    counts, sums = seen.T @ seen, Z.T @ seen
+    spread = counts * ((Z**2).T @ seen) - sums**2
+    suspects = (counts * (Z.T @ Z) - sums * sums.T) ** 2 > (1 - 1e-6) * np.abs(spread * spread.T)
+    twins: dict[int, Twin] = {}
+    for source, copy in np.argwhere(np.triu(suspects & (counts > _MIN_EVIDENCE), 1)).tolist():
+        if source not in twins and copy not in twins and (twin := _confirm(table, source, copy)):
+            twins[copy] = twin
+    return list(twins.values())
+
+
+def _confirm(table: np.ndarray, source: int, copy: int) -> Twin | None:
+    both = ~np.isnan(table[:, source]) & ~np.isnan(table[:, copy])
+    x, y = table[both, source], table[both, copy]
+    if len(x) - np.unique(x, return_counts=True)[1].max() < _MIN_EVIDENCE:
+        return None
+    low, high = x.argmin(), x.argmax()
+    slope = (y[high] - y[low]) / (x[high] - x[low])
+    if slope == 0 or np.abs(y - y[low] - slope * (x - x[low])).max() > _TOLERANCE * y.std():
+        return None
+    return Twin(copy, source, float(slope), float(y[low] - slope * x[low]))
