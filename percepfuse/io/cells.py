@@ -16,6 +16,7 @@ from .grid import Grid
 _MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a", "#null!", "<na>"})
 
 _DECIMAL = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
+_PLAIN = re.compile(r"[0-9.eE+-]+")
 _LEAD = r"[+-]?[1-9]\d{0,2}"
 _UNCLEAR = {mark: rf"{_LEAD}[{mark}]\d{{3}}" for mark in ".,"}  # 1,234 is 1234 or 1.234
 _GROUPED = {mark: rf"{_LEAD}([{mark}]\d{{3}})+([{other}]\d*)?" for mark, other in (".,", ",.")}
@@ -79,7 +80,7 @@ class NumberReader:
 
     def __getitem__(self, column: int) -> Numbers:
         if column not in self._columns:
-            self._columns[column] = _parse(self.grid.columns[column], self.missing, self.grid.separator)
+            self._columns[column] = _parse(self.grid.columns[column], self.missing, column in self.grid.typed)
         return self._columns[column]
 
     def checked(self, column: int) -> np.ndarray:
@@ -108,7 +109,7 @@ class NumberReader:
             columns = map(self.__getitem__, range(len(self.grid.names)))
             self._marks = frozenset().union(*(numbers.marks for numbers in columns if not numbers.is_text))
         proven = self[column].marks or self._marks
-        if proven == {mark} or (mark == "." and not proven):
+        if proven == {mark} or (mark == "." and proven != {","}):
             return
         if not proven and self.grid.separator == ";":
             self._marks = frozenset(",")
@@ -124,26 +125,23 @@ class NumberReader:
         )
 
 
-def _parse(cells: Any, missing: Missing, separator: str | None) -> Numbers:
+def _parse(cells: Any, missing: Missing, typed: bool) -> Numbers:
     pa, pc = require("pyarrow"), require("pyarrow.compute")
     if not pa.types.is_string(cells.type):
         return Numbers(_floats(cells))
-    # Beside commas, and in typed formats, a point always marks decimals.
-    doubt_points = separator not in (",", None)
-    if not doubt_points and pc.all(_matches(cells[:8], r"[\d.eE+-]+")).as_py():
-        try:
-            return Numbers(values := _floats(cells), marks=frozenset("." if (np.floor(values) < values).any() else ""))
-        except pa.ArrowInvalid:
-            pass
+    if (plain := _parse_plain(cells)) is not None:
+        return plain
 
     cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
     lower = pc.utf8_lower(cells)
     absent = pc.is_in(lower, pa.array([*missing.words, None]))
     cells = pc.if_else(absent, pa.scalar(None, pa.string()), cells)
+    if (plain := _parse_plain(cells)) is not None:
+        return plain
     is_numeric = _matches(cells, _NUMBER.pattern)
     words = cells.filter(pc.invert(is_numeric))
     if not len(words):
-        return _parse_marks(cells, doubt_points)
+        return _parse_marks(cells, typed)
     if pc.all(pc.or_(absent, pc.is_in(lower, pa.array(["true", "false"])))).as_py():
         return Numbers(_floats(pc.equal(pc.utf8_lower(cells), "true")))
 
@@ -153,7 +151,24 @@ def _parse(cells: Any, missing: Missing, separator: str | None) -> Numbers:
     return Numbers(np.full(len(cells), np.nan), is_text, stray)
 
 
-def _parse_marks(cells: Any, doubt_points: bool) -> Numbers:
+def _parse_plain(cells: Any) -> Numbers | None:
+    """Read a column in one pass if it holds only finite numbers, with no mark in doubt."""
+    pa, pc = require("pyarrow"), require("pyarrow.compute")
+    first = [cell for cell in cells[:16].to_pylist() if cell is not None]
+    if not all(map(_PLAIN.fullmatch, first)):
+        return None  # a cast that fails is slow
+    try:
+        values = _floats(cells)
+    except pa.ArrowInvalid:
+        return None
+    if np.isinf(values).any():
+        return None
+    if any("." in cell and not re.fullmatch(_UNCLEAR["."], cell) for cell in first):
+        return Numbers(values, marks=frozenset("."))
+    return None if pc.any(pc.match_substring(cells, ".")).as_py() else Numbers(values)
+
+
+def _parse_marks(cells: Any, typed: bool) -> Numbers:
     """Read cells that are all numbers or null, working out what their points and commas mean."""
     pc = require("pyarrow.compute")
     if pc.any(pc.match_substring_regex(cells, _SPACE)).as_py():
@@ -169,7 +184,7 @@ def _parse_marks(cells: Any, doubt_points: bool) -> Numbers:
             if odd >= 0:
                 return Numbers(np.full(len(cells), np.nan), stray=odd)
             cells = pc.replace_substring(cells, mark, "")
-        elif pc.any(pc.and_not(marked, doubtful)).as_py() or (mark == "." and not doubt_points):
+        elif pc.any(pc.and_not(marked, doubtful)).as_py() or (mark == "." and typed):
             marks.add(mark)
         else:
             unclear = (mark, pc.index(doubtful, True).as_py())

@@ -37,7 +37,7 @@ def read_delimited(path: Path, missing: Missing) -> tuple[Grid, Header]:
         names = ["", *names] if separator != "," or lines[skip].startswith('"') else names
     width = len(names) or max(map(len, below), default=0)
 
-    regular = separator != " " and not any(f'{separator} "' in line for line in lines)
+    regular = separator != " " and not any(f'{separator} "' in separator + line for line in lines)
     columns = _split_regular(path, separator, skip, width) if regular and below else None
     if columns is not None and len(columns[0]) == n_lines - skip:
         rows = np.arange(skip + 1, n_lines + 1)
@@ -50,17 +50,22 @@ def _find_separator(path: Path, lines: list[str], missing: Missing) -> str:
     """Choose the separator that sets the most numbers apart."""
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\n?', lines[0])):
         return declared[1]
-    starts = [line[: 20 * HEAD_COLUMNS] for line in lines]
+    starts = [line[: 20 * HEAD_COLUMNS] for line in lines if line.strip()]
+    starts = starts[len(starts) // 2 :]  # below any titles
 
     def cells(separator: str) -> list[str]:
-        rows = (_split(path, [line], separator, strict=False)[0][0] for line in starts)
+        rows = (
+            _split(path, [line], separator, strict=False)[0][0]
+            for line in starts
+            if separator == "\t" or "\t" not in line
+        )
         return [cell for row in rows if len(row) > 1 for cell in row]
 
     # A tie goes to the earlier one, because in "pear;4,5" the comma is a decimal mark.
     scores = {separator: sum(not missing.is_text(cell) for cell in cells(separator)) for separator in "\t;|,"}
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
-    return " " if sum(map(is_number, cells(" "))) >= len(lines) / 2 else ","
+    return " " if sum(map(is_number, cells(" "))) >= len(starts) / 2 else ","
 
 
 def _split(
@@ -70,7 +75,9 @@ def _split(
     if separator == " ":
         lines = (line.strip(" \n") for line in lines)
     elif strict:
-        lines = (re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line) if '" ' in line else line for line in lines)
+        lines = (
+            re.sub(rf'(?<!")" +(?={re.escape(separator)}|$)', '"', line) if '" ' in line else line for line in lines
+        )
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     rows: list[list[str]] = []
     ends = [skip]

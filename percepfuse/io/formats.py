@@ -84,8 +84,9 @@ def _read_workbook(path: Path, sheet: str | int | None, missing: Missing) -> tup
         with closing(workbook):
             chosen = _choose_sheets(path, workbook.worksheets, sheet)
             with reading(path, "an Excel workbook"):
-                sheets = {page.title: _sheet_rows(page) for page in chosen}
+                values = {page.title: _sheet_values(page) for page in chosen}
 
+    sheets = {title: [list(map(cell_text, row)) for row in rows] for title, rows in values.items()}
     headers = {title: find_header(rows, missing) for title, rows in sheets.items()}
     titles = list(sheets)
     if len(titles) > 1:
@@ -98,7 +99,8 @@ def _read_workbook(path: Path, sheet: str | int | None, missing: Missing) -> tup
     rows, header = sheets[titles[0]], headers[titles[0]]
     columns = text_columns(rows[header.start :], max(map(len, rows), default=0))
     source = path.name if len(workbook.sheetnames) == 1 else f"{path.name} (sheet {titles[0]!r})"
-    return make_grid(source, header.names, columns, np.arange(header.start, len(rows)) + 1), header
+    typed = frozenset(j for row in values[titles[0]] for j, value in enumerate(row) if isinstance(value, float))
+    return make_grid(source, header.names, columns, np.arange(header.start, len(rows)) + 1, typed=typed), header
 
 
 def _choose_sheets(path: Path, pages: list[Any], sheet: str | int | None) -> list[Any]:
@@ -114,11 +116,11 @@ def _choose_sheets(path: Path, pages: list[Any], sheet: str | int | None) -> lis
     return chosen[:1]
 
 
-def _sheet_rows(page: Any) -> list[list[str]]:
+def _sheet_values(page: Any) -> list[list[Any]]:
     page.reset_dimensions()  # some programs record a wrong size, which would cut the table short
-    rows = [[cell_text(value) for value in row] for row in page.iter_rows(values_only=True)]
+    rows = [list(row) for row in page.iter_rows(values_only=True)]
     for row in rows:
-        while row and not row[-1]:
+        while row and row[-1] is None:
             row.pop()
     return rows
 

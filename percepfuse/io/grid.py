@@ -29,6 +29,7 @@ class Grid:
     rows: np.ndarray  # the row of the file that each row came from, counted from 1
     unnamed: frozenset[int] = frozenset()  # columns whose header cell was empty
     coded: frozenset[int] = frozenset()  # columns that the file declares to hold category codes
+    typed: frozenset[int] = frozenset()  # columns of text in which the file stored fractions as numbers
     separator: str | None = None  # of a text file
 
     @property

@@ -6,7 +6,7 @@ import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise, zip_longest
 
 from .cells import Missing, is_number
 from .roles import names_item
@@ -44,12 +44,12 @@ def find_header(rows: Sequence[Row], missing: Missing) -> Header:
         return Header(list(rows[widest]), widest + 1)
 
     labels = [i for i in head if i < start and any(map(missing.is_text, figures[i]))]
-    labels = [i for i in labels if not _is_data(figures[i], missing) and (_count(head[i]) > 1 or len(numeric) == 1)]
+    labels = [i for i in labels if not _is_data(figures[i], missing) and _count(head[i]) >= min(typical - 1, 2)]
     block = labels[-1:]  # the last run of adjacent rows of words
     while block and block[0] - 1 in labels:
         block.insert(0, block[0] - 1)
     if not any(2 * _count(figures[i]) >= len(numeric) for i in block):
-        first = next(i for i in head if i == start or (_count(head[i]) >= max(typical - 1, 3)))
+        first = next(i for i in head if i == start or (_count(head[i]) >= max(typical - 1, 2)))
         if _names_are_numbers(head[first], figures[first], missing):
             return Header(list(rows[first]), first + 1)
         return Header([], first)
@@ -100,7 +100,8 @@ def _describes_columns(row: Row, figures: Row) -> bool:
 
 def _join(groups: Row, parts: Row) -> list[str]:
     """Join ``Valence,,Arousal,`` and ``M,SD,M,SD`` into ``Valence M``, ``Valence SD`` and so on."""
-    width = max(len(groups), len(parts))
-    groups, parts = ([cell.strip() for cell in row] + [""] * (width - len(row)) for row in (groups, parts))
-    spread = accumulate(groups, lambda before, group: group or before)
-    return [f"{wide} {part}".strip() if part else own for own, wide, part in zip(groups, spread, parts, strict=True)]
+    names, current = [], ""
+    for group, part in zip_longest(map(str.strip, groups), map(str.strip, parts), fillvalue=""):
+        current = group or current
+        names.append(f"{current} {part}".strip() if part else group)
+    return names

@@ -76,7 +76,8 @@ def _guess(reader: NumberReader, raters: Sequence[int]) -> list[int]:
     if raters:
         return (named + others + codes)[:1]
 
-    leading = [j for j in free if j not in counters][:1]
+    leading = [j for j in free if j not in counters and not names_rater(grid.names[j])][:1]
+    # Ids that repeat are chosen, and then refused, where numbering the rows would hide one row for each rater.
     ranked = (
         [j for j in named if share[j] == 1]
         + named

@@ -1,0 +1,137 @@
+"""Excel, SPSS and Parquet files, and real files as their authors saved them."""
+
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyreadstat
+import pytest
+
+from percepfuse.io.tables import read_study, read_table
+
+ROWS = [["word", "size"], ["007", 1.234], [True, 2], [12, "3,5"]]
+
+
+def workbook(path, hidden=(), **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        page = book.create_sheet(title)
+        page.sheet_state = "hidden" if title in hidden else "visible"
+        for row in rows:
+            page.append(row)
+    book.save(path)
+    return path
+
+
+def test_workbook_with_a_title_notes_and_a_hidden_sheet(tmp_path):
+    rows = [["Please rate these"], [], *([None, *row] for row in ROWS)]
+    path = workbook(tmp_path / "a.XLSX", ["Old"], Notes=[["Scale", "1 to 7"]], Empty=[], Data=rows, Old=ROWS)
+    assert read_table(path)["size"].to_dict() == {"007": 1.234, "TRUE": 2, "12": 3.5}
+
+
+def test_workbook_with_two_sheets_of_data(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", First=ROWS, Second=[*ROWS, ["x", "big"]])
+    with pytest.raises(ValueError, match="2 sheets of data: 'First', 'Second'"):
+        read_table(path)
+    assert len(read_table(path, sheet=" first")) == len(read_table(path, sheet=0)) == 3
+    with pytest.raises(ValueError, match=r"\(sheet 'Second'\): column 'size', row 5, holds 'big'"):
+        read_table(path, sheet="Second")
+    with pytest.raises(ValueError, match="Its sheets are 'First', 'Second'"):
+        read_table(path, sheet="Third")
+
+
+def test_numbers_stored_as_text_in_a_workbook_can_be_ambiguous(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", A=[["word", "x", "y"], ["a", "2,5", "1.200"], ["b", "3,5", "31"]])
+    with pytest.raises(ValueError, match="may mark decimals or group thousands"):
+        read_table(path)
+
+
+def test_spss_missing_values_ids_and_category_codes(tmp_path):
+    frame = pd.DataFrame({"id": [7.0, 1e15], "arm": [1.0, 2.0], "q1": [3.0, 9.0], "q2": [1.0, 5.0]})
+    agree = {1: "disagree", 5: "agree"}
+    pyreadstat.write_sav(
+        frame,
+        str(tmp_path / "a.sav"),
+        missing_ranges={"q1": [9]},
+        variable_value_labels={"arm": {1: "drug", 2: "placebo"}, "q1": agree, "q2": agree},
+        variable_measure=dict.fromkeys(frame, "nominal"),
+    )
+    study = read_study(tmp_path / "a.sav")
+    assert list(study.table.index) == ["7", "1000000000000000"]
+    assert study.left_out == {"arm": "category codes"}
+    np.testing.assert_array_equal(study.table, [[3, 1], [np.nan, 5]])
+
+
+@pytest.mark.parametrize("index", [pd.Index(["NA", "007"], name="thing"), pd.Index([2**60 + 1, 5])])
+def test_parquet_from_pandas(tmp_path, index):
+    columns = {"a": pd.array([1, None], "Int64"), "b": pd.Categorical([2.5, 3]), "c": [True, False], "d": ["k", "k"]}
+    pd.DataFrame(columns, index).to_parquet(tmp_path / "a.parquet")
+    table = read_table(tmp_path / "a.parquet")
+    assert list(table.index) == [str(item) for item in index]
+    np.testing.assert_array_equal(table, [[1, 2.5, 1], [np.nan, 3, 0]])
+
+
+def test_parquet_from_polars(tmp_path):
+    pl.DataFrame({"word": ["a", "b"], "x": [1.5, None], "tags": [[1], [2]]}).write_parquet(tmp_path / "a.parquet")
+    np.testing.assert_array_equal(read_table(tmp_path / "a.parquet"), [[1.5], [np.nan]])
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "sav", "parquet", "xls"])
+def test_absent_damaged_and_unsupported_files(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    with pytest.raises(FileNotFoundError):
+        read_table(path)
+    path.write_text("word,x\na,1\nb,2\n")
+    with pytest.raises(ValueError, match=r"is damaged|cannot be read"):
+        read_table(path)
+
+
+def test_a_missing_reader_names_the_extra(tmp_path, monkeypatch):
+    path = workbook(tmp_path / "a.xlsx", A=ROWS)
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(ImportError, match=r"openpyxl.*percepfuse\[full\]"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "column", "reference"),
+    [
+        ("glasgow_norms.csv", {}, "Valence", {"index_col": "Word"}),
+        ("Ratings_Warriner_et_al.csv", {}, "V.Mean.Sum", {"index_col": "Word"}),
+        ("Concreteness_ratings_Brysbaert_et_al_BRM.txt", {}, "Conc.M", {"index_col": "Word", "sep": "\t"}),
+        ("wisconsin_2005_norms.csv", {}, "EmotionMean", {"index_col": "Word"}),
+        ("oasis_means_per_image.csv", {}, "beauty_mean", {"index_col": "Theme"}),
+        (
+            "subject-level_perceptual_norms.csv",
+            {"id": ["word", "context"], "rater": "subject"},
+            "Vision",
+            {"index_col": [2, 3]},
+        ),
+        (
+            "MultiPic Dataset Open Materials.csv",
+            {"rater": "Language"},
+            "H Statistic",
+            {"index_col": "Code", "sep": ";", "decimal": ","},
+        ),
+    ],
+)
+def test_real_text_files_agree_with_pandas_told_the_format(data, name, options, column, reference):
+    path = data / "as-saved" / name
+    right = pd.read_csv(path, keep_default_na=False, low_memory=False, **reference)[column]
+    right = right.groupby(level=list(range(right.index.nlevels)), sort=False).mean()
+    np.testing.assert_allclose(read_study(path, **options).table[column], right)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("glasgow_norms.csv", (5553, 9)),
+        ("dutch_modality_one_rater.xlsx", (139, 3)),
+        ("Marzillier & Davey (2005).sav", (180, 6)),
+    ],
+)
+def test_real_files_give_their_ratings_only(data, name, shape):
+    assert read_study(data / "as-saved" / name).table.shape == shape
