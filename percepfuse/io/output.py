@@ -1,0 +1,188 @@
+"""Writing results so that no failure leaves half of them, and no input is lost."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+
+from .._optional import require
+from .grid import FORMULA
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CELLS_AT_ONCE = 1 << 19
+_NEEDS_QUOTES = r'[",;|\t\r\n]'  # also the separators of other locales, where a spreadsheet would split the cell
+
+
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a table as UTF-8 CSV, with its index first.
+
+    Each number gets the fewest digits that read back as the same value, and a missing one is blank. Text that a
+    spreadsheet would run as a formula gets an apostrophe in front, which `read_table` removes.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        Numbers or text, indexed by item id. An index with no name is headed ``id``.
+    path : str or path-like
+        The file to write or replace. It appears whole or not at all.
+
+    Examples
+    --------
+    >>> import pandas as pd, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_table(pd.DataFrame({"size": [1.2, -3.0]}, ["ant", "-ish"]), Path(folder, "out.csv"))
+    ...     Path(folder, "out.csv").read_text("utf-8-sig").split()
+    ['id,size', 'ant,1.2', "'-ish,-3"]
+    """
+    pa, pc = require("pyarrow"), require("pyarrow.compute")
+    names = ["id" if name is None else name for name in frame.index.names] + list(frame.columns)
+    columns = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    columns = [_to_arrow(column) for column in columns + [column for _, column in frame.items()]]
+    step = max(1024, _CELLS_AT_ONCE // len(columns))
+    with replacing(path) as file:
+        header = _format(pa.array([str(name) for name in names], pa.string())).to_pylist()
+        file.write((",".join(header) + "\n").encode("utf-8-sig"))  # without the mark, Excel misreads accents
+        for start in range(0, len(frame), step):
+            lines = pc.binary_join_element_wise(*(_format(cells[start : start + step]) for cells in columns), ",")
+            file.write(("\n".join(lines.to_pylist()) + "\n").encode())
+
+
+def _to_arrow(column: Any) -> Any:
+    pa = require("pyarrow")
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of mixed types
+        return pa.array([str(value) for value in column], mask=np.asarray(column.isna()))
+
+
+def _format(cells: Any) -> Any:
+    """Return the text of each cell as it goes between the commas."""
+    pa, pc = require("pyarrow"), require("pyarrow.compute")
+    text = cells.cast(pa.string()).fill_null("")
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return text
+    formulas = pc.match_substring_regex(text, f"^{FORMULA.pattern}")
+    if pc.any(formulas).as_py():
+        text = pc.if_else(formulas, pc.binary_join_element_wise("'", text, ""), text)
+    awkward = pc.match_substring_regex(text, _NEEDS_QUOTES)
+    if pc.any(awkward).as_py():
+        text = pc.if_else(
+            awkward, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text
+        )
+    return text
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a new binary file that takes the place of ``path`` if the block succeeds."""
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"{path} cannot be written, because there is no folder {path.parent}.")
+    temporary = path.with_name(_temporary_name())
+    try:
+        with temporary.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_folder(
+    folder: str | os.PathLike[str], *, inputs: Iterable[str | os.PathLike[str]], names: Iterable[str] = ()
+) -> Iterator[Path]:
+    """Yield a temporary folder whose files move into ``folder`` if the block succeeds.
+
+    If the block fails or is interrupted, ``folder`` stays as it was, or absent.
+
+    Parameters
+    ----------
+    folder : str or path-like
+        The destination, which is created if need be. Files of the same names are replaced, and others are kept.
+    inputs : iterable of str or path-like
+        Files that must not be replaced, under any name or link.
+    names : iterable of str, optional
+        The files to come, so that a clash is refused before the work starts and not after it.
+
+    Raises
+    ------
+    ValueError
+        If an output would replace an input or a folder, or ``folder`` is a file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as parent:
+    ...     with staged_folder(Path(parent, "out"), inputs=[], names=["a.txt"]) as stage:
+    ...         _ = (stage / "a.txt").write_text("done")
+    ...     Path(parent, "out", "a.txt").read_text()
+    'done'
+    """
+    folder = Path(folder).resolve()
+    protected = [Path(path) for path in inputs]
+    # Staging in the nearest folder that exists keeps every move on one file system, where it is a rename.
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise ValueError(f"{nearest} is a file, so the output cannot go in it. Choose another output folder.")
+    _refuse_clashes(folder, names, protected)
+    scratch = nearest / _temporary_name()
+    try:
+        try:
+            (scratch / "new").mkdir(parents=True)
+        except OSError as error:
+            raise type(error)(f"The output cannot be written in {nearest}: {error.strerror}.") from error
+        yield scratch / "new"
+        written = sorted(path.name for path in (scratch / "new").iterdir())
+        _refuse_clashes(folder, written, protected)
+        _move_in(scratch, folder, written)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _temporary_name() -> str:
+    return f".percepfuse-{secrets.token_hex(6)}"
+
+
+def _refuse_clashes(folder: Path, names: Iterable[str], inputs: list[Path]) -> None:
+    for target in (folder / name for name in names):
+        if target.is_dir():
+            raise ValueError(f"The output {target} would replace a folder. Choose another output folder.")
+        for path in inputs:
+            if target.exists() and path.exists() and target.samefile(path):
+                raise ValueError(f"The output {target} would overwrite the input {path}. Choose another output folder.")
+
+
+def _move_in(scratch: Path, folder: Path, names: list[str]) -> None:
+    """Move the new files into the folder, putting the old ones back if that stops part-way."""
+    new, old = scratch / "new", scratch / "old"
+    absent = [path for path in (folder, *folder.parents) if not path.exists()]
+    old.mkdir()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            if os.path.lexists(folder / name):
+                (folder / name).replace(old / name)
+            (new / name).replace(folder / name)
+    except BaseException:
+        for name in names:
+            if not (new / name).exists():
+                (folder / name).replace(new / name)
+            if os.path.lexists(old / name):
+                (old / name).replace(folder / name)
+        for path in absent:
+            with suppress(OSError):
+                path.rmdir()
+        raise

@@ -1,0 +1,106 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from percepfuse.io.output import staged_folder, write_table
+from percepfuse.io.tables import read_table
+
+
+def cells(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_text() for path in folder.rglob("*")}
+
+
+def test_numbers_are_written_as_typed(tmp_path):
+    columns = {"a": [4.2, 3.0, np.nan], "b": np.float32([0.1, -2.125, 1]), "c": pd.array([1, None, 3], "Int64")}
+    write_table(pd.DataFrame(columns, list("xyz")), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text("utf-8-sig") == "id,a,b,c\nx,4.2,0.1,1\ny,3,-2.125,\nz,,1,3\n"
+
+
+def test_formulas_stay_text(tmp_path):
+    columns = {"=a": ["+1", None], "b": pd.Categorical(["@x", "y"]), "c": ["\t=1", 2]}
+    write_table(pd.DataFrame(columns, pd.Index(["-ish", "=1,2"], name="@id")), tmp_path / "t.csv")
+    assert cells(tmp_path / "t.csv") == [
+        ["'@id", "'=a", "b", "c"],
+        ["'-ish", "'+1", "'@x", "'\t=1"],
+        ["'=1,2", "", "y", "2"],
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_tables_read_back_exactly(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    pieces = [*"=+-@'\",;|\t\n 07.aé", "NA", "null", "TRUE"]
+    ids = sorted({"".join(rng.choice(pieces, rng.integers(1, 5))).strip() for _ in range(60)} - {""})
+    values = rng.normal(size=(len(ids), 3)) * 10.0 ** rng.integers(-20, 20, 3)
+    values[rng.random(values.shape) < 0.2] = np.nan
+    frame = pd.DataFrame(values, pd.Index(rng.permutation(ids).tolist(), name="id"), ["=a", "b, c", "-d"])
+    write_table(frame, tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv"), frame, check_exact=True)
+
+
+def test_long_tables_are_written_whole(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).random((60_000, 9)).round(2)).add_prefix("q")
+    write_table(frame, tmp_path / "t.csv")
+    np.testing.assert_array_equal(read_table(tmp_path / "t.csv"), frame)
+
+
+def test_staged_files_replace_their_namesakes_only(tmp_path):
+    for run, names in enumerate(["ab", "b"]):
+        with staged_folder(tmp_path / "x" / "y", inputs=[]) as stage:
+            for name in names:
+                (stage / name).write_text(str(run))
+    assert contents(tmp_path) == {"x": False, "x/y": False, "x/y/a": "0", "x/y/b": "1"}
+
+
+@pytest.mark.parametrize("folder", [".", "new/deep"])
+@pytest.mark.parametrize("failing_move", range(4))
+def test_an_interruption_changes_nothing(tmp_path, monkeypatch, folder, failing_move):
+    (tmp_path / "a").write_text("old")
+    moves, replace = [], Path.replace
+
+    def interrupted(source, target):
+        moves.append(replace(source, target))
+        if len(moves) == failing_move:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt), staged_folder(tmp_path / folder, inputs=[]) as stage:
+        for name in "abc":
+            (stage / name).write_text("new")
+        if failing_move == 0:
+            raise KeyboardInterrupt
+    assert contents(tmp_path) == {"a": "old"}
+
+
+@pytest.mark.parametrize("link", [None, Path.symlink_to, Path.hardlink_to])
+@pytest.mark.parametrize("names", [["fused.csv"], []])
+def test_inputs_are_never_replaced(tmp_path, link, names):
+    source = tmp_path / "fused.csv"
+    source.write_text("input")
+    if link:
+        link(source := tmp_path / "other.csv", tmp_path / "fused.csv")
+    before, started = contents(tmp_path), False
+    with (
+        pytest.raises(ValueError, match="overwrite the input"),
+        staged_folder(tmp_path, inputs=[source], names=names) as stage,
+    ):
+        started = True
+        (stage / "fused.csv").write_text("output")
+    assert started == (not names)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(("folder", "message"), [("file", "is a file"), ("file/sub", "is a file"), (".", "a folder")])
+def test_destinations_that_cannot_work_are_refused_at_once(tmp_path, folder, message):
+    (tmp_path / "file").touch()
+    (tmp_path / "fused.csv").mkdir()
+    with pytest.raises(ValueError, match=message):
+        staged_folder(tmp_path / folder, inputs=[], names=["fused.csv"]).__enter__()
