@@ -1,0 +1,98 @@
+"""Estimators and their values as a JSON tree beside a list of arrays.
+
+None, booleans, integers, finite floats, text and lists are themselves. Anything else is an object with one key,
+which names its kind.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+import percepfuse
+
+
+def encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    """Return the JSON tree of a value, appending its arrays to ``arrays``."""
+
+    def each(values: Any) -> list[Any]:
+        return [encode(item, arrays) for item in values]
+
+    match value:
+        case np.ndarray() if value.dtype == object:
+            return {"objects": [list(value.shape), each(value.flat)]}
+        case np.ndarray() | np.generic():  # before float and str, of which NumPy's scalars are subclasses
+            arrays.append(np.asarray(value))
+            return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
+        case float() if not math.isfinite(value):
+            return {"float": str(value)}
+        case None | bool() | int() | float() | str():
+            return value
+        case list():
+            return each(value)
+        case tuple():
+            return {"tuple": each(value)}
+        case slice():
+            return {"slice": each([value.start, value.stop, value.step])}
+        case range():
+            return {"range": [value.start, value.stop, value.step]}
+        case dict():
+            return {"dict": [each(pair) for pair in value.items()]}
+        case np.random.RandomState() if (state := value.get_state(legacy=False))["bit_generator"] == "MT19937":
+            return {"random_state": encode(state, arrays)}
+        case BaseEstimator() if getattr(percepfuse, type(value).__name__, None) is type(value):
+            fitted = value._export()
+            return {"estimator": each([type(value).__name__, value.get_params(deep=False), fitted])}
+        case _ if hasattr(value, "to_numpy") and hasattr(value, "get_loc"):  # a pandas Index of column names
+            return encode(value.to_numpy(), arrays)
+    raise TypeError(f"A {type(value).__name__} cannot be saved: only percepfuse's estimators and plain values can.")
+
+
+def decode(tree: Any, arrays: list[np.ndarray]) -> Any:
+    """Rebuild the value that `encode` was given."""
+    match tree:
+        case list():
+            return [decode(item, arrays) for item in tree]
+        case {"array": int(number)}:
+            return arrays[number]
+        case {"scalar": int(number)}:
+            return arrays[number].reshape(())[()]
+        case {"objects": [list(shape), list(items)]}:
+            return np.fromiter(decode(items, arrays), object, len(items)).reshape(shape)
+        case {"float": str(text)}:
+            return float(text)
+        case {"tuple": list(items)}:
+            return tuple(decode(items, arrays))
+        case {"slice": list(items)}:
+            return slice(*decode(items, arrays))
+        case {"range": list(items)}:
+            return range(*items)
+        case {"dict": list(pairs)}:
+            return dict(decode(pairs, arrays))
+        case {"random_state": state}:
+            return _random_state(decode(state, arrays))
+        case {"estimator": [str(name), params, state]}:
+            model = _estimator_class(name)(**decode(params, arrays))
+            model._restore(decode(state, arrays))
+            return model
+        case dict():
+            raise ValueError(f"a value is of the unknown kind {list(tree)}")
+    return tree
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    if not 0 <= state["state"]["pos"] <= len(state["state"]["key"]) == 624:  # NumPy would read out of bounds
+        raise ValueError("a random state is out of range")
+    generator = np.random.RandomState(0)
+    generator.set_state(state)
+    return generator
+
+
+def _estimator_class(name: str) -> Any:
+    found = getattr(percepfuse, name, None)
+    if not (isinstance(found, type) and issubclass(found, BaseEstimator)):
+        raise ValueError(f"percepfuse {percepfuse.__version__} has no estimator {name!r}")
+    return found
