@@ -1,0 +1,113 @@
+"""Reading item features, such as image descriptors."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._optional import require
+from .cells import Missing, NumberReader
+from .formats import read_grid, reading
+from .grid import listing
+from .ids import find_ids
+from .roles import counts_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_features(path: str | os.PathLike[str], *, id: str | Sequence[str] | None = None) -> pd.DataFrame | np.ndarray:
+    """Read a matrix of item features from a table, a ``.npy`` file or a ``.mat`` file.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Any file that `read_table` reads, with or without column names; a NumPy array; or a MATLAB file up to
+        version 7 that holds one matrix.
+    id : str or sequence of str, optional
+        For a table, the column or columns that identify an item. By default the likeliest column.
+
+    Returns
+    -------
+    DataFrame or ndarray of shape (n_items, n_features)
+        A DataFrame indexed by item id as text if the file has ids, and otherwise an array in the file's row order.
+        Values are float64, or float32 from an array that float32 holds exactly. NaN is a missing value.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "features.npy")
+    ...     np.save(path, np.eye(3, 5))
+    ...     read_features(path).shape
+    (3, 5)
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in (".npy", ".mat"):
+        return _read_feature_table(path, id)
+    if id is not None:
+        raise ValueError(f"{path.name} holds a bare matrix, so it has no id column {id!r}.")
+    matrix = _read_npy(path) if suffix == ".npy" else _read_mat(path)
+    if matrix.ndim != 2 or not matrix.size or matrix.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{path.name} holds an array of shape {matrix.shape} and type {matrix.dtype}. "
+            "Features must be real numbers, with a row for each item and a column for each feature."
+        )
+    matrix = np.ascontiguousarray(matrix, np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
+    if (infinite := np.isinf(matrix)).any():
+        row, column = divmod(int(infinite.argmax()), matrix.shape[1])
+        raise ValueError(f"{path.name}: row {row + 1}, column {column + 1} is infinite.")
+    return matrix
+
+
+def _read_feature_table(path: Path, id: str | Sequence[str] | None) -> pd.DataFrame | np.ndarray:
+    grid = read_grid(path, None, Missing())
+    reader = NumberReader(grid, Missing())
+    ids = find_ids(reader, id)
+    taken = [j for j in range(len(grid.names)) if j not in ids.columns and not reader[j].is_text]
+    taken = [
+        j
+        for j in taken
+        if j not in grid.unnamed
+        or not (np.isnan(reader.checked(j)).all() or (grid.has_header and counts_rows(reader[j])))
+    ]
+    if not taken:
+        raise ValueError(f"{grid.source} has no column of numbers, only {listing(grid.names)}.")
+    values = np.stack([reader.checked(column) for column in taken]).T
+    if ids.numbered:
+        return values
+    pandas = require("pandas")
+    return pandas.DataFrame(values, pandas.Index(ids.labels, name=ids.name), [grid.names[j] for j in taken], copy=False)
+
+
+def _read_npy(path: Path) -> np.ndarray:
+    with path.open("rb") as file, reading(path, "a NumPy array of numbers"):
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _read_mat(path: Path) -> np.ndarray:
+    from scipy.io.matlab import loadmat, matfile_version
+    from scipy.sparse import issparse
+
+    with path.open("rb") as file, reading(path, "a MATLAB file"):
+        variables = None if matfile_version(file)[0] == 2 else loadmat(file)
+    if variables is None:
+        raise ValueError(f"{path.name} is in MATLAB's version 7.3 format. Save it again with save(..., '-v7').")
+    numeric = {
+        name: value
+        for name, value in variables.items()
+        if not name.startswith("__") and value.ndim == 2 and value.dtype.kind in "biuf" and max(value.shape) > 1
+    }
+    matrices = {name: value for name, value in numeric.items() if min(value.shape) > 1} or numeric
+    if not matrices:
+        raise ValueError(f"{path.name} holds no matrix of numbers. Save the features as a variable of their own.")
+    if len(matrices) > 1:
+        found = ", ".join(f"{name} ({value.shape[0]} x {value.shape[1]})" for name, value in matrices.items())
+        raise ValueError(f"{path.name} holds several matrices: {found}. Save the features in a file of their own.")
+    (matrix,) = matrices.values()
+    return matrix.toarray() if issparse(matrix) else matrix
