@@ -10,6 +10,7 @@ import percepfuse as pf
 from ..datasets import Simulation, simulate_studies
 from ..io.output import staged_folder, write_table
 from .pipeline import OUTPUTS, fuse_into
+from .summary import print_list
 
 _TRUTH = "simulated_truth.csv"
 
@@ -24,7 +25,7 @@ def run(args: Namespace) -> None:
             f"{simulation.truth.shape[1]} attributes and {args.n_features:,} image features."
         )
         for name, study in simulation.studies.items():
-            print(f"  {name}: {', '.join(study.columns)}")
+            print_list(name, study.columns)
         fusion = fuse_into(folder, simulation.studies, args, features=simulation.features)
         write_table(simulation.truth, folder / _TRUTH)
         with threadpool_limits(args.threads, user_api="blas"):

@@ -27,11 +27,13 @@ def run(args: Namespace) -> None:
     for name, others in args.same:
         same.setdefault(name, []).extend(others)
 
+    choices = {"suspects": args.suspects, "assume": args.assume, "min_r2": args.min_r2}
+
     with staged_folder(args.output, inputs=[*paths.values(), *feature_paths.values()], names=OUTPUTS) as folder:
         sources = _read_studies(paths, options)
         features = _read_features(feature_paths, options)
         try:
-            fuse_into(folder, sources, args, same=same, features=features, suspects=args.suspects, min_r2=args.min_r2)
+            fuse_into(folder, sources, args, same=same, features=features, **choices)
         except SuspectValuesError as error:
             raise ValueError(error.explain("--suspects {}")) from error
     print(f"\nWrote {', '.join(OUTPUTS)} in {args.output}")

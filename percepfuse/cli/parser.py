@@ -96,6 +96,12 @@ def _add_fuse_options(parser: _Parser) -> None:
         default="stop",
         help="what to do with values far off their column's scale (default: %(default)s)",
     )
+    fusing.add_argument(
+        "--assume",
+        choices=("auto", "same-scale", "same-population"),
+        default="auto",
+        help="how to link an attribute with too few shared items (default: judge by the look of the ratings)",
+    )
     fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
     _add_model_options(parser)
 

@@ -18,10 +18,10 @@ def print_study(name: str, path: Path, study: Study) -> None:
     n_items = len(study.table)
     rows = "" if study.n_rows == n_items else f" in {study.n_rows:,} rows"
     print(f"Read {name} from {path}: {n_items:,} items{rows}")
-    _print_list("ids", study.id_columns or ["row numbers"])
-    _print_list("took", study.table.columns)
+    print_list("ids", study.id_columns or ["row numbers"])
+    print_list("took", study.table.columns)
     for reason in dict.fromkeys(study.left_out.values()):
-        _print_list(f"left out ({reason})", [column for column, why in study.left_out.items() if why == reason])
+        print_list(f"left out ({reason})", [column for column, why in study.left_out.items() if why == reason])
 
 
 def print_fusion(fusion: Fusion) -> None:
@@ -69,7 +69,8 @@ def _number(value: float, form: str = "#.3g") -> str:
     return "-" if math.isnan(value) else format(value, form).rstrip(".")
 
 
-def _print_list(label: str, names: Iterable[object]) -> None:
+def print_list(label: str, names: Iterable[object]) -> None:
+    """Print names under a label, indented and wrapped."""
     text = f"{label}: {', '.join(map(str, names))}"
     print(textwrap.fill(text, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False))
 

@@ -1,7 +1,8 @@
 """Wording shared by the errors and warnings of `fuse`."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from sys import _getframe
@@ -21,3 +22,11 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
+
+
+@contextmanager
+def quiet_about_empty_rows() -> Iterator[None]:
+    """Silence the imputer's warning that numbers empty rows, since `fuse` has named their items."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Empty row", UserWarning)
+        yield

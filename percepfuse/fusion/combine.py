@@ -43,7 +43,7 @@ class Link:
         The share of the ratings' variance that is not noise. It is part of `slope`: the scales' units differ by
         ``slope / reliability``. NaN unless the line was fitted.
     residual_sd : float
-        How far the reference study's rating would lie from that value.
+        How far the reference study's rating would lie from that value. NaN if the line was assumed.
     weight : float
         What this study's rating of an item counts for, beside 1 for the reference's.
     n_linked, n_clipped : int
@@ -133,7 +133,7 @@ class Combined:
     scale: Scale
 
 
-def combine(alignment: Alignment, attribute: str) -> Combined:
+def combine(alignment: Alignment, attribute: str, assume: str = "auto") -> Combined:
     """Link the attribute's columns one by one to those before, the one with the most shared items first."""
     n = len(alignment.items)
     columns = alignment.attributes[attribute]
@@ -150,7 +150,7 @@ def combine(alignment: Alignment, attribute: str) -> Combined:
         waiting.remove(column)
         is_shared = weight[column.rows] > 0
         shared, new = column.rows[is_shared], column.rows[~is_shared]
-        line = _line_to(measure, column, is_shared, alignment, done)
+        line = _line_to(measure, column, is_shared, alignment, done, assume)
         reference_var = reference_var or line.reference_var
         worth = reference_var / line.study_var if line.method == FITTED else 1.0
         values = line.intercept + line.slope * column.values
@@ -197,12 +197,12 @@ def warn_about_links(links: tuple[Link, ...]) -> None:
     for (study, method), names in assumed.items():
         warn(
             f"{study} shares too few items to link {listing(names, len(names))}, "
-            f"so it was assumed that {_ASSUMPTIONS[method]}."
+            f"so it was assumed that {_ASSUMPTIONS[method]} (the option 'assume' changes this)."
         )
 
 
 def _line_to(
-    measure: np.ndarray, column: Column, is_shared: np.ndarray, alignment: Alignment, done: list[Column]
+    measure: np.ndarray, column: Column, is_shared: np.ndarray, alignment: Alignment, done: list[Column], assume: str
 ) -> Line:
     """The line from `column` to `measure`, which the columns in `done` made; all other columns are witnesses."""
     shared = column.rows[is_shared]
@@ -212,7 +212,7 @@ def _line_to(
     others = [c for columns in alignment.attributes.values() for c in columns if c is not column and c not in done]
     witnesses = np.reshape([other.at(shared[sample]) for other in others], (len(others), len(shared[sample]))).T
     x = Ratings(measure[shared], measure[is_own])
-    return find_line(x, Ratings(column.values[is_shared], column.values[~is_shared]), witnesses, sample)
+    return find_line(x, Ratings(column.values[is_shared], column.values[~is_shared]), witnesses, sample, assume)
 
 
 def _linked_cells(
@@ -248,6 +248,7 @@ def _describe(
     reliability = cells.true_var / (cells.true_var + line.study_var) if fitted else 1.0
     slope, intercept = reliability * line.slope, cells.centre + reliability * (line.intercept - cells.centre)
     values = intercept + slope * column.at(cells.rows)
+    residual_var = reliability * line.study_var + reference_var if fitted else 0.0
     margin = 1e-9 * abs(slope) * np.ptp(column.values)
     return Link(
         attribute=attribute,
@@ -261,7 +262,7 @@ def _describe(
         slope=slope,
         intercept=intercept,
         reliability=reliability if fitted else np.nan,
-        residual_sd=float(np.sqrt(reliability * line.study_var + reference_var if fitted else cells.level_var)),
+        residual_sd=np.nan if line.method in _ASSUMPTIONS else float(np.sqrt(residual_var)),
         weight=weight,
         n_linked=len(values),
         n_clipped=int(np.count_nonzero((values < scale.low - margin) | (values > scale.high + margin))),

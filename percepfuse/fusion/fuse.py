@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from .._validation import row_chunks
-from ._messages import listing, warn
+from ._messages import listing, quiet_about_empty_rows, warn
 from ._pandas import pd
 from .align import Alignment, Synonyms, align
 from .checks import held_out_errors, population_shifts, warn_about_shifts, warn_if_beaten
@@ -32,6 +32,7 @@ def fuse(
     imputer: Any = None,
     id: IdColumns | Mapping[str, IdColumns] | None = None,
     suspects: Literal["stop", "missing", "keep"] = "stop",
+    assume: Literal["auto", "same-scale", "same-population"] = "auto",
     min_r2: float | None = None,
     random_state: int | np.random.RandomState | None = None,
     verbose: bool = False,
@@ -55,6 +56,9 @@ def fuse(
         "id" or a first column of text.
     suspects : {"stop", "missing", "keep"}
         What to do with values far off their column's scale, such as -99, or 77 among ratings from 1 to 7.
+    assume : {"auto", "same-scale", "same-population"}
+        How to link an attribute that has too few shared items: judge by the look of the ratings, leave them as they
+        are, or match their means and standard deviations.
     min_r2 : float, optional
         Leave a study's gaps in an attribute blank if their R² on held-out cells is below this.
     random_state : int, RandomState or None
@@ -82,6 +86,8 @@ def fuse(
     """
     if suspects not in ("stop", "missing", "keep"):
         raise ValueError(f"suspects must be 'stop', 'missing' or 'keep', not {suspects!r}.")
+    if assume not in ("auto", "same-scale", "same-population"):
+        raise ValueError(f"assume must be 'auto', 'same-scale' or 'same-population', not {assume!r}.")
     if min_r2 is not None and not (isinstance(min_r2, Real) and float(min_r2) <= 1):
         raise ValueError(f"The least R² must be a number no greater than 1, not {min_r2!r}.")
     generator = check_random_state(np.random.RandomState() if random_state is None else random_state)
@@ -99,7 +105,7 @@ def fuse(
             warn(f"Columns of text in {name} are left out: {listing(map(repr, columns), len(columns))}.")
 
     alignment = align(studies, same)
-    combined = {attribute: combine(alignment, attribute) for attribute in alignment.attributes}
+    combined = {attribute: combine(alignment, attribute, assume) for attribute in alignment.attributes}
     scales = {name: column.scale for name, column in combined.items()}
     measures = pd.DataFrame(
         {name: np.clip(column.measure, column.scale.low, column.scale.high) for name, column in combined.items()},
@@ -127,8 +133,9 @@ def fuse(
 
     if verbose:
         print(f"Fitting the imputer to all {len(inputs):,} items", flush=True)
-    model.fit(inputs)
-    table, sd, origin = _tables(model, inputs, combined, homes, held_out)
+    with quiet_about_empty_rows():
+        model.fit(inputs)
+        table, sd, origin = _tables(model, inputs, combined, homes, held_out)
     return Fusion(
         table=table,
         sd=sd,

@@ -80,10 +80,11 @@ class Ratings:
         )
 
 
-def find_line(x: Ratings, y: Ratings, witnesses: np.ndarray, witness_rows: slice) -> Line:
+def find_line(x: Ratings, y: Ratings, witnesses: np.ndarray, witness_rows: slice, assume: str) -> Line:
     """Fit the line from `y` to `x` on the shared items, or assume one if they are too few.
 
     `witnesses` holds other ratings, with gaps, of the shared items that `witness_rows` picks.
+    `assume` is as for `fuse`.
     """
     n = len(x.shared)
     varies = n > 2 and np.ptp(x.shared) > 0 and np.ptp(y.shared) > 0
@@ -91,7 +92,7 @@ def find_line(x: Ratings, y: Ratings, witnesses: np.ndarray, witness_rows: slice
     if varies and np.array_equal(x.shared, y.shared):
         return Line(IDENTICAL, 1.0, 0.0, 1.0, 0.0, 0.0)
     if not varies or (n < _FEWEST_SHARED and (n < 4 or abs(r) < 0.98)):
-        return _assume_line(x, y, r)
+        return _assume_line(x, y, r, assume)
 
     mean = np.array([x.shared.mean(), y.shared.mean()])
     cov = np.cov(x.shared, y.shared)
@@ -160,12 +161,13 @@ def _balance(x: np.ndarray, y: np.ndarray, r: float, witnesses: np.ndarray) -> t
     return float(np.clip(trust * theta, -0.98 * bound, 0.98 * bound)), float((1 - trust) * prior_var)
 
 
-def _assume_line(x: Ratings, y: Ratings, r: float) -> Line:
+def _assume_line(x: Ratings, y: Ratings, r: float, assume: str) -> Line:
     xs, ys = x.all, y.all
     scale_x, scale_y = Scale.of(xs), Scale.of(ys)
-    if _look_alike(xs, ys, scale_x, scale_y):
+    constant = np.ptp(xs) == 0 or np.ptp(ys) == 0
+    if constant or assume == "same-scale" or (assume == "auto" and _look_alike(xs, ys, scale_x, scale_y)):
         method, slope, intercept = SAME_SCALE, 1.0, 0.0
-    elif np.ptp(xs) >= 0.8 * scale_x.width and np.ptp(ys) >= 0.8 * scale_y.width:
+    elif assume == "auto" and np.ptp(xs) >= 0.8 * scale_x.width and np.ptp(ys) >= 0.8 * scale_y.width:
         slope = scale_x.width / scale_y.width
         method, intercept = SCALE_ENDS, scale_x.low - slope * scale_y.low
     else:
@@ -178,13 +180,12 @@ def _assume_line(x: Ratings, y: Ratings, r: float) -> Line:
 
 def _look_alike(xs: np.ndarray, ys: np.ndarray, scale_x: Scale, scale_y: Scale) -> bool:
     """Whether nothing shows that two columns are on different scales."""
-    if np.ptp(xs) == 0 or np.ptp(ys) == 0:
-        return True
     chance = 2 * np.sqrt(0.5 / len(xs) + 0.5 / len(ys))  # two standard errors of the log ratio of SDs
-    spread_gap = abs(np.log(xs.std() / ys.std())) - chance
     if np.isfinite(scale_x.width) and (scale_x.low, scale_x.high) == (scale_y.low, scale_y.high):
-        return spread_gap < np.log(2)
+        # Only the widest usual scales can hide a narrower one, such as 0 to 20.
+        return scale_x.high <= 10 or abs(np.log(np.abs(xs).max() / np.abs(ys).max())) < np.log(2.5) + chance
     if scale_x.discrete and scale_y.discrete and chance < 0.2:
         return False  # enough whole-number ratings show the ends themselves
+    spread_gap = abs(np.log(xs.std() / ys.std())) - chance
     overlap = min(xs.max(), ys.max()) - max(xs.min(), ys.min())
     return spread_gap < np.log(1.15) and overlap > (0.5 - chance) * min(np.ptp(xs), np.ptp(ys))

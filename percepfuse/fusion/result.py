@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._validation import row_chunks
+from ._messages import quiet_about_empty_rows
 from ._pandas import pd
 from .align import NearMatch
 from .combine import Link, LinkedCells
@@ -118,7 +119,8 @@ class Fusion:
         p = self.table.shape[1]
         tables = []
         for batch in row_chunks(n, self.inputs.size, _CELLS_DRAWN_AT_ONCE):
-            filled = self.imputer.draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
+            with quiet_about_empty_rows():
+                filled = self.imputer.draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
             tables += [self._completed(draw[:, :p].astype(np.float64), rng) for draw in filled]
         return tables
 

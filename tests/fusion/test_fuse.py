@@ -145,6 +145,7 @@ def test_boltzmann_machines_fuse(model):
         ({"sources": {"a": np.ones((3, 3)), "b": None}}, TypeError, "Study a: Expected a pandas or Polars"),
         ({"imputer": "dbm"}, TypeError, "must be an estimator"),
         ({"suspects": "drop"}, ValueError, "suspects must be"),
+        ({"assume": "equal"}, ValueError, "assume must be"),
         ({"min_r2": 50}, ValueError, "no greater than 1"),
         ({"id": "word"}, ValueError, "no id column 'word'"),
     ],

@@ -164,6 +164,20 @@ def test_without_enough_shared_items_the_assumption_is_stated(n_shared, low, hig
     assert (fusion.sd["x"][1000:] > 0).all() == (method != "same scale")
 
 
+@pytest.mark.parametrize(("assume", "mean"), [("same-scale", 3), ("same-population", 4)])
+def test_the_assumption_can_be_chosen(assume, mean):
+    sources = {"a": study(x=np.linspace(1, 7, 400))[::2], "b": study(x=np.linspace(1, 5, 400))[1::2]}
+    with pytest.warns(UserWarning, match="it was assumed"):
+        fusion = pf.fuse(sources, imputer=pf.LinearImputer(), assume=assume, random_state=0)
+    assert fusion.table["x"].iloc[200:].mean() == pytest.approx(mean, abs=0.02)
+
+
+def test_a_skewed_attribute_that_is_rare_in_one_study_keeps_its_scale():
+    rng = np.random.default_rng(0)
+    column = combined(a=study(x=rng.beta(1, 1, 400))[::2], b=study(x=rng.beta(1, 30, 400))[1::2])
+    assert column.links[0].method == "same scale"
+
+
 @pytest.mark.parametrize(
     ("values", "ends"),
     [
