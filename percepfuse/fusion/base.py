@@ -26,6 +26,7 @@ from .features import FeatureMap, fit_features
 from .ratings import Ratings
 
 _CHUNK_CELLS = 1 << 19
+_BALANCING_ROWS = 4096
 _FEW_VALUES = 2
 _NAMED_IN_A_WARNING = 10
 
@@ -47,6 +48,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     column_types: Mapping[str | int, str] | None
     random_state: Any
     n_threads: int | None
+    _feature_map: FeatureMap | None
+    _ratings: Ratings
 
     @abstractmethod
     def _fit_core(self, Z: np.ndarray, rng: np.random.Generator) -> None:
@@ -87,7 +90,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         -------
         self
         """
-        vars(self).pop("column_types_", None)  # a failed fit must not leave parts of two models
+        self.__dict__.pop("column_types_", None)  # a failed fit must not leave parts of two models
         if self.n_threads is not None:
             _check_count(self.n_threads, "n_threads")
         rng = _generator(self.random_state)
@@ -105,6 +108,9 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             self.empty_rows_ = np.flatnonzero(np.isnan(Z).all(axis=1) & (Z.shape[1] > 0))
             if Z.shape[1]:
                 self._fit_core(Z, rng)
+            if self._ratings.shapes:
+                sample = np.linspace(0, len(Z) - 1, min(len(Z), _BALANCING_ROWS)).round().astype(np.intp)
+                self._ratings = self._ratings.balanced(*self._conditional(Z[sample]))
         self._describe()
         return self
 
@@ -247,7 +253,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
                 start = names[selection.start] if isinstance(selection.start, str) else selection.start
                 stop = names[selection.stop] + 1 if isinstance(selection.stop, str) else selection.stop
                 return positions[start : stop : selection.step]
-            items = [selection] if isinstance(selection, str | Integral) else selection
+            items: Any = [selection] if isinstance(selection, str | Integral) else selection
             return positions[[names[item] if isinstance(item, str) else item for item in items]]
         except KeyError as error:
             raise ValueError(f"{parameter} names {error}, which is not a column of the table.") from None

@@ -1,8 +1,9 @@
 """What kind of scale each rating column has, and how means and draws are kept on it.
 
 A model works with unbounded, roughly normal cells. For a column that is not like that, a draw keeps its standard
-score z and becomes ``Q(centre + width * z)``, where Q maps normal scores to the column's own quantiles. The width
-gives the model's variance on average, and the centre gives the model's mean for that very cell.
+score z and becomes ``Q(centre + width * z)``, where Q maps scores to the column's own values, with its levels, its
+piles at the ends and some of its skew. The width gives the model's variance on average, and the centre gives the
+model's mean for that very cell.
 """
 
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from .._validation import checked_array
@@ -24,8 +26,10 @@ _MAX_LEVELS = 101
 _MIN_SHAPE_COUNT = 30  # fewer values say too little about a continuous column's shape
 _KNOTS = np.linspace(-3.5, 3.5, 57)
 _CENTRES = np.linspace(-6, 6, 241)
-_WIDTHS = np.array([0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
-_MARGIN = 0.1
+_WIDTHS = np.array([0.13, 0.17, 0.23, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
+_RANK_SHARE = 0.1
+_N_SCORES = 97
+_MARGIN = 0.2
 
 
 def recognise(values: np.ndarray) -> str:
@@ -53,9 +57,9 @@ def recognise(values: np.ndarray) -> str:
     if max(counts[0], counts[-1]) >= max(4, 0.02 * n):
         return "bounded"
     scores = (values - values.mean()) / values.std()
-    if abs(np.mean(scores**3)) > 0.5 + np.sqrt(24 / n):
+    if abs(np.mean(scores**2 * scores)) > 0.5 + np.sqrt(24 / n):
         return "skewed"
-    return "bounded" if np.mean(scores**4) < 2.5 - np.sqrt(24 / n) else "continuous"
+    return "bounded" if np.mean((scores**2) ** 2) < 2.5 - np.sqrt(24 / n) else "continuous"
 
 
 def check_kind(kind: Any, values: np.ndarray, label: str) -> None:
@@ -66,13 +70,28 @@ def check_kind(kind: Any, values: np.ndarray, label: str) -> None:
         raise ValueError(f"column_types says that {label} is {kind}, but it has {n_levels} different values.")
 
 
-def keep_within(means: np.ndarray, sds: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def keep_within(
+    means: np.ndarray, sds: np.ndarray, low: np.ndarray, high: np.ndarray, shift: float | np.ndarray
+) -> np.ndarray:
     """Bring standardised means within limits, short of them by a margin that grows with the cell's doubt.
 
-    A mean on the limit would leave its draws no room to vary.
+    A mean on the limit would leave its draws no room to vary. `shift` is added first, except to near-certain cells.
     """
+    means = means + shift * np.minimum(4 * sds, 1)
     margin = _MARGIN * np.minimum(sds, 1)
     return np.minimum(np.maximum(means, low + margin * np.minimum(-low, 1)), high - margin * np.minimum(high, 1))
+
+
+def balancing_shift(means: np.ndarray, sds: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
+    """Return the shift with which `keep_within` leaves the average of one column's means as it was.
+
+    Otherwise, raising the negative "probabilities" of a rare 0/1 column would make it commoner.
+    """
+
+    def excess(shift: float) -> float:
+        return float(np.mean(keep_within(means, sds, low, high, shift) - means))
+
+    return brentq(excess, -1, 1) if excess(-1) < 0 < excess(1) else 0.0
 
 
 @dataclass(frozen=True)
@@ -88,7 +107,14 @@ class Shape:
         if kind in DISCRETE_KINDS:
             levels, counts = np.unique(values, return_counts=True)
             return cls(np.repeat(ndtri(np.cumsum(counts)[:-1] / len(values)), 2), np.repeat(levels, 2)[1:-1])
-        return cls(_KNOTS, np.quantile(values, ndtr(_KNOTS), method="hazen"))
+        # Pure normal scores would make a cell far too sure of itself wherever values crowd (90% intervals then cover
+        # as little as 70%), so they are only a small share of a blend with the standardised values.
+        quantiles = np.quantile(values, ndtr(_KNOTS), method="hazen")
+        quantiles[[0, -1]] = values.min(), values.max()
+        blend = _RANK_SHARE * _KNOTS + (1 - _RANK_SHARE) * (quantiles - values.mean()) / values.std()
+        blend /= np.sqrt(np.average(blend**2, weights=np.exp(-0.5 * _KNOTS**2)))
+        scores = np.linspace(blend[0], blend[-1], _N_SCORES)
+        return cls(scores, np.interp(scores, blend, quantiles))
 
     def match(self, means: np.ndarray, relative_sds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the centres, widths and resulting standard deviations for cells with these means.

@@ -29,8 +29,8 @@ _KERNEL_RANK = 512
 _N_FOLDS = 10
 _STRIPES = 50  # folds alternate this often per standard deviation of the hash, which rounding then seldom changes
 _CATEGORY_SIZE = 20  # rows with the same features are a category from this many, and are not held out
-_TILE = 64  # rows; products of one fixed shape give a row the same bits in any batch
-_LINEAR_WEIGHT = 0.1
+_TILE = 48  # rows; products of one fixed shape round alike in any batch
+_LINEAR_WEIGHT = 0.02
 _SHARPNESSES = (0.3, 1.2)
 _RIDGES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 50.0)
 _SUMMARY_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -44,7 +44,7 @@ class FeatureMap:
 
     mean: np.ndarray  # (f,)
     gain: np.ndarray  # (f,) scales the centred features to a mean squared length of 1
-    basis: np.ndarray  # (f, d + 1) float32: the principal subspace, then the direction of the hash
+    basis: np.ndarray  # (f, d + 1) the principal subspace, then the direction of the hash
     landmarks: np.ndarray  # (m, d + 1) coordinates in that subspace, then the squared length of the whole vector
     sharpness: np.ndarray  # () of the Gaussian kernel
     weights: np.ndarray  # (folds, m, k)
@@ -74,7 +74,7 @@ class FeatureMap:
     @classmethod
     def restore(cls, state: Mapping[str, Any], f: int) -> "FeatureMap":
         """Rebuild a map from `f` features, or raise ValueError."""
-        basis = checked_array(state, "basis", (f, None), np.float32)
+        basis = checked_array(state, "basis", (f, None), np.float64)
         landmarks = checked_array(state, "landmarks", (None, basis.shape[1]), np.float64)
         weights = checked_array(state, "weights", (_N_FOLDS, len(landmarks), None), np.float64)
         sharpness = checked_array(state, "sharpness", (), np.float64)
@@ -173,12 +173,12 @@ def _basis(sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             basis = np.linalg.qr(sample.T @ (sample @ basis))[0]
     direction = rng.standard_normal(f, dtype=np.float32)
     direction *= _STRIPES / max(float(np.std(sample @ direction)), 1e-6)
-    return np.column_stack([basis, direction])
+    return np.column_stack([basis, direction]).astype(np.float64)
 
 
 def _embed(tile: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row as a point, laid out like a landmark, and its fold."""
-    points = (tile @ basis).astype(np.float64)
+    points = tile.astype(np.float64) @ basis
     folds = (np.round(points[:, -1]) % _N_FOLDS).astype(np.intp)
     points[:, -1] = np.square(tile).sum(axis=1)
     return points, folds
@@ -283,7 +283,8 @@ def _useful_count(Z: np.ndarray, summaries: np.ndarray, rng: np.random.Generator
         for i, k in enumerate(counts):
             means = normal.leading(r + k).conditional(shown[test, : r + k])[0][:, :r]
             errors[i, test] = np.where(hidden[test], (means - Z[test]) ** 2, 0).sum(axis=1)
-    best = int(errors.mean(axis=1).argmin())
+    totals = errors.sum(axis=1)
+    best = int(np.argmax(totals <= (1 + _MIN_GAIN) * totals.min()))  # the fewest that are about as good as any
     gains = errors[0] - errors[best]
     clear = gains.mean() > max(_MIN_GAIN * errors[0].mean(), 2 * gains.std() / np.sqrt(len(gains)))
     return counts[best] if clear else 0

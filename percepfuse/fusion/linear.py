@@ -90,7 +90,7 @@ class LinearImputer(BaseImputer):
         self.normal_ = fit_normal(Z)
 
     def _conditional_core(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tiles = (Z[rows] for rows in row_chunks(*Z.shape, _TILE_CELLS))
+        tiles = (Z[rows] for rows in row_chunks(len(Z), Z.shape[1], _TILE_CELLS))
         means, sds = zip(*map_tiles(self.normal_.conditional, tiles, self.n_threads), strict=True)
         return np.concatenate(means), np.concatenate(sds)
 

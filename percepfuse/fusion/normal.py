@@ -19,6 +19,7 @@ _MAX_STEP_WORK = 1e7  # entries of the patterns' blocks in one EM step: about a 
 _FULL_RUN_WORK = 1e6  # a run takes as many steps as fit in this, within the limits below
 _MIN_STEPS, _MAX_STEPS = 6, 60
 _PILOT_PRIOR_ROWS = 3.0
+_PRIOR_DISCOUNT = 0.3
 _MIN_UNIQUENESS = 0.02
 _FACTOR_STEPS = 40
 
@@ -173,7 +174,7 @@ def fit_normal(Z: np.ndarray, weights: np.ndarray | None = None, start: Normal |
         mean, pilot = data.run(np.zeros(len(identity)), identity, identity, _PILOT_PRIOR_ROWS, data.n_steps)
     else:
         mean, pilot = data.run(start.mean, start.covariance, identity, _PILOT_PRIOR_ROWS, data.n_steps // 2)
-    target = _factor_target(pilot, data.pair_counts)
+    target = _tempered(_factor_target(pilot, data.pair_counts), pilot, data.pair_counts)
     mean, free = data.run(mean, target, target, 1.0, min(10, data.n_steps // 2))
     prior_rows = _prior_rows(free, target, data.pair_counts)
     mean, covariance = data.run(mean, free, target, prior_rows, data.n_steps)
@@ -248,15 +249,33 @@ def _factor_target(covariance: np.ndarray, pair_counts: np.ndarray) -> np.ndarra
     return models.mean(axis=0)
 
 
+def _tempered(target: np.ndarray, covariance: np.ndarray, pair_counts: np.ndarray) -> np.ndarray:
+    """Move the target's guesses for unobserved pairs towards conditional independence, if they deserve it.
+
+    Given all other columns, the target predicts residual correlations among those in such pairs. Some can be
+    checked, within a study; all are scaled by the slope of the observed ones on the predicted.
+    """
+    concerned = (pair_counts == 0).any(axis=0)
+    block = np.ix_(concerned, concerned)
+    predicted, observed = (np.linalg.inv(np.linalg.inv(matrix)[block]) for matrix in (target, covariance))
+    checks = np.triu(pair_counts[block], 1) * predicted / np.outer(np.diag(predicted), np.diag(predicted))
+    if (checks * predicted).sum() <= 0:
+        return target
+    slope = np.clip((checks * observed).sum() / (checks * predicted).sum(), 0, 1)
+    tempered = target.copy()
+    tempered[block] -= (1 - slope) * (predicted - np.diag(np.diag(predicted)))
+    return tempered
+
+
 def _prior_rows(covariance: np.ndarray, target: np.ndarray, pair_counts: np.ndarray) -> float:
     """How many rows the target is worth: a Wishart prior of v rows lets whitened entries stray by 1 / sqrt(v).
 
-    Sampling error is not subtracted from the misfit, since fitting the target has absorbed most of it.
+    The estimate is discounted, because the target was fitted to the same rows.
     """
     values, vectors = np.linalg.eigh(target)
     whiten = (vectors / np.sqrt(values)) @ vectors.T
     misfit = np.average((whiten @ covariance @ whiten - np.eye(len(target))) ** 2, weights=pair_counts)
-    return float(np.clip(1 / max(misfit, 1e-12), 1, max(pair_counts.max(), 30)))
+    return float(np.clip(_PRIOR_DISCOUNT / max(misfit, 1e-12), 1, max(pair_counts.max(), 30)))
 
 
 def _symmetric(matrix: np.ndarray) -> np.ndarray:

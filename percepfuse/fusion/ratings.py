@@ -1,15 +1,17 @@
 """The way from rating columns in the user's units to the standardised ones that a model sees, and back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._validation import Scaling, checked_array
-from .columns import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, check_kind, keep_within, recognise
+from .columns import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, balancing_shift, check_kind, keep_within, recognise
 from .twins import Twin, find_twins
+
+_MIN_GAPS_TO_BALANCE = 30
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Ratings:
     scaling: Scaling
     shapes: dict[int, Shape]
     twins: tuple[Twin, ...]
+    shifts: np.ndarray  # (r,) added to a model's standardised means; see `balanced`
 
     @classmethod
     def of(cls, table: np.ndarray, declared: Mapping[int, str], labels: Sequence[str]) -> "Ratings":
@@ -44,7 +47,7 @@ class Ratings:
             if kind in SHAPED_KINDS:
                 shapes[j] = Shape.of(values, kind)
             kinds.append(kind)
-        return cls(tuple(kinds), Scaling.of(table), shapes, twins)
+        return cls(tuple(kinds), Scaling.of(table), shapes, twins, np.zeros(len(kinds)))
 
     @cached_property
     def modelled(self) -> np.ndarray:
@@ -56,6 +59,15 @@ class Ratings:
         """Return the modelled columns with zero mean and unit variance."""
         mean, scale, _, _ = self._units
         return (self._merged(table)[:, self.modelled] - mean) / scale
+
+    def balanced(self, means: np.ndarray, sds: np.ndarray) -> "Ratings":
+        """Return a copy whose limits do not bias these standardised means; those with an sd of 0 are not gaps."""
+        mean, scale, low, high = self._units
+        low, high, shifts = (low - mean) / scale, (high - mean) / scale, np.zeros(len(self.kinds))
+        for k, j in enumerate(self.modelled):
+            if j in self.shapes and np.count_nonzero(gaps := sds[:, k] > 0) >= _MIN_GAPS_TO_BALANCE:
+                shifts[j] = balancing_shift(means[gaps, k], sds[gaps, k], low[k], high[k])
+        return replace(self, shifts=shifts)
 
     def means(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
         """Return `table` filled from a model's standardised means and standard deviations."""
@@ -76,11 +88,11 @@ class Ratings:
         self, table: np.ndarray, means: np.ndarray, sds: np.ndarray, draws: Iterator[np.ndarray]
     ) -> Iterator[np.ndarray]:
         """Yield `table` filled from each of a model's standardised draws, which have these means and sds."""
-        mean, scale, low, high = self._units
+        _, scale, low, high = self._units
         matches = list(self._matches(table, means, sds))
-        shift = keep_within(means, sds, (low - mean) / scale, (high - mean) / scale) - means
+        filled = self._in_units(means, sds)
         for drawn in draws:
-            values = np.clip(mean + scale * (drawn + shift), low, high)
+            values = np.clip(filled + scale * (drawn - means), low, high)
             for k, rows, shape, (centres, widths, _) in matches:
                 scores = (drawn[rows, k] - means[rows, k]) / np.maximum(sds[rows, k], 1e-12)
                 values[rows, k] = shape.quantiles(centres + widths * scores)
@@ -91,6 +103,7 @@ class Ratings:
         return {
             "kinds": list(self.kinds),
             "scaling": dict(vars(self.scaling)),
+            "shifts": self.shifts,
             "shapes": [shape.export() for shape in self.shapes.values()],
             "twin_columns": np.array([(t.copy, t.source) for t in self.twins], dtype=np.int64).reshape(-1, 2),
             "twin_lines": np.array([(t.slope, t.offset) for t in self.twins], dtype=np.float64).reshape(-1, 2),
@@ -116,7 +129,8 @@ class Ratings:
         if ((pairs < 0) | (pairs >= r)).any() or np.isin(pairs[:, 1], pairs[:, 0]).any() or not lines[:, 0].all():
             raise ValueError("The saved twin columns are not valid.")
         twins = tuple(Twin(*pair, *line) for pair, line in zip(pairs.tolist(), lines.tolist(), strict=True))
-        return cls(tuple(kinds), scaling, dict(zip(shaped, map(Shape.restore, shapes), strict=True)), twins)
+        shifts = checked_array(state, "shifts", (r,), np.float64)
+        return cls(tuple(kinds), scaling, dict(zip(shaped, map(Shape.restore, shapes), strict=True)), twins, shifts)
 
     @cached_property
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +145,8 @@ class Ratings:
 
     def _in_units(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
         mean, scale, low, high = self._units
-        return np.clip(mean + scale * keep_within(means, sds, (low - mean) / scale, (high - mean) / scale), low, high)
+        kept = keep_within(means, sds, (low - mean) / scale, (high - mean) / scale, self.shifts[self.modelled])
+        return np.clip(mean + scale * kept, low, high)
 
     def _matches(
         self, table: np.ndarray, means: np.ndarray, sds: np.ndarray

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from percepfuse._validation import Scaling
+from percepfuse.fusion.features import FeatureMap, fit_features
+
+
+def simulate(f, n=400):
+    """Features that reflect two hidden causes, and four standardised ratings that half depend on those."""
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(n, 2))
+    features = causes @ rng.normal(size=(2, f)) + 0.02 * f**0.7 * rng.normal(size=(n, f))
+    noise = rng.normal(size=(n, 4))
+    return features, np.sqrt(0.5) * (causes[:, [0, 0, 1, 1]] + noise), noise
+
+
+def fit(features, Z):
+    columns = np.arange(features.shape[1])
+    feature_map = fit_features(features, columns, Scaling.of(features), Z, np.random.default_rng(0))
+    return feature_map, None if feature_map is None else feature_map.summarise(features, columns)
+
+
+def explained(summaries, targets):
+    targets = targets - targets.mean(axis=0)
+    return 1 - np.linalg.lstsq(summaries, targets, rcond=None)[1].sum() / (targets**2).sum()
+
+
+@pytest.mark.parametrize("f", [3, 600])
+def test_summaries_hold_the_signal_but_not_their_own_rows_noise(f):
+    features, Z, noise = simulate(f)
+    _, summaries = fit(features, Z)
+    assert explained(summaries, Z) > 0.42
+    assert explained(summaries, noise) < 0.02
+    assert_allclose(np.cov(summaries.T, bias=True), np.eye(summaries.shape[1]), atol=1e-4)
+
+
+def test_a_curved_relation_is_found():
+    features, _, noise = simulate(3)
+    x = features[:, :1] / features[:, 0].std()
+    Z = 0.6 * (x**2 - 1) + 0.5 * noise
+    assert explained(fit(features, Z)[1], Z) > 0.6
+
+
+def test_a_category_is_learnt_from_its_own_rows():
+    group = np.arange(300) % 3
+    Z = np.array([-1.0, 1, 0])[group, None] + 0.6 * np.random.default_rng(0).normal(size=(300, 2))
+    assert explained(fit(np.eye(3)[group], Z)[1], Z) > 0.55
+
+
+@pytest.mark.parametrize("f", [3, 600])
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_useless_features_give_no_summaries_even_for_repeated_items(f, repeats):
+    features, _, noise = simulate(f, n=300 // repeats)
+    assert fit(np.tile(features, (repeats, 1)), np.tile(noise, (repeats, 1)))[0] is None
+
+
+def test_gaps_are_allowed_and_an_item_without_features_has_no_summary():
+    features, Z, _ = simulate(50)
+    features[np.random.default_rng(1).random(features.shape) < 0.1] = features[:40] = features[:, 7] = np.nan
+    _, summaries = fit(features, Z)
+    assert np.isnan(summaries[:40]).all()
+    assert explained(summaries[40:], Z[40:]) > 0.4
+
+
+def test_a_row_has_the_same_summary_alone_reordered_and_restored():
+    features, Z, _ = simulate(300)
+    features = features.astype(np.float32)
+    feature_map, summaries = fit(features, Z)
+    restored, columns = FeatureMap.restore(feature_map.export(), 300), np.arange(300)
+    assert_allclose(restored.summarise(features[::-1], columns, n_threads=2), summaries[::-1], rtol=0, atol=1e-11)
+    assert_allclose(restored.summarise(features[77:78], columns), summaries[77:78], rtol=0, atol=1e-11)

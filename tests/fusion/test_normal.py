@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from percepfuse.fusion.normal import Normal, fit_normal
+from percepfuse.fusion.patterns import condense, rows_by_need
+
+NAN = np.nan
+
+
+def factor_covariance(q, rng):
+    loadings = rng.normal(size=(q, 2))
+    covariance = loadings @ loadings.T + 0.5 * np.eye(q)
+    return covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+
+
+def two_studies(truth, private):
+    Z, half = truth.copy(), len(truth) // 2
+    Z[:half, :private] = Z[half:, private : 2 * private] = NAN
+    return Z
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_conditionals_equal_the_textbook_formula(rng):
+    mean, covariance = rng.normal(size=6), factor_covariance(6, rng)
+    Z = np.where(rng.random((200, 6)) < 0.5, NAN, rng.normal(size=(200, 6)))
+    means, sds = Normal(mean, covariance, np.ones((6, 6))).conditional(Z)
+    for z, got_mean, got_sd in zip(Z, means, sds, strict=True):
+        seen = ~np.isnan(z)
+        slopes = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen])
+        assert_allclose(got_mean, mean + (z - mean)[seen] @ slopes, atol=1e-12)
+        assert_allclose(got_sd**2, np.diag(covariance - covariance[:, seen] @ slopes), atol=1e-12)
+
+
+def test_draws_have_the_conditional_covariance(rng):
+    covariance, n = factor_covariance(3, rng), 40_000
+    (drawn,) = Normal(np.zeros(3), covariance, np.full((3, 3), 1e12)).draws(np.tile([1, NAN, NAN], (n, 1)), 1, rng)
+    assert_allclose(drawn.mean(axis=0), covariance[0], atol=4 / n**0.5)
+    assert_allclose(np.cov(drawn.T), covariance - np.outer(covariance[0], covariance[0]), atol=6 / n**0.5)
+
+
+def test_condensed_rows_keep_their_weighted_products(rng):
+    Z, weights = two_studies(rng.normal(size=(100, 3)), 1), rng.random(100)
+    ones, values, _ = condense(Z, weights)
+    full, short = np.column_stack([np.ones(100), np.nan_to_num(Z)]), np.column_stack([ones, values])
+    assert len(short) == 8
+    assert_allclose(short.T @ short, full.T * weights @ full, atol=1e-12)
+
+
+def test_fit_matches_the_closed_form_when_gaps_depend_on_another_column(rng):
+    Z = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 20_000)
+    Z[Z[:, 0] > 0.5, 1] = NAN
+    slope, intercept = np.polyfit(*Z[Z[:, 0] <= 0.5].T, 1)
+    normal = fit_normal(Z)
+    assert normal.mean[1] == pytest.approx(intercept + slope * Z[:, 0].mean(), abs=2e-3)
+    assert normal.covariance[0, 1] == pytest.approx(slope * Z[:, 0].var(), abs=2e-3)
+
+
+def test_weights_are_repeats_and_a_warm_start_ends_in_the_same_place(rng):
+    Z = rng.multivariate_normal(np.zeros(5), factor_covariance(5, rng), 300)
+    Z[rng.random(Z.shape) < 0.3] = NAN
+    weights = rng.poisson(size=300)
+    weighted = fit_normal(Z, weights)
+    assert_allclose(weighted.covariance, fit_normal(np.repeat(Z, weights, axis=0)).covariance, atol=1e-6)
+    assert_allclose(weighted.covariance, fit_normal(Z, weights, start=fit_normal(Z)).covariance, atol=1e-3)
+
+
+def test_common_factors_complete_the_unobserved_pairs(rng):
+    covariance = factor_covariance(12, rng)
+    normal = fit_normal(two_studies(rng.multivariate_normal(np.zeros(12), covariance, 4000), 4))
+    independent = covariance[:4, 8:] @ np.linalg.solve(covariance[8:, 8:], covariance[8:, 4:8])
+    errors = [np.linalg.norm(guess - covariance[:4, 4:8]) for guess in (normal.covariance[:4, 4:8], independent)]
+    assert errors[0] < 0.6 * errors[1]
+
+
+def test_independent_residuals_within_studies_give_conditional_independence(rng):
+    shared = rng.normal(size=(2000, 4))
+    truth = np.hstack([0.4 * shared @ rng.normal(size=(4, 8)) + 0.6 * rng.normal(size=(2000, 8)), shared])
+    precision = fit_normal(two_studies(truth, 4)).precision
+    assert np.abs(precision[:4, 4:8]).max() < 0.03 * np.diag(precision)[:8].min()
+
+
+def test_unobserved_pair_has_the_known_bounds_and_draws_span_them(rng):
+    covariance = np.array([[1, 0.49, 0.7], [0.49, 1, 0.7], [0.7, 0.7, 1]])
+    normal = Normal(np.zeros(3), covariance, 1e12 * np.array([[1, 0, 1], [0, 1, 1], [1, 1, 2]]))
+    assert_allclose(normal.correlation_bounds(0, 1), [-0.02, 0.49, 1])
+    assert_allclose(normal.correlation_bounds(0, 2), 0.7)
+    drawn = np.array([normal.plausible(rng).covariance for _ in range(500)])
+    assert_allclose(np.quantile(drawn[:, 0, 1], [0, 0.25, 0.75, 1]), [-0.02, 0.235, 0.745, 1], atol=0.06)
+    assert_allclose(drawn[:, 2], np.tile(covariance[2], (500, 1)), atol=1e-4)
+
+
+def test_plausible_parameters_have_the_sampling_error_of_their_counts(rng):
+    normal = Normal(np.zeros(2), np.eye(2), np.array([[100.0, 100], [100, 2500]]))
+    drawn = [normal.plausible(rng) for _ in range(1000)]
+    assert_allclose(np.std([d.mean for d in drawn], axis=0), [0.1, 0.02], rtol=0.1)
+    assert np.std([d.covariance[0, 1] for d in drawn]) == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.parametrize(("n", "q"), [(2, 3), (5, 1), (5, 4), (10, 40)])
+def test_degenerate_tables_give_a_proper_distribution(rng, n, q):
+    Z = rng.normal(size=(n, q))
+    Z[2:][rng.random((n - 2, q)) < 0.3] = NAN
+    normal = fit_normal(np.column_stack([Z, Z[:, 0], np.zeros(n), np.full(n, NAN)]))
+    assert np.linalg.eigvalsh(normal.covariance)[0] > 0
+    assert np.linalg.eigvalsh(normal.plausible(rng).covariance)[0] > 0
+
+
+def test_a_sample_of_rows_keeps_a_small_study():
+    gaps = np.zeros((50_000, 2), dtype=bool)
+    gaps[50:, 1] = gaps[-1] = True
+    order = rows_by_need(gaps)
+    assert_array_equal(np.sort(order), np.arange(49_999))
+    assert_array_equal(np.sort(order[:200])[:50], np.arange(50))
