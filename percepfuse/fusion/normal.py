@@ -70,7 +70,6 @@ class Normal:
         bartlett = np.tril(rng.standard_normal(rows.shape) * (counts > 0) / np.sqrt(rows), -1)
         freedom = np.diag(rows)
         np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(freedom) / freedom))
-        bartlett /= np.sqrt(1 + np.tril((counts > 0) / rows, -1).sum(axis=1))[:, None]
         root = np.linalg.cholesky(self._completion(rng)[np.ix_(order, order)])[np.argsort(order)]
         factor = root @ bartlett
         mean = self.mean + root @ (rng.standard_normal(len(order)) / np.sqrt(freedom))
