@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,38 @@ _GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a"})
 _CACHED_CELLS = 1 << 16  # as float64, this many cells stay in the second-level cache
 
 
+class SparseDataWarning(UserWarning):
+    """A column or a row holds too little to be imputed well."""
+
+
 def row_chunks(n_rows: int, n_columns: int, cells: int = _CACHED_CELLS) -> Iterator[slice]:
     """Yield consecutive slices of rows that hold about `cells` cells each."""
     step = max(1, cells // max(1, n_columns))
     for start in range(0, n_rows, step):
         yield slice(start, min(start + step, n_rows))
+
+
+def check_count(value: Any, name: str, least: int = 1) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be {'a positive' if least else 'a non-negative'} integer, not {value!r}.")
+
+
+def check_number(value: Any, name: str, low: float, high: float = np.inf, *, allow_low: bool = True) -> None:
+    """Ask for a number from `low` up to, but not including, `high`."""
+    if not isinstance(value, Real) or not low <= float(value) < high or (value == low and not allow_low):
+        raise ValueError(f"{name} must be a number in {'[' if allow_low else '('}{low:g}, {high:g}), not {value!r}.")
+
+
+def check_choice(value: Any, name: str, *choices: Any) -> None:
+    if not isinstance(value, str | bool | np.bool_) or value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator for any of scikit-learn's kinds of seed; None leaves NumPy's global state alone."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**32, size=4, dtype=np.uint32)
+    return np.random.default_rng(random_state)
 
 
 def frame_library(X: Any) -> str | None:
@@ -34,7 +62,7 @@ def column_label(estimator: Any, j: int) -> str:
     return f"column {j}" if names is None else f"column {str(names[j])!r}"
 
 
-def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = ()) -> np.ndarray:
+def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = (), any_type: bool = False) -> np.ndarray:
     """Return `X` as a 2-D array of floats, with NaN for its gaps.
 
     Parameters
@@ -47,6 +75,8 @@ def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = 
         True when fitting: record the columns rather than check them, and ask for two rows.
     skip : collection of int
         Columns of text that are not read, and come back as NaN.
+    any_type : bool
+        Leave an array of other numbers, such as uint8 or float16, as it is, for a caller that converts it in chunks.
 
     Returns
     -------
@@ -71,6 +101,8 @@ def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = 
         table = np.full(X.shape, np.nan)
         for j in sorted(set(range(n_columns)) - set(skip)):
             table[:, j] = _read_cells(estimator, j, X[:, j])
+    elif any_type and X.dtype.kind in "biuf":
+        table = np.asarray(X)
     else:
         table = np.asarray(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
 
@@ -191,7 +223,7 @@ class Scaling:
     def of(cls, X: np.ndarray) -> "Scaling":
         """Summarise `X` in one pass over chunks of its rows."""
         n_rows, p = X.shape
-        low, high = np.full((2, p), np.nan, dtype=X.dtype)
+        low, high = np.full((2, p), np.nan, dtype=np.float32 if X.dtype == np.float32 else np.float64)
         count, first, second = np.zeros((3, p))
         # Sums are taken about one of the column's own values, so that a large offset does not cancel.
         origin = np.full(p, np.nan)

@@ -10,18 +10,22 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from .._kernels import thread_count
 from .._validation import (
     Scaling,
+    SparseDataWarning,
+    check_count,
     check_table,
     checked_array,
     column_label,
     export_columns,
+    generator,
     like_input,
     restore_columns,
     row_chunks,
     text_columns,
 )
-from .blas import serial_blas
+from .._kernels.blas import serial_blas
 from .features import FeatureMap, fit_features
 from .ratings import Ratings
 
@@ -29,10 +33,6 @@ _CHUNK_CELLS = 1 << 19
 _BALANCING_ROWS = 4096
 _FEW_VALUES = 2
 _NAMED_IN_A_WARNING = 10
-
-
-class SparseDataWarning(UserWarning):
-    """A column or a row holds too little to be imputed well."""
 
 
 class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -91,9 +91,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         self
         """
         self.__dict__.pop("column_types_", None)  # a failed fit must not leave parts of two models
-        if self.n_threads is not None:
-            _check_count(self.n_threads, "n_threads")
-        rng = _generator(self.random_state)
+        thread_count(self.n_threads, useful=1)  # refuses a bad value before the work starts
+        rng = generator(self.random_state)
         self._text = np.array(text_columns(X), dtype=np.int64)
         table = check_table(self, X, reset=True, skip=self._text.tolist())
         self._assign_roles(np.setdiff1d(self._positions(self.feature_columns, "feature_columns"), self._text))
@@ -170,8 +169,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             gap in a feature gets that feature's mean.
         """
         table = self._checked(X)
-        _check_count(n_draws, "n_draws")
-        rng = _generator(self.random_state if random_state is None else random_state)
+        check_count(n_draws, "n_draws")
+        rng = generator(self.random_state if random_state is None else random_state)
         result = np.repeat(self._with_feature_means(table)[None], n_draws, axis=0)
         with serial_blas():
             ratings, Z = self._inputs(table)
@@ -344,15 +343,3 @@ def _warn_of_rows(rows: np.ndarray) -> None:
 def _listing(items: Sequence[Any]) -> str:
     shown = ", ".join(map(str, items[:_NAMED_IN_A_WARNING]))
     return shown if len(items) <= _NAMED_IN_A_WARNING else f"{shown} and {len(items) - _NAMED_IN_A_WARNING} more"
-
-
-def _check_count(value: Any, name: str) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    """A generator for any of scikit-learn's kinds of seed; None leaves NumPy's global state alone."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**32, size=4, dtype=np.uint32)
-    return np.random.default_rng(random_state)

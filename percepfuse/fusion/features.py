@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from .._validation import Scaling, checked_array, row_chunks
-from .blas import map_tiles
+from .._kernels.blas import map_tiles
 from .normal import fit_normal
 from .patterns import pattern_ids, rows_by_need
 

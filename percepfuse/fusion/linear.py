@@ -7,7 +7,7 @@ import numpy as np
 
 from .._validation import column_label, row_chunks
 from .base import BaseImputer
-from .blas import map_tiles
+from .._kernels.blas import map_tiles
 from .normal import Normal, fit_normal
 
 _TILE_CELLS = 1 << 17

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeCV
 
 import percepfuse as pf
-from percepfuse.fusion.base import SparseDataWarning
+from percepfuse._validation import SparseDataWarning
 
 IMPUTERS = [pf.LinearImputer]
 NAN = np.nan

@@ -9,8 +9,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for libraries)
-from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
+
+from . import thread_count
 
 T = TypeVar("T")
 
@@ -54,12 +55,11 @@ def serial_blas() -> Iterator[None]:
 
 
 def map_tiles(function: Callable[[T], Any], tiles: Iterable[T], n_threads: int | None) -> list[Any]:
-    """Apply `function` to each tile, in order; by default on as many threads as the host allows BLAS."""
+    """Apply `function` to each tile, in order, on as many threads as the kernels would take."""
     tiles = list(tiles)
+    n_threads = thread_count(n_threads, useful=len(tiles))
     with serial_blas():
-        if len(tiles) > 1 and n_threads is None:
-            n_threads = min(cpu_count(), _limit.limiter.get_original_num_threads().get("blas") or cpu_count())
-        if len(tiles) <= 1 or n_threads == 1:
+        if n_threads == 1:
             return [function(tile) for tile in tiles]
         with ThreadPoolExecutor(n_threads) as pool:
             return list(pool.map(function, tiles))

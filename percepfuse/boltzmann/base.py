@@ -1,0 +1,298 @@
+"""What RBM and DBM share: everything but the shape of the network and the stages of its training."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels.blas import serial_blas
+from .._validation import (
+    Scaling,
+    SparseDataWarning,
+    check_choice,
+    check_count,
+    check_table,
+    column_label,
+    export_columns,
+    generator,
+    like_input,
+    restore_columns,
+    row_chunks,
+)
+from . import filling, likelihood
+from .columns import Columns
+from .fitting import Fitting, check_parameters
+from .inference import Sampler
+from .network import Layer, Network, Precision
+from .training import Training
+
+
+class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
+    """A stack of layers over the columns of a table. `RBM` documents the parameters."""
+
+    visible: str
+    precision: Precision
+    centring: bool
+    random_state: Any
+    n_threads: int | None
+    _columns: Columns
+    _training: Training
+
+    @abstractmethod
+    def _hidden_layers(self) -> list[Layer]:
+        """Check the parameters that only this machine has, and return its untrained hidden layers."""
+
+    @abstractmethod
+    def _train(self, fitting: Fitting, layers: list[Layer], *, partial: bool) -> Training:
+        """Build the network on `layers` and train it: in full, or for one epoch if `partial`."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Train on a table.
+
+        Parameters
+        ----------
+        X : array-like, pandas or Polars frame of shape (n, p)
+            NaN marks a gap. A memory-mapped array is read a batch at a time.
+        y : ignored
+
+        Raises
+        ------
+        DivergenceError
+            If the learning rate is too high. The machine is then left unfitted.
+        """
+        return self._start(X, partial=False)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Train for one epoch on these rows, at a constant learning rate, going on from where training stopped.
+
+        The first call fixes the columns' scaling and the training parameters, so it should see typical rows.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._start(X, partial=True)
+        table = self._checked(X)
+        rng = np.random.default_rng([self._training.seed, self._training.n_steps])
+        training = self.__dict__.pop("_training")  # stays away if training diverges
+        try:
+            Fitting(self, self._columns, table, rng).resume(training)
+        except KeyboardInterrupt:
+            self._training = training
+            raise
+        self._training = training
+        return self
+
+    def _start(self, X: Any, *, partial: bool) -> Self:
+        self.__dict__.pop("_training", None)
+        check_parameters(self)
+        hidden, rng = self._hidden_layers(), generator(self.random_state)
+        table = check_table(self, X, reset=True, any_type=True)
+        scaling, gaussian = Scaling.of(table), self.visible == "gaussian"
+        self._check_range(scaling.low, scaling.high)
+        self._columns = Columns.of(scaling, gaussian)
+        if len(empty := np.flatnonzero(scaling.count == 0)):
+            others = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
+            message = f"There is no value in {column_label(self, empty[0])}{others}: left empty."
+            warnings.warn(message, SparseDataWarning, stacklevel=3)
+        layers = [self._columns.visible_layer(scaling, gaussian, self.centring), *hidden]
+        gap_columns = np.flatnonzero((scaling.count < len(table)) & self._columns.on)
+        with serial_blas():
+            self._training = self._train(Fitting(self, self._columns, table, rng, gap_columns), layers, partial=partial)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the top layer's mean activations given each row's observed cells, as float32 of shape (n, units)."""
+        return self.activations(X, -1)
+
+    def activations(self, X: Any, layer: int = 0) -> np.ndarray:
+        """Return the mean activations of a hidden layer, counting from 0, as float32 of shape (n, units).
+
+        They come from mean field, which is exact for an RBM's complete rows.
+        """
+        table = self._checked(X)
+        level = range(1, len(self._network.layers))[layer]
+        return self._columns.hidden_means(self._sampler(), table, np.arange(len(table)), level)
+
+    def impute(self, X: Any, return_std: bool = False) -> Any:
+        """Fill each gap with its expected value, given the rest of its row.
+
+        The values are exact for a machine with up to 8 binary units in its odd layers, such as 26–6–1. Otherwise
+        means come from mean field, and standard deviations from Gibbs sweeps with fixed random numbers.
+
+        Parameters
+        ----------
+        X : array-like, pandas or Polars frame of shape (n, p)
+        return_std : bool
+            Also return each cell's standard deviation, which is 0 where it was observed.
+
+        Returns
+        -------
+        means or (means, sds)
+            Of the shape, type and precision of `X`.
+        """
+        table = self._checked(X)
+        means, sds = filling.impute(self._sampler(), self._columns, table, self._training.seed, return_std)
+        return like_input(X, means) if sds is None else (like_input(X, means), like_input(X, sds))
+
+    def draw(self, X: Any, n_draws: int, n_sweeps: int = 100, *, random_state: Any = None) -> np.ndarray:
+        """Draw the gaps of each row, given its observed cells.
+
+        Parameters
+        ----------
+        X : array-like, pandas or Polars frame of shape (n, p)
+        n_draws : int
+            Each has its own chain.
+        n_sweeps : int
+            Block Gibbs sweeps in a chain.
+        random_state : int, numpy.random.Generator or None
+            By default the machine's own.
+
+        Returns
+        -------
+        ndarray of shape (n_draws, n, p)
+        """
+        table = self._checked(X)
+        check_count(n_draws, "n_draws")
+        check_count(n_sweeps, "n_sweeps")
+        return filling.draw(self._sampler(), self._columns, table, n_draws, n_sweeps, self._seed(random_state))
+
+    def sample(self, n: int, n_sweeps: int = 1000, *, random_state: Any = None) -> np.ndarray:
+        """Draw `n` new rows, as (n, p) in the user's units, each from its own chain of `n_sweeps` sweeps."""
+        check_is_fitted(self)
+        check_count(n, "n")
+        check_count(n_sweeps, "n_sweeps")
+        rows = np.empty((n, self.n_features_in_))
+        for run in self._sampler().free(n, self._seed(random_state), n_sweeps):
+            run.sweep(n_sweeps)
+            rows[run.part] = self._columns.in_user_units(run.chains.read(0, 0, rows.shape[1]))
+        return rows
+
+    def score_samples(
+        self, X: Any, return_std: bool = False, *, method: str = "auto", n_temperatures: int = 2000
+    ) -> Any:
+        """Return the normalised log-likelihood of each row's observed cells, in the user's units.
+
+        It is exact if the odd layers have up to 20 binary units (fewer beside hundreds of columns). Otherwise the
+        normaliser is estimated by annealed importance sampling, as is the sum over an RBM row's gaps, and a DBM's
+        result is the variational lower bound. Constant and empty columns do not count.
+
+        Parameters
+        ----------
+        X : array-like, pandas or Polars frame of shape (n, p)
+        return_std : bool
+            Also return the standard error of each value, which is 0 if it is exact.
+        method : {"auto", "anneal"}
+            "anneal" estimates even what could be enumerated.
+        n_temperatures : int
+            Sweeps in an annealing run. The normaliser is kept, so only the first call pays for it.
+
+        Returns
+        -------
+        values or (values, errors) : ndarray of shape (n,)
+        """
+        table = self._checked(X)
+        check_choice(method, "method", "auto", "anneal")
+        check_count(n_temperatures, "n_temperatures")
+        exact = method == "auto" and likelihood.is_enumerable(self._network)
+        with serial_blas():
+            result = likelihood.log_likelihood(
+                self._sampler(), self._columns, table, self._training.seed, n_temperatures, enumerate_states=exact
+            )
+        return result if return_std else result[0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    @property
+    def weights_(self) -> list[np.ndarray]:
+        """A copy of the weights between each layer and the next, as (units below, units above)."""
+        return [self._network.weights(level) for level in range(len(self._network.blocks))]
+
+    @property
+    def biases_(self) -> list[np.ndarray]:
+        """Each layer's biases, the visible first, for the energy without centring."""
+        biases = [layer.bias.astype(float) for layer in self._network.layers]
+        for level, weights in enumerate(self.weights_):
+            below, above = self._network.layers[level : level + 2]
+            biases[level] -= weights @ above.offset.astype(float)
+            biases[level + 1] -= below.offset.astype(float) @ weights
+        return biases
+
+    @property
+    def variances_(self) -> np.ndarray:
+        """Each standardised column's variance given the hidden units; 0 for Bernoulli units."""
+        return self._network.layers[0].sd.astype(float) ** 2
+
+    @property
+    def mean_(self) -> np.ndarray:
+        """What is taken from each column before it reaches the visible units."""
+        return self._columns.mean.copy()
+
+    @property
+    def scale_(self) -> np.ndarray:
+        """What each column is then divided by; 0 for a constant or empty column, which is left out."""
+        return self._columns.scale.copy()
+
+    @property
+    def learning_rate_(self) -> float:
+        """The learning rate of the last stage of training."""
+        return self._training.settings.learning_rate
+
+    @property
+    def n_updates_(self) -> int:
+        """How many updates the last stage of training has made."""
+        return self._training.n_steps
+
+    @property
+    def _network(self) -> Network:
+        return self._training.network
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._network.sizes[-1]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_training" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _export(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return export_columns(self) | {"columns": self._columns.export(), "training": self._training.export()}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        restore_columns(self, state)
+        training = Training.restore(state["training"])
+        if training.network.sizes[0] != self.n_features_in_:
+            raise ValueError("The saved network does not fit the saved columns.")
+        self._columns, self._training = Columns.restore(state["columns"], self.n_features_in_), training
+
+    def _sampler(self) -> Sampler:
+        check_choice(self.precision, "precision", "auto", "float32", "low")
+        return Sampler(self._network, self.precision, self.n_threads)
+
+    def _seed(self, random_state: Any) -> int:
+        return int(generator(self.random_state if random_state is None else random_state).integers(2**63))
+
+    def _checked(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        table = check_table(self, X, reset=False, any_type=True)
+        if not self._network.layers[0].n_gaussian:
+            for rows in row_chunks(*table.shape, 1 << 20):
+                self._check_range(np.fmin.reduce(table[rows]), np.fmax.reduce(table[rows]))
+        return table
+
+    def _check_range(self, low: np.ndarray, high: np.ndarray) -> None:
+        if self.visible == "bernoulli" and len(outside := np.flatnonzero((low < 0) | (high > 1))):
+            j = outside[0]
+            raise ValueError(
+                f"Bernoulli units take values from 0 to 1, but {column_label(self, j)} has "
+                f"{low[j] if low[j] < 0 else high[j]:g}."
+            )

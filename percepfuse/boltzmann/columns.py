@@ -1,0 +1,84 @@
+"""The map between the user's columns and the visible units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._kernels import core
+from .._validation import Scaling, checked_array, row_chunks
+from .inference import Sampler
+from .network import Layer
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A unit's value is (cell - mean) / scale.
+
+    A column whose scale is 0 is constant, or empty if its mean is NaN. Its unit is switched off.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def unscaled(cls, n: int) -> "Columns":
+        return cls(np.zeros(n), np.ones(n))
+
+    @classmethod
+    def of(cls, scaling: Scaling, gaussian: bool) -> "Columns":
+        if gaussian:
+            return cls(scaling.mean, scaling.scale)
+        return cls(np.where(scaling.count > 0, 0, np.nan), (scaling.count > 0) * 1.0)
+
+    @cached_property
+    def on(self) -> np.ndarray:
+        return self.scale > 0
+
+    @cached_property
+    def inverse_scale(self) -> np.ndarray:
+        return np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.on)
+
+    @cached_property
+    def log_jacobian(self) -> np.ndarray:
+        return -np.log(np.where(self.on, self.scale, 1))
+
+    def visible_layer(self, scaling: Scaling, gaussian: bool, centring: bool) -> Layer:
+        """Independent units with the columns' means and variances."""
+        if gaussian:
+            return Layer.of(np.ones(len(self.mean), bool), on=self.on)
+        rate = (np.nan_to_num(scaling.mean) * scaling.count + 0.5) / (scaling.count + 1)
+        offset = np.clip(np.rint(rate * 256), 0, 255) / 256 if centring else 0.0
+        layer = Layer.of(np.zeros(len(rate), bool), offset, self.on)
+        layer.bias[:] = np.log(rate / (1 - rate))
+        return layer
+
+    def table(self, X: np.ndarray) -> core.Table:
+        """A float32 or float64 array for the kernels, which read it in place."""
+        return core.Table(X, self.mean, self.inverse_scale)
+
+    def hidden_means(self, sampler: Sampler, X: np.ndarray, rows: np.ndarray, level: int) -> np.ndarray:
+        """The mean-field values of a layer for some rows of `X`, which may hold any type of number."""
+        if X.dtype in (np.float32, np.float64):
+            return sampler.hidden_means(self.table(X), rows, level)
+        parts = (X[rows[part]].astype(np.float64) for part in row_chunks(len(rows), X.shape[1], 1 << 23))
+        return np.concatenate([self.hidden_means(sampler, part, np.arange(len(part)), level) for part in parts])
+
+    def standardise(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.mean) * self.inverse_scale
+
+    def in_user_units(self, Z: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+        return Z * self.scale[span] + self.mean[span]
+
+    def export(self) -> dict[str, Any]:
+        return {"mean": self.mean, "scale": self.scale}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], n: int) -> "Columns":
+        mean = checked_array(state, "mean", (n,), np.float64, allow_nan=True)
+        scale = checked_array(state, "scale", (n,), np.float64)
+        if (scale < 0).any() or np.isnan(mean[scale > 0]).any():
+            raise ValueError("The saved scaling of the columns is not valid.")
+        return cls(mean, scale)

@@ -1,0 +1,112 @@
+"""The deep Boltzmann machine."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any, Literal
+
+import numpy as np
+
+from .._validation import check_count
+from .base import BoltzmannMachine
+from .fitting import Fitting
+from .network import Layer, Network, Precision
+from .training import Training
+
+MODE, CAUTION = 0, 0.5
+
+
+class DBM(BoltzmannMachine):
+    """A deep Boltzmann machine over the columns of a table, which may have gaps.
+
+    `fit` trains an RBM for each layer, on the activations of the one below, and then all layers jointly.
+    `partial_fit` trains jointly only.
+
+    Parameters
+    ----------
+    hidden : sequence of int
+        Binary units in each hidden layer, from the bottom up.
+    n_epochs : int or "auto"
+        Passes over the rows in each stage.
+    data_sweeps : int
+        Gibbs sweeps over a batch's hidden layers and gaps in an update.
+    visible, batch_size, algorithm, k, optimizer, learning_rate, momentum, weight_decay, centring, learn_variance, \
+min_variance, precision, random_state, n_threads, verbose
+        As for `RBM`, which has the same attributes too.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.standard_normal((500, 3)) @ rng.standard_normal((3, 26)) + rng.standard_normal((500, 26))
+    >>> machine = DBM((6, 1), random_state=0).fit(X)
+    >>> [weights.shape for weights in machine.weights_]
+    [(26, 6), (6, 1)]
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (1024, 1024),
+        *,
+        visible: Literal["gaussian", "bernoulli"] = "gaussian",
+        batch_size: int = 128,
+        n_epochs: int | Literal["auto"] = "auto",
+        algorithm: Literal["pcd", "cd"] = "pcd",
+        k: int = 1,
+        data_sweeps: int = 3,
+        optimizer: Literal["momentum", "adam"] = "momentum",
+        learning_rate: float | Literal["auto"] = "auto",
+        momentum: float = 0.5,
+        weight_decay: float | Literal["auto"] = "auto",
+        centring: bool = True,
+        learn_variance: bool = True,
+        min_variance: float = 0.01,
+        precision: Precision = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.hidden = hidden
+        self.visible = visible
+        self.batch_size = batch_size
+        self.n_epochs = n_epochs
+        self.algorithm = algorithm
+        self.k = k
+        self.data_sweeps = data_sweeps
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.centring = centring
+        self.learn_variance = learn_variance
+        self.min_variance = min_variance
+        self.precision = precision
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _hidden_layers(self) -> list[Layer]:
+        if not isinstance(self.hidden, Sequence | np.ndarray) or not len(self.hidden):
+            raise ValueError(f"hidden must list the units of each layer, such as (6, 1), not {self.hidden!r}.")
+        for n in self.hidden:
+            check_count(n, "Each entry of hidden")
+        return [Layer.hidden(n, centred=self.centring) for n in self.hidden]
+
+    def _train(self, fitting: Fitting, layers: list[Layer], *, partial: bool) -> Training:
+        if partial or len(layers) == 2:
+            return fitting.train(Network.start(layers, fitting.rng), "Training", partial=partial)
+        stack: list[Network] = []
+        blocks = []
+        top = len(layers) - 1
+        for level in range(top):
+            below = deepcopy(layers[level]) if level else layers[0]
+            rbm = Network.start([below, layers[level + 1]], fitting.rng)
+            boosts = [2 if level else 1, 2 if level + 1 < top else 1] if MODE == 0 else [1, 1]
+            fitting.train(rbm, f"Layer {level + 1}", below=stack, boosts=boosts)
+            blocks.append(rbm.blocks[0])
+            if MODE == 1 and level:
+                blocks[-1] = blocks[-1] * 0.5
+            if MODE == 2 and level:
+                blocks[-1] = blocks[-1] * 0.1
+            if level and MODE == 0:
+                layers[level].bias[:] = (layers[level].bias + below.bias) / 2
+            stack.append(rbm.boosted(boosts[1]))
+        return fitting.train(Network(layers, blocks), "All layers", caution=CAUTION)

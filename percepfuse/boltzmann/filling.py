@@ -1,0 +1,88 @@
+"""Fills the gaps of a table in the user's units: with means, their standard deviations, or draws."""
+
+import numpy as np
+
+from .._kernels.blas import serial_blas
+from .._validation import row_chunks
+from . import exact
+from .columns import Columns
+from .inference import Sampler
+
+_MAX_ENUMERATED = 8
+_BURN_IN, _SPREAD_SWEEPS = 16, 48
+
+
+def impute(
+    sampler: Sampler, columns: Columns, X: np.ndarray, seed: int, return_std: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return `X` with means in its gaps and, if asked, each cell's standard deviation."""
+    filled = _floats(X, 1)[0]
+    rows, span = _gaps(filled)
+    sds = np.zeros_like(filled) if return_std else None
+    for part in row_chunks(len(rows), X.shape[1], 1 << 24):
+        means, variances = _moments(sampler, columns, filled, rows[part], span, seed, return_std)
+        cells = filled[rows[part], span]
+        gaps = np.isnan(cells)
+        filled[rows[part], span] = np.where(gaps, columns.in_user_units(means, span), cells)
+        if sds is not None:
+            sds[rows[part], span] = np.where(gaps, np.sqrt(variances) * columns.scale[span] + 0 * columns.mean[span], 0)
+    return filled, sds
+
+
+def draw(sampler: Sampler, columns: Columns, X: np.ndarray, n_draws: int, n_sweeps: int, seed: int) -> np.ndarray:
+    """Return `n_draws` copies of `X` with draws in their gaps."""
+    draws = _floats(X, n_draws)
+    rows, span = _gaps(draws[0])
+    flat = draws.reshape(-1, X.shape[1])
+    ids = (rows + len(X) * np.arange(n_draws)[:, None]).ravel()
+    for run in sampler.clamped(columns.table(flat), ids, seed, ids, n_sweeps):
+        run.sweep(n_sweeps)
+        cells, values = flat[ids[run.part], span], run.chains.read(0, span.start, span.stop)
+        flat[ids[run.part], span] = np.where(np.isnan(cells), columns.in_user_units(values, span), cells)
+    return draws
+
+
+def _floats(X: np.ndarray, n_copies: int) -> np.ndarray:
+    copies = np.empty((n_copies, *X.shape), np.float32 if X.dtype == np.float32 else np.float64)
+    copies[:] = X
+    return copies
+
+
+def _gaps(X: np.ndarray) -> tuple[np.ndarray, slice]:
+    """The rows that have gaps, and the run of columns that holds them all."""
+    in_rows, in_columns = np.empty(len(X), bool), np.zeros(X.shape[1], bool)
+    for part in row_chunks(*X.shape, 1 << 18):
+        gaps = np.isnan(X[part])
+        in_rows[part] = gaps.any(axis=1)
+        in_columns |= gaps.any(axis=0)
+    return np.flatnonzero(in_rows), slice(int(in_columns.argmax()), X.shape[1] - int(in_columns[::-1].argmax()))
+
+
+def _moments(
+    sampler: Sampler, columns: Columns, X: np.ndarray, rows: np.ndarray, span: slice, seed: int, spread: bool
+) -> np.ndarray:
+    """The standardised means and, with `spread`, variances of some cells, as float32 of shape (2, row, column)."""
+    visible = sampler.network.layers[0]
+    moments = np.empty((2, len(rows), span.stop - span.start), np.float32)
+    if exact.n_enumerated(sampler.network) <= _MAX_ENUMERATED:
+        # Rounding to float32 also drops the last bits, in which BLAS lets a row depend on its batch.
+        with serial_blas():
+            for part in row_chunks(len(rows), X.shape[1], 1 << 20):
+                found = exact.conditional_moments(sampler.network, columns.standardise(X[rows[part]]))
+                moments[:, part] = [values[:, span] for values in found]
+        return moments
+
+    table, (means, variances) = columns.table(X), moments
+    for run in sampler.mean_field(table, rows):
+        means[run.part] = run.chains.read(0, span.start, span.stop)
+    if spread and not visible.n_gaussian:
+        variances[:] = means * (1 - means)
+    elif spread:
+        noise = visible.sd[span] ** 2
+        for run in sampler.clamped(table, rows, seed, np.zeros_like(rows), _BURN_IN + _SPREAD_SWEEPS):
+            run.sweep(_BURN_IN)
+            first, second = run.moments(_SPREAD_SWEEPS, span.start, span.stop)
+            # The noise, plus the mean square of E[cell | hidden] = σ² s about the mean that is reported.
+            centre = means[run.part]
+            variances[run.part] = noise + np.maximum(second * noise**2 - 2 * first * noise * centre + centre**2, 0)
+    return moments

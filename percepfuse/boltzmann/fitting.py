@@ -1,0 +1,169 @@
+"""From an estimator's parameters and a table to runs of training: defaults, sources of rows and progress."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._kernels import thread_count
+from .._progress import progress_bar
+from .._validation import check_choice, check_count, check_number
+from .columns import Columns
+from .inference import Sampler
+from .network import Network
+from .training import Settings, Source, Training, gathered, shuffled_epochs
+
+_CACHED_CELLS = 1 << 24
+_PROBED_ROWS = 256
+_MAX_WEIGHTS = 1 << 30
+
+
+def check_parameters(machine: Any) -> None:
+    """Refuse bad values of the parameters that RBM and DBM share."""
+    check_choice(machine.visible, "visible", "gaussian", "bernoulli")
+    check_choice(machine.algorithm, "algorithm", "pcd", "cd")
+    check_choice(machine.optimizer, "optimizer", "momentum", "adam")
+    check_choice(machine.precision, "precision", "auto", "float32", "low")
+    check_choice(machine.centring, "centring", True, False)
+    check_choice(machine.learn_variance, "learn_variance", True, False)
+    for name in ("batch_size", "k", "data_sweeps"):
+        check_count(getattr(machine, name), name)
+    if machine.n_epochs != "auto":
+        check_count(machine.n_epochs, "n_epochs")
+    if machine.learning_rate != "auto":
+        check_number(machine.learning_rate, "learning_rate", 0, allow_low=False)
+    if machine.weight_decay != "auto":
+        check_number(machine.weight_decay, "weight_decay", 0)
+    check_number(machine.momentum, "momentum", 0, 1)
+    check_number(machine.min_variance, "min_variance", 1e-6, 1)
+    thread_count(machine.n_threads, useful=1)
+
+
+@dataclass
+class Fitting:
+    """One call of `fit` or `partial_fit`."""
+
+    machine: Any
+    columns: Columns
+    X: np.ndarray
+    rng: np.random.Generator
+    gap_columns: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+
+    def train(
+        self,
+        network: Network,
+        label: str,
+        *,
+        below: Sequence[Network] = (),
+        boosts: Sequence[float] | None = None,
+        partial: bool = False,
+        caution: float = 1.0,
+    ) -> Training:
+        """Train a network on the table, or on the activations that the RBMs `below` give it.
+
+        `caution` scales the automatic learning rate.
+        """
+        source = self._source(below)
+        training = Training(network, self._settings(network, below, partial, caution), self._seed(), boosts)
+        if partial:
+            self.resume(training)
+            return training
+        size = training.settings.batch_size
+        per_epoch = -(-len(self.X) // size)
+        n_epochs = self.machine.n_epochs
+        n_steps = per_epoch * (_default_epochs(network, per_epoch) if n_epochs == "auto" else n_epochs)
+        in_place = not below and self.X.dtype in (np.float32, np.float64)
+        with progress_bar(label, n_steps, "update", self.machine.verbose) as progress:
+            training.run(
+                source,
+                shuffled_epochs(np.arange(len(self.X)), size, self.rng),
+                n_steps,
+                anneal=True,
+                n_threads=self.machine.n_threads,
+                gaps=(len(self.X), self.gap_columns) if in_place else None,
+                progress=progress,
+            )
+        training.close()
+        return training
+
+    def resume(self, training: Training) -> None:
+        """One more epoch, at a constant rate."""
+        size = training.settings.batch_size
+        n_steps, epochs = -(-len(self.X) // size), shuffled_epochs(np.arange(len(self.X)), size, self.rng)
+        with progress_bar("Training", n_steps, "update", self.machine.verbose) as progress:
+            training.run(
+                self._source(()), epochs, n_steps, anneal=False, n_threads=self.machine.n_threads, progress=progress
+            )
+
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**62))
+
+    def _inputs(self, below: Sequence[Network], rows: np.ndarray) -> np.ndarray:
+        """The activations of the top one of a stack of RBMs."""
+        columns, X = self.columns, self.X
+        for network in below:
+            X = columns.hidden_means(Sampler(network, n_threads=self.machine.n_threads), X, rows, 1)
+            columns, rows = Columns.unscaled(X.shape[1]), np.arange(len(X))
+        return X
+
+    def _source(self, below: Sequence[Network]) -> Source:
+        if below:
+            columns = Columns.unscaled(below[-1].sizes[1])
+            if len(self.X) * len(columns.mean) > _CACHED_CELLS:
+                return gathered(lambda rows: columns.table(self._inputs(below, rows)))
+            table = columns.table(self._inputs(below, np.arange(len(self.X))))
+        elif self.X.dtype in (np.float32, np.float64):
+            table = self.columns.table(self.X)
+        else:
+            return gathered(lambda rows: self.columns.table(self.X[rows].astype(np.float64)))
+        return lambda batches: (table, batches)
+
+    def _settings(self, network: Network, below: Sequence[Network], partial: bool, caution: float) -> Settings:
+        machine, n = self.machine, len(self.X)
+        adam, rate, decay = machine.optimizer == "adam", machine.learning_rate, machine.weight_decay
+        size = int(machine.batch_size if partial else min(machine.batch_size, n))
+        if rate == "auto":
+            rate = caution * (_adam_rate(network) if adam else self._momentum_rate(network, below, size))
+        return Settings(
+            batch_size=size,
+            learning_rate=float(rate),
+            adam=adam,
+            momentum=float(machine.momentum),
+            weight_decay=float(DECAY / n if decay == "auto" else decay),
+            persistent=machine.algorithm == "pcd",
+            model_sweeps=int(machine.k),
+            data_sweeps=int(machine.data_sweeps),
+            centring=bool(machine.centring),
+            learn_variance=bool(machine.learn_variance),
+            min_variance=float(machine.min_variance),
+            variance_pace=max(1, VR * (1 if adam else 1 - machine.momentum) / rate),
+            precision=machine.precision,
+        )
+
+    def _momentum_rate(self, network: Network, below: Sequence[Network], batch_size: int) -> float:
+        """A rate that is stable along the steepest directions.
+
+        Those are the input's leading principal component, and a layer of hidden units that all move together.
+        """
+        rows = np.sort(self.rng.choice(len(self.X), min(len(self.X), _PROBED_ROWS), replace=False))
+        Z = self._inputs(below, rows) if below else self.columns.standardise(self.X[rows])
+        Z = np.nan_to_num(Z.astype(np.float32) - network.layers[0].offset, copy=False)
+        direction = Z[np.einsum("ij,ij->i", Z, Z).argmax()]
+        for _ in range(5):
+            direction = Z.T @ (Z @ (direction / max(np.linalg.norm(direction), 1e-20))) / len(Z)
+        curvature = float(np.linalg.norm(direction)) + max(network.sizes[1:]) / HID + BASE
+        return RATE * (1 - self.machine.momentum) ** 1.5 * min(1, batch_size / 128) ** 0.5 / curvature
+
+
+RATE, HID, BASE, DECAY, VR = 8, 4, 20, 1.0, 0.1
+
+
+def _adam_rate(network: Network) -> float:
+    return min(0.01, 0.1 / np.sqrt(max(network.sizes)))
+
+
+def _default_epochs(network: Network, per_epoch: int) -> int:
+    """Enough for some thousands of updates, fewer in a large network; at least one epoch."""
+    updates = np.clip(2e9 / network.n_weights, 500, 5000)
+    return int(min(np.ceil(updates / per_epoch), 500))

@@ -1,0 +1,104 @@
+"""Mean field and Gibbs sampling with fixed weights, a chunk of rows at a time, in standardised units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._kernels import core, thread_count
+from .network import SIDE, Network, Precision
+
+_WORK_PER_CALL = 5e9  # multiply-adds for each thread: about 0.1 s
+_WORK_PER_THREAD = 1 << 22
+_UNIT_WORK = 30  # a unit's sigmoid and draw, in multiply-adds
+_CELLS_PER_THREAD = 1 << 22
+_MAX_ITERATIONS = 500
+_TOLERANCE = 2e-4
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Runs chains on a network. Methods yield a slice of their rows, and chains that hold those until the next."""
+
+    network: Network
+    precision: Precision = "auto"
+    n_threads: int | None = None
+
+    def _sweep_work(self) -> int:
+        return 2 * self.network.n_weights + _UNIT_WORK * sum(self.network.sizes)
+
+    def _chunks(self, n: int, n_sweeps: int, *, means: bool = False, free: bool = False) -> Iterator["Run"]:
+        work = self._sweep_work()
+        n_threads = thread_count(self.n_threads, useful=max(n, SIDE) * max(n_sweeps, 1) * work / _WORK_PER_THREAD)
+        machine = self.network.machine("float32" if means else self.precision, free=free, n_threads=n_threads)
+        # A thread takes whole ranges of REACH rows if they fit, and several at a time if they are light.
+        per_thread = min(core.REACH * max(1, min(8, (1 << 17) // work)), _CELLS_PER_THREAD // sum(self.network.sizes))
+        size = min(n, n_threads * max(SIDE, per_thread - per_thread % SIDE))
+        if not size:
+            return
+        chains = core.Chains(machine, size, not free, n_threads)
+        per_call = max(1, int(_WORK_PER_CALL * n_threads / work / max(size, SIDE)))
+        for start in range(0, n, size):
+            yield Run(slice(start, min(start + size, n)), chains, per_call)
+
+    def mean_field(self, table: core.Table, rows: np.ndarray) -> Iterator["Run"]:
+        """Settle each row's hidden units and gaps. A row's result depends on that row alone."""
+        for run in self._chunks(len(rows), 10, means=True):
+            run.chains.seed(0, rows[run.part])
+            run.chains.clamp(table, rows[run.part], False)
+            for done in range(0, _MAX_ITERATIONS, run.per_call):
+                run.chains.settle(min(run.per_call, _MAX_ITERATIONS - done), _TOLERANCE)
+                if run.chains.settled:
+                    break
+            yield run
+
+    def hidden_means(self, table: core.Table, rows: np.ndarray, level: int) -> np.ndarray:
+        """The mean-field values of a layer."""
+        means = np.empty((len(rows), self.network.sizes[level]), np.float32)
+        for run in self.mean_field(table, rows):
+            means[run.part] = run.chains.read(level, 0, means.shape[1])
+        return means
+
+    def clamped(self, table: core.Table, rows: np.ndarray, seed: int, ids: np.ndarray, n_sweeps: int) -> Iterator["Run"]:
+        """Start a chain on each of `rows`, with the random numbers of its id, for about `n_sweeps` sweeps."""
+        for run in self._chunks(len(rows), n_sweeps):
+            run.chains.seed(seed, ids[run.part])
+            run.chains.clamp(table, rows[run.part], True)
+            yield run
+
+    def free(self, n: int, seed: int, n_sweeps: int) -> Iterator["Run"]:
+        """Start `n` free chains from independent units, for about `n_sweeps` sweeps."""
+        for run in self._chunks(n, n_sweeps, free=True):
+            run.chains.seed(seed, np.arange(run.part.start, run.part.stop))
+            run.sweep(np.zeros(2, np.float32))
+            yield run
+
+
+@dataclass(frozen=True)
+class Run:
+    """Chains for one chunk of rows."""
+
+    part: slice
+    chains: core.Chains
+    per_call: int
+
+    def sweep(
+        self,
+        betas: np.ndarray | int,
+        odd_first: bool = True,
+        log_weights: np.ndarray | None = None,
+        sums: np.ndarray | None = None,
+    ) -> None:
+        """Sweep at each of ``betas[1:]``, or that many times at 1, in calls short enough to be interrupted."""
+        if not isinstance(betas, np.ndarray):
+            betas = np.broadcast_to(np.float32(1), betas + 1)
+        for start in range(0, len(betas) - 1, self.per_call):
+            self.chains.sweep(betas[start : start + self.per_call + 1].copy(), odd_first, log_weights, sums)
+
+    def moments(self, n_sweeps: int, first: int, end: int) -> np.ndarray:
+        """Sweep, and return the means of E[s | hidden] and of its square for visible units, as (2, row, unit)."""
+        n_panels, width, _ = self.chains.values[0].shape
+        sums = np.zeros((n_panels, width, 2, SIDE), np.float32)
+        self.sweep(n_sweeps, sums=sums)
+        by_row = sums[:, first:end].transpose(2, 0, 3, 1).reshape(2, -1, end - first)
+        return by_row[:, : self.chains.n_rows] / n_sweeps

@@ -1,0 +1,219 @@
+"""A machine's parameters, in the layout that the kernels use (see src/layout.h)."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels import core
+from .._validation import checked_array
+
+SIDE = core.SIDE
+Precision = Literal["auto", "float32", "low"]
+
+_LEAST_WEIGHTS_FOR_LOW_PRECISION = 1 << 14  # below this, converting costs more than it saves
+_LOOKUP_ERROR = 0.02  # the most that rounding may move a unit's input, as an SD in logits or in σ
+_LOOKUP_WEIGHTS = 1 << 24  # tables take up to 13 bytes a weight
+_LINEAR_LIMIT = 0.9995
+
+
+def n_blocks(n: int) -> int:
+    return -(-n // SIDE)
+
+
+def zero_blocks(n_below: int, n_above: int, *leading: int) -> np.ndarray:
+    """Room for a blocked matrix. Rows hold an odd number of blocks, so that a column spreads over the cache."""
+    return core.zeros((*leading, n_blocks(n_below), n_blocks(n_above) | 1, SIDE, SIDE))
+
+
+def to_blocks(matrix: np.ndarray) -> np.ndarray:
+    blocks = zero_blocks(*matrix.shape)
+    rows, columns = blocks.shape[:2]
+    padded = np.zeros((rows * SIDE, columns * SIDE), np.float32)
+    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+    blocks[:] = padded.reshape(rows, SIDE, columns, SIDE).swapaxes(1, 2)
+    return blocks
+
+
+def from_blocks(blocks: np.ndarray, n_below: int, n_above: int) -> np.ndarray:
+    """A copy of the first `n_below` rows and `n_above` columns, as a plain matrix."""
+    used = blocks[: n_blocks(n_below), : n_blocks(n_above)]
+    return used.swapaxes(1, 2).reshape(len(used) * SIDE, -1)[:n_below, :n_above].copy()
+
+
+class Layer:
+    """A layer's units. `bias`, `offset`, `gain` and `sd` are views of `units`, without its padding."""
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+        self.units = core.zeros((4, n_blocks(n) * SIDE))
+
+    bias = property(lambda self: self.units[0, : self.n])
+    offset = property(lambda self: self.units[1, : self.n])
+    gain = property(lambda self: self.units[2, : self.n])
+    sd = property(lambda self: self.units[3, : self.n])
+
+    @classmethod
+    def of(cls, gaussian: np.ndarray, offset: np.ndarray | float = 0.0, on: np.ndarray | bool = True) -> "Layer":
+        """Units with zero bias. The Gaussian ones have unit variance and no offset."""
+        layer = cls(len(gaussian))
+        layer.offset[:], layer.gain[:], layer.sd[:] = np.where(gaussian, 0, offset), on, gaussian
+        return layer
+
+    @classmethod
+    def hidden(cls, n_binary: int, n_linear: int = 0, *, centred: bool = True) -> "Layer":
+        return cls.of(np.arange(n_linear + n_binary) < n_linear, 0.5 * centred)
+
+    @property
+    def n_gaussian(self) -> int:
+        return int(np.count_nonzero(self.sd))
+
+    def log_normalisers(self) -> np.ndarray:
+        """½ log 2πσ² for each Gaussian unit that is on, and 0 for the others."""
+        counts = (self.sd > 0) & (self.gain > 0)
+        return np.where(counts, 0.5 * np.log(2 * np.pi / np.where(counts, self.gain.astype(float), 1)), 0)
+
+    def log_own_terms(self, x: np.ndarray) -> np.ndarray:
+        """Minus the part of the energy that each unit has by itself, at the values `x`."""
+        bias = self.bias.astype(float)
+        return np.where(self.sd > 0, -0.5 * (x - bias) ** 2, bias * x) * self.gain
+
+    def log_sums(self, inputs: np.ndarray) -> np.ndarray:
+        """The log of the sum, or integral, over each unit's states given its input."""
+        bias = self.bias.astype(float)
+        sums = (bias + inputs / 2) * inputs
+        if self.n_gaussian < self.n:
+            sums = np.where(self.sd > 0, sums, np.logaddexp(0, bias + inputs) - self.offset * inputs)
+        return sums * self.gain + self.log_normalisers()
+
+
+@dataclass
+class Network:
+    """Layers, the visible one first, and the blocked weights between them.
+
+    Linear (Gaussian) hidden units come first in their layer. Whoever changes the arrays calls `changed`.
+    """
+
+    layers: list[Layer]
+    blocks: list[np.ndarray]
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def start(cls, layers: list[Layer], rng: np.random.Generator) -> "Network":
+        """Small uniform weights."""
+        blocks = []
+        for below, above in pairwise(layers):
+            weights = zero_blocks(below.n, above.n)
+            rng.random(out=weights, dtype=np.float32)
+            weights -= 0.5
+            spread = np.float32(min(0.2, 1 / np.sqrt(below.n + above.n)))
+            weights *= spread * (below.units[2] > 0).reshape(-1, 1, SIDE, 1)
+            weights[:, n_blocks(above.n) :] = 0
+            weights[:, n_blocks(above.n) - 1, :, (above.n - 1) % SIDE + 1 :] = 0
+            blocks.append(weights)
+        return cls(layers, blocks)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [layer.n for layer in self.layers]
+
+    @property
+    def n_weights(self) -> int:
+        return sum(a * b for a, b in pairwise(self.sizes))
+
+    def weights(self, level: int) -> np.ndarray:
+        """A copy of the weights between layers `level` and `level + 1`."""
+        return from_blocks(self.blocks[level], *self.sizes[level : level + 2])
+
+    def boosted(self, boost: float) -> "Network":
+        """A copy of an RBM whose hidden units get `boost` times their input."""
+        visible, hidden = deepcopy(self.layers)
+        visible.gain[:] *= boost
+        return Network([visible, hidden], self.blocks)
+
+    def changed(self) -> None:
+        self.cache.clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).restore, (self.export(),)
+
+    def is_low(self, precision: Precision) -> bool:
+        return precision == "low" or (precision == "auto" and self.n_weights >= _LEAST_WEIGHTS_FOR_LOW_PRECISION)
+
+    def bind(self, **options: Any) -> core.Machine:
+        """A new view of the arrays for the kernels."""
+        units = [layer.units for layer in self.layers]
+        return core.Machine(_kernels.instruction_set, self.sizes, units, self.blocks, **options)
+
+    def machine(self, precision: Precision = "float32", *, free: bool = False, n_threads: int = 1) -> core.Machine:
+        """A cached view for inference. In low precision it serves only sampling, of clamped or `free` chains."""
+        low = self.is_low(precision)
+        key = (_kernels.instruction_set, low, low and free)
+        if key not in self.cache:
+            self.cache[key] = self.bind(paired=low, tables=self._lookups(free) if low else (), n_threads=n_threads)
+        return self.cache[key]
+
+    def _lookups(self, free: bool) -> list[tuple[int, int]]:
+        """The products from binary layers for which 16-bit sums are fine enough."""
+        bits = _kernels.INSTRUCTION_SETS[_kernels.instruction_set][1]
+        found = []
+        for level in range(0 if free else 1, len(self.blocks) if bits else 0):
+            if self.sizes[level] * self.sizes[level + 1] > _LOOKUP_WEIGHTS:
+                continue
+            sizes = np.abs(self.blocks[level])
+            for source, target, axes in ((level, level + 1, (0, 2)), (level + 1, level, (1, 3))):
+                below, layer = self.layers[source], self.layers[target]
+                step = sizes.sum(axis=axes).ravel()[: layer.n] / 65536
+                error = step * np.sqrt(below.n / bits / 12) / np.where(layer.sd > 0, layer.sd, 1)
+                if not below.n_gaussian and below.n <= 1 << 15 and error.max() <= _LOOKUP_ERROR:
+                    found.append((source, target))
+        return found
+
+    def move_offsets(self, level: int, shift: np.ndarray, boosts: Sequence[float]) -> None:
+        """Add `shift` to a hidden layer's offsets, and make up for it in its neighbours' biases."""
+        self.layers[level].offset[:] += shift
+        padded = np.zeros((n_blocks(len(shift)), SIDE), np.float32)
+        padded.flat[: len(shift)] = shift
+        below = np.einsum("abij,bj->ai", self.blocks[level - 1][:, : len(padded)], padded)
+        self.layers[level - 1].units[0] += boosts[level - 1] * below.ravel()
+        if level < len(self.blocks):
+            above = self.layers[level + 1]
+            sums = np.einsum("abij,ai->bj", self.blocks[level], padded)
+            above.bias[:] += boosts[level + 1] * sums.ravel()[: above.n]
+
+    def bound_linear_weights(self) -> None:
+        """Keep the density normalisable: with U the linear units' weights, U' Σ⁻¹ U needs eigenvalues below 1."""
+        visible, k = self.layers[0], self.layers[1].n_gaussian
+        if not k or not visible.n_gaussian:
+            return
+        U = from_blocks(self.blocks[0], visible.n, k).astype(float)
+        values, vectors = np.linalg.eigh(np.einsum("ik,il->kl", U * (visible.gain * (visible.sd > 0))[:, None], U))
+        if values[-1] > _LINEAR_LIMIT:
+            shrink = (vectors * np.sqrt(_LINEAR_LIMIT / np.maximum(values, _LINEAR_LIMIT))) @ vectors.T
+            change = to_blocks(np.einsum("ik,kl->il", U, shrink) - U)[:, : n_blocks(k)]
+            self.blocks[0][:, : n_blocks(k)] += change
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "layers": [{"units": layer.units[:, : layer.n].copy()} for layer in self.layers],
+            "couplings": [{"weights": self.weights(level)} for level in range(len(self.blocks))],
+        }
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "Network":
+        layers = []
+        for saved in state["layers"]:
+            units = checked_array(saved, "units", (4, None), np.float32)
+            layer = Layer(units.shape[1])
+            layer.units[:, : layer.n] = units
+            if not layer.n or (units[1:] < 0).any() or (layer.offset >= 1).any():
+                raise ValueError("A saved layer has no units, or an offset, gain or SD out of range.")
+            layers.append(layer)
+        if not len(layers) - 1 == len(state["couplings"]) >= 1:
+            raise ValueError("The saved layers and weights do not make a machine.")
+        shapes = zip(state["couplings"], pairwise(layer.n for layer in layers), strict=True)
+        return cls(layers, [to_blocks(checked_array(saved, "weights", shape, np.float32)) for saved, shape in shapes])

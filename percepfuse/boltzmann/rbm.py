@@ -1,0 +1,127 @@
+"""The restricted Boltzmann machine."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from .._validation import check_count
+from .base import BoltzmannMachine
+from .fitting import Fitting
+from .network import Layer, Network, Precision
+from .training import Training
+
+
+class RBM(BoltzmannMachine):
+    """A restricted Boltzmann machine over the columns of a table, which may have gaps.
+
+    Gaps (NaN) are latent variables. Gaussian columns are standardised inside, and answers are in the user's units.
+
+    Parameters
+    ----------
+    n_hidden : int
+        Binary hidden units.
+    n_linear : int
+        Gaussian hidden units, which come first in `transform` and `weights_`. They give the machine the linear
+        structure of factor analysis.
+    visible : {"gaussian", "bernoulli"}
+        Bernoulli units take values from 0 to 1.
+    batch_size : int
+        Rows in an update, and the number of chains.
+    n_epochs : int or "auto"
+        Passes over the rows. "auto" takes enough for 500 to 5,000 updates, the fewer the larger the network.
+    algorithm : {"pcd", "cd"}
+        Whether the model's chains persist from update to update, or start at the data.
+    k : int
+        Gibbs sweeps of the model's chains in an update.
+    data_sweeps : int
+        Gibbs sweeps over a batch's gaps in an update.
+    optimizer : {"momentum", "adam"}
+    learning_rate : float or "auto"
+        The peak rate; in `fit` it falls to zero along a cosine. "auto" follows the network's size and the variance of
+        the data's leading component.
+    momentum : float
+        Also Adam's first decay rate.
+    weight_decay : float or "auto"
+        The weights' L2 penalty for each row. "auto" is a standard normal prior: one over the number of rows.
+    centring : bool
+        Couple the binary units by their distance from their mean activity. It changes the training, not the model.
+    learn_variance : bool
+        Learn each Gaussian column's variance given the hidden units, or keep it at the column's own.
+    min_variance : float
+        The floor for that variance, as a share of the column's.
+    precision : {"auto", "float32", "low"}
+        "low" multiplies in bfloat16 and 16-bit integers where the processor can, in training and sampling. "auto"
+        does so from 16,384 weights up. Weights, and means given a row, are always float32.
+    random_state : int, numpy.random.Generator or None
+        One seed gives the same bits at any thread count.
+    n_threads : int, optional
+        By default, as many as the host allows.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    weights_, biases_ : list of ndarray
+    variances_, mean_, scale_ : ndarray of shape (p,)
+    learning_rate_ : float
+    n_updates_ : int
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = 50 + 10 * rng.standard_normal((1000, 1)) + 3 * rng.standard_normal((1000, 4))
+    >>> machine = RBM(8, n_linear=1, random_state=0).fit(X)
+    >>> machine.impute([[60, 60, 60, np.nan]]).round(-1)
+    array([[60., 60., 60., 60.]])
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 64,
+        *,
+        n_linear: int = 0,
+        visible: Literal["gaussian", "bernoulli"] = "gaussian",
+        batch_size: int = 128,
+        n_epochs: int | Literal["auto"] = "auto",
+        algorithm: Literal["pcd", "cd"] = "pcd",
+        k: int = 1,
+        data_sweeps: int = 3,
+        optimizer: Literal["momentum", "adam"] = "momentum",
+        learning_rate: float | Literal["auto"] = "auto",
+        momentum: float = 0.5,
+        weight_decay: float | Literal["auto"] = "auto",
+        centring: bool = True,
+        learn_variance: bool = True,
+        min_variance: float = 0.01,
+        precision: Precision = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.n_linear = n_linear
+        self.visible = visible
+        self.batch_size = batch_size
+        self.n_epochs = n_epochs
+        self.algorithm = algorithm
+        self.k = k
+        self.data_sweeps = data_sweeps
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.centring = centring
+        self.learn_variance = learn_variance
+        self.min_variance = min_variance
+        self.precision = precision
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _hidden_layers(self) -> list[Layer]:
+        check_count(self.n_linear, "n_linear", 0)
+        check_count(self.n_hidden, "n_hidden", 0 if self.n_linear else 1)
+        return [Layer.hidden(self.n_hidden, self.n_linear, centred=self.centring)]
+
+    def _train(self, fitting: Fitting, layers: list[Layer], *, partial: bool) -> Training:
+        return fitting.train(Network.start(layers, fitting.rng), "Training", partial=partial)

@@ -1,0 +1,228 @@
+/* Updates one layer given its neighbours: the step under Gibbs sampling, mean field, annealing and training.
+ *
+ * A task takes one block of units. It sums their input in L1, and applies bias, sigmoid, random draw, gaps and
+ * packing before the result is stored.
+ */
+#ifndef PF_LAYER_H
+#define PF_LAYER_H
+
+#include "units.h"
+#include "weights.h"
+
+/* What to do with the input; they combine. */
+enum {
+    MEAN = 1,     /* store the conditional mean */
+    DRAW = 2,     /* store a draw; without MEAN, from the mean that is already stored */
+    SAMPLE = MEAN | DRAW,
+    SETTLE = 4,   /* move only the active rows, and tally their largest change */
+    LOG_SUM = 8,  /* tally the log of the sum over the units' states */
+    ANNEAL = 16,  /* tally it less its value at the previous beta */
+    OBSERVE = 32, /* store the observed cells' input as the base */
+};
+
+/* A range of panels, and the threads that may work on it. */
+typedef struct {
+    const pf_machine *machine;
+    pf_chains *chains;
+    ptrdiff_t first, count;
+    int n_threads;
+} panels;
+
+typedef struct {
+    int layer, mode;
+    int from_below_only;
+    float beta, previous_beta;
+    uint64_t step;
+    float *sums;
+} update;
+
+typedef struct {
+    panels on;
+    update how;
+    ptrdiff_t reach; /* panels in a task */
+    uint64_t key;
+} layer_job;
+
+INLINE ptrdiff_t block_position(const pf_layer *layer, ptrdiff_t panel, ptrdiff_t block)
+{
+    return (panel * layer->n_blocks + block) * PF_BLOCK;
+}
+
+INLINE pf_span span_of(const panels *on, ptrdiff_t panel, ptrdiff_t block)
+{
+    return on->chains->spans[panel * on->machine->layers->n_blocks + block];
+}
+
+INLINE void pair_state(const pf_state *state, ptrdiff_t position)
+{
+    if (HAS_PAIRS && state->paired) pair_lines(state->paired + position / 2, state->value + position);
+}
+
+/* The tables that serve a direction of this update, or NULL. */
+INLINE const pf_tables *tables_for(const layer_job *job, int direction)
+{
+    const pf_layer *layer = job->on.machine->layers + job->how.layer;
+    if (!LOOKUP_BITS || job->how.mode == DRAW || job->how.mode == OBSERVE) return NULL;
+    if (direction == UP) return job->how.layer > 0 && layer[-1].table_up.entries ? &layer[-1].table_up : NULL;
+    return !job->how.from_below_only && layer->table_down.entries ? &layer->table_down : NULL;
+}
+
+/* Adds the input from the layer below (UP) or above (DOWN) to the first n_units lines of a block. */
+static void add_input(float *input, const layer_job *job, int direction, ptrdiff_t panel, ptrdiff_t block, int n_units)
+{
+    const pf_chains *chains = job->on.chains;
+    const int l = job->how.layer, from = direction == UP ? l - 1 : l + 1;
+    const pf_layer *layers = job->on.machine->layers, *source = layers + from;
+    const int gaps_only = from == 0 && chains->gaps && job->how.mode != OBSERVE;
+    const pf_state *state = gaps_only ? &chains->fill : chains->states + from;
+    const int paired = HAS_PAIRS && state->paired;
+    const factor w = weights_into(layers + MIN(l, from), direction, block, paired);
+    const float *x = (paired ? state->paired : state->value) + (block_position(source, panel, 0) >> paired);
+    lookahead ahead = {(const char *)x, (const char *)x};
+
+    if (gaps_only) {
+        for (ptrdiff_t b = 0; b < source->n_blocks; b++) {
+            const pf_span span = span_of(&job->on, panel, b);
+            if (span.end) multiply(input, n_units, &w, x, b * PF_SIDE + span.first, b * PF_SIDE + span.end, &ahead);
+        }
+        return;
+    }
+    if (w.stride <= PF_BLOCK && block + 1 < layers[l].n_blocks) {
+        /* Each panel fetches its share of the next block's weights. */
+        const ptrdiff_t share = source->n_blocks * w.stride * (ptrdiff_t)sizeof(float) / job->on.count;
+        const factor next = weights_into(layers + MIN(l, from), direction, block + 1, paired);
+        ahead.next = (const char *)next.blocks + (panel - job->on.first) * share;
+        ahead.end = ahead.next + share;
+    }
+    multiply(input, n_units, &w, x, 0, source->n, &ahead);
+}
+
+INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t panel, ptrdiff_t block, pf_span span,
+                        const int mode)
+{
+    const pf_chains *chains = job->on.chains;
+    const pf_layer *layer = job->on.machine->layers + job->how.layer;
+    const ptrdiff_t position = block_position(layer, panel, block);
+    const uint32_t *gaps = job->how.layer == 0 && chains->gaps ? chains->gaps + position / PF_SIDE : NULL;
+    const uint32_t *keys = chains->keys + panel * 2 * PF_SIDE, active = chains->active[panel];
+    const float *base = job->how.layer == 1 && chains->gaps ? chains->base + position : NULL;
+    const pf_state *state = gaps ? &chains->fill : chains->states + job->how.layer;
+    const float beta = job->how.beta * layer->boost, previous_beta = job->how.previous_beta * layer->boost;
+    const float boost = layer->boost;
+    const uint64_t layer_key = job->key;
+    float *values = state->value + position, *sums = gaps && job->how.sums ? job->how.sums + 2 * position : NULL;
+    vf tally[PF_SIDE / LANES] = {0};
+
+    for (int i = span.first; i < span.end; i++) {
+        const unit u = unit_of(layer, block * PF_SIDE + i);
+        const uint64_t key = mode & DRAW ? derive_key(layer_key, block * PF_SIDE + i) : 0;
+        EACH_VECTOR(lane) {
+            const int at = i * PF_SIDE + lane;
+            const vf fixed = mode != DRAW && base ? load(base + at) * boost : splat(0);
+            const vf free = mode != DRAW ? load(input + at) : splat(0), total = multiply_add(free, splat(beta), fixed);
+            vf s = mode & MEAN ? unit_mean(u, total) : load(values + at), log_sum = splat(0);
+            if (mode & LOG_SUM) log_sum = unit_log_sum(u, total);
+            if (mode & ANNEAL) log_sum -= unit_log_sum(u, multiply_add(free, splat(previous_beta), fixed));
+            if (mode == SAMPLE && sums) {
+                float *sum = sums + at + i * PF_SIDE;
+                store(sum, load(sum) + s);
+                store(sum + PF_SIDE, multiply_add(s, s, load(sum + PF_SIDE)));
+            }
+            if (mode & DRAW) s = unit_draw(u, s, bits_for(keys, lane, key));
+            if (gaps) {
+                const vi open = bits_to_mask(gaps[i] >> lane);
+                s = keep(open, s);
+                log_sum = keep(open, log_sum);
+            }
+            if (mode & SETTLE) {
+                const vf old = load(values + at);
+                s = choose(bits_to_mask(active >> lane), s, old);
+                tally[lane / LANES] = larger(tally[lane / LANES], absolute(s - old) * (u.sd > 0 ? u.sd : 1));
+            }
+            if (mode & LOG_SUM) tally[lane / LANES] += log_sum;
+            if (mode & SAMPLE) store(values + at, s);
+        }
+    }
+    if (mode & (SETTLE | LOG_SUM))
+        EACH_VECTOR(lane) store(chains->tally + (panel * chains->max_blocks + block) * PF_SIDE + lane, tally[lane / LANES]);
+    if (mode & SAMPLE && span.end) pair_state(state, position);
+}
+
+static void activate(const layer_job *job, const float *input, ptrdiff_t panel, ptrdiff_t block, pf_span span)
+{
+#define CASE(mode) case mode: activate_as(job, input, panel, block, span, mode); break
+    switch (job->how.mode) {
+        CASE(MEAN);
+        CASE(DRAW);
+        CASE(SAMPLE);
+        CASE(MEAN | SETTLE);
+        CASE(LOG_SUM);
+        CASE(SAMPLE | LOG_SUM | ANNEAL);
+    }
+#undef CASE
+}
+
+static void layer_task(const void *context, ptrdiff_t task, int worker)
+{
+    const layer_job *job = context;
+    const pf_chains *chains = job->on.chains;
+    const int l = job->how.layer, mode = job->how.mode;
+    const pf_layer *layer = job->on.machine->layers + l;
+    const ptrdiff_t n_ranges = CEIL_DIV(job->on.count, job->reach), block = task / n_ranges;
+    const ptrdiff_t first = job->on.first + task % n_ranges * job->reach;
+    const ptrdiff_t end = MIN(first + job->reach, job->on.first + job->on.count);
+    const int n_units = lines_in(layer->n, block);
+    const int feeds[] = {[UP] = l > 0, [DOWN] = l + 1 < job->on.machine->n_layers && !job->how.from_below_only};
+    const pf_tables *tables[] = {[UP] = tables_for(job, UP), [DOWN] = tables_for(job, DOWN)};
+    int16_t totals[2][PF_REACH * PF_BLOCK] ALIGNED;
+    float scratch[PF_BLOCK] ALIGNED;
+
+    for (int direction = UP; direction <= DOWN; direction++)
+        if (LOOKUP_BITS && tables[direction]) {
+            const int from = direction == UP ? l - 1 : l + 1;
+            const ptrdiff_t n_inputs = job->on.machine->layers[from].n;
+            look_up_totals(totals[direction], n_units, tables_into(tables[direction], n_inputs, block),
+                           chains->states[from].indices, n_inputs, first, end - first);
+        }
+    for (ptrdiff_t panel = first; panel < end; panel++) {
+        if (mode & SETTLE && !chains->active[panel]) continue;
+        const pf_span span = l == 0 && chains->gaps ? span_of(&job->on, panel, block) : (pf_span){0, (uint8_t)n_units};
+        float *input = mode == OBSERVE ? chains->base + block_position(layer, panel, block) : scratch;
+        if (span.end && mode != DRAW) {
+            memset(input, 0, PF_BLOCK * sizeof(float));
+            for (int direction = UP; direction <= DOWN; direction++)
+                if (tables[direction])
+                    add_totals(input, n_units, totals[direction] + (panel - first) * PF_SIDE,
+                               tables[direction]->scale + block * PF_SIDE, tables[direction]->shift + block * PF_SIDE);
+                else if (feeds[direction] && job->how.beta + job->how.previous_beta > 0)
+                    add_input(input, job, direction, panel, block, span.end);
+        }
+        activate(job, input, panel, block, span);
+    }
+}
+
+static void index_task(const void *context, ptrdiff_t task, int worker)
+{
+    const layer_job *job = context;
+    const pf_layer *layer = job->on.machine->layers + job->how.layer;
+    const pf_state *state = job->on.chains->states + job->how.layer;
+    const ptrdiff_t panel = job->on.first + task;
+    index_panel(state->indices, panel, state->value + block_position(layer, panel, 0), layer->n);
+}
+
+static void update_layer(const panels *on, update how)
+{
+    layer_job job = {*on, how, 1, derive_key(step_key(on->chains->seed, how.step), how.layer)};
+    if (tables_for(&job, UP) || tables_for(&job, DOWN)) job.reach = PF_REACH;
+    run_tasks(layer_task, &job, on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach), on->n_threads);
+    if (LOOKUP_BITS && how.mode & DRAW && on->chains->states[how.layer].indices)
+        run_tasks(index_task, &job, on->count, on->n_threads);
+}
+
+/* Updates every other layer, from how.layer up. They do not touch each other. */
+static void update_alternate(const panels *on, update how)
+{
+    for (; how.layer < on->machine->n_layers; how.layer += 2) update_layer(on, how);
+}
+
+#endif

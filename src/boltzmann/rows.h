@@ -1,0 +1,150 @@
+/* Moves rows between the user's row-major world and the chains' panels. */
+#ifndef PF_ROWS_H
+#define PF_ROWS_H
+
+#include "layer.h"
+
+static void seed_rows(pf_chains *chains, uint64_t seed, const int64_t *ids, ptrdiff_t n_rows)
+{
+    chains->seed = seed;
+    chains->n_panels = CEIL_DIV(n_rows, PF_SIDE);
+    for (ptrdiff_t row = 0; row < n_rows; row++) {
+        const uint64_t key = row_key(seed, (uint64_t)ids[row]);
+        uint32_t *keys = chains->keys + row / PF_SIDE * 2 * PF_SIDE + row % PF_SIDE;
+        keys[0] = (uint32_t)key;
+        keys[PF_SIDE] = (uint32_t)(key >> 32);
+    }
+}
+
+/* A bit for each of the first n_rows rows that falls in a panel. */
+INLINE uint32_t rows_in(ptrdiff_t n_rows, ptrdiff_t panel)
+{
+    const ptrdiff_t n = n_rows - panel * PF_SIDE;
+    return n >= PF_SIDE ? UINT32_MAX : n <= 0 ? 0 : (1u << n) - 1;
+}
+
+typedef struct {
+    panels on;
+    const pf_table *table;
+    const int64_t *rows;
+    ptrdiff_t n_rows;
+} load_job;
+
+/* In double precision, so that a column far from zero keeps its digits. */
+INLINE void standardise(float *restrict to, const char *cells, ptrdiff_t stride, const double *mean,
+                        const double *inverse_scale, int n, const int is_double)
+{
+    for (int i = 0; i < n; i++) {
+        const double x = is_double ? *(const double *)(cells + i * stride) : *(const float *)(cells + i * stride);
+        to[i] = (float)((x - mean[i]) * inverse_scale[i]);
+    }
+}
+
+static void load_task(const void *context, ptrdiff_t task, int worker)
+{
+    const load_job *job = context;
+    const pf_table *table = job->table;
+    const pf_chains *chains = job->on.chains;
+    const pf_layer *layer = job->on.machine->layers;
+    const ptrdiff_t panel = job->on.first + task / layer->n_blocks, block = task % layer->n_blocks;
+    const ptrdiff_t position = block_position(layer, panel, block), column = block * PF_SIDE;
+    const ptrdiff_t stride = table->column_stride;
+    const int n_units = lines_in(layer->n, block);
+    const double *mean = table->mean + column, *inverse_scale = table->inverse_scale + column;
+    float by_row[PF_BLOCK] ALIGNED = {0}, *values = chains->states->value + position;
+
+    for (int r = 0; r < lines_in(job->n_rows, panel); r++) {
+        const char *cells = table->cells + job->rows[panel * PF_SIDE + r] * table->row_stride + column * stride;
+        float *to = by_row + r * PF_SIDE;
+        __builtin_prefetch(cells + 2 * PF_SIDE * stride);
+        __builtin_prefetch(cells + 5 * PF_SIDE / 2 * stride);
+        /* Constant strides let the compiler vectorise the usual cases. */
+        if (table->is_double)
+            stride == 8 ? standardise(to, cells, 8, mean, inverse_scale, n_units, 1)
+                        : standardise(to, cells, stride, mean, inverse_scale, n_units, 1);
+        else
+            stride == 4 ? standardise(to, cells, 4, mean, inverse_scale, n_units, 0)
+                        : standardise(to, cells, stride, mean, inverse_scale, n_units, 0);
+    }
+    transpose(values, by_row);
+
+    pf_span span = {0, 0};
+    for (int i = 0; i < n_units; i++) {
+        const unit u = unit_of(layer, column + i);
+        uint32_t gaps = 0;
+        EACH_VECTOR(lane) {
+            const vf x = load(values + i * PF_SIDE + lane);
+            gaps |= mask_to_bits(x != x) << lane;
+            store(values + i * PF_SIDE + lane, keep(x == x, (x - u.offset) * u.gain));
+        }
+        chains->gaps[position / PF_SIDE + i] = gaps = u.gain > 0 ? gaps : 0;
+        if (gaps) span = (pf_span){span.end ? span.first : (uint8_t)i, (uint8_t)(i + 1)};
+    }
+    chains->spans[panel * layer->n_blocks + block] = span;
+    pair_state(chains->states, position);
+    if (span.end) {
+        memset(chains->fill.value + position, 0, PF_BLOCK * sizeof(float));
+        pair_state(&chains->fill, position);
+    }
+}
+
+/* Loads the observed cells, empties the gaps, and multiplies the base. */
+static void load_rows(const panels *on, const pf_table *table, const int64_t *rows, ptrdiff_t n_rows)
+{
+    const load_job job = {*on, table, rows, n_rows};
+    run_tasks(load_task, &job, on->count * on->machine->layers->n_blocks, on->n_threads);
+    update_layer(on, (update){.layer = 1, .mode = OBSERVE, .from_below_only = 1, .beta = 1});
+}
+
+/* Sets each hidden layer from the one below. Centred units above would add nothing on average. */
+static void pass_upwards(const panels *on, int mode, uint64_t step)
+{
+    for (int l = 1; l < on->machine->n_layers; l++)
+        update_layer(on, (update){.layer = l, .mode = mode, .from_below_only = 1, .beta = 1, .step = step});
+}
+
+/* A block of a layer's values s, with the gaps filled in if it has any. `merged` is room for that. */
+INLINE const float *whole_block(const panels *on, int l, ptrdiff_t panel, ptrdiff_t block, float *merged)
+{
+    const pf_chains *chains = on->chains;
+    const ptrdiff_t position = block_position(on->machine->layers + l, panel, block);
+    const float *values = chains->states[l].value + position;
+    if (l > 0 || !chains->gaps || !span_of(on, panel, block).end) return values;
+    for (int at = 0; at < PF_BLOCK; at += LANES)
+        store(merged + at, load(values + at) + load(chains->fill.value + position + at));
+    return merged;
+}
+
+typedef struct {
+    panels on;
+    int layer;
+    ptrdiff_t first, end, n_rows;
+    float *rows;
+} read_job;
+
+static void read_task(const void *context, ptrdiff_t panel, int worker)
+{
+    const read_job *job = context;
+    const pf_layer *layer = job->on.machine->layers + job->layer;
+    float merged[PF_BLOCK] ALIGNED, by_row[PF_BLOCK] ALIGNED, inverse_gain[PF_SIDE];
+    for (ptrdiff_t column = job->first - job->first % PF_SIDE; column < job->end; column += PF_SIDE) {
+        const ptrdiff_t first = MAX(job->first - column, 0), end = MIN(job->end - column, PF_SIDE);
+        const float *gain = layer->gain + column, *offset = layer->offset + column;
+        transpose(by_row, whole_block(&job->on, job->layer, panel, column / PF_SIDE, merged));
+        EACH_VECTOR(i) store(inverse_gain + i, keep(load(gain + i) > 0, 1.0f / load(gain + i)));
+        for (int r = 0; r < lines_in(job->n_rows, panel); r++) {
+            float *restrict to = job->rows + (panel * PF_SIDE + r) * (job->end - job->first);
+            for (ptrdiff_t i = first; i < end; i++)
+                to[column + i - job->first] = by_row[r * PF_SIDE + i] * inverse_gain[i] + offset[i];
+        }
+    }
+}
+
+static void read_layer(const pf_machine *machine, const pf_chains *chains, int layer, ptrdiff_t first, ptrdiff_t end,
+                       float *rows, ptrdiff_t n_rows, int n_threads)
+{
+    const read_job job = {{machine, (pf_chains *)chains}, layer, first, end, n_rows, rows};
+    run_tasks(read_task, &job, CEIL_DIV(n_rows, PF_SIDE), n_threads);
+}
+
+#endif

@@ -1,0 +1,101 @@
+/* Training steps: contrastive divergence, persistent or not, for a machine of any depth.
+ *
+ * Both phases are Gibbs chains. Gaps are latent variables, so the data's chains sample them with the hidden units.
+ * A chain ends on draws of the even layers and the odd layers' means given those. Every coupling joins one of each,
+ * so their products are unbiased and carry half the sampling noise.
+ */
+#ifndef PF_TRAIN_H
+#define PF_TRAIN_H
+
+#include "gradient.h"
+
+static void run_chains(const panels *on, int n_sweeps)
+{
+    for (int k = 0; k < n_sweeps; k++) {
+        const uint64_t step = on->chains->step++;
+        update_alternate(on, (update){.layer = 1, .mode = DRAW, .step = step});
+        update_alternate(on, (update){.layer = 0, .mode = SAMPLE, .beta = 1, .step = step});
+        update_alternate(on, (update){.layer = 1, .mode = MEAN, .beta = 1});
+    }
+}
+
+static int has_gaps(const panels *data)
+{
+    for (ptrdiff_t k = 0; k < data->count * data->machine->layers->n_blocks; k++)
+        if (data->chains->spans[k].end) return 1;
+    return 0;
+}
+
+/* Copies the gaps' values from the memory to the chains, or back. A row's chain so goes on from epoch to epoch. */
+static void exchange_gaps(const panels *data, const pf_trainer *trainer, const int64_t *rows, int recall)
+{
+    const pf_layer *layer = data->machine->layers;
+    const pf_chains *chains = data->chains;
+    if (!trainer->memory) return;
+    for (ptrdiff_t panel = 0; panel < data->count; panel++) {
+        const ptrdiff_t start = block_position(layer, panel, 0);
+        for (ptrdiff_t slot = 0; slot < trainer->n_slots; slot++) {
+            const ptrdiff_t column = trainer->slots[slot];
+            const float gain = layer->gain[column], inverse_gain = 1 / gain;
+            float *fill = chains->fill.value + start + column * PF_SIDE;
+            for (uint32_t gaps = chains->gaps[start / PF_SIDE + column]; gaps; gaps &= gaps - 1) {
+                const int lane = __builtin_ctz(gaps);
+                float *kept = trainer->memory + rows[panel * PF_SIDE + lane] * trainer->n_slots + slot;
+                if (recall)
+                    fill[lane] = *kept * gain;
+                else
+                    *kept = fill[lane] * inverse_gain;
+            }
+        }
+        for (ptrdiff_t block = 0; block < layer->n_blocks && recall; block++)
+            if (span_of(data, panel, block).end) pair_state(&chains->fill, start + block * PF_BLOCK);
+    }
+}
+
+static void start_from_data(const panels *model, const panels *data)
+{
+    for (int l = 1; l < data->machine->n_layers; l += 2)
+        memcpy(model->chains->states[l].value, data->chains->states[l].value,
+               (size_t)block_position(data->machine->layers + l, data->count, 0) * sizeof(float));
+}
+
+typedef struct {
+    const pf_machine *machine;
+    const pf_trainer *trainer;
+    const pf_table *table;
+    const int64_t *batches;
+    ptrdiff_t batch_size;
+    const float *rates;
+    int n_threads;
+} train_job;
+
+static void step_task(const void *context, ptrdiff_t step, int worker)
+{
+    const train_job *job = context;
+    const pf_trainer *trainer = job->trainer;
+    const int64_t *rows = job->batches + step * job->batch_size;
+    ptrdiff_t n_rows = job->batch_size;
+    while (rows[n_rows - 1] < 0) n_rows--;
+    const panels data = {job->machine, trainer->data, 0, CEIL_DIV(n_rows, PF_SIDE), job->n_threads};
+    const panels model = {job->machine, trainer->model, 0, data.count, job->n_threads};
+
+    load_rows(&data, job->table, rows, n_rows);
+    const int gaps = has_gaps(&data);
+    if (gaps) exchange_gaps(&data, trainer, rows, 1);
+    pass_upwards(&data, MEAN, 0);
+    if (gaps || job->machine->n_layers > 2) run_chains(&data, trainer->data_sweeps);
+    if (gaps) exchange_gaps(&data, trainer, rows, 0);
+
+    if (!trainer->persistent || model.chains->step == 0) start_from_data(&model, &data);
+    run_chains(&model, trainer->model_sweeps);
+    apply_gradient(&data, &model, trainer, n_rows, job->batch_size, job->rates[step]);
+}
+
+static void train(const pf_machine *machine, const pf_trainer *trainer, const pf_table *table, const int64_t *batches,
+                  ptrdiff_t batch_size, const float *rates, ptrdiff_t n, int n_threads)
+{
+    /* In order, on this thread: the steps share out their own work. */
+    run_tasks(step_task, &(train_job){machine, trainer, table, batches, batch_size, rates, n_threads}, n, 1);
+}
+
+#endif

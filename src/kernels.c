@@ -1,0 +1,24 @@
+/* Compiled once for each instruction set, with PF_ISA as its name. Only the table leaves this file. */
+#include "kernels.h"
+
+#include "boltzmann/infer.h"
+#include "boltzmann/train.h"
+
+#define PASTE(prefix, name) prefix##name
+#define TABLE(name) PASTE(pf_, name)
+#define QUOTE(name) #name
+#define NAME(name) QUOTE(name)
+
+const pf_kernels TABLE(PF_ISA) = {
+    .name = NAME(PF_ISA),
+    .has_pairs = HAS_PAIRS,
+    .lookup_bits = LOOKUP_BITS,
+    .prepare = prepare,
+    .seed = seed_rows,
+    .clamp = clamp,
+    .sweep = sweep,
+    .settle = settle,
+    .sum_out = sum_out,
+    .read = read_layer,
+    .train = train,
+};

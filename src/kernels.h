@@ -1,0 +1,42 @@
+/* The entry points, as one table for each instruction set. None touches Python or allocates. */
+#ifndef PF_KERNELS_H
+#define PF_KERNELS_H
+
+#include "layout.h"
+
+typedef struct {
+    const char *name;
+    int has_pairs, lookup_bits;
+
+    /* Refreshes the bfloat16 copies and look-up tables that a machine has room for. */
+    void (*prepare)(const pf_machine *, int n_threads);
+
+    /* Gives each row of the chains the random stream of its id. */
+    void (*seed)(pf_chains *, uint64_t seed, const int64_t *ids, ptrdiff_t n_rows);
+    /* Clamps chains to rows of a table, and sets the hidden layers in one pass upwards, by sampling or to means. */
+    void (*clamp)(const pf_machine *, pf_chains *, const pf_table *, const int64_t *rows, ptrdiff_t n_rows,
+                  int sample, int n_threads);
+    /* One block Gibbs sweep for each of betas[1..n], which scale the couplings. Layers of parity `first` go first.
+     * log_weights[row], if given, gains the annealing weight from betas[0], with those layers summed out.
+     * sums[panel][unit][mean, square][row], if given, gains the gaps' conditional means and their squares. */
+    void (*sweep)(const pf_machine *, pf_chains *, const float *betas, ptrdiff_t n, int first, double *log_weights,
+                  float *sums, int n_threads);
+    /* Up to n mean-field iterations. A row stops for good once no unit of it moves by more than `tolerance`. */
+    void (*settle)(const pf_machine *, pf_chains *, ptrdiff_t n, float tolerance, int n_threads);
+    /* sums[row] gains the log of the sum over the odd layers' states, given the even layers. */
+    void (*sum_out)(const pf_machine *, pf_chains *, float beta, double *sums, int n_threads);
+    /* rows[row][unit] = a layer's values x, for units first to end - 1. */
+    void (*read)(const pf_machine *, const pf_chains *, int layer, ptrdiff_t first, ptrdiff_t end, float *rows,
+                 ptrdiff_t n_rows, int n_threads);
+
+    /* One update for each of rates[0..n-1], on the rows batches[step][0..batch_size-1], where -1 pads the end. */
+    void (*train)(const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *batches,
+                  ptrdiff_t batch_size, const float *rates, ptrdiff_t n, int n_threads);
+} pf_kernels;
+
+/* The tables that this processor can run, the slowest first; NULL past the last. */
+const pf_kernels *pf_available(int index);
+/* OpenMP's limit for the calling thread, or 0 in a build without OpenMP. */
+int pf_max_threads(void);
+
+#endif

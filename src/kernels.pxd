@@ -1,0 +1,102 @@
+from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
+
+cdef extern from "kernels.h" nogil:
+    enum:
+        PF_SIDE
+        PF_BLOCK
+        PF_REACH
+        PF_ALIGN
+    const float PF_ADAM_DECAY
+
+    ctypedef struct pf_tables:
+        int16_t *entries
+        float *scale
+        float *shift
+
+    ctypedef struct pf_layer:
+        Py_ssize_t n, n_blocks, stride
+        float *bias
+        float *offset
+        float *gain
+        float *sd
+        float boost
+        float *weights
+        float *up
+        float *down
+        pf_tables table_up, table_down
+
+    ctypedef struct pf_machine:
+        pf_layer *layers
+        int n_layers
+
+    ctypedef struct pf_state:
+        float *value
+        float *paired
+        uint16_t *indices
+
+    ctypedef struct pf_span:
+        pass
+
+    ctypedef struct pf_chains:
+        Py_ssize_t n_panels, max_blocks
+        pf_state *states
+        uint32_t *keys
+        uint64_t seed, step
+        float *tally
+        uint32_t *active
+        uint32_t *gaps
+        pf_span *spans
+        pf_state fill
+        float *base
+
+    ctypedef struct pf_table:
+        const char *cells
+        Py_ssize_t row_stride, column_stride
+        bint is_double
+        const double *mean
+        const double *inverse_scale
+
+    ctypedef struct pf_moments:
+        float *first
+        float *second
+
+    ctypedef struct pf_layer_moments:
+        pf_moments weights, bias, variance
+        float *activity
+
+    ctypedef struct pf_trainer:
+        pf_chains *data
+        pf_chains *model
+        pf_layer_moments *moments
+        int persistent, model_sweeps, data_sweeps
+        float momentum, weight_decay, min_variance, max_variance, variance_pace
+        float *transposed
+        float *scratch
+        float *memory
+        const Py_ssize_t *slots
+        Py_ssize_t n_slots
+
+    ctypedef struct pf_kernels:
+        const char *name
+        bint has_pairs
+        int lookup_bits
+        void (*prepare)(const pf_machine *, int) noexcept nogil
+        void (*seed)(pf_chains *, uint64_t, const int64_t *, Py_ssize_t) noexcept nogil
+        void (*clamp)(
+            const pf_machine *, pf_chains *, const pf_table *, const int64_t *, Py_ssize_t, int, int
+        ) noexcept nogil
+        void (*sweep)(
+            const pf_machine *, pf_chains *, const float *, Py_ssize_t, int, double *, float *, int
+        ) noexcept nogil
+        void (*settle)(const pf_machine *, pf_chains *, Py_ssize_t, float, int) noexcept nogil
+        void (*sum_out)(const pf_machine *, pf_chains *, float, double *, int) noexcept nogil
+        void (*read)(
+            const pf_machine *, const pf_chains *, int, Py_ssize_t, Py_ssize_t, float *, Py_ssize_t, int
+        ) noexcept nogil
+        void (*train)(
+            const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *, Py_ssize_t, const float *,
+            Py_ssize_t, int
+        ) noexcept nogil
+
+    const pf_kernels *pf_available(int)
+    int pf_max_threads()

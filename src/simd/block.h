@@ -1,0 +1,63 @@
+/* Blocks: 32 lines of 32 floats, the unit of storage and of work. */
+#ifndef PF_BLOCK_H
+#define PF_BLOCK_H
+
+#include "../layout.h"
+#include "vector.h"
+
+#define EACH_VECTOR(lane) UNROLL for (int lane = 0; lane < PF_SIDE; lane += LANES)
+
+/* How many of `n` lines fall in block number `block`. */
+INLINE int lines_in(ptrdiff_t n, ptrdiff_t block) { return (int)MIN(PF_SIDE, n - block * PF_SIDE); }
+
+/* to[j][i] = from[i][j]. Each square is log2(LANES) perfect shuffles. */
+static void transpose(float *restrict to, const float *restrict from)
+{
+    for (int i = 0; i < PF_SIDE; i += LANES)
+        for (int j = 0; j < PF_SIDE; j += LANES) {
+            vf x[LANES], y[LANES];
+            UNROLL for (int k = 0; k < LANES; k++) x[k] = load(from + (i + k) * PF_SIDE + j);
+            UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) {
+                UNROLL for (int k = 0; k < LANES / 2; k++) {
+                    y[2 * k] = zip_lower(x[k], x[k + LANES / 2]);
+                    y[2 * k + 1] = zip_upper(x[k], x[k + LANES / 2]);
+                }
+                UNROLL for (int k = 0; k < LANES; k++) x[k] = y[k];
+            }
+            UNROLL for (int k = 0; k < LANES; k++) store(to + (j + k) * PF_SIDE + i, x[k]);
+        }
+}
+
+/* sums[i] = Σ_j block[i][j]. */
+static void sum_lines(float *restrict sums, const float *restrict block)
+{
+    for (int i = 0; i < PF_SIDE; i += LANES) {
+        vf x[LANES];
+        UNROLL for (int k = 0; k < LANES; k++) {
+            x[k] = load(block + (i + k) * PF_SIDE);
+            UNROLL for (int j = LANES; j < PF_SIDE; j += LANES) x[k] += load(block + (i + k) * PF_SIDE + j);
+        }
+        UNROLL for (int half = LANES / 2; half; half /= 2)
+            UNROLL for (int k = 0; k < half; k++) x[k] = zip_lower(x[k], x[k + half]) + zip_upper(x[k], x[k + half]);
+        store(sums + i, x[0]);
+    }
+}
+
+/* Rounds to bfloat16, as 16 lines of 32 pairs: lines 2k and 2k + 1 become line k. */
+INLINE void pair_lines(float *restrict to, const float *restrict from)
+{
+    for (int k = 0; k < PF_SIDE / 2; k++)
+        EACH_VECTOR(j) {
+            const float *even = from + 2 * k * PF_SIDE + j;
+            store(to + k * PF_SIDE + j, pair_up(load(even), load(even + PF_SIDE)));
+        }
+}
+
+/* Rounds to bfloat16, as 32 lines of 16 pairs: lanes 2k and 2k + 1 become lane k. */
+INLINE void pair_lanes(float *restrict to, const float *restrict from)
+{
+    for (int k = 0; k < PF_BLOCK / 2; k += LANES)
+        store(to + k, pair_neighbours(load(from + 2 * k), load(from + 2 * k + LANES)));
+}
+
+#endif

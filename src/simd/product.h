@@ -1,0 +1,81 @@
+/* The dense product: out[u][lane] += Σ_k w(u, k) x[k][lane], for one block of outputs.
+ *
+ * x is a run of blocks whose lines are k. w is a run of blocks too, and its numbers are broadcast one at a time, so
+ * it serves either way round: with u as its lanes, or as its lines. No transposed copy of a matrix is needed.
+ */
+#ifndef PF_PRODUCT_H
+#define PF_PRODUCT_H
+
+#include "block.h"
+
+enum { TILE_OUTPUTS = REGISTERS / 4, TILE_VECTORS = 2, CHUNK_DEPTH = 128 }; /* a chunk of w and x fills L1 */
+
+typedef struct {
+    const float *blocks;
+    ptrdiff_t stride; /* floats from one block to the next along k */
+    int by_lines;     /* whether outputs are the blocks' lines rather than their lanes */
+    int paired;       /* whether w and x hold bfloat16 pairs along k */
+} factor;
+
+/* Memory that the caller needs next. The product fetches it into L2, a cache line for each turn of its inner loop. */
+typedef struct {
+    const char *next, *end;
+} lookahead;
+
+INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const float *x, size_t k, size_t end,
+                          lookahead *ahead, const int by_lines, const int paired)
+{
+    const size_t depth = PF_SIDE >> paired, w_step = by_lines ? 1 : PF_SIDE, w_output = by_lines ? depth : 1;
+    const char *next = ahead->next;
+    vf sum[TILE_OUTPUTS][TILE_VECTORS];
+    UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) sum[u][v] = load(out + u * PF_SIDE + v * LANES);
+    while (k < end) {
+        const size_t stop = MIN(end, (k / depth + 1) * depth), advance = next < ahead->end ? 32 : 0;
+        const float *weights = w + (ptrdiff_t)(k / depth) * stride + k % depth * w_step;
+        for (const float *line = x + k * PF_SIDE; line < x + stop * PF_SIDE; line += PF_SIDE, weights += w_step) {
+            __builtin_prefetch(next, 0, 2);
+            next += advance;
+            UNROLL for (int u = 0; u < TILE_OUTPUTS; u++) {
+                vf weight = splat(weights[u * w_output]);
+                UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+                    vf input = load(line + v * LANES);
+                    sum[u][v] = paired ? pair_dot(weight, input, sum[u][v]) : multiply_add(weight, input, sum[u][v]);
+                }
+            }
+        }
+        k = stop;
+    }
+    ahead->next = next;
+    UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) store(out + u * PF_SIDE + v * LANES, sum[u][v]);
+}
+
+INLINE void multiply_as(float *out, int n_outputs, const factor *w, const float *x, size_t first, size_t end,
+                        lookahead *ahead, const int by_lines, const int paired)
+{
+    first >>= paired;
+    end = (end + paired) >> paired;
+    for (size_t k = first; k < end; k += CHUNK_DEPTH)
+        for (int lane = 0; lane < PF_SIDE; lane += TILE_VECTORS * LANES)
+            for (int u = 0; u < n_outputs; u += TILE_OUTPUTS)
+                multiply_tile(out + u * PF_SIDE + lane, w->blocks + u * (by_lines ? PF_SIDE >> paired : 1), w->stride,
+                              x + lane, k, MIN(end, k + CHUNK_DEPTH), ahead, by_lines, paired);
+}
+
+/* Adds the terms first <= k < end. Lines of `out` past n_outputs may change too. */
+static void multiply(float *out, int n_outputs, const factor *w, const float *x, ptrdiff_t first, ptrdiff_t end,
+                     lookahead *ahead)
+{
+    if (HAS_PAIRS && w->paired) {
+        if (w->by_lines)
+            multiply_as(out, n_outputs, w, x, first, end, ahead, 1, 1);
+        else
+            multiply_as(out, n_outputs, w, x, first, end, ahead, 0, 1);
+    } else if (w->by_lines)
+        multiply_as(out, n_outputs, w, x, first, end, ahead, 1, 0);
+    else
+        multiply_as(out, n_outputs, w, x, first, end, ahead, 0, 0);
+}
+
+#endif

@@ -1,0 +1,141 @@
+"""The training step against its NumPy twin, and its gradient against enumeration."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import twins
+
+from percepfuse._kernels import core
+from percepfuse.boltzmann.network import from_blocks, to_blocks
+from percepfuse.boltzmann.training import Settings, Training
+
+
+def parameters(network):
+    """Weights, biases and the visible log variances."""
+    found = [network.weights(level) for level in range(len(network.blocks))] + [x.bias for x in network.layers]
+    if network.layers[0].n_gaussian:
+        found.append(2 * np.log(network.layers[0].sd))
+    return [array.astype(float) for array in found]
+
+
+def with_parameters(network, arrays):
+    changed, depth = deepcopy(network), len(network.blocks)
+    changed.blocks = [to_blocks(weights) for weights in arrays[:depth]]
+    for layer, bias in zip(changed.layers, arrays[depth:], strict=False):
+        layer.bias[:] = bias
+    if network.layers[0].n_gaussian:
+        changed.layers[0].sd[:], changed.layers[0].gain[:] = np.exp(arrays[-1] / 2), np.exp(-arrays[-1])
+    return changed
+
+
+def kernel_gradients(network, Z, n_steps, **options):
+    """The gradient at each step. With no momentum the velocity is the gradient times σ², and at rate 0 nothing moves."""
+    training = Training(network, Settings(len(Z), 0, momentum=0, **options), seed=1)
+    trainer, moments, sizes = training.open(2), training.moments, network.sizes
+    variances = [np.where(layer.sd > 0, layer.sd**2, 1) for layer in network.layers]
+    for _ in range(n_steps):
+        trainer.run(twins.table_of(Z), np.arange(len(Z))[None], np.zeros(1, np.float32))
+        found = [from_blocks(w[0], *sizes[i : i + 2]) / variances[i][:, None] for i, w in enumerate(moments["weights"])]
+        found += [b[0, : sizes[i]] / variances[i] for i, b in enumerate(moments["bias"])]
+        yield found + [v[0, : sizes[0]].copy() for v in moments["variance"]]
+
+
+@pytest.mark.parametrize("name", twins.SMALL)
+def test_gradient_with_gaps_is_the_likelihoods(precision, name):
+    network = twins.random_network(*twins.SMALL[name])
+    Z, rng = twins.random_rows(network, 3), np.random.default_rng(0)
+    steps = list(kernel_gradients(network, np.tile(Z, (333, 1)), 62, model_sweeps=25, data_sweeps=25, precision=precision))
+    start = parameters(network)
+    for which, array in enumerate(start):
+        for _ in range(2):
+            direction = rng.standard_normal(array.shape) / np.sqrt(array.size)
+            sides = [[a + h * direction if a is array else a for a in start] for h in (-5e-3, 5e-3)]
+            low, high = (twins.log_likelihood(with_parameters(network, side), Z).mean() for side in sides)
+            slopes = np.array([(gradients[which] * direction).sum() for gradients in steps[2:]])
+            twins.assert_means(slopes, (high - low) / 1e-2, slack=1e-3 if precision == "float32" else 6e-3)
+
+
+def run_chains(network, values, Z, seed, step, ids):
+    levels = range(len(network.layers))
+    for level in [*levels[1::2], *levels[::2]]:
+        means = values[level] if level % 2 else twins.conditional_means(network, values, level)
+        values[level] = twins.draw(network.layers[level], means, twins.random_bits(seed, step, level, ids, means.shape[1]))
+    values[0] = np.where(np.isnan(Z), values[0], Z)
+    for level in levels[1::2]:
+        values[level] = twins.conditional_means(network, values, level)
+    return values
+
+
+def twin_gradient(network, Z, seed, batch_size):
+    """The first step's gradient: one sweep on the data, and one from there on the model."""
+    data, ids = twins.start(network, Z), np.arange(len(Z))
+    if np.isnan(Z).any() or len(data) > 2:
+        data = run_chains(network, data, Z, seed, 0, ids)
+    model = run_chains(network, list(data), np.nan * Z, seed, 0, batch_size + ids)
+    d, m = ([twins.coupled(*pair) for pair in zip(network.layers, side, strict=True)] for side in (data, model))
+    found = [d[i].T @ d[i + 1] - m[i].T @ m[i + 1] for i in range(len(network.blocks))]
+    found += [(a - b).sum(axis=0) for a, b in zip(d, m, strict=True)]
+    if (visible := network.layers[0]).n_gaussian:
+        own = ((data[0] - visible.bias) ** 2 - (model[0] - visible.bias) ** 2).sum(axis=0) * visible.gain / 2
+        found.append(own - (found[0] * network.weights(0)).sum(axis=1))
+    return [gradient / batch_size for gradient in found]
+
+
+@pytest.mark.parametrize("adam", [False, True])
+@pytest.mark.parametrize(
+    ("visible", "sizes", "n", "batch_size", "missing"),
+    [
+        ("gaussian", (1, 1), 1, 1, 0),
+        ("gaussian", (70, 33), 45, 45, 0),
+        ("gaussian", (33, 70, 9), 37, 100, 0.1),
+        ("bernoulli", (40, 20, 35, 3), 150, 150, 0.3),
+    ],
+)
+def test_an_update_matches_its_twin(instruction_set, visible, sizes, n, batch_size, missing, adam):
+    network = twins.random_network(visible, sizes)
+    Z, before = twins.random_rows(network, n, missing=missing), parameters(network)
+    gradients = twin_gradient(network, Z, 9, batch_size)
+    variance = np.where(network.layers[0].sd > 0, network.layers[0].sd ** 2, 1)
+    for level in range(len(network.blocks)):
+        gradients[level] -= 0.1 * before[level]
+    if adam:
+        steps = [0.1 * g / (np.sqrt(1 - core.ADAM_DECAY) * np.abs(g) + 1e-8) for g in gradients]
+    else:
+        steps = gradients
+        steps[0], steps[len(network.blocks)] = steps[0] * variance[:, None], steps[len(network.blocks)] * variance
+
+    trainer = Training(network, Settings(batch_size, 0, adam, weight_decay=0.1, precision="float32"), seed=9).open(2)
+    batch = np.where(np.arange(batch_size) < n, np.arange(batch_size), -1)
+    trainer.run(twins.table_of(Z), batch[None], np.full(1, 0.01, np.float32))
+    for old, new, step, gradient in zip(before, parameters(network), steps, gradients, strict=True):
+        clear = np.abs(gradient) > 1e-4  # Adam's first step is the gradient's sign
+        np.testing.assert_allclose((new - old)[clear] / 0.01, step[clear], atol=3e-4)
+
+
+def test_low_precision_gradient_is_close_on_a_wide_machine(instruction_set):
+    network = twins.random_network("gaussian", (333, 290))
+    Z = twins.random_rows(network, 200, missing=0)
+    exact, low = (next(kernel_gradients(deepcopy(network), Z, 1, precision=p))[0] for p in ("float32", "low"))
+    assert np.linalg.norm(low - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def test_remembered_gaps_reach_their_distribution_with_one_sweep_a_visit(precision):
+    network = twins.random_network("gaussian", (5, 4), 2, strength=1.5)
+    row = np.array([1.0, np.nan, np.nan, -1, np.nan])
+    trainer = Training(network, Settings(4000, 0, precision=precision), seed=0).open(1)
+    trainer.remember(4000, np.array([1, 2, 4]))
+    batches = np.argsort(np.random.default_rng(0).random((60, 4000)), axis=1)
+    trainer.run(twins.table_of(np.tile(row, (4000, 1))), batches, np.zeros(60, np.float32))
+    trainer.data.seed(0, np.arange(4000))
+    drawn, exact = trainer.data.read(0, 0, 5), twins.Enumeration(network, row)
+    twins.assert_means(drawn**2.0, np.diag(exact.second)[:5], slack=0.01)
+
+
+def test_moving_the_offsets_leaves_the_distribution_alone():
+    network = twins.random_network("bernoulli", (5, 4, 3, 3))
+    Z = twins.random_rows(network, 4)
+    before = twins.log_likelihood(network, Z)
+    for level in (1, 2, 3):
+        network.move_offsets(level, np.linspace(-0.2, 0.2, network.sizes[level]), [1] * 4)
+    np.testing.assert_allclose(twins.log_likelihood(network, Z), before, atol=1e-5)
