@@ -3,6 +3,7 @@
 
 #include "boltzmann/infer.h"
 #include "boltzmann/train.h"
+#include "gated/ensemble.h"
 
 #define PASTE(prefix, name) prefix##name
 #define TABLE(name) PASTE(pf_, name)
@@ -21,4 +22,7 @@ const pf_kernels TABLE(PF_ISA) = {
     .sum_out = sum_out,
     .read = read_layer,
     .train = train,
+    .gated_learn = gated_learn,
+    .gated_predict = gated_predict,
+    .gated_draw = gated_draw,
 };

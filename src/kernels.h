@@ -2,7 +2,8 @@
 #ifndef PF_KERNELS_H
 #define PF_KERNELS_H
 
-#include "layout.h"
+#include "boltzmann/layout.h"
+#include "gated/layout.h"
 
 typedef struct {
     const char *name;
@@ -32,6 +33,15 @@ typedef struct {
     /* One update for each of rates[0..n-1], on the rows batches[step][0..batch_size-1], where -1 pads the end. */
     void (*train)(const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *batches,
                   ptrdiff_t batch_size, const float *rates, ptrdiff_t n, int n_threads);
+
+    /* One EM step of each gated machine, on its own rows samples[member][0..sample_size-1]. */
+    void (*gated_learn)(const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *samples,
+                        ptrdiff_t sample_size, int n_threads);
+    /* Each gap's mean and mean square over the ensemble. The outputs' other cells are left alone. */
+    void (*gated_predict)(const pf_gated *, const pf_gated_rows *, float *means, float *squares, int n_threads);
+    /* Draws the gaps under the first member, given a standard normal for each cell and a uniform for each row. */
+    void (*gated_draw)(const pf_gated *, const pf_gated_rows *, const float *noise, const float *uniforms, float *draws,
+                       int n_threads);
 } pf_kernels;
 
 /* The tables that this processor can run, the slowest first; NULL past the last. */

@@ -6,6 +6,7 @@ cdef extern from "kernels.h" nogil:
         PF_BLOCK
         PF_REACH
         PF_ALIGN
+        PF_STATES
     const float PF_ADAM_DECAY
 
     ctypedef struct pf_tables:
@@ -76,6 +77,25 @@ cdef extern from "kernels.h" nogil:
         const Py_ssize_t *slots
         Py_ssize_t n_slots
 
+    ctypedef struct pf_gated:
+        Py_ssize_t n_members, n_columns
+        float *means
+        float *precisions
+        float *biases
+
+    ctypedef struct pf_gated_rows:
+        const float *cells
+        Py_ssize_t n_rows
+        float *scratch
+
+    ctypedef struct pf_gated_prior:
+        const float *mean
+        const float *covariance
+        float mean_rows, covariance_rows
+
+    Py_ssize_t pf_triangle(Py_ssize_t)
+    Py_ssize_t pf_gated_scratch(Py_ssize_t)
+
     ctypedef struct pf_kernels:
         const char *name
         bint has_pairs
@@ -96,6 +116,13 @@ cdef extern from "kernels.h" nogil:
         void (*train)(
             const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *, Py_ssize_t, const float *,
             Py_ssize_t, int
+        ) noexcept nogil
+        void (*gated_learn)(
+            const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *, Py_ssize_t, int
+        ) noexcept nogil
+        void (*gated_predict)(const pf_gated *, const pf_gated_rows *, float *, float *, int) noexcept nogil
+        void (*gated_draw)(
+            const pf_gated *, const pf_gated_rows *, const float *, const float *, float *, int
         ) noexcept nogil
 
     const pf_kernels *pf_available(int)

@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 SIDE: int
 REACH: int
+STATES: int
 ADAM_DECAY: float
 
 def instruction_sets() -> dict[str, tuple[bool, int]]: ...
@@ -59,3 +60,19 @@ class Trainer:
     ) -> None: ...
     def remember(self, n_rows: int, columns: np.ndarray) -> None: ...
     def run(self, table: Table, batches: np.ndarray, rates: np.ndarray) -> None: ...
+
+class Gated:
+    def __init__(
+        self, instruction_set: str, means: np.ndarray, precisions: np.ndarray, biases: np.ndarray, n_threads: int
+    ) -> None: ...
+    def learn(
+        self,
+        Z: np.ndarray,
+        samples: np.ndarray,
+        mean: np.ndarray,
+        covariance: np.ndarray,
+        mean_rows: float,
+        covariance_rows: float,
+    ) -> None: ...
+    def predict(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+    def draw(self, Z: np.ndarray, noise: np.ndarray, uniforms: np.ndarray) -> np.ndarray: ...

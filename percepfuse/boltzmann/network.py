@@ -1,4 +1,4 @@
-"""A machine's parameters, in the layout that the kernels use (see src/layout.h)."""
+"""A machine's parameters, in the layout that the kernels use (see src/boltzmann/layout.h)."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy

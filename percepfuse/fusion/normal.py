@@ -47,14 +47,31 @@ class Normal:
             sds[cells] = np.sqrt(np.diagonal(spread, axis1=1, axis2=2))[batch.pattern]
         return means, sds
 
-    def draws(self, Z: np.ndarray, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Yield completed copies of `Z`, each under its own parameters from `plausible`."""
+    def draws(
+        self,
+        Z: np.ndarray,
+        n_draws: int,
+        rng: np.random.Generator,
+        others: Iterator[np.ndarray] | None = None,
+        share: float = 1.0,
+    ) -> Iterator[np.ndarray]:
+        """Yield completed copies of `Z`, each under its own parameters from `plausible`.
+
+        `others` yields another model's completions. For a random `share` of the rows these take the place of the
+        normal noise, once whitened under this distribution: they keep their shape, and gain the parameters' doubt.
+        """
         gaps = np.isnan(Z)
         plan = list(batches(gaps))
         for _ in range(n_draws):
-            drawn = Z.astype(np.float64)
+            drawn, noise = Z.astype(np.float64), np.empty(Z.shape)
+            noise[gaps] = rng.standard_normal(np.count_nonzero(gaps))
+            if others is not None:
+                other, taken = next(others), rng.random(len(Z)) < share
+                for batch, spread, centre in self._conditionals(Z, gaps, plan):
+                    whitened = batch.apply(np.linalg.inv(np.linalg.cholesky(spread)), other[batch.cells] - centre)
+                    noise[batch.cells] = np.where(taken[batch.rows, None], whitened, noise[batch.cells])
             for batch, spread, centre in self.plausible(rng)._conditionals(Z, gaps, plan):
-                drawn[batch.cells] = centre + batch.apply(np.linalg.cholesky(spread), rng.standard_normal(centre.shape))
+                drawn[batch.cells] = centre + batch.apply(np.linalg.cholesky(spread), noise[batch.cells])
             yield drawn
 
     def plausible(self, rng: np.random.Generator) -> "Normal":

@@ -71,13 +71,18 @@ def condense(Z: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return stacked[:, 0], stacked[:, 1:], np.concatenate(masks)
 
 
+def rarest_counts(gaps: np.ndarray) -> np.ndarray:
+    """For each row, how many values its least observed column has; more than there are rows for an empty one."""
+    counts = len(gaps) - gaps.sum(axis=0)
+    return np.min(np.broadcast_to(counts, gaps.shape), axis=1, where=~gaps, initial=len(gaps) + 1)
+
+
 def rows_by_need(gaps: np.ndarray) -> np.ndarray:
     """Order the rows that hold anything, so that any leading part is a sample fit to learn from.
 
     A row's chance of coming early is inverse to the count of its rarest column, so a small study survives beside
     a huge one. The order depends on the gaps alone, and so does not bias a likelihood.
     """
-    counts = len(gaps) - gaps.sum(axis=0)
-    rarest = np.min(np.broadcast_to(counts, gaps.shape), axis=1, where=~gaps, initial=len(gaps) + 1)
+    rarest = rarest_counts(gaps)
     order = np.argsort(np.random.default_rng(0).random(len(gaps)) * rarest)
     return order[rarest[order] <= len(gaps)]

@@ -119,9 +119,9 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
         EACH_VECTOR(lane) {
             const int at = i * PF_SIDE + lane;
             const vf fixed = mode != DRAW && base ? load(base + at) * boost : splat(0);
-            const vf free = mode != DRAW ? load(input + at) : splat(0), total = multiply_add(free, splat(beta), fixed);
-            vf s = mode & MEAN ? unit_mean(u, total) : load(values + at), log_sum = splat(0);
-            if (mode & LOG_SUM) log_sum = unit_log_sum(u, total);
+            const vf free = mode != DRAW ? load(input + at) : splat(0), drive = multiply_add(free, splat(beta), fixed);
+            vf s = mode & MEAN ? unit_mean(u, drive) : load(values + at), log_sum = splat(0);
+            if (mode & LOG_SUM) log_sum = unit_log_sum(u, drive);
             if (mode & ANNEAL) log_sum -= unit_log_sum(u, multiply_add(free, splat(previous_beta), fixed));
             if (mode == SAMPLE && sums) {
                 float *sum = sums + at + i * PF_SIDE;

@@ -4,6 +4,7 @@
 
 #include "../simd/block.h"
 #include "../simd/random.h"
+#include "layout.h"
 
 typedef struct {
     float bias, offset, gain, sd;

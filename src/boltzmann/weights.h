@@ -4,6 +4,7 @@
 
 #include "../simd/lookup.h"
 #include "../simd/tasks.h"
+#include "layout.h"
 
 enum { UP, DOWN };
 

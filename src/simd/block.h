@@ -2,7 +2,7 @@
 #ifndef PF_BLOCK_H
 #define PF_BLOCK_H
 
-#include "../layout.h"
+#include "sizes.h"
 #include "vector.h"
 
 #define EACH_VECTOR(lane) UNROLL for (int lane = 0; lane < PF_SIDE; lane += LANES)

@@ -14,7 +14,7 @@ from sklearn.linear_model import RidgeCV
 import percepfuse as pf
 from percepfuse._validation import SparseDataWarning
 
-IMPUTERS = [pf.LinearImputer]
+IMPUTERS = [pf.LinearImputer, pf.FusionImputer]
 NAN = np.nan
 
 

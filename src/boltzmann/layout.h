@@ -10,18 +10,13 @@
  * narrow layer wastes no lanes, every row may have its own gaps, and no row's result depends on its neighbours.
  * Units are padded with zeros to a multiple of 32.
  */
-#ifndef PF_LAYOUT_H
-#define PF_LAYOUT_H
+#ifndef PF_BOLTZMANN_LAYOUT_H
+#define PF_BOLTZMANN_LAYOUT_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-enum {
-    PF_SIDE = 32,
-    PF_BLOCK = PF_SIDE * PF_SIDE,
-    PF_REACH = 16, /* panels that share one pass over a look-up table */
-    PF_ALIGN = 4,  /* a range of panels starts at a multiple of this */
-};
+#include "../simd/sizes.h"
 
 typedef struct {
     int16_t *entries; /* [output block][...], or NULL */

@@ -1,0 +1,111 @@
+"""The default imputer."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any, Literal
+
+import numpy as np
+
+from .._progress import progress_bar
+from .._validation import check_count
+from .gated import Ensemble, fit_ensemble
+from .linear import LinearImputer
+from .self_check import SelfCheck, check_on_held_out_rows
+
+_MOST_MEMBERS = 32
+_PRECISION_CELLS = 1 << 19  # over all members, for each state: 16 MB in all
+
+
+class BaselineWarning(UserWarning):
+    """The linear baseline did better on held-out cells."""
+
+
+class FusionImputer(LinearImputer):
+    """Impute ratings with an ensemble of gated Boltzmann machines, started from and blended with a linear fit.
+
+    Each machine is a mixture of 16 normal distributions, so it follows curved, clustered and skewed relations, and
+    its inference is exact. Every fit first tries itself on held-out rows: that sets the machines' share of the blend,
+    and gives a warning if the linear fit alone was better. Draws carry the sampling error of the fit, and the doubt
+    about attributes that were never rated together.
+
+    Parameters
+    ----------
+    feature_columns, column_types
+        As for `LinearImputer`.
+    n_members : int or "auto"
+        Machines in the ensemble. "auto" is 32 up to 128 columns, and falls to 2 at 512.
+    random_state : int, numpy.random.Generator or None
+        Seeds the fit and, by default, `draw`.
+    n_threads : int, optional
+        By default, as many as the host allows. Results do not depend on it.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    check_ : SelfCheck
+        The errors on held-out cells, and the machines' share.
+    normal_, column_types_, text_columns_, twin_columns_, empty_rows_
+        As for `LinearImputer`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(-2, 2, 1000)
+    >>> X = np.column_stack([x, x**2 + rng.normal(0, 0.1, 1000)])
+    >>> FusionImputer(random_state=0).fit(X).transform([[0, np.nan], [1.7, np.nan]]).round()[:, 1]
+    array([0., 3.])
+    """
+
+    def __init__(
+        self,
+        *,
+        feature_columns: Any = None,
+        column_types: Mapping[str | int, str] | None = None,
+        n_members: int | Literal["auto"] = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.feature_columns = feature_columns
+        self.column_types = column_types
+        self.n_members = n_members
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator) -> None:
+        n_members = self.n_members
+        if n_members == "auto":
+            n_members = int(np.clip(_PRECISION_CELLS // Z.shape[1] ** 2, 2, _MOST_MEMBERS))
+        check_count(n_members, "n_members")
+        n_tried = -(-n_members // 3)
+        with progress_bar("Training", n_tried + n_members, "machine", self.verbose) as progress:
+            n_ratings = len(self.modelled_columns_)
+            self.check_ = check_on_held_out_rows(Z, n_ratings, n_tried, rng, self.n_threads, progress)
+            super()._fit_core(Z, rng)
+            self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, progress)
+        if self.check_.lost:
+            excess = self.check_.rmse / self.check_.linear_rmse - 1
+            message = f"On held-out cells the imputer's error is {excess:.1%} above LinearImputer's."
+            warnings.warn(message, BaselineWarning, stacklevel=3)
+
+    def _conditional_core(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        linear_means, linear_sds = super()._conditional_core(Z)
+        (means, squares), share = self._ensemble.conditional(Z, self.n_threads), self.check_.share
+        means = share * means + (1 - share) * linear_means
+        squares = share * squares + (1 - share) * (linear_means**2 + linear_sds**2)
+        return means, np.sqrt(np.maximum(squares - means**2, 1e-8))
+
+    def _draw_core(self, Z: np.ndarray, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        return self.normal_.draws(Z, n_draws, rng, self._ensemble.draws(Z, rng, self.n_threads), self.check_.share)
+
+    def _export_core(self) -> dict[str, Any]:
+        return {"normal": super()._export_core(), "ensemble": self._ensemble.export(), "check": asdict(self.check_)}
+
+    def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
+        super()._restore_core(state["normal"], q)
+        self._ensemble, self.check_ = Ensemble.restore(state["ensemble"], q), SelfCheck(**state["check"])
+        if not 0 <= self.check_.share <= 1:
+            raise ValueError("The saved share of the machines is not between 0 and 1.")

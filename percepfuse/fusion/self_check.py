@@ -1,0 +1,99 @@
+"""A trial of the gated machines against the linear fit, on rows that neither was fitted to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .gated import fit_ensemble
+from .normal import fit_normal
+from .patterns import rows_by_need
+
+_HELD_OUT_SHARE = 0.2
+_FEWEST_HELD_OUT = 8
+_MOST_ROWS = 20_000
+_TRIALS = 2000  # rows with cells hidden; a held-out row may serve in up to 8
+_HIDDEN_SHARE = 0.3
+_USUAL_SHARE, _SHARE_SD = 0.9, 0.3
+_UNTRIED_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class SelfCheck:
+    """Root-mean-square errors on held-out cells, in standard deviations; NaN if there were too few rows to try.
+
+    Attributes
+    ----------
+    share : float
+        The machines' weight in the blend with the linear fit.
+    rmse, machines_rmse, linear_rmse, mean_rmse : float
+        Of the blend, the machines alone, the linear fit alone and the column means.
+    n_cells : int
+    lost : bool
+        Whether the linear fit beat the blend by more than 1%, and by more than two standard errors.
+    """
+
+    share: float
+    rmse: float = np.nan
+    machines_rmse: float = np.nan
+    linear_rmse: float = np.nan
+    mean_rmse: float = np.nan
+    n_cells: int = 0
+    lost: bool = False
+
+
+def check_on_held_out_rows(
+    Z: np.ndarray,
+    n_ratings: int,
+    n_members: int,
+    rng: np.random.Generator,
+    n_threads: int | None,
+    progress: Callable[[int], object],
+) -> SelfCheck:
+    """Fit to most rows of `Z`, and impute hidden cells among the first `n_ratings` columns of the rest."""
+    rows = rng.permutation(rows_by_need(np.isnan(Z))[:_MOST_ROWS])
+    held, training = np.split(Z[rows], [int(_HELD_OUT_SHARE * len(rows))])
+    learnt = (~np.isnan(training)).sum(axis=0) > 1
+    if len(held) < _FEWEST_HELD_OUT or not learnt[:n_ratings].any():
+        progress(n_members)
+        return SelfCheck(_UNTRIED_SHARE)
+    n_ratings, held, training = int(learnt[:n_ratings].sum()), held[:, learnt], training[:, learnt]
+    normal = fit_normal(training)
+    ensemble = fit_ensemble(training, normal, n_members, rng, n_threads, progress)
+
+    sources = np.arange(min(_TRIALS, 8 * len(held))) % len(held)
+    truth = held[sources]
+    hidden = _hide(truth, np.isnan(training[rng.integers(len(training), size=len(truth))]), n_ratings, rng)
+    if not hidden.any():
+        return SelfCheck(_UNTRIED_SHARE)
+    shown = np.where(hidden, np.nan, truth)
+    linear = normal.conditional(shown)[0][hidden]
+    error, change = truth[hidden] - linear, ensemble.conditional(shown, n_threads)[0][hidden] - linear
+
+    def standard_error(terms: np.ndarray) -> float:
+        """Of a sum over cells, of which those from one row go together."""
+        sums = np.bincount(sources[np.nonzero(hidden)[0]], terms)
+        return float(sums.std() * np.sqrt(len(sums)))
+
+    # The least-squares share, drawn towards the usual one as far as it is uncertain.
+    size = max(change @ change, 1e-12)
+    best = error @ change / size
+    doubt = (standard_error((error - best * change) * change) / size) ** 2
+    share = float(np.clip((best * _SHARE_SD**2 + _USUAL_SHARE * doubt) / (_SHARE_SD**2 + doubt), 0, 1))
+    blend, machines, alone, means = (
+        float(np.sqrt(np.mean(errors**2)))
+        for errors in (error - share * change, error - change, error, (truth - normal.mean)[hidden])
+    )
+    excess = (error - share * change) ** 2 - error**2
+    lost = bool(blend > 1.01 * alone and excess.sum() > 2 * standard_error(excess))
+    return SelfCheck(share, blend, machines, alone, means, len(error), lost)
+
+
+def _hide(rows: np.ndarray, real_gaps: np.ndarray, n_ratings: int, rng: np.random.Generator) -> np.ndarray:
+    """Give each row another row's gaps or, where those would hide nothing or everything, gaps at random."""
+    known = ~np.isnan(rows)
+    hidden = known & real_gaps
+    unfit = ~hidden[:, :n_ratings].any(axis=1) | (hidden == known).all(axis=1)
+    hidden[unfit] = known[unfit] & (rng.random((unfit.sum(), rows.shape[1])) < _HIDDEN_SHARE)
+    hidden[:, n_ratings:] = False
+    return hidden

@@ -1,0 +1,284 @@
+# Boltzmann machines, their chains and their training. Part of _core.pyx.
+
+
+cdef class Table(Owner):
+    """A float32 or float64 array of any strides, with the shift and factor that standardise each column."""
+
+    cdef c.pf_table table
+    cdef readonly Py_ssize_t n_rows, n_columns
+
+    def __init__(self, X, const double[::1] mean, const double[::1] inverse_scale):
+        cdef const float[:, :] single
+        cdef const double[:, :] double_
+        self.n_rows, self.n_columns = X.shape
+        if not mean.shape[0] == inverse_scale.shape[0] == self.n_columns:
+            raise ValueError("The scaling does not fit the table.")
+        self.table.is_double = X.dtype == np.float64
+        if self.table.is_double:
+            double_ = X
+            self.table.cells = <const char *>&double_[0, 0]
+        else:
+            single = X
+            self.table.cells = <const char *>&single[0, 0]
+        self.table.row_stride, self.table.column_stride = X.strides
+        self.table.mean, self.table.inverse_scale = &mean[0], &inverse_scale[0]
+        self.arrays += [X, mean, inverse_scale]
+
+    cdef check(self, Machine machine, const int64_t[::1] rows, int64_t least):
+        cdef Py_ssize_t i
+        if self.n_columns != machine.machine.layers[0].n:
+            raise ValueError("The table does not fit the machine.")
+        for i in range(rows.shape[0]):
+            if not least <= rows[i] < self.n_rows:
+                raise IndexError(f"The table has no row {rows[i]}.")
+
+
+cdef class Machine(Owner):
+    """A view of a network's arrays for one instruction set, with any copies in lower precision.
+
+    `units` holds each layer's bias, offset, gain and sd. `tables` lists the (from, to) pairs of layers whose product
+    goes through look-up tables; the first of each must be binary. layout.h describes the arrays.
+    """
+
+    cdef c.pf_machine machine
+    cdef const c.pf_kernels *kernels
+    cdef bint paired
+
+    def __init__(self, instruction_set, sizes, units, weights, *, boosts=None, paired=False, tables=(), n_threads=1):
+        cdef c.pf_layer *layer
+        cdef int threads = n_threads
+        self.kernels = kernels_for(instruction_set)
+        self.paired = paired and self.kernels.has_pairs
+        if len(sizes) < 2 or min(sizes) < 1:
+            raise ValueError("A machine needs two layers with units.")
+        self.machine.n_layers = len(sizes)
+        self.machine.layers = <c.pf_layer *>self.allocate(len(sizes) * sizeof(c.pf_layer))
+        for i, size in enumerate(sizes):
+            layer = &self.machine.layers[<int>i]
+            layer.n, layer.n_blocks = size, ceil_div(size, c.PF_SIDE)
+            layer.bias = self.borrow(units[i], (4, layer.n_blocks * c.PF_SIDE))
+            layer.offset = layer.bias + layer.n_blocks * c.PF_SIDE
+            layer.gain = layer.offset + layer.n_blocks * c.PF_SIDE
+            layer.sd = layer.gain + layer.n_blocks * c.PF_SIDE
+            layer.boost = boosts[i] if boosts else 1
+            if i:
+                self.couple(layer - 1, weights[i - 1], (i - 1, i) in tables, (i, i - 1) in tables)
+        with nogil:
+            self.kernels.prepare(&self.machine, threads)
+
+    cdef couple(self, c.pf_layer *lower, weights, bint table_up, bint table_down):
+        lower.stride = max(weights.shape[1], lower[1].n_blocks)
+        lower.weights = self.borrow(weights, (lower.n_blocks, lower.stride, c.PF_SIDE, c.PF_SIDE))
+        if self.paired:
+            lower.up = self.floats(lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2)
+            lower.down = self.floats(lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2)
+        if table_up and self.kernels.lookup_bits:
+            self.make_tables(&lower.table_up, lower, lower + 1)
+        if table_down and self.kernels.lookup_bits:
+            self.make_tables(&lower.table_down, lower + 1, lower)
+
+    cdef make_tables(self, c.pf_tables *tables, const c.pf_layer *source, const c.pf_layer *target):
+        cdef Py_ssize_t n_outputs = target.n_blocks * c.PF_SIDE, n_groups = ceil_div(source.n, self.kernels.lookup_bits)
+        if n_groups > 30000:
+            raise ValueError("The layer is too wide for 16-bit sums.")
+        tables.entries = <int16_t *>self.allocate(n_outputs * n_groups * sizeof(int16_t) << self.kernels.lookup_bits)
+        tables.scale, tables.shift = self.floats(n_outputs), self.floats(n_outputs)
+
+
+cdef class Chains(Owner):
+    """Room for `capacity` Gibbs chains on a machine, free or clamped to rows of a table.
+
+    `values` holds each layer's s as (panel, unit, row). `step` counts sweeps, and keys their random numbers.
+    """
+
+    cdef c.pf_chains chains
+    cdef Machine owner
+    cdef readonly list values
+    cdef readonly Py_ssize_t capacity, n_rows
+    cdef int n_threads
+
+    def __init__(self, Machine machine, Py_ssize_t capacity, bint clamped, int n_threads):
+        cdef const c.pf_layer *layers = machine.machine.layers
+        cdef Py_ssize_t n_panels = ceil_div(capacity, c.PF_SIDE), n_groups
+        cdef c.pf_state *state
+        cdef int i
+        self.owner, self.capacity, self.n_threads, self.values = machine, capacity, max(n_threads, 1), []
+        self.chains.states = <c.pf_state *>self.allocate(machine.machine.n_layers * sizeof(c.pf_state))
+        for i in range(machine.machine.n_layers):
+            state = &self.chains.states[i]
+            self.values.append(zeros((n_panels, layers[i].n_blocks * c.PF_SIDE, c.PF_SIDE)))
+            state.value = self.borrow(self.values[i], self.values[i].shape)
+            if machine.paired:
+                state.paired = self.floats(self.values[i].size // 2)
+            if layers[i].table_up.entries or (i and layers[i - 1].table_down.entries):
+                n_groups = ceil_div(layers[i].n, machine.kernels.lookup_bits)
+                state.indices = <uint16_t *>self.allocate(
+                    ceil_div(n_panels, c.PF_ALIGN) * c.PF_ALIGN * c.PF_SIDE * n_groups * sizeof(uint16_t)
+                )
+            self.chains.max_blocks = max(self.chains.max_blocks, layers[i].n_blocks)
+        self.chains.keys = <uint32_t *>self.floats(n_panels * 2 * c.PF_SIDE)
+        self.chains.tally = self.floats(n_panels * self.chains.max_blocks * c.PF_SIDE)
+        self.chains.active = <uint32_t *>self.floats(n_panels)
+        if clamped:
+            if layers[0].table_up.entries or layers[0].table_down.entries:
+                raise ValueError("Clamped chains cannot use look-up tables for the visible layer.")
+            self.chains.gaps = <uint32_t *>self.floats(n_panels * layers[0].n_blocks * c.PF_SIDE)
+            self.chains.spans = <c.pf_span *>self.allocate(n_panels * layers[0].n_blocks * sizeof(c.pf_span))
+            self.chains.base = self.floats(self.values[1].size)
+            self.chains.fill.value = self.floats(self.values[0].size)
+            if machine.paired:
+                self.chains.fill.paired = self.floats(self.values[0].size // 2)
+
+    @property
+    def step(self):
+        return self.chains.step
+
+    @property
+    def settled(self):
+        """Whether mean field has stopped moving every row."""
+        cdef Py_ssize_t panel
+        for panel in range(self.chains.n_panels):
+            if self.chains.active[panel]:
+                return False
+        return True
+
+    def seed(self, uint64_t seed, const int64_t[::1] ids, uint64_t step=0):
+        """Start a run with one chain for each id. Chains of the same seed and id get the same random numbers."""
+        if not 0 < ids.shape[0] <= self.capacity:
+            raise ValueError(f"There is room for {self.capacity} chains, not {ids.shape[0]}.")
+        self.n_rows, self.chains.step = ids.shape[0], step
+        self.owner.kernels.seed(&self.chains, seed, &ids[0], self.n_rows)
+
+    def clamp(self, Table table, const int64_t[::1] rows, bint sample):
+        """Clamp each chain to a row, and set the hidden layers from below, to samples or to means."""
+        table.check(self.owner, rows, 0)
+        if not self.chains.gaps or rows.shape[0] != self.n_rows:
+            raise ValueError("Clamping needs clamped chains, and a row for each.")
+        cdef const int64_t *first = &rows[0]
+        with nogil:
+            self.owner.kernels.clamp(
+                &self.owner.machine, &self.chains, &table.table, first, self.n_rows, sample, self.n_threads
+            )
+
+    def sweep(self, const float[::1] betas, bint odd_first=True, log_weights=None, sums=None):
+        """Run a Gibbs sweep at each of betas[1:]; kernels.h describes the optional outputs."""
+        cdef const float *first = &betas[0]
+        cdef double *weights = NULL if log_weights is None else self.per_row(log_weights)
+        cdef float[:, :, :, ::1] view = sums
+        cdef float *moments = NULL
+        if sums is not None:
+            if sums.shape != (*self.values[0].shape[:2], 2, c.PF_SIDE):
+                raise ValueError("The sums do not fit the visible layer.")
+            moments = &view[0, 0, 0, 0]
+        with nogil:
+            self.owner.kernels.sweep(
+                &self.owner.machine, &self.chains, first, betas.shape[0] - 1, odd_first, weights, moments, self.n_threads
+            )
+
+    def settle(self, Py_ssize_t n_iterations, float tolerance):
+        """Run mean field from where `clamp`, or the last call, left off."""
+        self.check_float32()
+        with nogil:
+            self.owner.kernels.settle(&self.owner.machine, &self.chains, n_iterations, tolerance, self.n_threads)
+
+    def sum_out(self, float beta):
+        """Return each chain's log of the sum over the odd layers' states, less their Gaussians' ½ log 2πσ²."""
+        sums = np.zeros(self.chains.n_panels * c.PF_SIDE)
+        cdef double *first = self.per_row(sums)
+        with nogil:
+            self.owner.kernels.sum_out(&self.owner.machine, &self.chains, beta, first, self.n_threads)
+        return sums[:self.n_rows]
+
+    def read(self, int layer, Py_ssize_t first, Py_ssize_t end):
+        """Return the values of a layer's units `first` to `end` - 1, as one row for each chain."""
+        if not (0 <= layer < self.owner.machine.n_layers and 0 <= first < end <= self.owner.machine.layers[layer].n):
+            raise IndexError("The machine has no such units.")
+        rows = np.empty((self.n_rows, end - first), np.float32)
+        cdef float[:, ::1] view = rows
+        cdef float *start = &view[0, 0]
+        with nogil:
+            self.owner.kernels.read(
+                &self.owner.machine, &self.chains, layer, first, end, start, self.n_rows, self.n_threads
+            )
+        return rows
+
+    cdef double *per_row(self, double[::1] sums) except NULL:
+        if sums.shape[0] < self.chains.n_panels * c.PF_SIDE:
+            raise ValueError("The sums need a place for every row of every panel.")
+        return &sums[0]
+
+    cdef check_float32(self):
+        cdef int i
+        for i in range(self.owner.machine.n_layers):
+            if self.chains.states[i].indices:
+                raise ValueError("Look-up tables serve only samples, not means.")
+
+
+cdef class Trainer(Owner):
+    """Updates a machine's arrays in place.
+
+    `moments` maps "weights", "bias", "variance" and "activity" to a list of arrays, one for each layer that has them.
+    All but the last have a leading axis, of length 1 for momentum or 2 for Adam.
+    """
+
+    cdef c.pf_trainer trainer
+    cdef Machine owner
+    cdef readonly Chains data, model
+    cdef Py_ssize_t memory_rows
+    cdef int n_threads
+
+    def __init__(self, Machine machine, moments, settings, int n_threads):
+        cdef c.pf_trainer *trainer = &self.trainer
+        cdef const c.pf_layer *layer
+        cdef Py_ssize_t depth = 2 * ceil_div(settings.batch_size, c.PF_SIDE) * c.PF_BLOCK
+        cdef int i
+        self.owner, self.n_threads = machine, max(n_threads, 1)
+        self.data = Chains(machine, settings.batch_size, True, n_threads)
+        self.model = Chains(machine, settings.batch_size, False, n_threads)
+        self.data.check_float32()
+        trainer.data, trainer.model = &self.data.chains, &self.model.chains
+        trainer.persistent, trainer.momentum = settings.persistent, settings.momentum
+        trainer.model_sweeps, trainer.data_sweeps = settings.model_sweeps, settings.data_sweeps
+        trainer.weight_decay, trainer.variance_pace = settings.weight_decay, settings.variance_pace
+        trainer.min_variance, trainer.max_variance = settings.min_variance, settings.max_variance
+        trainer.transposed = self.floats(self.data.chains.max_blocks * depth)
+        trainer.scratch = self.floats(self.n_threads * depth)
+        trainer.moments = <c.pf_layer_moments *>self.allocate(machine.machine.n_layers * sizeof(c.pf_layer_moments))
+        for i in range(machine.machine.n_layers):
+            layer, units = &machine.machine.layers[i], (machine.machine.layers[i].n_blocks * c.PF_SIDE,)
+            self.attach(&trainer.moments[i].bias, moments["bias"][i], units)
+            trainer.moments[i].activity = self.borrow(moments["activity"][i], units)
+            if i < len(moments["variance"]):
+                self.attach(&trainer.moments[i].variance, moments["variance"][i], units)
+            if layer.weights:
+                shape = (layer.n_blocks, layer.stride, c.PF_SIDE, c.PF_SIDE)
+                self.attach(&trainer.moments[i].weights, moments["weights"][i], shape)
+
+    cdef attach(self, c.pf_moments *moments, array, shape):
+        moments.first = self.borrow(array[0], shape)
+        moments.second = self.borrow(array[1], shape) if len(array) > 1 else NULL
+
+    def remember(self, Py_ssize_t n_rows, const Py_ssize_t[::1] columns):
+        """Keep the last draw of each gap in these columns, so that a row's chain goes on at its next visit."""
+        if not 0 <= min(columns) <= max(columns) < self.owner.machine.layers[0].n:
+            raise IndexError("The machine has no such units.")
+        self.arrays.append(columns)
+        self.trainer.slots, self.trainer.n_slots = &columns[0], columns.shape[0]
+        self.trainer.memory, self.memory_rows = self.floats(n_rows * columns.shape[0]), n_rows
+
+    def run(self, Table table, batches, const float[::1] rates):
+        """Make one update for each rate, on that row of `batches`. A short batch is padded with -1."""
+        cdef const int64_t[::1] rows = batches.reshape(-1)
+        cdef Py_ssize_t i, size = self.data.capacity
+        table.check(self.owner, rows, -1)
+        if batches.shape != (rates.shape[0], size) or (self.trainer.memory and table.n_rows > self.memory_rows):
+            raise ValueError("The batches or the table do not fit the trainer.")
+        for i in range(rows.shape[0]):
+            if (rows[i] < 0) if i % size == 0 else (rows[i - 1] < 0 <= rows[i]):
+                raise ValueError("Padding may only end a batch.")
+        cdef const int64_t *first = &rows[0]
+        cdef const float *rate = &rates[0]
+        with nogil:
+            self.owner.kernels.train(
+                &self.owner.machine, &self.trainer, &table.table, first, size, rate, rates.shape[0], self.n_threads
+            )

@@ -1,0 +1,66 @@
+# Ensembles of gated machines. Part of _core.pyx.
+
+
+cdef class Gated(Owner):
+    """A view of an ensemble's arrays, which layout.h describes, with scratch for one caller."""
+
+    cdef c.pf_gated machines
+    cdef const c.pf_kernels *kernels
+    cdef float *scratch
+    cdef int n_threads
+
+    def __init__(self, instruction_set, means, precisions, biases, int n_threads):
+        n, p, _ = means.shape
+        self.kernels, self.n_threads = kernels_for(instruction_set), max(n_threads, 1)
+        self.machines.n_members, self.machines.n_columns = n, p
+        self.machines.means = self.borrow(means, (n, p, c.PF_STATES))
+        self.machines.precisions = self.borrow(precisions, (n, c.pf_triangle(p), c.PF_STATES))
+        self.machines.biases = self.borrow(biases, (n, c.PF_STATES))
+        if (<uintptr_t>self.machines.means | <uintptr_t>self.machines.precisions | <uintptr_t>self.machines.biases) % 64:
+            raise ValueError("The arrays must start on a cache line.")
+        self.scratch = self.floats(self.n_threads * c.pf_gated_scratch(p))
+
+    cdef c.pf_gated_rows rows_of(self, const float[:, ::1] Z) except *:
+        if Z.shape[1] != self.machines.n_columns:
+            raise ValueError("The table does not fit the machines.")
+        return c.pf_gated_rows(&Z[0, 0], Z.shape[0], self.scratch)
+
+    def learn(
+        self, Z, const int64_t[:, ::1] samples, const float[::1] mean, const float[::1] covariance, float mean_rows,
+        float covariance_rows,
+    ):
+        """Take one EM step with each member, on its line of `samples`, under a prior worth so many rows."""
+        cdef c.pf_gated_rows rows = self.rows_of(Z)
+        cdef c.pf_gated_prior prior = c.pf_gated_prior(&mean[0], &covariance[0], mean_rows, covariance_rows)
+        cdef const int64_t *first = &samples[0, 0]
+        p = self.machines.n_columns
+        if (samples.shape[0], mean.shape[0], covariance.shape[0]) != (self.machines.n_members, p, c.pf_triangle(p)):
+            raise ValueError("The samples or the prior do not fit the machines.")
+        if not 0 <= np.min(samples) <= np.max(samples) < rows.n_rows:
+            raise IndexError("A sample names a row that the table lacks.")
+        with nogil:
+            self.kernels.gated_learn(&self.machines, &rows, &prior, first, samples.shape[1], self.n_threads)
+
+    def predict(self, Z):
+        """Return each gap's mean and mean square, in arrays shaped like `Z` that are 0 elsewhere."""
+        cdef c.pf_gated_rows rows = self.rows_of(Z)
+        moments = np.zeros((2, *Z.shape), np.float32)
+        cdef float[:, :, ::1] view = moments
+        cdef float *means = &view[0, 0, 0]
+        cdef float *squares = &view[1, 0, 0]
+        with nogil:
+            self.kernels.gated_predict(&self.machines, &rows, means, squares, self.n_threads)
+        return moments[0], moments[1]
+
+    def draw(self, Z, noise, const float[::1] uniforms):
+        """Return `Z` with its gaps drawn under the first member, from standard normals and one uniform a row."""
+        cdef c.pf_gated_rows rows = self.rows_of(Z), normals = self.rows_of(noise)
+        if not rows.n_rows == normals.n_rows == uniforms.shape[0]:
+            raise ValueError("The random numbers do not fit the table.")
+        draws = Z.copy()
+        cdef float[:, ::1] view = draws
+        cdef float *first = &view[0, 0]
+        cdef const float *chances = &uniforms[0]
+        with nogil:
+            self.kernels.gated_draw(&self.machines, &rows, normals.cells, chances, first, self.n_threads)
+        return draws

@@ -1,0 +1,43 @@
+/* How an ensemble of gated machines lies in memory.
+ *
+ * A gated machine has Gaussian visible units and one hidden unit with 16 states. Its state k selects the visible
+ * units' biases and couplings, E = ½ (v - μ_k)' P_k (v - μ_k) - c_k, so the machine is a mixture of normals and
+ * inference is exact. The states lie side by side in the vector lanes: all 16 are factorised and solved at once.
+ */
+#ifndef PF_GATED_LAYOUT_H
+#define PF_GATED_LAYOUT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { PF_STATES = 16, PF_GATED_TILE = 64 /* rows in a task of prediction */ };
+
+typedef struct {
+    ptrdiff_t n_members, n_columns;
+    float *means;      /* [member][column][state] */
+    float *precisions; /* [member][lower triangle, by rows][state] */
+    float *biases;     /* [member][state]: log share + ½ log det P */
+} pf_gated;
+
+/* Standardised rows with NaN for gaps. Neighbours with the same gaps share their factorisation. */
+typedef struct {
+    const float *cells; /* [row][column] */
+    ptrdiff_t n_rows;
+    float *scratch; /* [thread][pf_gated_scratch] */
+} pf_gated_rows;
+
+/* What a state's parameters are pulled towards, and how many rows each pull is worth. */
+typedef struct {
+    const float *mean, *covariance; /* [column], and [lower triangle] */
+    float mean_rows, covariance_rows;
+} pf_gated_prior;
+
+static inline ptrdiff_t pf_triangle(ptrdiff_t n) { return n * (n + 1) / 2; }
+
+/* Floats of scratch for each thread. */
+static inline ptrdiff_t pf_gated_scratch(ptrdiff_t n_columns)
+{
+    return PF_STATES * (3 * pf_triangle(n_columns) + (6 + 2 * PF_GATED_TILE) * n_columns);
+}
+
+#endif
