@@ -62,7 +62,9 @@ def column_label(estimator: Any, j: int) -> str:
     return f"column {j}" if names is None else f"column {str(names[j])!r}"
 
 
-def check_table(estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = (), any_type: bool = False) -> np.ndarray:
+def check_table(
+    estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = (), any_type: bool = False
+) -> np.ndarray:
     """Return `X` as a 2-D array of floats, with NaN for its gaps.
 
     Parameters

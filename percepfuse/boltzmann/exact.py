@@ -30,7 +30,9 @@ def _states(network: Network) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for part in row_chunks(1 << n, sum(network.sizes), _CELLS):
         bits = np.arange(part.start, part.stop)[:, None] >> np.arange(n) & 1
         values = np.hstack([np.zeros((len(bits), k)), bits])  # linear units stand at 0 here
-        odd = dict(zip(range(1, len(layers), 2), np.split(values, np.cumsum(network.sizes[1::2]), axis=1), strict=False))
+        odd = dict(
+            zip(range(1, len(layers), 2), np.split(values, np.cumsum(network.sizes[1::2]), axis=1), strict=False)
+        )
         log_weight = sum(layers[level].log_own_terms(x).sum(axis=1) for level, x in odd.items())
         centred = {level: x - layers[level].offset for level, x in odd.items()}
         for level in range(2, len(layers), 2):

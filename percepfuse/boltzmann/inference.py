@@ -59,7 +59,9 @@ class Sampler:
             means[run.part] = run.chains.read(level, 0, means.shape[1])
         return means
 
-    def clamped(self, table: core.Table, rows: np.ndarray, seed: int, ids: np.ndarray, n_sweeps: int) -> Iterator["Run"]:
+    def clamped(
+        self, table: core.Table, rows: np.ndarray, seed: int, ids: np.ndarray, n_sweeps: int
+    ) -> Iterator["Run"]:
         """Start a chain on each of `rows`, with the random numbers of its id, for about `n_sweeps` sweeps."""
         for run in self._chunks(len(rows), n_sweeps):
             run.chains.seed(seed, ids[run.part])

@@ -170,7 +170,10 @@ class Training:
     def export(self) -> dict[str, Any]:
         """All that is needed to go on."""
         sizes = self.network.sizes
-        state: dict[str, Any] = {"settings": asdict(self.settings), "counts": [self.seed, self.n_steps, *self.sweep_counts]}
+        state: dict[str, Any] = {
+            "settings": asdict(self.settings),
+            "counts": [self.seed, self.n_steps, *self.sweep_counts],
+        }
         state["network"] = self.network.export()
         for level, moments in enumerate(self.moments["weights"]):
             state[f"weights{level}"] = np.stack([from_blocks(blocks, *sizes[level : level + 2]) for blocks in moments])
@@ -187,7 +190,9 @@ class Training:
         training = cls(network, settings, counts[0])
         training.n_steps, *training.sweep_counts = counts[1:]
         for level, moments in enumerate(training.moments["weights"]):
-            saved = checked_array(state, f"weights{level}", (len(moments), *network.sizes[level : level + 2]), np.float32)
+            saved = checked_array(
+                state, f"weights{level}", (len(moments), *network.sizes[level : level + 2]), np.float32
+            )
             moments[:] = [to_blocks(matrix) for matrix in saved]
         for key, array in training._small_arrays():
             array[:] = checked_array(state, key, array.shape, np.float32)

@@ -100,7 +100,10 @@ def fit_ensemble(
     triangle = np.tril_indices(q)
     ensemble = Ensemble.zeros(n_members, q)
     ensemble.precisions[:] = np.linalg.inv(0.5 * normal.covariance + 0.01 * q * np.eye(q))[triangle][:, None]
-    prior_mean, prior_covariance = normal.mean.astype(np.float32), np.float32(_PRIOR_SCALE * normal.covariance[triangle])
+    prior_mean, prior_covariance = (
+        normal.mean.astype(np.float32),
+        np.float32(_PRIOR_SCALE * normal.covariance[triangle]),
+    )
     prior_covariance[triangle[0] == triangle[1]] += 1e-4  # keeps a sum of other columns invertible in float32
     prior_rows = 0.7 * q + 5
     n_steps = round(_STEPS * max(1, size / (100 * q)) ** 0.25)  # more rows bear more steps

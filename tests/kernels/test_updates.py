@@ -45,7 +45,9 @@ def kernel_gradients(network, Z, n_steps, **options):
 def test_gradient_with_gaps_is_the_likelihoods(precision, name):
     network = twins.random_network(*twins.SMALL[name])
     Z, rng = twins.random_rows(network, 3), np.random.default_rng(0)
-    steps = list(kernel_gradients(network, np.tile(Z, (333, 1)), 62, model_sweeps=25, data_sweeps=25, precision=precision))
+    steps = list(
+        kernel_gradients(network, np.tile(Z, (333, 1)), 62, model_sweeps=25, data_sweeps=25, precision=precision)
+    )
     start = parameters(network)
     for which, array in enumerate(start):
         for _ in range(2):
@@ -60,7 +62,9 @@ def run_chains(network, values, Z, seed, step, ids):
     levels = range(len(network.layers))
     for level in [*levels[1::2], *levels[::2]]:
         means = values[level] if level % 2 else twins.conditional_means(network, values, level)
-        values[level] = twins.draw(network.layers[level], means, twins.random_bits(seed, step, level, ids, means.shape[1]))
+        values[level] = twins.draw(
+            network.layers[level], means, twins.random_bits(seed, step, level, ids, means.shape[1])
+        )
     values[0] = np.where(np.isnan(Z), values[0], Z)
     for level in levels[1::2]:
         values[level] = twins.conditional_means(network, values, level)
