@@ -1,0 +1,82 @@
+"""Self-contained HTML pages: templates, and figures and tables to put in them.
+
+A page extends ``templates/base.html`` and uses the macros of ``templates/parts.html``. Every value is escaped.
+"""
+
+import math
+import os
+import re
+import threading
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from io import StringIO
+from typing import Any
+
+from .. import __version__
+from .._optional import require
+from ..io.output import replacing
+from .style import Figure
+
+_POINTS_TO_PIXELS = 1.4
+# matplotlib takes these only from its global settings, so they are set while a page draws and then put back.
+_SVG_SETTINGS = {"svg.fonttype": "none", "svg.image_inline": True}
+_SETTINGS_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An ``<svg>`` element, its natural width in pixels, and a description for readers who cannot see it."""
+
+    svg: str
+    width: int
+    description: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text. The columns at the positions `text` are aligned to the left, and the rest to the right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text: Collection[int] = (0,)
+
+
+def picture(description: str, plot: Callable[..., Figure], *args: Any, **kwargs: Any) -> Picture:
+    """Draw ``plot(*args, **kwargs)`` for a page, in matplotlib's default style whatever the user's is.
+
+    Text stays text, so that the browser can search it and supplies the fonts for any script.
+    """
+    buffer = StringIO()
+    settings = _SVG_SETTINGS | {"svg.hashsalt": description}  # ids that repeat between runs, but not within a page
+    with _SETTINGS_LOCK, require("matplotlib.style").context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support", UserWarning)
+        figure = plot(*args, **kwargs)
+        figure.savefig(buffer, format="svg", dpi=144, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = buffer.getvalue()
+    # The prologue, the groups' ids and the style sheet are for a file of its own, and would clash with the page.
+    svg = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", svg[svg.index("<svg") :], flags=re.DOTALL)
+    return Picture(svg, round(72 * _POINTS_TO_PIXELS * figure.get_figwidth()), description)
+
+
+def number(value: float, form: str = "#.3g") -> str:
+    """Format a number for reading: with a true minus sign, none before zero, and a dash for NaN."""
+    if math.isnan(value):
+        return "–"
+    text = format(value, form).rstrip(".")
+    return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text.replace("-", "−")
+
+
+def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
+    """Fill a template and write it to `path`, whole or not at all."""
+    jinja2 = require("jinja2")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = environment.get_template(template).render(version=__version__, **values)
+    with replacing(path) as file:
+        file.write(html.encode(errors="replace"))
