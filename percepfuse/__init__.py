@@ -7,13 +7,23 @@ __version__ = "0.1.0"
 
 # Each name loads its module on first use, so that the command line starts fast.
 _HOMES = {
+    "Classification": "fusion.classification",
     "DBM": "boltzmann.dbm",
-    "RBM": "boltzmann.rbm",
+    "Distributions": "fusion.distributions",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
     "LinearImputer": "fusion.linear",
+    "Pooled": "fusion.pooling",
+    "RBM": "boltzmann.rbm",
+    "Structure": "fusion.structure",
+    "classify": "fusion.classification",
+    "compare_distributions": "fusion.distributions",
+    "correlation_bounds": "fusion.bounds",
     "fuse": "fusion.fuse",
     "load": "io.models",
+    "perceptual_structure": "fusion.structure",
+    "pool": "fusion.pooling",
+    "pool_draws": "fusion.pooling",
     "read_table": "io.tables",
     "save": "io.models",
 }
@@ -22,10 +32,20 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
+    from .fusion.bounds import correlation_bounds as correlation_bounds
+    from .fusion.classification import Classification as Classification
+    from .fusion.classification import classify as classify
+    from .fusion.distributions import Distributions as Distributions
+    from .fusion.distributions import compare_distributions as compare_distributions
     from .fusion.fuse import fuse as fuse
     from .fusion.imputer import FusionImputer as FusionImputer
     from .fusion.linear import LinearImputer as LinearImputer
+    from .fusion.pooling import Pooled as Pooled
+    from .fusion.pooling import pool as pool
+    from .fusion.pooling import pool_draws as pool_draws
     from .fusion.result import Fusion as Fusion
+    from .fusion.structure import Structure as Structure
+    from .fusion.structure import perceptual_structure as perceptual_structure
     from .io.models import load as load
     from .io.models import save as save
     from .io.tables import read_table as read_table

@@ -1,0 +1,40 @@
+"""What the analyses of a fusion start from: its ratings with their gaps, and its draws."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._validation import check_table, frame_library, text_columns
+from ._pandas import pd
+from .result import Fusion
+
+Draws = int | Sequence[pd.DataFrame]
+
+
+def ratings_of(data: Any) -> pd.DataFrame:
+    """A fusion's ratings before imputation, or a table's columns of numbers, with NaN for gaps."""
+    if isinstance(data, Fusion):
+        return data.inputs.iloc[:, : data.table.shape[1]].astype(np.float64)
+    library, text = frame_library(data), text_columns(data)
+    values = check_table(BaseEstimator(), data, reset=True, skip=text)
+    index, columns = data.index if library == "pandas" else None, data.columns if library else None
+    table = pd.DataFrame(values, index=index, columns=columns, dtype=np.float64)
+    return table.iloc[:, np.setdiff1d(np.arange(table.shape[1]), text)]
+
+
+def draws_of(fusion: Fusion, draws: Draws) -> Sequence[pd.DataFrame]:
+    """So many new draws, or the given ones once they are seen to fit."""
+    if not isinstance(draws, Sequence):
+        return fusion.draws(draws)
+    items, attributes = fusion.table.axes
+    fitting = (isinstance(t, pd.DataFrame) and t.index.equals(items) and t.columns.equals(attributes) for t in draws)
+    if not draws or not all(fitting):
+        raise ValueError("draws must be a number, or a list from this fusion's draws().")
+    return draws
+
+
+def check_fusion(fusion: Any) -> None:
+    if not isinstance(fusion, Fusion):
+        raise TypeError(f"This needs the result of fuse, not a {type(fusion).__name__}.")

@@ -1,0 +1,67 @@
+"""What the data allow for the correlation of two attributes that no item was rated on together."""
+
+import numpy as np
+
+from .._kernels.blas import serial_blas
+from .._validation import Scaling
+from ._evidence import Draws, check_fusion, draws_of, ratings_of
+from ._pandas import pd
+from .normal import fit_normal
+from .result import Fusion
+
+_COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]
+
+
+def correlation_bounds(fusion: Fusion, draws: Draws = 10) -> pd.DataFrame:
+    """Bound the correlation of each pair of attributes that were never rated on the same item.
+
+    The data fix such a correlation only as far as the attributes rated with both explain the two. Within the
+    bounds, the model's value rests on its assumptions, and more items would not narrow them.
+
+    Parameters
+    ----------
+    fusion : Fusion
+    draws : int or list of DataFrame
+        How many tables to draw, or the result of ``fusion.draws``.
+
+    Returns
+    -------
+    DataFrame indexed by `first` and `second` attribute
+        `low` and `high` come from the ratings alone, whatever the imputer, and leave out sampling error. `model`
+        and `model_sd` are the mean and SD of the correlation over the draws. `sign_known` says whether the bounds
+        exclude 0. Constant and empty attributes are left out.
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> from percepfuse.datasets import simulate_studies
+    >>> studies = simulate_studies(300, n_features=0, random_state=0).studies
+    >>> bounds = correlation_bounds(pf.fuse(studies, assume="same-scale", random_state=0))
+    >>> pair = bounds.loc["realistic", "memorable"]
+    >>> len(bounds), bool(pair["low"] < pair["model"] < pair["high"])
+    (81, True)
+    """
+    check_fusion(fusion)
+    ratings = ratings_of(fusion)
+    scaling = Scaling.of(ratings.to_numpy())
+    varying = scaling.scale > 0
+    names = ratings.columns[varying]
+    Z = (ratings.to_numpy()[:, varying] - scaling.mean[varying]) / scaling.scale[varying]
+    rated = (~np.isnan(Z)).astype(np.float32)
+    first, second = np.nonzero(np.triu(rated.T @ rated == 0, 1))
+    index = pd.MultiIndex.from_arrays([names[first], names[second]], names=["first", "second"])
+    if not len(index):
+        return pd.DataFrame(index=index, columns=_COLUMNS, dtype=float).astype({"sign_known": bool})
+
+    with serial_blas():
+        normal = fit_normal(Z)
+        low, _, high = np.transpose([normal.correlation_bounds(a, b) for a, b in zip(first, second, strict=True)])
+    values = pd.DataFrame([_correlations(table[names])[first, second] for table in draws_of(fusion, draws)])
+    columns = low, high, values.mean().to_numpy(), values.std().to_numpy(), low * high > 0
+    return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=index)
+
+
+def _correlations(table: pd.DataFrame) -> np.ndarray:
+    """`DataFrame.corr` copes with cells that `min_r2` left blank, but is far slower than one product."""
+    values = table.to_numpy()
+    return table.corr().to_numpy() if np.isnan(values).any() else np.corrcoef(values, rowvar=False)

@@ -1,0 +1,109 @@
+"""The distributions of observed and imputed ratings, side by side."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._validation import check_count
+from ._evidence import Draws, check_fusion, draws_of
+from ._pandas import pd
+from .result import Fusion
+
+_COLUMNS = ["n_observed", "observed_mean", "observed_sd", "n_imputed", "imputed_mean", "imputed_sd", "distance"]
+
+
+@dataclass(frozen=True, eq=False)
+class Distributions:
+    """The result of `compare_distributions`.
+
+    Attributes
+    ----------
+    summary : DataFrame indexed by study and attribute
+        A row for each study's imputed cells in an attribute: `n_imputed`, `imputed_mean` and `imputed_sd`, against
+        `n_observed`, `observed_mean` and `observed_sd` of that attribute's ratings in all studies. `distance` is
+        Kolmogorov and Smirnov's: the largest gap between the two cumulative distributions, from 0 to 1.
+    edges : dict of attribute to ndarray of shape (bins + 1,)
+        A Likert or 0/1 attribute has one bin for each level.
+    observed : dict of attribute to ndarray of shape (bins,)
+        The share of the ratings in each bin.
+    imputed : dict of (study, attribute) to ndarray of shape (bins,)
+        The share of the draws in each bin.
+    """
+
+    summary: pd.DataFrame
+    edges: dict[str, np.ndarray]
+    observed: dict[str, np.ndarray]
+    imputed: dict[tuple[str, str], np.ndarray]
+
+
+def compare_distributions(fusion: Fusion, draws: Draws = 5, *, bins: int = 20) -> Distributions:
+    """Compare each study's imputed values of an attribute with that attribute's observed and linked ratings.
+
+    Values come from draws, since means vary less than ratings do. A large distance means that the study has other
+    kinds of item, or that the model is wrong. A small one does not show that each value is right: see
+    `Fusion.held_out` for that.
+
+    Parameters
+    ----------
+    fusion : Fusion
+        An item counts under its study in `homes`.
+    draws : int or list of DataFrame
+        How many tables to draw, or the result of ``fusion.draws``.
+    bins : int
+
+    Returns
+    -------
+    Distributions
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> from percepfuse.datasets import simulate_studies
+    >>> studies = simulate_studies(300, n_features=0, random_state=0).studies
+    >>> found = compare_distributions(pf.fuse(studies, assume="same-scale", random_state=0))
+    >>> row = found.summary.loc["realism", "memorable"]
+    >>> int(row["n_imputed"]), bool(row["distance"] < 0.15)
+    (300, True)
+    """
+    check_fusion(fusion)
+    check_count(bins, "bins")
+    tables = draws_of(fusion, draws)
+    studies, homes = fusion.members.columns, fusion.homes.cat.codes.to_numpy()
+    rows, edges, observed, imputed = {}, {}, {}, {}
+    for attribute, origin in fusion.origin.items():
+        filled, rated = (origin == "imputed").to_numpy(), origin.isin(["observed", "linked"]).to_numpy()
+        if not filled.any() or not rated.any():
+            continue
+        values = np.stack([table[attribute].to_numpy() for table in tables])
+        ratings = np.sort(values[:, rated], axis=None)
+        edges[attribute] = _edges(values[:, rated | filled], bins, fusion.scales[attribute].discrete)
+        observed[attribute] = _shares(ratings, edges[attribute])
+        for code in np.unique(homes[filled]):
+            key, cells = (studies[code], attribute), filled & (homes == code)
+            drawn = np.sort(values[:, cells], axis=None)
+            imputed[key] = _shares(drawn, edges[attribute])
+            rows[key] = (
+                *(rated.sum(), ratings.mean(), ratings.std()),
+                *(cells.sum(), drawn.mean(), drawn.std()),
+                _distance(ratings, drawn),
+            )
+    keys = sorted(rows, key=lambda key: studies.get_loc(key[0]))
+    index = pd.MultiIndex.from_tuples(keys, names=["study", "attribute"])
+    summary = pd.DataFrame([rows[key] for key in keys], index=index, columns=_COLUMNS)
+    return Distributions(summary, edges, observed, imputed)
+
+
+def _edges(values: np.ndarray, bins: int, discrete: bool) -> np.ndarray:
+    if discrete:
+        return np.arange(np.rint(values.min()), np.rint(values.max()) + 2) - 0.5
+    return np.histogram_bin_edges(values, bins)
+
+
+def _shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return np.histogram(values, edges)[0] / len(values)
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> float:
+    """The largest gap between the cumulative distributions of two sorted samples."""
+    points = np.concatenate([a, b])
+    return float(np.abs(a.searchsorted(points, "right") / len(a) - b.searchsorted(points, "right") / len(b)).max())

@@ -1,0 +1,219 @@
+"""Rubin's rules: one estimate and interval from a statistic computed on each of several completed tables."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from .._optional import require
+from .._validation import check_count, check_number, frame_library, generator
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ("estimate", "se", "df", "fmi", "low", "high", "p_value")
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """The result of `pool`. The first seven fields are shaped like the statistic: float, array, Series or DataFrame.
+
+    Attributes
+    ----------
+    estimate
+        The mean over the draws.
+    se
+        Its standard error, from the variances within and between draws.
+    df
+        Barnard and Rubin's degrees of freedom.
+    fmi
+        The fraction of missing information. Take at least 100 × `fmi` draws.
+    low, high
+        The ends of the interval.
+    p_value
+        Two-sided, against a value of 0.
+    level : float
+    n_draws : int
+
+    Examples
+    --------
+    >>> pool([1.0, 2.0, 3.0], [1.0, 1.0, 1.0]).to_frame().round(1)
+       estimate   se   df  fmi  low  high  p_value
+    0       2.0  1.5  6.1  0.7 -1.7   5.7      0.2
+    """
+
+    estimate: Any
+    se: Any
+    df: Any
+    fmi: Any
+    low: Any
+    high: Any
+    p_value: Any
+    level: float
+    n_draws: int
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a table with a row for each element of the statistic."""
+        pandas, axes = require("pandas"), _axes(self.estimate)
+        index = pandas.MultiIndex.from_product(axes) if len(axes) == 2 else axes[0] if axes else None
+        return pandas.DataFrame({name: np.ravel(getattr(self, name)) for name in _COLUMNS}, index=index)
+
+
+def pool(estimates: Iterable[Any], variances: Iterable[Any], *, df: float = np.inf, level: float = 0.95) -> Pooled:
+    """Combine a statistic's values on several draws by Rubin's rules.
+
+    Parameters
+    ----------
+    estimates : sequence of float, array, Series or DataFrame
+        The statistic on each of two or more draws. A single DataFrame or array has a row for each draw.
+    variances : like `estimates`
+        Its squared standard error on each draw, computed as if nothing had been imputed. Without a formula for it,
+        use `pool_draws`.
+    df : float
+        The degrees of freedom that the analysis would have on a complete table, such as items less coefficients.
+    level : float
+        Of the interval.
+
+    Returns
+    -------
+    Pooled
+
+    Examples
+    --------
+    >>> pooled = pool([4.1, 3.9, 4.3, 4.1], [0.04, 0.05, 0.04, 0.03], df=99)
+    >>> round(pooled.estimate, 2), round(pooled.se, 2), round(pooled.fmi, 2)
+    (4.1, 0.27, 0.53)
+    """
+    check_number(level, "level", 0, 1, allow_low=False)
+    if df != np.inf:
+        check_number(df, "df", 0, allow_low=False)
+    values, axes = _stacked(estimates, "estimates")
+    noise, _ = _stacked(variances, "variances", axes)
+    m = len(values)
+    if m < 2:
+        raise ValueError("Pooling needs at least two draws.")
+    if noise.shape != values.shape:
+        raise ValueError(f"estimates has shape {values.shape}, but variances has {noise.shape}.")
+    if (noise < 0).any():
+        raise ValueError("variances are squared standard errors, and cannot be negative.")
+
+    estimate, between = values.mean(axis=0), (1 + 1 / m) * (values - values[0]).var(axis=0, ddof=1)
+    total = noise.mean(axis=0) + between
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = np.where(total == 0, 0, between / total)
+        observed_df = np.inf if df == np.inf else (df + 1) / (df + 3) * df * np.maximum(1 - share, 1e-4)
+        freedom = 1 / (share**2 / (m - 1) + 1 / observed_df)
+        se = np.sqrt(total)
+        p_value = 2 * stdtr(freedom, -np.abs(estimate) / se)
+    fmi = share + (1 - share) * 2 / (freedom + 3)
+    reach = se * stdtrit(freedom, (1 + level) / 2)
+    results = (estimate, se, freedom, fmi, estimate - reach, estimate + reach, p_value)
+    fields = {name: _labelled(result, axes) for name, result in zip(_COLUMNS, results, strict=True)}
+    return Pooled(**fields, level=level, n_draws=m)
+
+
+def pool_draws(
+    draws: Sequence[Any] | np.ndarray,
+    statistic: Callable[[Any], Any],
+    variance: Callable[[Any], Any] | None = None,
+    *,
+    df: float | None = None,
+    level: float = 0.95,
+    n_resamples: int = 1000,
+    random_state: Any = None,
+) -> Pooled:
+    """Compute a statistic on each draw, and combine the results by Rubin's rules.
+
+    Parameters
+    ----------
+    draws : sequence of DataFrame, or ndarray of shape (n_draws, n, p)
+        From `Fusion.draws` or an imputer's `draw`.
+    statistic : callable
+        Takes one table, and returns a float, array, Series or DataFrame.
+    variance : callable, optional
+        Takes one table, and returns the statistic's squared standard error. By default this is found by resampling
+        the table's rows, which must then be independent, and hold all that `statistic` needs to know about them.
+    df : float, optional
+        As for `pool`; by default one less than the number of rows.
+    level : float
+    n_resamples : int
+        Shared among the draws, since only the mean of their variances counts.
+    random_state : int, numpy.random.Generator or None
+        Seeds the resampling.
+
+    Returns
+    -------
+    Pooled
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 500)
+    >>> X[:200, 1] = np.nan
+    >>> draws = pf.LinearImputer(random_state=0).fit(X).draw(X, 20)
+    >>> pooled = pool_draws(draws, lambda table: np.corrcoef(table.T)[0, 1], random_state=0)
+    >>> pooled.low < 0.6 < pooled.high
+    True
+    """
+    if frame_library(draws) or not isinstance(draws, Sequence | np.ndarray) or any(np.ndim(t) != 2 for t in draws):
+        raise TypeError("draws must be a sequence of tables, such as fusion.draws(20).")
+    if len(draws) < 2:
+        raise ValueError("Pooling needs at least two draws.")
+    check_count(n_resamples, "n_resamples")
+    estimates = [statistic(table) for table in draws]
+    if variance is None:
+        rng, axes, each = generator(random_state), _axes(estimates[0]), max(2, -(-n_resamples // len(draws)))
+        resampled = ((statistic(_resample(table, rng)) for _ in range(each)) for table in draws)
+        variances = [_stacked(values, "resampled statistics", axes)[0].var(axis=0, ddof=1) for values in resampled]
+    else:
+        variances = [variance(table) for table in draws]
+    return pool(estimates, variances, df=len(draws[0]) - 1 if df is None else df, level=level)
+
+
+def _resample(table: Any, rng: np.random.Generator) -> Any:
+    rows = rng.integers(len(table), size=len(table))
+    return getattr(table, "iloc", table)[rows]
+
+
+def _axes(value: Any) -> list[Any]:
+    """The labels of a pandas Series or DataFrame; none for anything else."""
+    pandas = sys.modules.get("pandas")
+    return value.axes if pandas and isinstance(value, pandas.Series | pandas.DataFrame) else []
+
+
+def _stacked(values: Any, name: str, axes: list[Any] | None = None) -> tuple[np.ndarray, list[Any]]:
+    """One array with the draws along its first axis and, if they have labels, those in the order of `axes`."""
+    if frame_library(values) == "pandas":
+        values = [row for _, row in values.iterrows()]
+    elif frame_library(values):
+        values = values.to_numpy()
+    if not np.iterable(values):
+        raise TypeError(f"{name} must hold one value for each draw, not {values!r}.")
+    values = list(values)
+    if axes is None:
+        axes = _axes(values[0]) if values else []
+    arrays = [np.asarray(_aligned(value, axes, name), dtype=np.float64) for value in values]
+    if len(shapes := {array.shape for array in arrays}) > 1:
+        raise ValueError(f"The {name} differ in shape between draws: {sorted(shapes)}.")
+    stacked = np.array(arrays)
+    return np.where(np.isfinite(stacked), stacked, np.nan), axes
+
+
+def _aligned(value: Any, axes: list[Any], name: str) -> Any:
+    for axis, (own, wanted) in enumerate(zip(_axes(value), axes, strict=False)):
+        if not own.equals(wanted):
+            if len(unmatched := own.symmetric_difference(wanted)):
+                raise ValueError(f"The {name} and the first estimate differ in the label {unmatched[0]!r}.")
+            value = value.reindex(wanted, axis=axis)
+    return value
+
+
+def _labelled(values: np.ndarray, axes: list[Any]) -> Any:
+    if axes:
+        pandas = sys.modules["pandas"]
+        return (pandas.Series if len(axes) == 1 else pandas.DataFrame)(values, *axes)
+    return values if np.ndim(values) else float(values)

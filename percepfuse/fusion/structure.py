@@ -1,0 +1,171 @@
+"""Which attributes share a hidden unit of a small deep Boltzmann machine, and whether they do so in every run."""
+
+from dataclasses import dataclass
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from .._validation import Scaling, check_count, generator
+from ..boltzmann.dbm import DBM
+from ._evidence import ratings_of
+from ._pandas import pd
+from .patterns import rows_by_need
+from .result import Fusion
+
+_MOST_ROWS = 5000
+_MOST_UPDATES = 2000
+_CELLS_PER_RUN = 2e7  # visible units times rows seen
+_TRAININGS: tuple[dict[str, Any], ...] = (
+    {"batch_size": 128},
+    {"batch_size": 64, "optimizer": "adam"},
+    {"batch_size": 64, "momentum": 0.8},
+    {"batch_size": 128, "optimizer": "adam", "k": 2},
+    {"batch_size": 96, "k": 3},
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """The result of `perceptual_structure`. Units are numbered from 1, by falling size of their weights.
+
+    Attributes
+    ----------
+    links : DataFrame indexed by unit and attribute
+        Each unit's heaviest attributes, in order: the mean `weight` over the runs, its `sd` and `sign` (1 or -1), and
+        `stability`, the share of runs in which the attribute was among the unit's heaviest, with that sign. A weight
+        is how far the attribute moves, in its SDs, when the unit turns on.
+    units : DataFrame indexed by unit
+        The mean `top_weight` to the top unit and its `top_sd`; `similarity`, the mean cosine between the unit's
+        weights in two runs; and the mean `stability` of its links.
+    weights : DataFrame, attributes by units
+        All mean weights.
+    runs : ndarray of shape (runs, attributes, units)
+        Each run's weights, after matching.
+    n_items : int
+        How many rows the machines were trained on.
+    """
+
+    links: pd.DataFrame
+    units: pd.DataFrame
+    weights: pd.DataFrame
+    runs: np.ndarray
+    n_items: int
+
+
+def perceptual_structure(
+    data: Any, *, n_units: int = 6, n_runs: int = 5, n_heaviest: int = 3, random_state: Any = None
+) -> Structure:
+    """Train p–6–1 machines with different seeds and training parameters, and list what their hidden units stand for.
+
+    Parameters
+    ----------
+    data : Fusion, DataFrame or array of shape (n, p)
+        Ratings, with NaN for gaps. A fusion gives its ratings before imputation, without the features. Constant, empty
+        and text columns are left out, and 5,000 rows at most are used.
+    n_units : int
+        In the first hidden layer.
+    n_runs : int
+        At least 2. Runs differ in seed, optimiser, batch size, momentum and Gibbs sweeps.
+    n_heaviest : int
+        Attributes listed for each unit.
+    random_state : int, numpy.random.Generator or None
+        By default a fusion's `seed`.
+
+    Returns
+    -------
+    Structure
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.repeat(rng.integers(2, size=(500, 2)) * [3, 2], 3, axis=1) + rng.normal(0, 0.5, (500, 6))
+    >>> links = perceptual_structure(X, n_units=2, random_state=0).links
+    >>> sorted(links.loc[1].index), sorted(links.loc[2].index)
+    ([0, 1, 2], [3, 4, 5])
+    """
+    for name, value in (("n_units", n_units), ("n_runs", n_runs), ("n_heaviest", n_heaviest)):
+        check_count(value, name)
+    if n_runs < 2:
+        raise ValueError("n_runs must be at least 2, so that runs can be compared.")
+    rng = generator(data.seed if random_state is None and isinstance(data, Fusion) else random_state)
+    ratings = ratings_of(data)
+    ratings = ratings.iloc[np.sort(rows_by_need(ratings.isna().to_numpy())[:_MOST_ROWS])]
+    ratings = ratings.loc[:, Scaling.of(ratings.to_numpy()).scale > 0]
+    if ratings.shape[1] < 2:
+        raise ValueError("A structure needs at least two attributes whose ratings vary.")
+
+    X = np.ascontiguousarray(ratings)
+    trained = [_train(X, n_units, training, rng) for training in islice(cycle(_TRAININGS), n_runs)]
+    runs, tops = _matched(*map(np.stack, zip(*trained, strict=True)))
+    return _summary(runs, tops, ratings.columns.rename("attribute"), min(n_heaviest, X.shape[1]), len(X))
+
+
+def _train(
+    X: np.ndarray, n_units: int, training: dict[str, Any], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One run's weights to the attributes, (p, units), and to the top unit, (units,)."""
+    size = training["batch_size"]
+    n_updates = min(_MOST_UPDATES, _CELLS_PER_RUN / (size * X.shape[1]))
+    n_epochs = max(1, round(n_updates / -(-len(X) // size)))
+    machine = DBM((n_units, 1), n_epochs=n_epochs, random_state=int(rng.integers(2**31)), **training).fit(X)
+    lower, upper = machine.weights_
+    return lower.astype(np.float64), upper[:, 0].astype(np.float64)
+
+
+def _matched(runs: np.ndarray, tops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Reorder and flip each run's units to agree with the most typical run's.
+
+    Swapping a binary unit's two states negates all its weights, and changes nothing else but the biases.
+    """
+    directions = _directions(runs)
+    cosines = directions.swapaxes(1, 2)[:, None] @ directions[None]  # (reference, run, its unit, the run's unit)
+    orders = np.array([[linear_sum_assignment(-np.abs(pair))[1] for pair in row] for row in cosines])
+    paired = np.take_along_axis(cosines, orders[..., None], axis=3)[..., 0]
+    typical = np.abs(paired).sum(axis=(1, 2)).argmax()
+    order, flips = orders[typical], _sign(paired[typical])
+    runs = np.take_along_axis(runs, order[:, None], axis=2) * flips[:, None]
+    tops = np.take_along_axis(tops, order, axis=1) * flips
+    tops *= _sign(tops @ tops[typical])[:, None]
+
+    # By convention, each unit's heaviest weight from below is positive.
+    mean = runs.mean(axis=0)
+    flips, order = _sign(mean.max(axis=0) + mean.min(axis=0)), np.argsort(-np.linalg.norm(mean, axis=0))
+    runs, tops = (runs * flips)[..., order], (tops * flips)[:, order]
+    return runs, tops * _sign(tops.mean(axis=0).max() + tops.mean(axis=0).min())
+
+
+def _summary(runs: np.ndarray, tops: np.ndarray, attributes: pd.Index, n_heaviest: int, n_items: int) -> Structure:
+    m, _, n_units = runs.shape
+    mean, numbers = runs.mean(axis=0), pd.RangeIndex(1, n_units + 1, name="unit")
+    heavy = np.argsort(np.argsort(-np.abs(runs), axis=1), axis=1) < n_heaviest
+    stability = (heavy & (_sign(runs) == _sign(mean))).mean(axis=0)
+    cells = np.argsort(-np.abs(mean), axis=0)[:n_heaviest].T.ravel(), np.repeat(np.arange(n_units), n_heaviest)
+    links = pd.DataFrame(
+        {
+            "weight": mean[cells],
+            "sd": runs.std(axis=0, ddof=1)[cells],
+            "sign": _sign(mean[cells]),
+            "stability": stability[cells],
+        },
+        index=pd.MultiIndex.from_arrays([numbers[cells[1]], attributes[cells[0]]]),
+    )
+    units = pd.DataFrame(
+        {
+            "top_weight": tops.mean(axis=0),
+            "top_sd": tops.std(axis=0, ddof=1),
+            "similarity": ((_directions(runs).sum(axis=0) ** 2).sum(axis=0) - m) / (m * (m - 1)),
+            "stability": stability[cells].reshape(n_units, n_heaviest).mean(axis=1),
+        },
+        index=numbers,
+    )
+    return Structure(links, units, pd.DataFrame(mean, index=attributes, columns=numbers), runs, n_items)
+
+
+def _directions(runs: np.ndarray) -> np.ndarray:
+    return runs / np.maximum(np.linalg.norm(runs, axis=1, keepdims=True), 1e-12)
+
+
+def _sign(values: np.ndarray) -> np.ndarray:
+    return np.where(values < 0, -1, 1)
