@@ -35,8 +35,9 @@ def correlation_bounds(fusion: Fusion, draws: Draws = 10) -> pd.DataFrame:
     --------
     >>> import percepfuse as pf
     >>> from percepfuse.datasets import simulate_studies
-    >>> studies = simulate_studies(300, n_features=0, random_state=0).studies
-    >>> bounds = correlation_bounds(pf.fuse(studies, assume="same-scale", random_state=0))
+    >>> studies = simulate_studies(300, n_shared=50, n_features=0, random_state=0).studies
+    >>> studies["memorability"].iloc[:50, 8:] = np.nan  # shared items have only the shared attributes
+    >>> bounds = correlation_bounds(pf.fuse(studies, random_state=0))
     >>> pair = bounds.loc["realistic", "memorable"]
     >>> len(bounds), bool(pair["low"] < pair["model"] < pair["high"])
     (81, True)

@@ -109,8 +109,8 @@ def classify(
     --------
     >>> import percepfuse as pf
     >>> from percepfuse.datasets import simulate_studies
-    >>> studies = simulate_studies(200, n_features=0, random_state=0).studies
-    >>> found = classify(pf.fuse(studies, assume="same-scale", random_state=0), "memorable")
+    >>> studies = simulate_studies(200, n_shared=50, n_features=0, random_state=0).studies
+    >>> found = classify(pf.fuse(studies, random_state=0), "memorable")
     >>> (found.scores["auc_low"] > 0.7).to_dict()
     {'observed ratings': True, 'all ratings': True}
     """

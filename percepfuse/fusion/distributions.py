@@ -59,11 +59,11 @@ def compare_distributions(fusion: Fusion, draws: Draws = 5, *, bins: int = 20) -
     --------
     >>> import percepfuse as pf
     >>> from percepfuse.datasets import simulate_studies
-    >>> studies = simulate_studies(300, n_features=0, random_state=0).studies
-    >>> found = compare_distributions(pf.fuse(studies, assume="same-scale", random_state=0))
+    >>> studies = simulate_studies(300, n_shared=50, n_features=0, random_state=0).studies
+    >>> found = compare_distributions(pf.fuse(studies, random_state=0))
     >>> row = found.summary.loc["realism", "memorable"]
     >>> int(row["n_imputed"]), bool(row["distance"] < 0.15)
-    (300, True)
+    (250, True)
     """
     check_fusion(fusion)
     check_count(bins, "bins")
