@@ -6,7 +6,7 @@ from .._kernels.blas import serial_blas
 from .._validation import Scaling
 from ._evidence import Draws, check_fusion, draws_of, ratings_of
 from ._pandas import pd
-from .normal import fit_normal
+from .normal import Normal, fit_normal
 from .result import Fusion
 
 _COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]
@@ -56,10 +56,17 @@ def correlation_bounds(fusion: Fusion, draws: Draws = 10) -> pd.DataFrame:
 
     with serial_blas():
         normal = fit_normal(Z)
-        low, _, high = np.transpose([normal.correlation_bounds(a, b) for a, b in zip(first, second, strict=True)])
+        low, _, high = np.transpose([_bounds(normal, a, b) for a, b in zip(first, second, strict=True)])
     values = pd.DataFrame([_correlations(table[names])[first, second] for table in draws_of(fusion, draws)])
     columns = low, high, values.mean().to_numpy(), values.std().to_numpy(), low * high > 0
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=index)
+
+
+def _bounds(normal: Normal, a: np.intp, b: np.intp) -> tuple[float, float, float]:
+    """Only the columns rated with both can matter, and leaving out the rest saves most of the time."""
+    kept = np.append([a, b], np.flatnonzero(normal.pair_counts[a] * normal.pair_counts[b]))
+    block = np.ix_(kept, kept)
+    return Normal(normal.mean[kept], normal.covariance[block], normal.pair_counts[block]).correlation_bounds(0, 1)
 
 
 def _correlations(table: pd.DataFrame) -> np.ndarray:

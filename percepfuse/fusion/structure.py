@@ -15,8 +15,10 @@ from .patterns import rows_by_need
 from .result import Fusion
 
 _MOST_ROWS = 5000
-_MOST_UPDATES = 2000
-_CELLS_PER_RUN = 2e7  # visible units times rows seen
+_MOST_UNITS = 10
+_N_STARTS = 3
+_MOST_UPDATES = 3000
+_CELLS_PER_START = 1e7  # visible units times rows seen
 _TRAININGS: tuple[dict[str, Any], ...] = (
     {"batch_size": 128},
     {"batch_size": 64, "optimizer": "adam"},
@@ -33,14 +35,14 @@ class Structure:
     Attributes
     ----------
     links : DataFrame indexed by unit and attribute
-        Each unit's heaviest attributes, in order: the mean `weight` over the runs, its `sd` and `sign` (1 or -1), and
+        Each unit's heaviest attributes, in order: the median `weight` over the runs, its `sd` and `sign` (1 or -1), and
         `stability`, the share of runs in which the attribute was among the unit's heaviest, with that sign. A weight
         is how far the attribute moves, in its SDs, when the unit turns on.
     units : DataFrame indexed by unit
-        The mean `top_weight` to the top unit and its `top_sd`; `similarity`, the mean cosine between the unit's
+        The median `top_weight` to the top unit and its `top_sd`; `similarity`, the mean cosine between the unit's
         weights in two runs; and the mean `stability` of its links.
     weights : DataFrame, attributes by units
-        All mean weights.
+        All median weights.
     runs : ndarray of shape (runs, attributes, units)
         Each run's weights, after matching.
     n_items : int
@@ -59,15 +61,19 @@ def perceptual_structure(
 ) -> Structure:
     """Train p–6–1 machines with different seeds and training parameters, and list what their hidden units stand for.
 
+    All runs see the same items, so their agreement shows that training is repeatable, not that another sample would
+    agree. Runs can agree on small weights that only fit noise.
+
     Parameters
     ----------
     data : Fusion, DataFrame or array of shape (n, p)
         Ratings, with NaN for gaps. A fusion gives its ratings before imputation, without the features. Constant, empty
         and text columns are left out, and 5,000 rows at most are used.
     n_units : int
-        In the first hidden layer.
+        In the first hidden layer, 10 at most.
     n_runs : int
-        At least 2. Runs differ in seed, optimiser, batch size, momentum and Gibbs sweeps.
+        At least 2. Runs differ in seed, optimiser, batch size, momentum and Gibbs sweeps. Each is the likeliest of
+        three starts, since so small a machine often stops at a poor optimum.
     n_heaviest : int
         Attributes listed for each unit.
     random_state : int, numpy.random.Generator or None
@@ -87,6 +93,8 @@ def perceptual_structure(
     """
     for name, value in (("n_units", n_units), ("n_runs", n_runs), ("n_heaviest", n_heaviest)):
         check_count(value, name)
+    if n_units > _MOST_UNITS:
+        raise ValueError(f"n_units must be at most {_MOST_UNITS}, so that the likelihood can be computed exactly.")
     if n_runs < 2:
         raise ValueError("n_runs must be at least 2, so that runs can be compared.")
     rng = generator(data.seed if random_state is None and isinstance(data, Fusion) else random_state)
@@ -107,10 +115,11 @@ def _train(
 ) -> tuple[np.ndarray, np.ndarray]:
     """One run's weights to the attributes, (p, units), and to the top unit, (units,)."""
     size = training["batch_size"]
-    n_updates = min(_MOST_UPDATES, _CELLS_PER_RUN / (size * X.shape[1]))
+    n_updates = min(_MOST_UPDATES, _CELLS_PER_START / (size * X.shape[1]))
     n_epochs = max(1, round(n_updates / -(-len(X) // size)))
-    machine = DBM((n_units, 1), n_epochs=n_epochs, random_state=int(rng.integers(2**31)), **training).fit(X)
-    lower, upper = machine.weights_
+    seeds = rng.integers(2**31, size=_N_STARTS).tolist()
+    machines = (DBM((n_units, 1), n_epochs=n_epochs, random_state=seed, **training).fit(X) for seed in seeds)
+    lower, upper = max(machines, key=lambda machine: machine.score(X)).weights_
     return lower.astype(np.float64), upper[:, 0].astype(np.float64)
 
 
@@ -130,37 +139,38 @@ def _matched(runs: np.ndarray, tops: np.ndarray) -> tuple[np.ndarray, np.ndarray
     tops *= _sign(tops @ tops[typical])[:, None]
 
     # By convention, each unit's heaviest weight from below is positive.
-    mean = runs.mean(axis=0)
-    flips, order = _sign(mean.max(axis=0) + mean.min(axis=0)), np.argsort(-np.linalg.norm(mean, axis=0))
+    median = np.median(runs, axis=0)
+    flips, order = _sign(median.max(axis=0) + median.min(axis=0)), np.argsort(-np.linalg.norm(median, axis=0))
     runs, tops = (runs * flips)[..., order], (tops * flips)[:, order]
-    return runs, tops * _sign(tops.mean(axis=0).max() + tops.mean(axis=0).min())
+    top = np.median(tops, axis=0)
+    return runs, tops * _sign(top.max() + top.min())
 
 
 def _summary(runs: np.ndarray, tops: np.ndarray, attributes: pd.Index, n_heaviest: int, n_items: int) -> Structure:
     m, _, n_units = runs.shape
-    mean, numbers = runs.mean(axis=0), pd.RangeIndex(1, n_units + 1, name="unit")
+    median, numbers = np.median(runs, axis=0), pd.RangeIndex(1, n_units + 1, name="unit")
     heavy = np.argsort(np.argsort(-np.abs(runs), axis=1), axis=1) < n_heaviest
-    stability = (heavy & (_sign(runs) == _sign(mean))).mean(axis=0)
-    cells = np.argsort(-np.abs(mean), axis=0)[:n_heaviest].T.ravel(), np.repeat(np.arange(n_units), n_heaviest)
+    stability = (heavy & (_sign(runs) == _sign(median))).mean(axis=0)
+    cells = np.argsort(-np.abs(median), axis=0)[:n_heaviest].T.ravel(), np.repeat(np.arange(n_units), n_heaviest)
     links = pd.DataFrame(
         {
-            "weight": mean[cells],
+            "weight": median[cells],
             "sd": runs.std(axis=0, ddof=1)[cells],
-            "sign": _sign(mean[cells]),
+            "sign": _sign(median[cells]),
             "stability": stability[cells],
         },
         index=pd.MultiIndex.from_arrays([numbers[cells[1]], attributes[cells[0]]]),
     )
     units = pd.DataFrame(
         {
-            "top_weight": tops.mean(axis=0),
+            "top_weight": np.median(tops, axis=0),
             "top_sd": tops.std(axis=0, ddof=1),
             "similarity": ((_directions(runs).sum(axis=0) ** 2).sum(axis=0) - m) / (m * (m - 1)),
             "stability": stability[cells].reshape(n_units, n_heaviest).mean(axis=1),
         },
         index=numbers,
     )
-    return Structure(links, units, pd.DataFrame(mean, index=attributes, columns=numbers), runs, n_items)
+    return Structure(links, units, pd.DataFrame(median, index=attributes, columns=numbers), runs, n_items)
 
 
 def _directions(runs: np.ndarray) -> np.ndarray:
