@@ -70,7 +70,7 @@ cdef extern from "kernels.h" nogil:
         pf_chains *model
         pf_layer_moments *moments
         int persistent, model_sweeps, data_sweeps
-        float momentum, weight_decay, min_variance, max_variance, variance_pace
+        float momentum, weight_decay, min_sd, max_sd, variance_pace
         float *transposed
         float *scratch
         float *memory

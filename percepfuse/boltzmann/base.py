@@ -119,7 +119,8 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         """Fill each gap with its expected value, given the rest of its row.
 
         The values are exact for a machine with up to 8 binary units in its odd layers, such as 26–6–1. Otherwise
-        means come from mean field, and standard deviations from Gibbs sweeps with fixed random numbers.
+        they are averages over Gibbs sweeps whose random numbers the row itself fixes; beyond 16,384 weights, the
+        means come from mean field.
 
         Parameters
         ----------
@@ -285,7 +286,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_is_fitted(self)
         table = check_table(self, X, reset=False, any_type=True)
         if not self._network.layers[0].n_gaussian:
-            for rows in row_chunks(*table.shape, 1 << 20):
+            for rows in row_chunks(len(table), table.shape[1], 1 << 20):
                 self._check_range(np.fmin.reduce(table[rows]), np.fmax.reduce(table[rows]))
         return table
 

@@ -13,6 +13,11 @@ from .inference import Sampler
 from .network import Layer
 
 
+def is_readable(X: np.ndarray) -> bool:
+    """Whether the kernels can read this array in place."""
+    return X.dtype in (np.float32, np.float64) and X.flags.aligned
+
+
 @dataclass(frozen=True)
 class Columns:
     """A unit's value is (cell - mean) / scale.
@@ -56,18 +61,27 @@ class Columns:
         return layer
 
     def table(self, X: np.ndarray) -> core.Table:
-        """A float32 or float64 array for the kernels, which read it in place."""
+        """A view for the kernels of an array that `is_readable`."""
         return core.Table(X, self.mean, self.inverse_scale)
 
     def hidden_means(self, sampler: Sampler, X: np.ndarray, rows: np.ndarray, level: int) -> np.ndarray:
         """The mean-field values of a layer for some rows of `X`, which may hold any type of number."""
-        if X.dtype in (np.float32, np.float64):
+        if is_readable(X):
             return sampler.hidden_means(self.table(X), rows, level)
         parts = (X[rows[part]].astype(np.float64) for part in row_chunks(len(rows), X.shape[1], 1 << 23))
         return np.concatenate([self.hidden_means(sampler, part, np.arange(len(part)), level) for part in parts])
 
     def standardise(self, X: np.ndarray) -> np.ndarray:
         return (X - self.mean) * self.inverse_scale
+
+    def row_ids(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """A hash of each row, to key its random numbers: the same wherever the row stands, and in any units."""
+        factors = np.random.default_rng(0).integers(2**62, size=X.shape[1]) * 2 + 1
+        ids = np.empty(len(rows), np.int64)
+        for part in row_chunks(len(rows), X.shape[1]):
+            cells = np.nan_to_num(np.clip(self.standardise(X[rows[part]]), -1e6, 1e6), nan=2e6)
+            ids[part] = np.rint(cells * 61.7).astype(np.int64) @ factors
+        return ids
 
     def in_user_units(self, Z: np.ndarray, span: slice = slice(None)) -> np.ndarray:
         return Z * self.scale[span] + self.mean[span]

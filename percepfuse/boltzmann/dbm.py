@@ -1,7 +1,6 @@
 """The deep Boltzmann machine."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +10,6 @@ from .base import BoltzmannMachine
 from .fitting import Fitting
 from .network import Layer, Network, Precision
 from .training import Training
-
-MODE, CAUTION = 0, 0.5
 
 
 class DBM(BoltzmannMachine):
@@ -52,7 +49,7 @@ min_variance, precision, random_state, n_threads, verbose
         algorithm: Literal["pcd", "cd"] = "pcd",
         k: int = 1,
         data_sweeps: int = 3,
-        optimizer: Literal["momentum", "adam"] = "momentum",
+        optimizer: Literal["auto", "momentum", "adam"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         momentum: float = 0.5,
         weight_decay: float | Literal["auto"] = "auto",
@@ -92,21 +89,15 @@ min_variance, precision, random_state, n_threads, verbose
 
     def _train(self, fitting: Fitting, layers: list[Layer], *, partial: bool) -> Training:
         if partial or len(layers) == 2:
-            return fitting.train(Network.start(layers, fitting.rng), "Training", partial=partial)
+            return fitting.train(layers, "Training", partial=partial)
         stack: list[Network] = []
-        blocks = []
-        top = len(layers) - 1
-        for level in range(top):
-            below = deepcopy(layers[level]) if level else layers[0]
-            rbm = Network.start([below, layers[level + 1]], fitting.rng)
-            boosts = [2 if level else 1, 2 if level + 1 < top else 1] if MODE == 0 else [1, 1]
-            fitting.train(rbm, f"Layer {level + 1}", below=stack, boosts=boosts)
-            blocks.append(rbm.blocks[0])
-            if MODE == 1 and level:
-                blocks[-1] = blocks[-1] * 0.5
-            if MODE == 2 and level:
-                blocks[-1] = blocks[-1] * 0.1
-            if level and MODE == 0:
-                layers[level].bias[:] = (layers[level].bias + below.bias) / 2
+        for level in range(1, len(layers)):
+            # A layer inside the stack will hear from both sides, so while it hears from one, that input is doubled.
+            boosts = [2 if level > 1 else 1, 2 if level + 1 < len(layers) else 1]
+            rbm = fitting.train(layers[level - 1 : level + 1], f"Layer {level}", below=stack, boosts=boosts).network
+            visible, layers[level] = rbm.layers
+            if level > 1:
+                visible.bias[:] = (visible.bias + layers[level - 1].bias) / 2
+            layers[level - 1] = visible
             stack.append(rbm.boosted(boosts[1]))
-        return fitting.train(Network(layers, blocks), "All layers", caution=CAUTION)
+        return fitting.train(layers, "All layers", blocks=[rbm.blocks[0] for rbm in stack])

@@ -9,7 +9,8 @@ from .columns import Columns
 from .inference import Sampler
 
 _MAX_ENUMERATED = 8
-_BURN_IN, _SPREAD_SWEEPS = 16, 48
+_MAX_SAMPLED_WEIGHTS = 1 << 14
+_MEAN_SWEEPS, _SPREAD_SWEEPS = 400, 48
 
 
 def impute(
@@ -51,7 +52,7 @@ def _floats(X: np.ndarray, n_copies: int) -> np.ndarray:
 def _gaps(X: np.ndarray) -> tuple[np.ndarray, slice]:
     """The rows that have gaps, and the run of columns that holds them all."""
     in_rows, in_columns = np.empty(len(X), bool), np.zeros(X.shape[1], bool)
-    for part in row_chunks(*X.shape, 1 << 18):
+    for part in row_chunks(len(X), X.shape[1], 1 << 18):
         gaps = np.isnan(X[part])
         in_rows[part] = gaps.any(axis=1)
         in_columns |= gaps.any(axis=0)
@@ -73,16 +74,21 @@ def _moments(
         return moments
 
     table, (means, variances) = columns.table(X), moments
-    for run in sampler.mean_field(table, rows):
-        means[run.part] = run.chains.read(0, span.start, span.stop)
-    if spread and not visible.n_gaussian:
-        variances[:] = means * (1 - means)
-    elif spread:
-        noise = visible.sd[span] ** 2
-        for run in sampler.clamped(table, rows, seed, np.zeros_like(rows), _BURN_IN + _SPREAD_SWEEPS):
-            run.sweep(_BURN_IN)
-            first, second = run.moments(_SPREAD_SWEEPS, span.start, span.stop)
-            # The noise, plus the mean square of E[cell | hidden] = σ² s about the mean that is reported.
+    # A few strongly coupled units make mean field overconfident, and are cheap to sample. Many weak ones are neither.
+    by_sampling = sampler.network.n_weights <= _MAX_SAMPLED_WEIGHTS
+    if not by_sampling:
+        for run in sampler.mean_field(table, rows):
+            means[run.part] = run.chains.read(0, span.start, span.stop)
+    if by_sampling or (spread and visible.n_gaussian):
+        n_sweeps, noise = _MEAN_SWEEPS if by_sampling else _SPREAD_SWEEPS, visible.sd[span] ** 2
+        for run in sampler.clamped(table, rows, seed, columns.row_ids(X, rows), n_sweeps):
+            run.sweep(n_sweeps // 4)
+            first, second = run.moments(n_sweeps, span.start, span.stop)
+            # E[cell | hidden] is σ² s for a Gaussian unit, and s + offset for a binary one.
+            if by_sampling:
+                means[run.part] = first * noise if visible.n_gaussian else first + visible.offset[span]
             centre = means[run.part]
             variances[run.part] = noise + np.maximum(second * noise**2 - 2 * first * noise * centre + centre**2, 0)
+    if not visible.n_gaussian:
+        variances[:] = np.clip(means, 0, 1, out=means) * (1 - means)
     return moments

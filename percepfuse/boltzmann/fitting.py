@@ -1,6 +1,7 @@
 """From an estimator's parameters and a table to runs of training: defaults, sources of rows and progress."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,21 +10,23 @@ import numpy as np
 from .._kernels import thread_count
 from .._progress import progress_bar
 from .._validation import check_choice, check_count, check_number
-from .columns import Columns
+from .columns import Columns, is_readable
 from .inference import Sampler
-from .network import Network
-from .training import Settings, Source, Training, gathered, shuffled_epochs
+from .network import Layer, Network, aligned
+from .training import DivergenceError, Settings, Source, Training, gathered, shuffled_epochs
 
 _CACHED_CELLS = 1 << 24
 _PROBED_ROWS = 256
-_MAX_WEIGHTS = 1 << 30
+_LEAST_CAUTION = 0.01
+_PRIOR_PRECISION = 4
+_VARIANCE_RATE = 0.05  # a log variance's curvature is about ½ whatever the network, so it need not wait for the weights
 
 
 def check_parameters(machine: Any) -> None:
     """Refuse bad values of the parameters that RBM and DBM share."""
     check_choice(machine.visible, "visible", "gaussian", "bernoulli")
     check_choice(machine.algorithm, "algorithm", "pcd", "cd")
-    check_choice(machine.optimizer, "optimizer", "momentum", "adam")
+    check_choice(machine.optimizer, "optimizer", "auto", "momentum", "adam")
     check_choice(machine.precision, "precision", "auto", "float32", "low")
     check_choice(machine.centring, "centring", True, False)
     check_choice(machine.learn_variance, "learn_variance", True, False)
@@ -52,32 +55,42 @@ class Fitting:
 
     def train(
         self,
-        network: Network,
+        layers: list[Layer],
         label: str,
         *,
+        blocks: list[np.ndarray] | None = None,
         below: Sequence[Network] = (),
         boosts: Sequence[float] | None = None,
         partial: bool = False,
-        caution: float = 1.0,
     ) -> Training:
-        """Train a network on the table, or on the activations that the RBMs `below` give it.
+        """Train a copy of `layers`, from small weights or a copy of `blocks`.
 
-        `caution` scales the automatic learning rate.
+        Its input is the table, or the activations that the RBMs `below` give that.
         """
-        source = self._source(below)
-        training = Training(network, self._settings(network, below, partial, caution), self._seed(), boosts)
-        if partial:
-            self.resume(training)
-            return training
-        size = training.settings.batch_size
+        source, caution = self._source(below), 1.0
+        while True:
+            copies = deepcopy(layers)
+            network = Network.start(copies, self.rng) if blocks is None else Network(copies, [*map(aligned, blocks)])
+            training = Training(network, self._settings(network, below, partial, caution), self._seed(), boosts)
+            try:
+                if partial:
+                    self.resume(training)
+                else:
+                    self._anneal(training, source, label, in_place=not below and is_readable(self.X))
+                return training
+            except DivergenceError:
+                caution /= 3
+                if self.machine.learning_rate != "auto" or caution < _LEAST_CAUTION:
+                    raise
+
+    def _anneal(self, training: Training, source: Source, label: str, *, in_place: bool) -> None:
+        size, n_epochs = training.settings.batch_size, self.machine.n_epochs
         per_epoch = -(-len(self.X) // size)
-        n_epochs = self.machine.n_epochs
-        n_steps = per_epoch * (_default_epochs(network, per_epoch) if n_epochs == "auto" else n_epochs)
-        in_place = not below and self.X.dtype in (np.float32, np.float64)
+        n_steps = per_epoch * (_default_epochs(training.network, per_epoch) if n_epochs == "auto" else n_epochs)
         with progress_bar(label, n_steps, "update", self.machine.verbose) as progress:
             training.run(
                 source,
-                shuffled_epochs(np.arange(len(self.X)), size, self.rng),
+                shuffled_epochs(len(self.X), size, self.rng),
                 n_steps,
                 anneal=True,
                 n_threads=self.machine.n_threads,
@@ -85,12 +98,11 @@ class Fitting:
                 progress=progress,
             )
         training.close()
-        return training
 
     def resume(self, training: Training) -> None:
         """One more epoch, at a constant rate."""
         size = training.settings.batch_size
-        n_steps, epochs = -(-len(self.X) // size), shuffled_epochs(np.arange(len(self.X)), size, self.rng)
+        n_steps, epochs = -(-len(self.X) // size), shuffled_epochs(len(self.X), size, self.rng)
         with progress_bar("Training", n_steps, "update", self.machine.verbose) as progress:
             training.run(
                 self._source(()), epochs, n_steps, anneal=False, n_threads=self.machine.n_threads, progress=progress
@@ -113,7 +125,7 @@ class Fitting:
             if len(self.X) * len(columns.mean) > _CACHED_CELLS:
                 return gathered(lambda rows: columns.table(self._inputs(below, rows)))
             table = columns.table(self._inputs(below, np.arange(len(self.X))))
-        elif self.X.dtype in (np.float32, np.float64):
+        elif is_readable(self.X):
             table = self.columns.table(self.X)
         else:
             return gathered(lambda rows: self.columns.table(self.X[rows].astype(np.float64)))
@@ -121,7 +133,8 @@ class Fitting:
 
     def _settings(self, network: Network, below: Sequence[Network], partial: bool, caution: float) -> Settings:
         machine, n = self.machine, len(self.X)
-        adam, rate, decay = machine.optimizer == "adam", machine.learning_rate, machine.weight_decay
+        rate, decay = machine.learning_rate, machine.weight_decay
+        adam = machine.optimizer == "adam" or (machine.optimizer == "auto" and network.layers[1].n_gaussian > 0)
         size = int(machine.batch_size if partial else min(machine.batch_size, n))
         if rate == "auto":
             rate = caution * (_adam_rate(network) if adam else self._momentum_rate(network, below, size))
@@ -130,14 +143,14 @@ class Fitting:
             learning_rate=float(rate),
             adam=adam,
             momentum=float(machine.momentum),
-            weight_decay=float(DECAY / n if decay == "auto" else decay),
+            weight_decay=float(_PRIOR_PRECISION / n if decay == "auto" else decay),
             persistent=machine.algorithm == "pcd",
             model_sweeps=int(machine.k),
             data_sweeps=int(machine.data_sweeps),
             centring=bool(machine.centring),
             learn_variance=bool(machine.learn_variance),
             min_variance=float(machine.min_variance),
-            variance_pace=max(1, VR * (1 if adam else 1 - machine.momentum) / rate),
+            variance_pace=max(1, _VARIANCE_RATE * (1 if adam else 1 - machine.momentum) / rate),
             precision=machine.precision,
         )
 
@@ -152,18 +165,17 @@ class Fitting:
         direction = Z[np.einsum("ij,ij->i", Z, Z).argmax()]
         for _ in range(5):
             direction = Z.T @ (Z @ (direction / max(np.linalg.norm(direction), 1e-20))) / len(Z)
-        curvature = float(np.linalg.norm(direction)) + max(network.sizes[1:]) / HID + BASE
-        return RATE * (1 - self.machine.momentum) ** 1.5 * min(1, batch_size / 128) ** 0.5 / curvature
-
-
-RATE, HID, BASE, DECAY, VR = 8, 4, 20, 1.0, 0.1
+        curvature = float(np.linalg.norm(direction)) + max(network.sizes[1:]) / 4 + 60
+        if network.layers[1].n_gaussian:
+            curvature *= 10  # their variance is unbounded
+        return 8 * (1 - self.machine.momentum) ** 1.5 * min(1, batch_size / 128) ** 0.5 / curvature
 
 
 def _adam_rate(network: Network) -> float:
-    return min(0.01, 0.1 / np.sqrt(max(network.sizes)))
+    return min(0.002, 0.025 / np.sqrt(max(network.sizes)))
 
 
 def _default_epochs(network: Network, per_epoch: int) -> int:
     """Enough for some thousands of updates, fewer in a large network; at least one epoch."""
-    updates = np.clip(2e9 / network.n_weights, 500, 5000)
+    updates = np.clip(1e9 / network.n_weights, 500, 5000)
     return int(min(np.ceil(updates / per_epoch), 500))

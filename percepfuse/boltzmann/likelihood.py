@@ -1,4 +1,4 @@
-"""The log-likelihood of a row's observed cells: log Z(row) - log Z, where Z(row) sums over its hidden units and gaps."""
+"""The log-likelihood of a row's observed cells: log Z(row) - log Z, where Z(row) sums over hidden units and gaps."""
 
 import warnings
 
@@ -32,7 +32,7 @@ def log_likelihood(
     network = sampler.network
     log_z, z_error = log_partition(sampler, seed, n_temperatures, enumerate_states=enumerate_states)
     values, errors = np.empty(len(X)), np.full(len(X), z_error)
-    for part in row_chunks(*X.shape, 1 << 22):
+    for part in row_chunks(len(X), X.shape[1], 1 << 22):
         cells = X[part].astype(np.float64, copy=False)
         Z = columns.standardise(cells)
         gaps = np.isnan(Z) & columns.on
@@ -46,8 +46,8 @@ def log_likelihood(
             sums[hard] = exact.log_sums(network, Z[hard]) if hard.any() else 0
         elif hard.any():
             rows, n = np.repeat(np.flatnonzero(hard), _ROW_CHAINS), max(n_temperatures // _ROW_SHARE, 1)
-            # Every row gets the same random numbers, so that its score does not depend on its place.
-            runs = sampler.clamped(table, rows, seed + 1, np.arange(len(rows)) % _ROW_CHAINS, n)
+            ids = (columns.row_ids(cells, np.flatnonzero(hard))[:, None] + np.arange(_ROW_CHAINS)).ravel()
+            runs = sampler.clamped(table, rows, seed + 1, ids, n)
             weights = np.concatenate([run.chains.sum_out(0) + _anneal(network, run, n) for run in runs])
             estimates, row_errors = _log_mean(weights.reshape(-1, _ROW_CHAINS))
             sums[hard] = estimates + _uncoupled(network, Z[hard])

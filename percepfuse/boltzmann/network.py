@@ -19,6 +19,8 @@ _LEAST_WEIGHTS_FOR_LOW_PRECISION = 1 << 14  # below this, converting costs more 
 _LOOKUP_ERROR = 0.02  # the most that rounding may move a unit's input, as an SD in logits or in σ
 _LOOKUP_WEIGHTS = 1 << 24  # tables take up to 13 bytes a weight
 _LINEAR_LIMIT = 0.9995
+_MAX_HIDDEN = 1 << 20
+_MAX_WEIGHTS = 1 << 29  # training takes up to 16 bytes a weight
 
 
 def n_blocks(n: int) -> int:
@@ -28,6 +30,13 @@ def n_blocks(n: int) -> int:
 def zero_blocks(n_below: int, n_above: int, *leading: int) -> np.ndarray:
     """Room for a blocked matrix. Rows hold an odd number of blocks, so that a column spreads over the cache."""
     return core.zeros((*leading, n_blocks(n_below), n_blocks(n_above) | 1, SIDE, SIDE))
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line."""
+    copy = core.zeros(array.shape)
+    copy[:] = array
+    return copy
 
 
 def to_blocks(matrix: np.ndarray) -> np.ndarray:
@@ -66,6 +75,8 @@ class Layer:
 
     @classmethod
     def hidden(cls, n_binary: int, n_linear: int = 0, *, centred: bool = True) -> "Layer":
+        if n_linear + n_binary > _MAX_HIDDEN:
+            raise ValueError(f"A hidden layer has {n_linear + n_binary:,} units, and the limit is {_MAX_HIDDEN:,}.")
         return cls.of(np.arange(n_linear + n_binary) < n_linear, 0.5 * centred)
 
     @property
@@ -105,6 +116,8 @@ class Network:
     @classmethod
     def start(cls, layers: list[Layer], rng: np.random.Generator) -> "Network":
         """Small uniform weights."""
+        if (n_weights := sum(below.n * above.n for below, above in pairwise(layers))) > _MAX_WEIGHTS:
+            raise ValueError(f"This network has {n_weights:,} weights, and the limit is {_MAX_WEIGHTS:,}.")
         blocks = []
         for below, above in pairwise(layers):
             weights = zero_blocks(below.n, above.n)

@@ -2,12 +2,10 @@
 
 from typing import Any, Literal
 
-import numpy as np
-
 from .._validation import check_count
 from .base import BoltzmannMachine
 from .fitting import Fitting
-from .network import Layer, Network, Precision
+from .network import Layer, Precision
 from .training import Training
 
 
@@ -35,14 +33,15 @@ class RBM(BoltzmannMachine):
         Gibbs sweeps of the model's chains in an update.
     data_sweeps : int
         Gibbs sweeps over a batch's gaps in an update.
-    optimizer : {"momentum", "adam"}
+    optimizer : {"auto", "momentum", "adam"}
+        "auto" is momentum, or Adam if there are linear units.
     learning_rate : float or "auto"
-        The peak rate; in `fit` it falls to zero along a cosine. "auto" follows the network's size and the variance of
-        the data's leading component.
+        The peak rate; in `fit` it falls to zero along a cosine. "auto" follows the network's size and the
+        variance of the data's leading component, and starts again lower should training diverge.
     momentum : float
-        Also Adam's first decay rate.
+        Also Adam's first decay rate. Persistent chains lag behind the weights, and near 0.9 the two oscillate.
     weight_decay : float or "auto"
-        The weights' L2 penalty for each row. "auto" is a standard normal prior: one over the number of rows.
+        The weights' L2 penalty for each row. "auto" is 4 over the number of rows: a normal prior with SD ½.
     centring : bool
         Couple the binary units by their distance from their mean activity. It changes the training, not the model.
     learn_variance : bool
@@ -68,6 +67,7 @@ class RBM(BoltzmannMachine):
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> X = 50 + 10 * rng.standard_normal((1000, 1)) + 3 * rng.standard_normal((1000, 4))
     >>> machine = RBM(8, n_linear=1, random_state=0).fit(X)
@@ -86,7 +86,7 @@ class RBM(BoltzmannMachine):
         algorithm: Literal["pcd", "cd"] = "pcd",
         k: int = 1,
         data_sweeps: int = 3,
-        optimizer: Literal["momentum", "adam"] = "momentum",
+        optimizer: Literal["auto", "momentum", "adam"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         momentum: float = 0.5,
         weight_decay: float | Literal["auto"] = "auto",
@@ -124,4 +124,4 @@ class RBM(BoltzmannMachine):
         return [Layer.hidden(self.n_hidden, self.n_linear, centred=self.centring)]
 
     def _train(self, fitting: Fitting, layers: list[Layer], *, partial: bool) -> Training:
-        return fitting.train(Network.start(layers, fitting.rng), "Training", partial=partial)
+        return fitting.train(layers, "Training", partial=partial)

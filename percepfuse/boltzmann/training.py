@@ -20,6 +20,7 @@ _MEMORY_CELLS = 1 << 25
 _UPKEEP_STEPS = 256
 _WARM_UP_STEPS = 10
 _LARGEST_PARAMETER = 1e3  # in standard deviations or logits
+_LARGEST_MEAN_SQUARE = 25  # of the chains; the data's is 1
 
 
 class DivergenceError(FloatingPointError, ValueError):
@@ -33,7 +34,7 @@ class Settings:
     batch_size: int
     learning_rate: float
     adam: bool = False
-    momentum: float = 0.9
+    momentum: float = 0.5
     weight_decay: float = 0.0
     persistent: bool = True
     model_sweeps: int = 1
@@ -131,6 +132,10 @@ class Training:
             if progress is not None:
                 progress(count)
         self._check(self.network.blocks)
+        if anneal and self.network.layers[0].n_gaussian:
+            # Bounded hidden units keep a machine finite even when its chains have left the data far behind.
+            drawn = trainer.model.read(0, 0, self.network.sizes[0])
+            self._check([np.mean(drawn**2, keepdims=True)], _LARGEST_MEAN_SQUARE)
         if self.network.layers[1].n_gaussian:
             self.network.bound_linear_weights()
             self.close()  # its copies of the weights may be stale
@@ -148,8 +153,8 @@ class Training:
             rates *= np.sqrt(1 - core.ADAM_DECAY**steps) / (1 - self.settings.momentum**steps)
         return rates
 
-    def _check(self, arrays: Sequence[np.ndarray]) -> None:
-        if not all(-_LARGEST_PARAMETER < array.min() and array.max() < _LARGEST_PARAMETER for array in arrays):
+    def _check(self, arrays: Sequence[np.ndarray], limit: float = _LARGEST_PARAMETER) -> None:
+        if not all(-limit < array.min() and array.max() < limit for array in arrays):
             raise DivergenceError(
                 f"Training diverged within {self.n_steps} updates: lower learning_rate "
                 f"(it was {self.settings.learning_rate:.3g})."
@@ -211,12 +216,12 @@ class Training:
             yield f"chains{number}", values[:, : sizes[2 * number + 1]]
 
 
-def shuffled_epochs(rows: np.ndarray, batch_size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Yield epoch after epoch: each of `rows` once, in batches, with -1 to pad the last."""
+def shuffled_epochs(n_rows: int, batch_size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Yield epoch after epoch: each row once, in batches, with -1 to pad the last."""
     while True:
-        order = np.full(-(-len(rows) // batch_size) * batch_size, -1, np.int64)
-        order[: len(rows)] = rows
-        rng.shuffle(order[: len(rows)])
+        order = np.arange(-(-n_rows // batch_size) * batch_size)
+        order[n_rows:] = -1
+        rng.shuffle(order[:n_rows])
         yield order.reshape(-1, batch_size)
 
 

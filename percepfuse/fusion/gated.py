@@ -96,13 +96,13 @@ def fit_ensemble(
     gaps, q = np.isnan(Z), Z.shape[1]
     ids = pattern_ids(gaps)[1]
     work = _work_per_row(gaps, ids.max() + 1)
-    size = min(int(np.clip(_WORK_PER_CALL / work, *_SAMPLE_LIMITS)), np.count_nonzero(~gaps.all(axis=1)))
+    size = min(int(np.clip(_WORK_PER_CALL / work, *_SAMPLE_LIMITS)), int(np.sum(~gaps.all(axis=1))))
     triangle = np.tril_indices(q)
     ensemble = Ensemble.zeros(n_members, q)
     ensemble.precisions[:] = np.linalg.inv(0.5 * normal.covariance + 0.01 * q * np.eye(q))[triangle][:, None]
     prior_mean, prior_covariance = (
         normal.mean.astype(np.float32),
-        np.float32(_PRIOR_SCALE * normal.covariance[triangle]),
+        (_PRIOR_SCALE * normal.covariance[triangle]).astype(np.float32),
     )
     prior_covariance[triangle[0] == triangle[1]] += 1e-4  # keeps a sum of other columns invertible in float32
     prior_rows = 0.7 * q + 5

@@ -172,7 +172,8 @@ cdef class Chains(Owner):
             moments = &view[0, 0, 0, 0]
         with nogil:
             self.owner.kernels.sweep(
-                &self.owner.machine, &self.chains, first, betas.shape[0] - 1, odd_first, weights, moments, self.n_threads
+                &self.owner.machine, &self.chains, first, betas.shape[0] - 1, odd_first, weights, moments,
+                self.n_threads,
             )
 
     def settle(self, Py_ssize_t n_iterations, float tolerance):
@@ -240,7 +241,7 @@ cdef class Trainer(Owner):
         trainer.persistent, trainer.momentum = settings.persistent, settings.momentum
         trainer.model_sweeps, trainer.data_sweeps = settings.model_sweeps, settings.data_sweeps
         trainer.weight_decay, trainer.variance_pace = settings.weight_decay, settings.variance_pace
-        trainer.min_variance, trainer.max_variance = settings.min_variance, settings.max_variance
+        trainer.min_sd, trainer.max_sd = settings.min_variance**0.5, settings.max_variance**0.5
         trainer.transposed = self.floats(self.data.chains.max_blocks * depth)
         trainer.scratch = self.floats(self.n_threads * depth)
         trainer.moments = <c.pf_layer_moments *>self.allocate(machine.machine.n_layers * sizeof(c.pf_layer_moments))

@@ -2,7 +2,10 @@
  *
  * With Δ the mean on the data less the mean on the model, the log-likelihood's gradient is
  *
- *     weights: Δ(s s_above')      bias: Δs      log σ²: σ² Δ(s²) / 2  -  bias Δs  -  Σ_above W Δ(s s_above).
+ *     weights: Δ(s s_above')      bias: Δs      log σ²: σ² Δ(s²) / 2  -  bias Δs  -  Σ_above W Δ(s s_above) / 2.
+ *
+ * The last holds W / σ fixed. That ratio sets how strongly the layers feed back on each other, to which the
+ * likelihood is far more sensitive than to anything else; so σ can move fast without upsetting the chains.
  *
  * A task takes one block of units. Gradient, decay, optimiser and repacking are one pass over its weights.
  */
@@ -19,19 +22,44 @@ typedef struct {
     int layer;
 } gradient_job;
 
-/* The optimiser's direction for the parameters at `at`. Adam's bias correction is in the rate. Momentum gets the
- * gradient times σ², the natural step for what sets a Gaussian's mean, which stays stable as σ² shrinks. */
-INLINE vf direction(pf_moments moments, ptrdiff_t at, vf gradient, vf variance, float momentum)
+/* Where the optimiser heads, for the parameters at `at`. Adam's bias correction is in the rate. */
+INLINE vf heading(pf_moments moments, ptrdiff_t at)
 {
-    vf first = load(moments.first + at) * momentum;
-    if (!moments.second) {
-        store(moments.first + at, first = multiply_add(gradient, variance, first));
-        return first;
+    const vf first = load(moments.first + at);
+    return moments.second ? first / (square_root(load(moments.second + at)) + 1e-8f) : first;
+}
+
+/* Takes in a gradient, and returns the new heading. Momentum gets the gradient times σ²: that is the natural step for
+ * what sets a Gaussian's mean, and stays stable as σ² shrinks. */
+INLINE vf steer(pf_moments moments, ptrdiff_t at, vf gradient, vf variance, float momentum)
+{
+    const vf weight = moments.second ? splat(1 - momentum) : variance;
+    if (moments.second) {
+        const vf second = load(moments.second + at) * PF_ADAM_DECAY;
+        store(moments.second + at, multiply_add(gradient * (1 - PF_ADAM_DECAY), gradient, second));
     }
-    const vf second = multiply_add(gradient * (1 - PF_ADAM_DECAY), gradient, load(moments.second + at) * PF_ADAM_DECAY);
-    store(moments.first + at, first = multiply_add(gradient, splat(1 - momentum), first));
-    store(moments.second + at, second);
-    return first / (square_root(second) + 1e-8f);
+    store(moments.first + at, multiply_add(gradient, weight, load(moments.first + at) * momentum));
+    return heading(moments, at);
+}
+
+/* The factor by which each unit's σ, and with it the unit's weights, will change. The gradient for σ comes out of the
+ * pass over the weights, so this step follows the gradients up to the last. */
+static void plan_stretch(const gradient_job *job, ptrdiff_t block, float *stretch)
+{
+    const pf_trainer *trainer = job->trainer;
+    const pf_layer *layer = job->sides->machine->layers + job->layer;
+    const pf_moments moments = trainer->moments[job->layer].variance;
+    EACH_VECTOR(lane) {
+        const ptrdiff_t at = block * PF_SIDE + lane;
+        vf ratio = splat(1);
+        if (moments.first) {
+            const vf sd = load(layer->sd + at), step = job->rate * trainer->variance_pace * heading(moments, at);
+            const vf moved = sd * exponential(larger(splat(-0.05f), smaller(splat(0.05f), step / 2)));
+            const vf bounded = larger(splat(trainer->min_sd), smaller(splat(trainer->max_sd), moved));
+            ratio = choose((sd > 0) & (load(layer->gain + at) > 0), bounded / sd, ratio);
+        }
+        store(stretch + lane, ratio);
+    }
 }
 
 /* Panel q of the data's panels followed by the model's: its block of s, with zeros for rows past the batch's end. */
@@ -66,7 +94,8 @@ INLINE void prefetch_lines(const float *from, int n_floats)
 }
 
 /* Updates the weights above a block. coupling[unit][lane] gains W × gradient, to be summed over the lanes. */
-static void update_weights(const gradient_job *job, ptrdiff_t block, const factor *below, float *coupling)
+static void update_weights(const gradient_job *job, ptrdiff_t block, const factor *below, const float *stretch,
+                           float *coupling)
 {
     const pf_trainer *trainer = job->trainer;
     const pf_layer *layer = job->sides->machine->layers + job->layer;
@@ -88,9 +117,10 @@ static void update_weights(const gradient_job *job, ptrdiff_t block, const facto
             EACH_VECTOR(lane) {
                 const int at = i * PF_SIDE + lane;
                 const vf w = load(weights + position + at), gradient = load(sums + at) * per_row;
-                const vf step = direction(moments, position + at, multiply_add(w, splat(-decay), gradient), variance, momentum);
+                const vf decayed = multiply_add(w, splat(-decay), gradient);
+                const vf step = steer(moments, position + at, decayed, variance, momentum);
                 store(coupling + at, multiply_add(w, gradient, load(coupling + at)));
-                store(weights + position + at, multiply_add(step, splat(rate), w));
+                store(weights + position + at, multiply_add(step, splat(rate), w) * stretch[i]);
             }
         }
         pair_weights(layer, block, j);
@@ -100,7 +130,7 @@ static void update_weights(const gradient_job *job, ptrdiff_t block, const facto
 /* Line sums of the blocks that an update of biases and variances needs. */
 enum { ON_DATA, DIFFERENCE, SQUARES, COUPLING, N_STATISTICS };
 
-static void update_units(const gradient_job *job, ptrdiff_t block, float statistics[][PF_BLOCK])
+static void update_units(const gradient_job *job, ptrdiff_t block, const float *stretch, float statistics[][PF_BLOCK])
 {
     const pf_trainer *trainer = job->trainer;
     const pf_layer *layer = job->sides->machine->layers + job->layer;
@@ -112,21 +142,19 @@ static void update_units(const gradient_job *job, ptrdiff_t block, float statist
     EACH_VECTOR(lane) {
         const ptrdiff_t at = block * PF_SIDE + lane;
         const vf bias = load(layer->bias + at), sd = load(layer->sd + at), gain = load(layer->gain + at);
-        const vf variance = choose(sd > 0, sd * sd, splat(1)), difference = load(sums[DIFFERENCE] + lane) * job->per_row;
-        store(layer->bias + at, bias + job->rate * direction(moments->bias, at, difference, variance, trainer->momentum));
+        const vf variance = choose(sd > 0, sd * sd, splat(1));
+        const vf difference = load(sums[DIFFERENCE] + lane) * job->per_row;
+        store(layer->bias + at, bias + job->rate * steer(moments->bias, at, difference, variance, trainer->momentum));
         if (job->layer) {
             const vf activity = load(moments->activity + at), mean = load(sums[ON_DATA] + lane) / (float)job->n_rows;
             store(moments->activity + at, activity + (mean - activity) * ((float)job->n_rows * job->per_row * 0.1f));
         }
         if (moments->variance.first) {
-            const vi learns = (sd > 0) & (gain > 0);
-            const vf gradient = variance * load(sums[SQUARES] + lane) * (job->per_row / 2) - bias * difference -
-                                load(sums[COUPLING] + lane);
-            const vf step = job->rate * trainer->variance_pace * direction(moments->variance, at, gradient, splat(1), trainer->momentum);
-            const vf moved = variance * exponential(larger(splat(-0.1f), smaller(splat(0.1f), step)));
-            const vf bounded = larger(splat(trainer->min_variance), smaller(splat(trainer->max_variance), moved));
-            store(layer->sd + at, choose(learns, square_root(bounded), sd));
-            store(layer->gain + at, choose(learns, 1.0f / bounded, gain));
+            const vf own = variance * load(sums[SQUARES] + lane) * (job->per_row / 2) - bias * difference;
+            const vf new_sd = sd * load(stretch + lane);
+            steer(moments->variance, at, own - load(sums[COUPLING] + lane) / 2, splat(1), trainer->momentum);
+            store(layer->sd + at, new_sd);
+            store(layer->gain + at, choose((sd > 0) & (gain > 0), 1.0f / (new_sd * new_sd), gain));
         }
     }
 }
@@ -138,8 +166,9 @@ static void gradient_task(const void *context, ptrdiff_t block, int worker)
     const ptrdiff_t count = job->sides->count;
     const int has_weights = job->layer + 1 < machine->n_layers, paired = HAS_PAIRS && machine->layers->up;
     float *below = job->trainer->scratch + worker * 2 * count * PF_BLOCK;
-    float statistics[N_STATISTICS][PF_BLOCK] ALIGNED, rooms[2][PF_BLOCK] ALIGNED;
+    float statistics[N_STATISTICS][PF_BLOCK] ALIGNED, rooms[2][PF_BLOCK] ALIGNED, stretch[PF_SIDE];
 
+    plan_stretch(job, block, stretch);
     for (ptrdiff_t panel = 0; panel < count; panel++) {
         const float *data = batch_block(job, job->layer, panel, block, rooms[0]);
         const float *model = batch_block(job, job->layer, count + panel, block, rooms[1]);
@@ -159,9 +188,9 @@ static void gradient_task(const void *context, ptrdiff_t block, int worker)
     }
     if (has_weights) {
         memset(statistics[COUPLING], 0, sizeof statistics[COUPLING]);
-        update_weights(job, block, &(factor){below, PF_BLOCK >> paired, 1, paired}, statistics[COUPLING]);
+        update_weights(job, block, &(factor){below, PF_BLOCK >> paired, 1, paired}, stretch, statistics[COUPLING]);
     }
-    update_units(job, block, statistics);
+    update_units(job, block, stretch, statistics);
 }
 
 /* Every row counts 1 / batch_size, in a short batch too. */

@@ -124,7 +124,8 @@ static void settle_range(const panels *on, const void *arguments)
                 for (ptrdiff_t p = 0; p < on->count; p++) {
                     const float *tally = chains->tally + (on->first + p) * chains->max_blocks * PF_SIDE;
                     for (ptrdiff_t block = 0; block < on->machine->layers[l].n_blocks; block++)
-                        EACH_VECTOR(lane) moved[p] |= mask_to_bits(load(tally + block * PF_SIDE + lane) > a->tolerance) << lane;
+                        EACH_VECTOR(lane)
+                            moved[p] |= mask_to_bits(load(tally + block * PF_SIDE + lane) > a->tolerance) << lane;
                 }
             }
         any = 0;

@@ -144,7 +144,8 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
         }
     }
     if (mode & (SETTLE | LOG_SUM))
-        EACH_VECTOR(lane) store(chains->tally + (panel * chains->max_blocks + block) * PF_SIDE + lane, tally[lane / LANES]);
+        EACH_VECTOR(lane)
+            store(chains->tally + (panel * chains->max_blocks + block) * PF_SIDE + lane, tally[lane / LANES]);
     if (mode & SAMPLE && span.end) pair_state(state, position);
 }
 
@@ -214,7 +215,8 @@ static void update_layer(const panels *on, update how)
 {
     layer_job job = {*on, how, 1, derive_key(step_key(on->chains->seed, how.step), how.layer)};
     if (tables_for(&job, UP) || tables_for(&job, DOWN)) job.reach = PF_REACH;
-    run_tasks(layer_task, &job, on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach), on->n_threads);
+    const ptrdiff_t n_tasks = on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach);
+    run_tasks(layer_task, &job, n_tasks, on->n_threads);
     if (LOOKUP_BITS && how.mode & DRAW && on->chains->states[how.layer].indices)
         run_tasks(index_task, &job, on->count, on->n_threads);
 }

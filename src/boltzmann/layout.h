@@ -91,7 +91,7 @@ typedef struct {
     pf_chains *data, *model;
     pf_layer_moments *moments;
     int persistent, model_sweeps, data_sweeps;
-    float momentum, weight_decay, min_variance, max_variance;
+    float momentum, weight_decay, min_sd, max_sd;
     float variance_pace;      /* the log variances' learning rate over the other parameters' */
     float *transposed;        /* scratch: [block][data and model panels][row][unit] */
     float *scratch;           /* [thread][data and model panels][unit][row] */

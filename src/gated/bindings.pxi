@@ -16,7 +16,7 @@ cdef class Gated(Owner):
         self.machines.means = self.borrow(means, (n, p, c.PF_STATES))
         self.machines.precisions = self.borrow(precisions, (n, c.pf_triangle(p), c.PF_STATES))
         self.machines.biases = self.borrow(biases, (n, c.PF_STATES))
-        if (<uintptr_t>self.machines.means | <uintptr_t>self.machines.precisions | <uintptr_t>self.machines.biases) % 64:
+        if any(array.ctypes.data % 64 for array in (means, precisions, biases)):
             raise ValueError("The arrays must start on a cache line.")
         self.scratch = self.floats(self.n_threads * c.pf_gated_scratch(p))
 

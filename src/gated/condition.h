@@ -45,7 +45,8 @@ INLINE states softmax(states x)
 {
     vf top = x.part[0];
     UNROLL for (int i = 1; i < PARTS; i++) top = larger(top, x.part[i]);
-    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) top = larger(zip_lower(top, top), zip_upper(top, top));
+    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++)
+        top = larger(zip_lower(top, top), zip_upper(top, top));
     x = exp_of(minus(x, all(top[0])));
     return times(x, all(1 / total(x)));
 }
@@ -143,7 +144,8 @@ static void set_pattern(conditioner *c, const float *row)
         m += row[j] != row[j];
     }
     for (ptrdiff_t i = 0; i < m; i++)
-        for (ptrdiff_t j = 0; j <= i; j++) c->factor[pf_triangle(i) + j] = c->precision[pf_triangle(c->gaps[i]) + c->gaps[j]];
+        for (ptrdiff_t j = 0; j <= i; j++)
+            c->factor[pf_triangle(i) + j] = c->precision[pf_triangle(c->gaps[i]) + c->gaps[j]];
     c->pattern = row;
     c->n_gaps = m;
     c->pattern_bias = plus(c->bias, factorise(c->factor, m));

@@ -62,8 +62,9 @@ static void learn_task(const void *context, ptrdiff_t member, int worker)
         mean[i] = plus(mean[i], shift[i]);
         for (ptrdiff_t j = 0, at = pf_triangle(i); j <= i; j++, at++) {
             /* Σ w (d - shift)(d - shift)' */
-            const states moved = plus_product(times(sums[i], shift[j]), shift[i], minus(sums[j], times(count, shift[j])));
-            c.factor[at] = over(plus(minus(scatter[at], moved), all(prior->covariance_rows * prior->covariance[at])), rows);
+            const states residual = minus(sums[j], times(count, shift[j]));
+            const states centred = minus(scatter[at], plus_product(times(sums[i], shift[j]), shift[i], residual));
+            c.factor[at] = over(plus(centred, all(prior->covariance_rows * prior->covariance[at])), rows);
         }
     }
     const states share = times(plus(count, all(0.1f)), all(1 / ((float)job->sample_size + 0.1f * PF_STATES)));
@@ -119,7 +120,8 @@ static void predict_task(const void *context, ptrdiff_t tile, int worker)
         }
 }
 
-static void gated_predict(const pf_gated *machines, const pf_gated_rows *rows, float *means, float *squares, int n_threads)
+static void gated_predict(const pf_gated *machines, const pf_gated_rows *rows, float *means, float *squares,
+                          int n_threads)
 {
     const predict_job job = {machines, rows, .out = means, .squares = squares};
     run_tasks(predict_task, &job, CEIL_DIV(rows->n_rows, PF_GATED_TILE), n_threads);

@@ -76,7 +76,8 @@ INLINE void look_up_tile(int16_t *totals, const int16_t *tables, const uint16_t 
     enum { ROWS = PF_REACH * PF_SIDE, WORDS = 2 * LANES };
     vw sum[LOOKUP_OUTPUTS][LOOKUP_VECTORS];
     UNROLL for (int u = 0; u < LOOKUP_OUTPUTS; u++)
-        UNROLL for (int v = 0; v < LOOKUP_VECTORS; v++) sum[u][v] = resume ? AT(vw, totals + u * ROWS + v * WORDS) : (vw){0};
+        UNROLL for (int v = 0; v < LOOKUP_VECTORS; v++)
+            sum[u][v] = resume ? AT(vw, totals + u * ROWS + v * WORDS) : (vw){0};
     for (ptrdiff_t g = 0; g < n_groups; g++, tables += LOOKUP_OUTPUTS * ENTRIES, indices += STRIP) {
         __builtin_prefetch(ahead + g * 2 * ENTRIES, 0, 2);
         UNROLL for (int u = 0; u < LOOKUP_OUTPUTS; u++) {

@@ -85,10 +85,12 @@ def test_an_unreliable_estimate_is_flagged():
         score(network, twins.random_rows(network, 1, missing=0), n_temperatures=2)
 
 
-def test_approximate_means_and_sds_are_near_the_exact_ones(precision):
-    network = twins.random_network("gaussian", (12, 12), 2, strength=0.7)
-    Z = twins.random_rows(network, 30)
-    means, sds = filling.impute(Sampler(network, precision), Columns.unscaled(12), Z, 0, True)
+@pytest.mark.parametrize("visible", ["gaussian", "bernoulli"])
+@pytest.mark.parametrize("n_columns", [12, 1500], ids=["by sampling", "by mean field"])
+def test_approximate_means_and_sds_are_near_the_exact_ones(precision, visible, n_columns):
+    network = twins.random_network(visible, (n_columns, 11), strength=0.7)
+    Z = twins.random_rows(network, 30, missing=5 / n_columns)
+    means, sds = filling.impute(Sampler(network, precision), Columns.unscaled(n_columns), Z, 0, True)
     true_means, variances = (values[np.isnan(Z)] for values in exact.conditional_moments(network, Z))
-    assert np.sqrt(np.mean((means[np.isnan(Z)] - true_means) ** 2)) < 0.07
-    np.testing.assert_allclose(sds[np.isnan(Z)], np.sqrt(variances), rtol=0.2)
+    assert np.sqrt(np.mean((means[np.isnan(Z)] - true_means) ** 2)) < 0.04
+    np.testing.assert_allclose(sds[np.isnan(Z)], np.sqrt(variances), rtol=0.08)

@@ -24,13 +24,14 @@ def with_parameters(network, arrays):
     changed.blocks = [to_blocks(weights) for weights in arrays[:depth]]
     for layer, bias in zip(changed.layers, arrays[depth:], strict=False):
         layer.bias[:] = bias
-    if network.layers[0].n_gaussian:
+    if network.layers[0].n_gaussian:  # σ moves with W / σ fixed
+        changed.blocks[0] = to_blocks(arrays[0] * (np.exp(arrays[-1] / 2) / network.layers[0].sd)[:, None])
         changed.layers[0].sd[:], changed.layers[0].gain[:] = np.exp(arrays[-1] / 2), np.exp(-arrays[-1])
     return changed
 
 
 def kernel_gradients(network, Z, n_steps, **options):
-    """The gradient at each step. With no momentum the velocity is the gradient times σ², and at rate 0 nothing moves."""
+    """Each step's gradient. With no momentum the velocity is the gradient times σ², and at rate 0 nothing moves."""
     training = Training(network, Settings(len(Z), 0, momentum=0, **options), seed=1)
     trainer, moments, sizes = training.open(2), training.moments, network.sizes
     variances = [np.where(layer.sd > 0, layer.sd**2, 1) for layer in network.layers]
@@ -82,7 +83,7 @@ def twin_gradient(network, Z, seed, batch_size):
     found += [(a - b).sum(axis=0) for a, b in zip(d, m, strict=True)]
     if (visible := network.layers[0]).n_gaussian:
         own = ((data[0] - visible.bias) ** 2 - (model[0] - visible.bias) ** 2).sum(axis=0) * visible.gain / 2
-        found.append(own - (found[0] * network.weights(0)).sum(axis=1))
+        found.append(own - (found[0] * network.weights(0)).sum(axis=1) / 2)
     return [gradient / batch_size for gradient in found]
 
 
@@ -104,17 +105,35 @@ def test_an_update_matches_its_twin(instruction_set, visible, sizes, n, batch_si
     for level in range(len(network.blocks)):
         gradients[level] -= 0.1 * before[level]
     if adam:
-        steps = [0.1 * g / (np.sqrt(1 - core.ADAM_DECAY) * np.abs(g) + 1e-8) for g in gradients]
+        steps = [0.5 * g / (np.sqrt(1 - core.ADAM_DECAY) * np.abs(g) + 1e-8) for g in gradients]
     else:
         steps = gradients
         steps[0], steps[len(network.blocks)] = steps[0] * variance[:, None], steps[len(network.blocks)] * variance
 
-    trainer = Training(network, Settings(batch_size, 0, adam, weight_decay=0.1, precision="float32"), seed=9).open(2)
+    training = Training(network, Settings(batch_size, 0, adam, weight_decay=0.1, precision="float32"), seed=9)
+    trainer = training.open(2)
     batch = np.where(np.arange(batch_size) < n, np.arange(batch_size), -1)
     trainer.run(twins.table_of(Z), batch[None], np.full(1, 0.01, np.float32))
+    if visible == "gaussian":  # σ follows one update later
+        np.testing.assert_allclose(
+            training.moments["variance"][0][0, 0 : sizes[0]], gradients[-1] / (1 + adam), atol=1e-4
+        )
+        steps[-1] = 0 * steps[-1]
     for old, new, step, gradient in zip(before, parameters(network), steps, gradients, strict=True):
         clear = np.abs(gradient) > 1e-4  # Adam's first step is the gradient's sign
         np.testing.assert_allclose((new - old)[clear] / 0.01, step[clear], atol=3e-4)
+
+
+def test_weights_stretch_with_their_units_sd(instruction_set):
+    network = twins.random_network("gaussian", (40, 9))
+    sds, ratios = network.layers[0].sd.copy(), network.weights(0) / network.layers[0].sd[:, None]
+    training = Training(network, Settings(8, 0, variance_pace=1e8, min_variance=0.62**2), seed=0)
+    training.moments["variance"][0][0, :40] = heading = np.linspace(-0.2, 0.2, 40)
+    training.open(1).run(twins.table_of(np.zeros((8, 40))), np.arange(8)[None], np.full(1, 1e-8, np.float32))
+    visible = network.layers[0]
+    np.testing.assert_allclose(visible.sd, np.maximum(sds * np.exp(np.clip(heading / 2, -0.05, 0.05)), 0.62), rtol=1e-5)
+    np.testing.assert_allclose(visible.gain, visible.sd**-2, rtol=1e-5)
+    np.testing.assert_allclose(network.weights(0) / visible.sd[:, None], ratios, atol=1e-5)
 
 
 def test_low_precision_gradient_is_close_on_a_wide_machine(instruction_set):

@@ -1,0 +1,100 @@
+"""The gated machines' kernels against a plain NumPy mixture of normals."""
+
+import numpy as np
+import pytest
+import twins
+from scipy import stats
+from scipy.special import logsumexp, softmax
+
+from percepfuse._kernels import core
+from percepfuse.fusion.gated import Ensemble
+
+K = core.STATES
+
+
+def random_mixture(q, seed):
+    rng = np.random.default_rng(seed)
+    roots = rng.standard_normal((K, q, q + 3)) / np.sqrt(q + 3)
+    return rng.dirichlet(np.ones(K)), 0.5 * rng.standard_normal((K, q)), roots @ roots.swapaxes(1, 2) + 0.3 * np.eye(q)
+
+
+def as_ensemble(*mixtures):
+    q = mixtures[0][1].shape[1]
+    ensemble = Ensemble.zeros(len(mixtures), q)
+    for member, (shares, means, covariances) in enumerate(mixtures):
+        ensemble.means[member] = means.T
+        ensemble.precisions[member] = np.linalg.inv(covariances).T[np.tril_indices(q)]
+        ensemble.biases[member] = np.log(shares) - np.linalg.slogdet(covariances)[1] / 2
+    return ensemble
+
+
+def rows(n, q):
+    rng = np.random.default_rng(1)
+    gaps = np.repeat(rng.random((n, q)) < rng.random((n, 1)), rng.integers(1, 4, n), axis=0)[:n]
+    gaps[0], gaps[-1] = False, True
+    return np.where(gaps, np.nan, rng.standard_normal((n, q))).astype(np.float32)
+
+
+def given(mixture, row):
+    """Each state's log joint probability, and its mean and covariance for the whole row."""
+    seen, found = ~np.isnan(row), []
+    for share, mean, covariance in zip(*mixture, strict=True):
+        block = covariance[np.ix_(seen, seen)]
+        slope = covariance[:, seen] @ np.linalg.inv(block)
+        density = stats.multivariate_normal.logpdf(row[seen], mean[seen], block) if seen.any() else 0
+        found.append(
+            (np.log(share) + density, mean + slope @ (row - mean)[seen], covariance - slope @ covariance[seen])
+        )
+    return map(np.array, zip(*found, strict=True))
+
+
+def moments(mixture, row):
+    log_joint, means, covariances = given(mixture, row)
+    shares = softmax(log_joint)
+    return shares @ means, np.einsum("k,kij->ij", shares, covariances + means[:, :, None] * means[:, None])
+
+
+@pytest.mark.parametrize("q", [1, 2, 7, 19])
+def test_prediction_matches_its_twin(instruction_set, q):
+    mixtures, Z = [random_mixture(q, seed) for seed in range(2)], rows(70, q)
+    means, squares = as_ensemble(*mixtures).conditional(Z, 2)
+    for row, mean, square in list(zip(Z, means, squares, strict=True))[::3]:
+        (a, aa), (b, bb), gaps = *(moments(mixture, row) for mixture in mixtures), np.isnan(row)
+        np.testing.assert_allclose(mean[gaps], (a + b)[gaps] / 2, atol=1e-4)
+        np.testing.assert_allclose(square[gaps], np.diag(aa + bb)[gaps] / 2, atol=2e-4)
+
+
+@pytest.mark.parametrize("q", [1, 6])
+def test_an_em_step_matches_its_twin(instruction_set, q):
+    mixture, Z, prior_mean = random_mixture(q, 0), rows(40, q), np.linspace(-1, 1, q)
+    log_joint, means, covariances = map(np.array, zip(*(given(mixture, row) for row in Z), strict=True))
+    shares = softmax(log_joint, axis=1)
+    counts = shares.sum(axis=0)
+    centres = (np.einsum("nk,nki->ki", shares, means) + 2 * prior_mean) / (counts[:, None] + 2)
+    scatter = np.einsum("nk,nkij->kij", shares, covariances + np.einsum("nki,nkj->nkij", *2 * [means - centres]))
+    stepped = (counts + 0.1) / (counts + 0.1).sum(), centres, (scatter + 5 * np.eye(q)) / (counts[:, None, None] + 5)
+
+    ensemble, identity = as_ensemble(mixture), np.eye(q, dtype="f")[np.tril_indices(q)]
+    ensemble.bind(1).learn(Z, np.arange(40)[None], prior_mean.astype("f"), identity, 2, 5)
+    for found, expected in zip(ensemble.export().values(), as_ensemble(stepped).export().values(), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_em_raises_the_likelihood(instruction_set):
+    ensemble, Z, history = as_ensemble(random_mixture(3, 0)), rows(40, 3), []
+    for _ in range(3):
+        precisions = np.zeros((K, 3, 3))
+        precisions[:, *np.tril_indices(3)] = ensemble.precisions[0].T
+        covariances = np.linalg.inv(precisions + np.tril(precisions, -1).swapaxes(1, 2))
+        shares = np.exp(ensemble.biases[0] + np.linalg.slogdet(covariances)[1] / 2)
+        history.append(sum(logsumexp(next(given((shares, ensemble.means[0].T, covariances), row))) for row in Z))
+        ensemble.bind(1).learn(Z, np.arange(40)[None], np.zeros(3, "f"), np.float32([1, 0, 1, 0, 0, 1]), 0.01, 0.1)
+    assert (np.diff(history) > 0).all()
+
+
+def test_draws_have_the_exact_moments(instruction_set):
+    mixture, row = random_mixture(5, 0), np.array([np.nan, 1.5, np.nan, np.nan, -0.5])
+    drawn = next(as_ensemble(mixture).draws(np.tile(row, (40000, 1)), np.random.default_rng(0), 2))
+    mean, second = moments(mixture, row)
+    twins.assert_means(drawn, mean)
+    twins.assert_means(drawn[:, :, None] * drawn[:, None], second)
