@@ -1,5 +1,6 @@
 """``percepfuse demo``: fuse simulated studies, whose missing ratings are known."""
 
+import warnings
 from argparse import Namespace
 
 import numpy as np
@@ -8,32 +9,51 @@ from threadpoolctl import threadpool_limits
 import percepfuse as pf
 
 from ..datasets import Simulation, simulate_studies
+from ..fusion._messages import listing
 from ..io.output import staged_folder, write_table
-from .pipeline import OUTPUTS, fuse_into
-from .summary import print_list
+from .pipeline import fuse_into, output_names, report_into
+from .summary import print_cells
 
 _TRUTH = "simulated_truth.csv"
+_TARGET = "memorable"
 
 
 def run(args: Namespace) -> None:
     """Simulate, fuse, and compare the imputed cells with the ratings that the simulation withheld."""
-    names = (*OUTPUTS, _TRUTH)
+    names = (*output_names(args), _TRUTH)
     with staged_folder(args.output, inputs=[], names=names) as folder:
         simulation = simulate_studies(args.items, n_features=args.n_features, random_state=args.seed)
-        print(
-            f"SIMULATED data, not ratings by people: 2 studies of {args.items:,} images each, with none in common, "
-            f"{simulation.truth.shape[1]} attributes and {args.n_features:,} image features."
-        )
-        for name, study in simulation.studies.items():
-            print_list(name, study.columns)
-        fusion = fuse_into(folder, simulation.studies, args, features=simulation.features)
+        _introduce(simulation, args)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* shares too few items to link")  # the simulation has just one scale
+            fusion = fuse_into(folder, simulation.studies, args, features=simulation.features, assume="same-scale")
         write_table(simulation.truth, folder / _TRUTH)
+        print_cells(fusion)
         with threadpool_limits(args.threads, user_api="blas"):
-            _print_true_errors(fusion, simulation, args.model)
-    print(f"\nWrote {', '.join(names)} in {args.output}")
+            errors = _true_errors(fusion, simulation, args.model)
+        del simulation  # the fusion has its own copy of the features
+        print("\nTrue error of the imputed cells (RMSE in standard deviations; lower is better)")
+        for name, error in errors.items():
+            print(f"  {name:<17}{error:.3f}")
+        target = dict(args.target) or _TARGET
+        report_into(folder, fusion, args, target=target, title="Fusion of simulated studies", true_errors=errors)
+    print(f"Wrote {', '.join(names)} in {args.output}")
 
 
-def _print_true_errors(fusion: pf.Fusion, simulation: Simulation, model: str) -> None:
+def _introduce(simulation: Simulation, args: Namespace) -> None:
+    (first, a), (second, b) = simulation.studies.items()
+    shared = a.columns.intersection(b.columns)
+    print(
+        f"SIMULATED data, not ratings by people: 2 studies of {args.items:,} images each, with none in common.\n"
+        f"Both rated {len(shared)} attributes on one scale, and every image has {args.n_features:,} features."
+    )
+    for name, study in ((first, a), (second, b)):
+        own = study.columns.drop(shared)
+        print(f"  Only the {name} study rated {listing(own, len(own), 2)}.")
+    print("Fusing fills in what each study never asked.\n")
+
+
+def _true_errors(fusion: pf.Fusion, simulation: Simulation, model: str) -> dict[str, float]:
     truth = simulation.truth.loc[fusion.table.index, fusion.table.columns]
     p = truth.shape[1]
     features = None if simulation.features is None else slice(p, None)
@@ -45,7 +65,5 @@ def _print_true_errors(fusion: pf.Fusion, simulation: Simulation, model: str) ->
         "column mean": fusion.inputs.iloc[:, :p].mean().to_numpy(),
     }
     imputed = (fusion.origin == "imputed").to_numpy()
-    print(f"\nTrue error on the {imputed.sum():,} imputed cells (RMSE in standard deviations; simulated data)")
-    for name, guess in guesses.items():
-        errors = ((truth - guess) / truth.std()).to_numpy()[imputed]
-        print(f"  {name:<17}{np.sqrt(np.mean(errors**2)):.3f}")
+    errors = {name: ((truth - guess) / truth.std()).to_numpy()[imputed] for name, guess in guesses.items()}
+    return {name: float(np.sqrt(np.mean(error**2))) for name, error in errors.items()}

@@ -10,9 +10,10 @@ from ..fusion.suspects import SuspectValuesError
 from ..io.features import read_features
 from ..io.output import staged_folder
 from ..io.tables import read_study
+from ..names import name_key
 from .parser import split_list
-from .pipeline import OUTPUTS, fuse_into
-from .summary import print_study
+from .pipeline import fuse_into, output_names, report_into
+from .summary import print_fusion, print_study
 
 _LIST_OPTIONS = ("id", "rater", "columns", "missing")
 _ARRAYS = (".npy", ".mat")
@@ -28,15 +29,20 @@ def run(args: Namespace) -> None:
         same.setdefault(name, []).extend(others)
 
     choices = {"suspects": args.suspects, "assume": args.assume, "min_r2": args.min_r2}
+    names = output_names(args)
 
-    with staged_folder(args.output, inputs=[*paths.values(), *feature_paths.values()], names=OUTPUTS) as folder:
+    with staged_folder(args.output, inputs=[*paths.values(), *feature_paths.values()], names=names) as folder:
         sources = _read_studies(paths, options)
+        _check_targets(args.target, sources, same)
         features = _read_features(feature_paths, options)
         try:
-            fuse_into(folder, sources, args, same=same, features=features, **choices)
+            kinds = dict(args.column_type)
+            fusion = fuse_into(folder, sources, args, same=same, features=features, column_types=kinds, **choices)
         except SuspectValuesError as error:
             raise ValueError(error.explain("--suspects {}")) from error
-    print(f"\nWrote {', '.join(OUTPUTS)} in {args.output}")
+        print_fusion(fusion)
+        report_into(folder, fusion, args, target=dict(args.target), title="Fusion report")
+    print(f"\nWrote {', '.join(names)} in {args.output}")
 
 
 def _study_paths(words: Sequence[str]) -> dict[str, Path]:
@@ -102,6 +108,14 @@ def _read_studies(paths: dict[str, Path], options: dict[str, dict[str, Any]]) ->
     if len(numbered := [name for name, study in studies.items() if not study.id_columns]) > 1:
         warn(f"{' and '.join(numbered)} have no ids, so their rows are matched by position. Name the ids with --id.")
     return {name: study.table for name, study in studies.items()}
+
+
+def _check_targets(targets: Sequence[tuple[str, Any]], sources: dict[str, Any], same: Collection[str]) -> None:
+    """Catch a mistyped target before the fit."""
+    known = {name_key(name) for names in (same, *sources.values()) for name in names}
+    for name, _ in targets:
+        if name_key(name) not in known:
+            raise ValueError(f"--target names {name!r}, but no study has such a column of ratings.")
 
 
 def _read_features(paths: dict[str | None, Path], options: dict[str, dict[str, Any]]) -> Any:

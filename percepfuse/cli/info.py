@@ -6,7 +6,7 @@ from importlib import metadata
 
 from .. import __version__, _kernels
 
-_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "openpyxl", "pyreadstat", "pyarrow")
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "openpyxl", "pyreadstat", "pyarrow", "matplotlib", "Jinja2")
 
 
 def run(args: Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import NoReturn
 
 from .. import __version__
 
+_KINDS = ("continuous", "unbounded", "bounded", "skewed", "likert", "binary")
 _FUSE_EXAMPLE = """\
 example:
   percepfuse fuse glasgow=glasgow.csv warriner=warriner.csv \\
@@ -102,8 +104,17 @@ def _add_fuse_options(parser: _Parser) -> None:
         default="auto",
         help="how to link an attribute with too few shared items (default: judge by the look of the ratings)",
     )
+    fusing.add_argument(
+        "--column-type",
+        action="append",
+        default=[],
+        type=_column_type,
+        metavar="NAME=KIND",
+        help=f"an attribute's kind, in place of the one recognised: {', '.join(_KINDS)}; repeat as needed",
+    )
     fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
     _add_model_options(parser)
+    _add_report_options(parser, "none")
 
 
 def _add_demo_options(parser: _Parser) -> None:
@@ -111,6 +122,20 @@ def _add_demo_options(parser: _Parser) -> None:
     parser.add_argument("--items", type=_positive, default=2000, metavar="N", help="in each study (default: 2000)")
     parser.add_argument("--n-features", type=_whole, default=5576, metavar="N", help="default: %(default)s")
     _add_model_options(parser)
+    _add_report_options(parser, "memorable")
+
+
+def _add_report_options(parser: _Parser, default_target: str) -> None:
+    report = parser.add_argument_group("report").add_mutually_exclusive_group()
+    report.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        type=_target,
+        metavar="NAME[=THRESHOLD]",
+        help=f"classify an attribute as above the threshold, or its median; repeatable (default: {default_target})",
+    )
+    report.add_argument("--no-report", dest="report", action="store_false", help="do not write report.html")
 
 
 def _add_model_options(parser: _Parser) -> None:
@@ -155,6 +180,22 @@ def _seed(text: str) -> int:
 
 def _layers(text: str) -> tuple[int, ...]:
     return tuple(_positive(size.strip()) for size in text.split(","))
+
+
+def _column_type(text: str) -> tuple[str, str]:
+    name, _, kind = (part.strip() for part in text.rpartition("="))
+    if not name or kind.lower() not in _KINDS:
+        raise argparse.ArgumentTypeError(f"expected NAME=KIND, with a kind among {', '.join(_KINDS)}, not {text!r}")
+    return name, kind.lower()
+
+
+def _target(text: str) -> tuple[str, float | None]:
+    name, _, value = text.rpartition("=")
+    try:
+        threshold = float(value)
+    except ValueError:
+        threshold = math.nan
+    return (name, threshold) if name and math.isfinite(threshold) else (text, None)  # a name may hold an "="
 
 
 def _synonyms(text: str) -> tuple[str, list[str]]:

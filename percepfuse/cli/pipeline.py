@@ -10,14 +10,24 @@ from threadpoolctl import threadpool_limits
 
 import percepfuse as pf
 
-from ..io.output import write_table
-from .summary import print_fusion
+from .._optional import require
+from ..io.output import round_estimates, write_table
 
-OUTPUTS = ("fused.csv", "sd.csv", "origin.csv", "model.percepfuse")
+_RESULTS = ("fused.csv", "sd.csv", "origin.csv", "model.percepfuse")
+_REPORT = "report.html"
+
+
+def output_names(args: Namespace) -> tuple[str, ...]:
+    """The files that `fuse_into` and `report_into` will write."""
+    if not args.report:
+        return _RESULTS
+    for package in ("matplotlib", "jinja2"):
+        require(package)  # better to miss it now than after the fit
+    return (*_RESULTS, _REPORT)
 
 
 def fuse_into(folder: Path, sources: Mapping[str, Any], args: Namespace, **options: Any) -> pf.Fusion:
-    """Fuse with the model that `args` asks for, print the findings, and write `OUTPUTS` in `folder`."""
+    """Fuse with the model that `args` asks for, and write the tables and the model in `folder`."""
     # Progress bars redraw their line, which only a terminal can show; a log gets one line for each stage.
     settings: dict[str, Any] = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
     if args.hidden:
@@ -25,9 +35,22 @@ def fuse_into(folder: Path, sources: Mapping[str, Any], args: Namespace, **optio
     imputer = pf.DBM(**settings) if args.model == "dbm" else pf.FusionImputer(**settings)
     with threadpool_limits(args.threads, user_api="blas"):
         fusion = pf.fuse(sources, imputer=imputer, random_state=args.seed, verbose=True, **options)
-    print_fusion(fusion)
-    *tables, model = OUTPUTS
-    for name, table in zip(tables, (fusion.table, fusion.sd, fusion.origin), strict=True):
-        write_table(table, folder / name)
-    pf.save(fusion.imputer, folder / model)
+    table, sd, origin, model = (folder / name for name in _RESULTS)
+    spreads = {name: float(fusion.inputs[name].std()) for name in fusion.table}
+    write_table(round_estimates(fusion.table, (fusion.sd > 0) | (fusion.origin != "observed"), spreads), table)
+    # No SD may round to 0, which would mark its cell as exact.
+    finer = {name: min(spreads[name], 1000 * column[column > 0].min()) for name, column in fusion.sd.items()}
+    write_table(round_estimates(fusion.sd, fusion.sd > 0, finer), sd)
+    write_table(fusion.origin, origin)
+    pf.save(fusion.imputer, model)
     return fusion
+
+
+def report_into(folder: Path, fusion: pf.Fusion, args: Namespace, **options: Any) -> None:
+    """Write the report in `folder`, unless `args` asks for none."""
+    if args.report:
+        from ..plot.report import write_report
+
+        print("\nWriting the report")
+        with threadpool_limits(args.threads, user_api="blas"):
+            write_report(fusion, folder / _REPORT, **options)

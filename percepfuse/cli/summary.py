@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..fusion.checks import NEAREST_GAPS
 from ..fusion.combine import Link
+from ..fusion.link import IDENTICAL, SAME_SCALE
 from ..fusion.result import ORIGINS, Fusion
 from ..io.tables import Study
 
@@ -25,20 +26,41 @@ def print_study(name: str, path: Path, study: Study) -> None:
 
 
 def print_fusion(fusion: Fusion) -> None:
-    """Print the links, the errors on held-out cells and the count of cells by origin."""
+    """Print the attributes' kinds, the links, the errors on held-out cells and the count of cells by origin."""
     for suspect in fusion.suspects:
         print(f"Suspect value: {suspect}")
+    print("\nKinds of attribute (--column-type changes them)")
+    for kind in dict.fromkeys(fusion.kinds.values()):
+        print_list(kind, [name for name, other in fusion.kinds.items() if other == kind])
     if fusion.links:
         print("\nLinks")
         header = ["attribute", "from", "shared", "r", "slope", "intercept", "residual SD", "basis"]
-        _print_table(header, [_link_row(link) for link in fusion.links], text=(0, 1, 7))
+        _print_table(header, _link_rows(fusion.links), text=(0, 1, 7))
     if len(fusion.held_out):
         _print_held_out(fusion)
+    print_cells(fusion)
+
+
+def print_cells(fusion: Fusion) -> None:
+    """Print the size of the fused table, and the count of its cells by origin."""
     n_items, n_attributes = fusion.table.shape
     counts = {origin: int((fusion.origin == origin).to_numpy().sum()) for origin in ORIGINS}
     counts["blank"] = fusion.table.size - sum(counts.values())
     cells = ", ".join(f"{count:,} {origin}" for origin, count in counts.items() if count)
     print(f"\nFused {n_items:,} items × {n_attributes:,} attributes: {cells}")
+
+
+def _link_rows(links: Iterable[Link]) -> list[list[str]]:
+    """A row for each link, but only one for all of a study's columns that were taken as they are."""
+    groups: dict[object, list[Link]] = {}
+    for link in links:
+        groups.setdefault(
+            (link.study, *_link_row(link)[2:]) if link.method in (SAME_SCALE, IDENTICAL) else link, []
+        ).append(link)
+    return [
+        [f"{len(group)} attributes", group[0].study, *_link_row(group[0])[2:]] if group[1:] else _link_row(group[0])
+        for group in groups.values()
+    ]
 
 
 def _link_row(link: Link) -> list[str]:

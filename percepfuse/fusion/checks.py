@@ -16,6 +16,9 @@ from .scales import Scale
 REAL_GAPS = "real gaps"
 NEAREST_GAPS = "nearest gaps"
 NOT_SCORED = "not scored"
+GOOD_R2, USEFUL_R2 = 0.5, 0.1  # conventions: below the second, imputing is little better than the attribute's mean
+CLEAR_LOSS = 0.03
+LARGE_SHIFT = 0.25
 
 _HELD_OUT_SHARE = 0.2
 _MOST_TRAINING_ROWS = 200_000
@@ -23,7 +26,6 @@ _MOST_SCORED = 1000  # rows for each study and attribute
 _FEWEST_SCORED = 5
 _ENOUGH_DONORS = 30
 _FAITHFUL_COVERAGE = 0.9
-_LARGE_SHIFT = 0.25
 _FEWEST_FOR_SHIFT = 20
 _SCORES = ["rmse", "r2", "linear_rmse", "linear_r2", "mean_rmse"]
 
@@ -80,13 +82,18 @@ def held_out_errors(
     return table.astype(dict.fromkeys(_SCORES, float))
 
 
-def warn_if_beaten(held_out: pd.DataFrame) -> None:
-    """Warn if the linear baseline did clearly better than the imputer, taking all attributes together."""
+def excess_over_baseline(held_out: pd.DataFrame) -> float:
+    """By what share the imputer's error is above the linear baseline's, on average; NaN if too little was scored."""
     scored = held_out[
         (held_out["n_scored"] >= _ENOUGH_DONORS) & (held_out["linear_rmse"] > 1e-3 * held_out["mean_rmse"])
     ]
-    if len(scored) and (ratio := (scored["rmse"] / scored["linear_rmse"]).mean()) > 1.03:
-        warn(f"On held-out cells the imputer's error is {ratio - 1:.0%} above the linear baseline's.")
+    return float((scored["rmse"] / scored["linear_rmse"]).mean() - 1)
+
+
+def warn_if_beaten(held_out: pd.DataFrame) -> None:
+    """Warn if the linear baseline did clearly better than the imputer, taking all attributes together."""
+    if (excess := excess_over_baseline(held_out)) > CLEAR_LOSS:
+        warn(f"On held-out cells the imputer's error is {excess:.0%} above the linear baseline's.")
 
 
 def population_shifts(measures: pd.DataFrame, members: pd.DataFrame) -> pd.DataFrame:
@@ -110,11 +117,15 @@ def population_shifts(measures: pd.DataFrame, members: pd.DataFrame) -> pd.DataF
     return pd.DataFrame(found, columns=["study", "against", "attribute", "difference", "shift", "se"])
 
 
+def large_shifts(shifts: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `shifts` that are both sizeable and beyond chance, the largest first."""
+    size = shifts["shift"].abs()
+    return shifts[(size >= LARGE_SHIFT) & (size > 3.5 * shifts["se"])].sort_values("shift", key=abs, ascending=False)
+
+
 def warn_about_shifts(shifts: pd.DataFrame) -> None:
     """Warn once for each study whose items clearly differ from an earlier study's."""
-    size = shifts["shift"].abs()
-    large = shifts[(size >= _LARGE_SHIFT) & (size > 3.5 * shifts["se"])].sort_values("shift", key=abs, ascending=False)
-    for study, rows in large.groupby("study", sort=False):
+    for study, rows in large_shifts(shifts).groupby("study", sort=False):
         sizes = (f"{row.attribute} {row.shift:+.2f} SD against {row.against}" for row in rows.itertuples())
         warn(
             f"The items of {study} seem to be another population: {listing(sizes, len(rows), 3)}. "

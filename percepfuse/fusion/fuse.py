@@ -1,6 +1,7 @@
 """From rating studies to one complete table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -15,13 +16,17 @@ from .align import Alignment, Synonyms, align
 from .checks import held_out_errors, population_shifts, warn_about_shifts, warn_if_beaten
 from .combine import Combined, combine, warn_about_links
 from .item_features import with_features
+from .kinds import Levels, declared_kinds, kind_and_levels
 from .linear import LinearImputer
+from .link import IDENTICAL
 from .result import ORIGINS, Fusion
+from .scales import Scale
 from .sources import IdColumns, read_sources
 from .suspects import SuspectValuesError, find_suspects, without_suspects
 
 _OBSERVED, _LINKED, _IMPUTED, _BLANK = 0, 1, 2, -1  # codes of ORIGINS
-_CELLS_IMPUTED_AT_ONCE = 1 << 22
+_CELLS_IMPUTED_AT_ONCE = 1 << 21
+_MOST_SHARED_KEPT = 500
 
 
 def fuse(
@@ -33,6 +38,7 @@ def fuse(
     id: IdColumns | Mapping[str, IdColumns] | None = None,
     suspects: Literal["stop", "missing", "keep"] = "stop",
     assume: Literal["auto", "same-scale", "same-population"] = "auto",
+    column_types: Mapping[str, str] | None = None,
     min_r2: float | None = None,
     random_state: int | np.random.RandomState | None = None,
     verbose: bool = False,
@@ -59,6 +65,9 @@ def fuse(
     assume : {"auto", "same-scale", "same-population"}
         How to link an attribute that has too few shared items: judge by the look of the ratings, leave them as they
         are, or match their means and standard deviations.
+    column_types : mapping of str to str, optional
+        An attribute's kind, in place of the one recognised: "continuous", "bounded", "skewed", "likert", "binary" or
+        "unbounded". By default, the imputer's own `column_types`.
     min_r2 : float, optional
         Leave a study's gaps in an attribute blank if their R² on held-out cells is below this.
     random_state : int, RandomState or None
@@ -105,18 +114,28 @@ def fuse(
             warn(f"Columns of text in {name} are left out: {listing(map(repr, columns), len(columns))}.")
 
     alignment = align(studies, same)
-    combined = {attribute: combine(alignment, attribute, assume) for attribute in alignment.attributes}
+    del studies
+    if column_types is None:
+        column_types = getattr(imputer, "column_types", None)
+    declared = declared_kinds(column_types, alignment)
+    table, sd, combined = _combine_all(alignment, assume, declared)
     scales = {name: column.scale for name, column in combined.items()}
-    measures = pd.DataFrame(
-        {name: np.clip(column.measure, column.scale.low, column.scale.high) for name, column in combined.items()},
-        index=alignment.items,
-    )
+    kinds, levels = {}, {}
+    for name, column in combined.items():
+        kinds[name], levels[name] = kind_and_levels(name, alignment.attributes[name], column, declared.get(name))
+    low, high = np.transpose([(scale.low, scale.high) for scale in scales.values()])
+    measures = pd.DataFrame(np.clip(table.T, low, high), index=alignment.items, columns=list(combined), copy=False)
     inputs = with_features(measures, features, alignment)
-    model, baseline = _models(imputer, inputs, len(combined), seed, verbose)
-
+    members, near_matches, homes = alignment.members, alignment.near_matches, _homes(alignment)
     links = tuple(link for column in combined.values() for link in column.links)
+    counts, shared_ratings = _counts(alignment), _shared_ratings(alignment, seed)
+    del alignment  # it holds a copy of every rating, and fitting needs the room
+    # Linked and twice-rated cells lie between the levels, so the imputer cannot be told that such a column has levels.
+    told = {name: kind for name, kind in declared.items() if not (levels[name] and _is_blurred(combined[name]))}
+    model, baseline = _models(imputer, inputs, len(combined), told, seed, verbose)
+
     warn_about_links(links)
-    shifts = population_shifts(measures, alignment.members)
+    shifts = population_shifts(measures, members)
     warn_about_shifts(shifts)
     unrated = measures.index[measures.isna().all(axis="columns")]
     if len(unrated):
@@ -126,7 +145,6 @@ def fuse(
 
     if verbose:
         print("Checking the imputer on held-out rows", flush=True)
-    homes = _homes(alignment)
     held_out = held_out_errors(model, baseline, inputs, list(scales.values()), homes, np.random.default_rng(seed))
     held_out["blank"] = held_out["r2"] < (-np.inf if min_r2 is None else min_r2)
     warn_if_beaten(held_out)
@@ -135,18 +153,24 @@ def fuse(
         print(f"Fitting the imputer to all {len(inputs):,} items", flush=True)
     with quiet_about_empty_rows():
         model.fit(inputs)
-        table, sd, origin = _tables(model, inputs, combined, homes, held_out)
+        origin = _complete(table, sd, model, inputs, combined, levels, homes, held_out)
+    kinds |= {name: kind for name, kind in getattr(model, "column_types_", {}).items() if not levels[name]}
+    labels = {"index": inputs.index, "columns": list(combined), "copy": False}
     return Fusion(
-        table=table,
-        sd=sd,
+        table=pd.DataFrame(table.T, **labels),
+        sd=pd.DataFrame(sd.T, **labels),
         origin=origin,
-        members=alignment.members,
-        homes=pd.Series(homes, index=alignment.items, name="study"),
+        members=members,
+        homes=pd.Series(homes, index=inputs.index, name="study"),
+        counts=counts,
+        together=_together(measures),
         scales=scales,
+        kinds=kinds,
         links=links,
+        shared_ratings=shared_ratings,
         held_out=held_out,
         shifts=shifts,
-        near_matches=alignment.near_matches,
+        near_matches=near_matches,
         suspects=found,
         left_out=left_out,
         unrated=unrated,
@@ -154,11 +178,33 @@ def fuse(
         inputs=inputs,
         seed=seed,
         _linked=[column.linked for column in combined.values()],
+        _levels=list(levels.values()),
     )
 
 
-def _models(imputer: Any, inputs: pd.DataFrame, n_ratings: int, seed: int, verbose: bool) -> tuple[Any, Any]:
-    """The imputer and the linear baseline, seeded, told which columns are features, and not yet fitted."""
+def _combine_all(
+    alignment: Alignment, assume: str, declared: Mapping[str, str]
+) -> tuple[np.ndarray, np.ndarray, dict[str, Combined]]:
+    """Each attribute's measures and their sds, as rows of two arrays that `_complete` turns into the fused tables."""
+    shape = len(alignment.attributes), len(alignment.items)
+    table, sd, combined = np.empty(shape), np.zeros(shape), {}
+    for j, name in enumerate(alignment.attributes):
+        column = combine(alignment, name, assume)
+        table[j] = column.measure
+        np.copyto(sd[j], column.sd, where=column.sd > 0)  # zeros that are not written take no memory yet
+        scale = Scale(-np.inf, np.inf) if declared.get(name) == "unbounded" else column.scale
+        combined[name] = replace(column, measure=table[j], sd=sd[j], scale=scale)
+    return table, sd, combined
+
+
+def _is_blurred(column: Combined) -> bool:
+    return bool(column.linked) or any(link.n_shared and link.method != IDENTICAL for link in column.links)
+
+
+def _models(
+    imputer: Any, inputs: pd.DataFrame, n_ratings: int, kinds: Mapping[Any, str], seed: int, verbose: bool
+) -> tuple[Any, Any]:
+    """The imputer and the linear baseline, seeded, told the columns' roles and kinds, and not yet fitted."""
     if imputer is None:
         from .imputer import FusionImputer
 
@@ -174,9 +220,11 @@ def _models(imputer: Any, inputs: pd.DataFrame, n_ratings: int, seed: int, verbo
         feature_columns = slice(n_ratings, None)
     if "feature_columns" in parameters:
         model.set_params(feature_columns=feature_columns)
+    if "column_types" in parameters:
+        model.set_params(column_types=kinds or None)
     if parameters.get("random_state", seed) is None:
         model.set_params(random_state=seed)
-    return model, LinearImputer(feature_columns=feature_columns, random_state=seed)
+    return model, LinearImputer(feature_columns=feature_columns, column_types=kinds, random_state=seed)
 
 
 def _homes(alignment: Alignment) -> pd.Categorical:
@@ -189,29 +237,55 @@ def _homes(alignment: Alignment) -> pd.Categorical:
     return pd.Categorical.from_codes(counts.argmax(axis=0), categories=studies)
 
 
-def _tables(
-    model: Any, inputs: pd.DataFrame, combined: Mapping[str, Combined], homes: pd.Categorical, held_out: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The value, standard deviation and origin of every cell."""
-    n, p = len(inputs), len(combined)
-    table, sd = np.empty((p, n)), np.empty((p, n))
+def _counts(alignment: Alignment) -> pd.DataFrame:
+    rows = [{column.study: len(column.rows) for column in columns} for columns in alignment.attributes.values()]
+    return pd.DataFrame(rows, list(alignment.attributes), alignment.members.columns, dtype=float).fillna(0).astype(int)
+
+
+def _together(measures: pd.DataFrame) -> pd.DataFrame:
+    values, names = measures.to_numpy(), measures.columns
+    chunks = (np.isfinite(values[rows]).astype(np.float64) for rows in row_chunks(*values.shape))
+    return pd.DataFrame(sum(rated.T @ rated for rated in chunks), names, names).astype(int)
+
+
+def _shared_ratings(alignment: Alignment, seed: int) -> dict[tuple[str, str], np.ndarray]:
+    rng, pairs = np.random.default_rng(seed), {}
+    for name, columns in alignment.attributes.items():
+        for column in columns[1:]:
+            both = np.flatnonzero(np.isin(column.rows, columns[0].rows, kind="table"))
+            if len(both):
+                kept = rng.choice(both, min(len(both), _MOST_SHARED_KEPT), replace=False)
+                pairs[column.study, name] = np.column_stack([column.values[kept], columns[0].at(column.rows[kept])])
+    return pairs
+
+
+def _complete(
+    table: np.ndarray,
+    sd: np.ndarray,
+    model: Any,
+    inputs: pd.DataFrame,
+    combined: Mapping[str, Combined],
+    levels: Mapping[str, Levels | None],
+    homes: pd.Categorical,
+    held_out: pd.DataFrame,
+) -> pd.DataFrame:
+    """Turn the measures in `table` and `sd` into the estimate and sd of every cell, and return the cells' origins."""
+    p, n = table.shape
+    gaps = np.isnan(table)
     for rows in row_chunks(n, inputs.shape[1], _CELLS_IMPUTED_AT_ONCE):
-        means, sds = model.impute(inputs.iloc[rows], return_std=True)
-        table[:, rows], sd[:, rows] = np.asarray(means)[:, :p].T, np.asarray(sds)[:, :p].T
+        for target, values in zip((table, sd), model.impute(inputs.iloc[rows], return_std=True), strict=True):
+            np.copyto(target[:, rows], np.asarray(values)[:, :p].T, where=gaps[:, rows])
 
     hopeless = held_out.index[held_out["blank"]]
     origin = {}
     for j, (name, column) in enumerate(combined.items()):
-        rated = ~np.isnan(column.measure)
-        np.copyto(table[j], column.measure, where=rated)
-        np.copyto(sd[j], column.sd, where=rated)
-        codes = np.where(rated, _OBSERVED, _IMPUTED).astype(np.int8)
+        codes = np.where(gaps[j], _IMPUTED, _OBSERVED).astype(np.int8)
         for cells in column.linked:
-            table[j, cells.rows], sd[j, cells.rows] = cells.estimate(column.measure[cells.rows])
+            table[j, cells.rows], sd[j, cells.rows] = cells.estimate(table[j, cells.rows])
             codes[cells.rows] = _LINKED
-        np.clip(table[j], column.scale.low, column.scale.high, out=table[j])
-        blank = np.isnan(table[j]) | (~rated & homes.isin([study for study, other in hopeless if other == name]))
+        steps = levels[name]
+        np.clip(table[j], *(steps.values[[0, -1]] if steps else (column.scale.low, column.scale.high)), out=table[j])
+        blank = np.isnan(table[j]) | (gaps[j] & homes.isin([study for study, other in hopeless if other == name]))
         table[j, blank], sd[j, blank], codes[blank] = np.nan, np.nan, _BLANK
         origin[name] = pd.Categorical.from_codes(codes, categories=ORIGINS)
-    labels = {"index": inputs.index, "columns": list(combined), "copy": False}
-    return pd.DataFrame(table.T, **labels), pd.DataFrame(sd.T, **labels), pd.DataFrame(origin, index=inputs.index)
+    return pd.DataFrame(origin, index=inputs.index)

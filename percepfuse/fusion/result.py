@@ -1,6 +1,9 @@
 """The fused table, with all that was found while making it."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -12,10 +15,13 @@ from ._messages import quiet_about_empty_rows
 from ._pandas import pd
 from .align import NearMatch
 from .combine import Link, LinkedCells
+from .kinds import Levels
 from .scales import Scale
 from .suspects import Suspect
 
 ORIGINS = ("observed", "linked", "imputed")
+Targets = str | Sequence[str] | Mapping[str, float | None]
+_BY_ITEM = ("table", "sd", "origin", "members", "homes", "inputs")
 _CELLS_DRAWN_AT_ONCE = 1 << 24
 
 
@@ -36,10 +42,18 @@ class Fusion:
         Which studies list each item.
     homes : Series
         The study that gave each item the most ratings. An item counts under it in `held_out`.
+    counts : DataFrame of int, attributes by studies
+        How many items each study rated on each attribute.
+    together : DataFrame of int, attributes by attributes
+        How many items have ratings of both, in any studies.
     scales : dict of str to Scale
         The ends within which each attribute's linked and imputed values are kept.
+    kinds : dict of str to str
+        Each attribute's kind, as recognised or declared. Draws of a "likert" or "binary" one are on its levels.
     links : tuple of Link
         One for each column that was put on another study's scale.
+    shared_ratings : dict of (study, attribute) to ndarray of shape (n, 2)
+        That study's and the reference's ratings of up to 500 items that both rated.
     held_out : DataFrame indexed by study and attribute
         How well the gaps can be filled: `n_gaps`, `n_scored`, `design` ("real gaps", "nearest gaps" or "not scored"),
         `rmse` and `r2`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, and whether
@@ -79,8 +93,12 @@ class Fusion:
     origin: pd.DataFrame
     members: pd.DataFrame
     homes: pd.Series
+    counts: pd.DataFrame
+    together: pd.DataFrame
     scales: dict[str, Scale]
+    kinds: dict[str, str]
     links: tuple[Link, ...]
+    shared_ratings: dict[tuple[str, str], np.ndarray]
     held_out: pd.DataFrame
     shifts: pd.DataFrame
     near_matches: tuple[NearMatch, ...]
@@ -91,6 +109,7 @@ class Fusion:
     inputs: pd.DataFrame
     seed: int
     _linked: list[list[LinkedCells]]
+    _levels: list[Levels | None]
 
     def __repr__(self) -> str:
         n_items, n_attributes = self.table.shape
@@ -124,6 +143,56 @@ class Fusion:
             tables += [self._completed(draw[:, :p].astype(np.float64), rng) for draw in filled]
         return tables
 
+    def report(self, path: str | os.PathLike[str], *, target: Targets = (), title: str = "Fusion report") -> None:
+        """Write one self-contained HTML page: a verdict, the evidence in pictures, and a methods paragraph.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write or replace. It appears whole or not at all.
+        target : str, list of str, or mapping of str to float or None
+            Attributes to predict from the others, as `classify` does, each with its threshold if not the median.
+        title : str
+
+        Examples
+        --------
+        >>> import percepfuse as pf, tempfile
+        >>> from percepfuse.datasets import simulate_studies
+        >>> fusion = pf.fuse(simulate_studies(100, n_shared=50, n_features=0, random_state=0).studies, random_state=0)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fusion.report(f"{folder}/report.html", target="memorable")
+        """
+        import_module("..plot.report", __package__).write_report(self, path, target=target, title=title)
+
+    def take(self, rows: np.ndarray) -> "Fusion":
+        """Return the fusion of only some items, whose draws cost less. The model and the findings stay the whole's.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Positions in `table`, each at most once.
+
+        Examples
+        --------
+        >>> import percepfuse as pf
+        >>> from percepfuse.datasets import simulate_studies
+        >>> fusion = pf.fuse(simulate_studies(100, n_shared=50, n_features=0, random_state=0).studies, random_state=0)
+        >>> fusion.take(np.arange(0, 150, 2)).draws(1)[0].shape
+        (75, 26)
+        """
+        tables = {name: getattr(self, name).iloc[rows] for name in _BY_ITEM}
+        if tables["table"].index.has_duplicates:
+            raise ValueError("Each row can be taken only once.")
+        place = np.full(len(self.table), -1)
+        place[rows] = np.arange(len(tables["table"]))
+
+        def taken(cells: LinkedCells) -> LinkedCells:
+            kept = place[cells.rows] >= 0
+            error_var = np.broadcast_to(cells.error_var, kept.shape)[kept]
+            return replace(cells, rows=place[cells.rows[kept]], error_var=error_var)
+
+        return replace(self, **tables, _linked=[[taken(cells) for cells in column] for column in self._linked])
+
     def _completed(self, filled: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
         """Add the errors of links and of combined ratings to one of the imputer's draws."""
         has_values = ~np.isnan(filled).any(axis=0)
@@ -136,6 +205,7 @@ class Fusion:
             others = has_values & (np.arange(len(has_values)) != j)
             for cells in self._linked[j]:
                 values[cells.rows] = cells.draw(filled[cells.rows, j], filled[cells.rows][:, others], rng)
-            values = np.clip(np.rint(values) if scale.discrete else values, scale.low, scale.high)
+            levels = self._levels[j]
+            values = levels.snap(values, best, sd) if levels else np.clip(values, scale.low, scale.high)
             columns[name] = np.where(sd > 0, values, best)
         return pd.DataFrame(columns, index=self.table.index)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -54,6 +54,28 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         for start in range(0, len(frame), step):
             lines = pc.binary_join_element_wise(*(_format(cells[start : start + step]) for cells in columns), ",")
             file.write(("\n".join(lines.to_pylist()) + "\n").encode())
+
+
+def round_estimates(table: pd.DataFrame, estimated: pd.DataFrame, spreads: Mapping[str, float]) -> pd.DataFrame:
+    """Round the `estimated` cells to the largest power of ten that is within a thousandth of their column's spread.
+
+    Other cells keep every digit. A column without spread keeps about 12 significant digits.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"size": [1 / 3, 2 / 3]})
+    >>> round_estimates(table, table > 0.5, {"size": 1.2})["size"].tolist()
+    [0.3333333333333333, 0.667]
+    """
+    result = np.empty(table.shape[::-1])
+    for j, (name, column) in enumerate(table.items()):
+        result[j] = column
+        step = np.fmax(spreads[name] / 1000, 1e-12 * column.abs().max())
+        if step > 1e-290:
+            rounded = np.round(result[j], -int(np.floor(np.log10(step)))) + 0.0  # adding 0 turns -0 into 0
+            np.copyto(result[j], rounded, where=estimated[name].to_numpy())
+    return require("pandas").DataFrame(result.T, index=table.index, columns=table.columns, copy=False)
 
 
 def _to_arrow(column: Any) -> Any:

@@ -1,1 +1,17 @@
-"""Plots and pages."""
+"""Plots of a fusion. Each returns a matplotlib Figure, and neither uses pyplot nor changes matplotlib's settings."""
+
+from .experiments import plot_classification, plot_distributions, plot_structure
+from .relations import plot_bounds, plot_correlations
+from .studies import plot_coverage, plot_imputability, plot_links, plot_shifts
+
+__all__ = [
+    "plot_bounds",
+    "plot_classification",
+    "plot_correlations",
+    "plot_coverage",
+    "plot_distributions",
+    "plot_imputability",
+    "plot_links",
+    "plot_shifts",
+    "plot_structure",
+]

@@ -3,7 +3,6 @@
 A page extends ``templates/base.html`` and uses the macros of ``templates/parts.html``. Every value is escaped.
 """
 
-import math
 import os
 import re
 import threading
@@ -57,14 +56,6 @@ def picture(description: str, plot: Callable[..., Figure], *args: Any, **kwargs:
     # The prologue, the groups' ids and the style sheet are for a file of its own, and would clash with the page.
     svg = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", svg[svg.index("<svg") :], flags=re.DOTALL)
     return Picture(svg, round(72 * _POINTS_TO_PIXELS * figure.get_figwidth()), description)
-
-
-def number(value: float, form: str = "#.3g") -> str:
-    """Format a number for reading: with a true minus sign, none before zero, and a dash for NaN."""
-    if math.isnan(value):
-        return "–"
-    text = format(value, form).rstrip(".")
-    return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text.replace("-", "−")
 
 
 def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:

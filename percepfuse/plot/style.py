@@ -1,5 +1,7 @@
 """The look that all plots share. It is set on each figure, never on matplotlib's global settings."""
 
+import math
+from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,9 @@ else:
 BLUE, SKY, ORANGE, VERMILION = "#0072b2", "#56b4e9", "#e69f00", "#d55e00"
 INK, MUTED, GREY, FAINT = "#1f2933", "#5f6b76", "#b4bcc4", "#e8ebee"
 WIDTH = 8.0  # inches
+ROW = 0.21  # inches for each line of a list
 FONT_SIZE = 9.0
+TEXT: dict[str, Any] = {"fontsize": FONT_SIZE, "color": INK}
 
 _FALLBACK_FONTS = (
     "Noto Sans CJK JP",
@@ -33,6 +37,19 @@ def new_figure(height: float, width: float = WIDTH) -> Figure:
     return Figure(figsize=(width, height), facecolor="white", layout="constrained")
 
 
+def panels(figure: Figure, count: int, n_columns: int, **options: Any) -> list[Any]:
+    """Add `count` axes in rows of `n_columns`. `options` are for the grid."""
+    grid = figure.add_gridspec(-(-count // n_columns), n_columns, **options)
+    return [figure.add_subplot(grid[k]) for k in range(count)]
+
+
+def name_rows(axes: Any, names: Iterable[str], n_rows: int = 0) -> None:
+    """Label the heights 0, 1, 2 and so on from the top down, leaving room for at least `n_rows`."""
+    names = list(names)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(max(len(names), n_rows) - 0.4, -0.6)
+
+
 def calm(axes: Any, *, spines: tuple[str, ...] = ("bottom",), grid: str | None = None) -> None:
     """Keep only the given spines, with faint grid lines along the axis `grid`."""
     axes.set_facecolor("none")
@@ -45,6 +62,16 @@ def calm(axes: Any, *, spines: tuple[str, ...] = ("bottom",), grid: str | None =
         axes.set_axisbelow(True)
 
 
+def swatch(colour: str, text: str, **options: Any) -> Any:
+    """An entry of a key, for an area."""
+    return require("matplotlib.patches").Patch(facecolor=colour, label=text, **options)
+
+
+def stroke(colour: str, text: str, **options: Any) -> Any:
+    """An entry of a key, for a line or marker."""
+    return require("matplotlib.lines").Line2D([], [], color=colour, label=text, **options)
+
+
 def legend(figure: Figure, handles: list[Any]) -> None:
     """Put a key in one line above the plot."""
     options = {"frameon": False, "fontsize": FONT_SIZE, "labelcolor": INK, "handletextpad": 0.5, "columnspacing": 1.5}
@@ -55,6 +82,14 @@ def label(name: object, limit: int = 28) -> str:
     """A name on one line, with its middle cut out if it is longer than `limit`."""
     text = " ".join("".join(letter if letter.isprintable() else " " for letter in str(name)).split())
     return text if len(text) <= limit else f"{text[: limit - 1 - limit // 3]}…{text[-(limit // 3) :]}"
+
+
+def number(value: float, form: str = "#.3g") -> str:
+    """Format a number for reading: with a true minus sign, none before zero, and a dash for NaN."""
+    if math.isnan(value):
+        return "–"
+    text = format(value, form).rstrip(".")
+    return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text.replace("-", "−")
 
 
 def literal(figure: Figure) -> Figure:

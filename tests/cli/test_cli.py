@@ -12,7 +12,7 @@ import percepfuse as pf
 from percepfuse.cli import main
 from percepfuse.datasets import simulate_studies
 
-OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse"}
+OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse", "report.html"}
 
 
 @pytest.fixture

@@ -1,0 +1,124 @@
+"""The methods paragraph of a report."""
+
+import platform
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+
+from .. import __version__
+from ..boltzmann.dbm import DBM
+from ..boltzmann.rbm import RBM
+from ..fusion.classification import Classification
+from ..fusion.combine import _ASSUMPTIONS
+from ..fusion.imputer import FusionImputer
+from ..fusion.linear import LinearImputer
+from ..fusion.link import FITTED, IDENTICAL
+from ..fusion.result import ORIGINS, Fusion
+from ..fusion.structure import Structure
+from .style import number
+from .verdict import counted
+
+_PACKAGES = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "scikit-learn", "pandas": "pandas"}
+_NORMAL = "a multivariate normal distribution fitted by EM and shrunk towards a factor model"
+
+
+def methods(
+    fusion: Fusion, n_draws: int, n_drawn: int, structure: Structure | None, classifications: Sequence[Classification]
+) -> str:
+    """Say what was done, in the past tense; `n_draws` draws were made of `n_drawn` items."""
+    versions = ", ".join(f"{name} {metadata.version(package)}" for name, package in _PACKAGES.items())
+    studies = "; ".join(f"{name}, {counted(size, 'item')}" for name, size in fusion.members.sum().items())
+    n, p = fusion.table.shape
+    cells = ", ".join(f"{(fusion.origin == origin).to_numpy().sum():,} {origin}" for origin in ORIGINS)
+    sentences = [
+        f"Ratings from {fusion.members.shape[1]} studies ({studies}) were fused into one table "
+        f"of {counted(n, 'item')} and {counted(p, 'attribute')} (cells: {cells}).",
+        *_linking(fusion),
+        *(_imputing(fusion) if len(fusion.held_out) else ()),
+        f"Correlations and distributions were computed from {n_draws} completed tables drawn from the model"
+        + (f", for a random sample of {n_drawn:,} items." if n_drawn < n else "."),
+    ]
+    if structure is not None:
+        n_runs, n_attributes, n_units = structure.runs.shape
+        sentences.append(
+            f"The perceptual structure was read from {n_runs} deep Boltzmann machines of {n_attributes}–{n_units}–1 "
+            f"units, trained on {counted(structure.n_items, 'item')} with different seeds and training parameters."
+        )
+    if classifications:
+        sentences.append(
+            f"Gaussian-kernel support vector machines predicted {' and '.join(c.rule for c in classifications)}, "
+            "after the imputer had been refitted without the target; intervals are corrected resampled t intervals "
+            "from repeated stratified cross-validation."
+        )
+    software = f"percepfuse {__version__} (Python {platform.python_version()}, {versions})"
+    return " ".join([*sentences, f"The analysis used {software} with random seed {fusion.seed}."])
+
+
+def _linking(fusion: Fusion) -> Iterator[str]:
+    if not fusion.links:
+        return
+    yield "Each attribute was put on the scale of the first study that rated it."
+    if fitted := [link for link in fusion.links if link.method == FITTED]:
+        shared, r = _span([link.n_shared for link in fitted], ","), _span([link.r for link in fitted], ".2f")
+        yield (
+            f"For {counted(len(fitted), 'column')}, an errors-in-variables line was fitted on {shared} shared items "
+            f"(r = {r}); converted ratings were shrunk by their reliability, and ratings of one item were averaged by "
+            "their precision."
+        )
+    for method, count in Counter(link.method for link in fusion.links).items():
+        if method == IDENTICAL:
+            yield f"For {counted(count, 'column')}, the shared items had identical ratings, and nothing was converted."
+        elif method != FITTED:
+            yield (
+                f"For {counted(count, 'column')} with too few shared items, it was assumed of the later study that "
+                f"{_ASSUMPTIONS[method]}."
+            )
+
+
+def _imputing(fusion: Fusion) -> Iterator[str]:
+    imputer, n_features = fusion.imputer, fusion.inputs.shape[1] - fusion.table.shape[1]
+    yield f"Missing ratings were imputed with {_model(fusion)}."
+    if n_features and not isinstance(imputer, LinearImputer):
+        yield f"The model also saw {counted(n_features, 'item feature')}."
+    elif n_features and imputer.n_summaries_:
+        yield (
+            f"The model also saw {counted(n_features, 'item feature')}, condensed by cross-fitted kernel ridge "
+            f"regression into {counted(imputer.n_summaries_, 'component')}."
+        )
+    elif n_features:
+        yield f"The {counted(n_features, 'item feature')} did not help on held-out cells, and went unused."
+    if len(scored := fusion.held_out.dropna(subset="r2")):
+        yield (
+            "Accuracy was measured by refitting to at most 80% of the items and giving the rest the gaps of each "
+            f"study, as nearly as the data allowed: R² was {_span(scored['r2'].tolist(), '.2f')} (median "
+            f"{number(scored['r2'].median(), '.2f')}, against {number(scored['linear_r2'].median(), '.2f')} for a "
+            "multivariate normal baseline)."
+        )
+    if n_blank := fusion.held_out.loc[fusion.held_out["blank"], "n_gaps"].sum():
+        yield f"Gaps whose R² fell below a chosen limit were left blank ({counted(n_blank, 'cell')})."
+
+
+def _model(fusion: Fusion) -> str:
+    imputer = fusion.imputer
+    if isinstance(imputer, FusionImputer):
+        check = getattr(imputer, "check_", None)
+        if check is None:
+            return "each attribute's constant value"
+        chosen = "chosen on held-out items" if check.n_cells else "fixed, as there were too few items to choose it"
+        return (
+            "an ensemble of gated Boltzmann machines (each a mixture of 16 multivariate normal distributions, "
+            f"trained by EM), blended with {_NORMAL}; the ensemble's weight, {check.share:.2f}, was {chosen}"
+        )
+    if isinstance(imputer, LinearImputer):
+        return _NORMAL
+    if isinstance(imputer, DBM | RBM):
+        units = "–".join(map(str, [fusion.inputs.shape[1], *(weights.shape[1] for weights in imputer.weights_)]))
+        training = f"{'persistent ' if imputer.algorithm == 'pcd' else ''}contrastive divergence"
+        kind = "deep" if isinstance(imputer, DBM) else "restricted"
+        return f"a {kind} Boltzmann machine of {units} units, trained by {training}"
+    return type(imputer).__name__
+
+
+def _span(values: Sequence[float], form: str) -> str:
+    low, high = number(min(values), form), number(max(values), form)
+    return low if low == high else f"{low} to {high}"

@@ -1,0 +1,144 @@
+"""The report of a fusion: which analyses it runs, and on how many rows."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._validation import SparseDataWarning, check_number
+from ..fusion._messages import listing
+from ..fusion.base import BaseImputer
+from ..fusion.bounds import correlation_bounds
+from ..fusion.classification import classify
+from ..fusion.distributions import compare_distributions
+from ..fusion.result import Fusion, Targets
+from ..fusion.structure import perceptual_structure
+from ..names import name_key
+from . import experiments, relations, studies, tables, verdict
+from .methods import methods
+from .page import Picture, picture, write_page
+
+_N_DRAWS = 10
+_MOST_ROWS = 20_000
+_MOST_SAMPLED_ROWS = 2000  # for an imputer whose draws take many Gibbs sweeps
+_MOST_CELLS = 1_000_000
+_MOST_FEATURE_CELLS = 12_000_000
+_FEWEST_ROWS = 200  # of each study and attribute
+
+
+@dataclass(frozen=True)
+class Missing:
+    """Stands for a result that could not be computed, and is false."""
+
+    reason: str
+
+    def __bool__(self) -> bool:
+        return False
+
+
+def write_report(
+    fusion: Fusion,
+    path: str | os.PathLike[str],
+    *,
+    target: Targets,
+    title: str,
+    true_errors: Mapping[str, float] | None = None,
+) -> None:
+    """Do the work of `Fusion.report`. Simulated data has `true_errors`: the RMSE in SDs of each way to fill it."""
+    targets = _targets(fusion, target)
+    sample = _sample(fusion)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SparseDataWarning)  # fuse has warned of such columns
+        draws = sample.draws(_N_DRAWS)
+        bounds = _attempt(_bounds, sample, draws)
+        distributions = _attempt(compare_distributions, sample, draws)
+        structure = _attempt(perceptual_structure, sample)
+        outcomes = {name: _attempt(_classify, fusion, name, threshold) for name, threshold in targets.items()}
+    classified = [outcome for outcome in outcomes.values() if outcome]
+    pictures = {
+        "coverage": _picture("Where each study's values come from", studies.plot_coverage, fusion),
+        "links": _picture("Ratings of shared items, with the linking lines", studies.plot_links, fusion),
+        "held_out": _picture("R² on held-out cells", studies.plot_imputability, fusion),
+        "shifts": _picture("Differences between the studies' items", studies.plot_shifts, fusion),
+        "correlations": _picture("Correlations of the attributes", relations.plot_correlations, sample, draws),
+        "bounds": _picture("Bounds for pairs never rated together", relations.plot_bounds, bounds),
+        "distributions": _picture("Rated and imputed distributions", experiments.plot_distributions, distributions),
+        "structure": _picture("Attributes joined by hidden units", experiments.plot_structure, structure),
+        "classification": _picture("AUC and accuracy", experiments.plot_classification, classified),
+    }
+    write_page(
+        path,
+        "fusion.html",
+        title=title,
+        fusion=fusion,
+        true_errors=true_errors,
+        headline=verdict.headline(fusion),
+        findings=verdict.findings(fusion, None if isinstance(bounds, Missing) else bounds),
+        pictures=pictures,
+        tables=tables,
+        counted=verdict.counted,
+        bounds=bounds,
+        distributions=distributions,
+        structure=structure,
+        outcomes=outcomes,
+        classified=classified,
+        n_draws=_N_DRAWS,
+        n_drawn=len(sample.table),
+        methods=methods(fusion, _N_DRAWS, len(sample.table), structure or None, classified),
+    )
+
+
+def _attempt(compute: Callable[..., Any], *args: Any) -> Any:
+    try:
+        return compute(*args)
+    except (ValueError, FloatingPointError) as error:
+        return Missing(str(error))
+
+
+def _picture(description: str, plot: Callable[..., Any], subject: Any, *args: Any) -> Picture | Missing:
+    return subject if isinstance(subject, Missing) else _attempt(picture, description, plot, subject, *args)
+
+
+def _targets(fusion: Fusion, target: Targets) -> dict[str, float | None]:
+    """Each target's threshold, under the attribute's fused name."""
+    given = target if isinstance(target, Mapping) else dict.fromkeys([target] if isinstance(target, str) else target)
+    names = {name_key(link.column): link.attribute for link in fusion.links}
+    names |= {name_key(name): name for name in fusion.table}
+    for name, threshold in given.items():
+        if name_key(name) not in names:
+            known = listing(map(repr, fusion.table), fusion.table.shape[1], 30)
+            raise ValueError(f"The target {name!r} is not an attribute. The attributes are {known}.")
+        if threshold is not None:
+            check_number(threshold, "A threshold", -np.inf)
+    return {names[name_key(name)]: threshold for name, threshold in given.items()}
+
+
+def _sample(fusion: Fusion) -> Fusion:
+    """A random sample of a large fusion, topped up with items of any study or attribute that it would nearly miss."""
+    n, p = fusion.table.shape
+    most = _MOST_ROWS if isinstance(fusion.imputer, BaseImputer) else _MOST_SAMPLED_ROWS
+    size = max(_FEWEST_ROWS, min(most, _MOST_CELLS // p, _MOST_FEATURE_CELLS // fusion.inputs.shape[1]))
+    if n <= size:
+        return fusion
+    rng, chosen = np.random.default_rng(fusion.seed), np.zeros(n, dtype=bool)
+    chosen[rng.choice(n, size, replace=False)] = True
+    groups = [fusion.homes == study for study in fusion.members] + [
+        fusion.inputs[name].notna() for name in fusion.table
+    ]
+    for group in (group.to_numpy() for group in groups):
+        if (lacking := _FEWEST_ROWS - np.count_nonzero(group & chosen)) > 0:
+            chosen[rng.permutation(np.flatnonzero(group & ~chosen))[:lacking]] = True
+    return fusion.take(np.flatnonzero(chosen))
+
+
+def _bounds(sample: Fusion, draws: Any) -> Any:
+    """The bounds, less those of pairs that were rated together outside the sample."""
+    found = correlation_bounds(sample, draws)
+    return found.loc[[not sample.together.at[pair] for pair in found.index]]
+
+
+def _classify(fusion: Fusion, name: str, threshold: float | None) -> Any:
+    return classify(fusion, name, threshold=threshold)
