@@ -2,7 +2,7 @@
  *
  * With Δ the mean on the data less the mean on the model, the log-likelihood's gradient is
  *
- *     weights: Δ(s s_above')      bias: Δs      log σ²: σ² Δ(s²) / 2  -  bias Δs  -  Σ_above W Δ(s s_above) / 2.
+ *     weights: Δ(s s_above')    bias: Δs    log σ²: σ² Δ(s²) / 2  -  bias Δs  -  Σ_above W Δ(s s_above) / 2.
  *
  * The last holds W / σ fixed. That ratio sets how strongly the layers feed back on each other, to which the
  * likelihood is far more sensitive than to anything else; so σ can move fast without upsetting the chains.
@@ -88,11 +88,6 @@ static void transpose_task(const void *context, ptrdiff_t task, int worker)
     if (paired) pair_lines(to, plain);
 }
 
-INLINE void prefetch_lines(const float *from, int n_floats)
-{
-    for (int at = 0; at < n_floats; at += 16) __builtin_prefetch(from + at, 1, 2);
-}
-
 /* Updates the weights above a block. coupling[unit][lane] gains W × gradient, to be summed over the lanes. */
 static void update_weights(const gradient_job *job, ptrdiff_t block, const factor *below, const float *stretch,
                            float *coupling)
@@ -107,13 +102,20 @@ static void update_weights(const gradient_job *job, ptrdiff_t block, const facto
 
     for (ptrdiff_t j = 0; j < layer[1].n_blocks; j++) {
         const ptrdiff_t position = weights_position(layer, block, j);
-        lookahead ahead = {(const char *)(weights + position + PF_BLOCK), (const char *)(weights + position + 2 * PF_BLOCK)};
+        lookahead ahead;
+        ahead.n = 0;
+        if (below->paired) {
+            fetch_ahead(&ahead, up_block(layer, block, j), PF_BLOCK / 2);
+            fetch_ahead(&ahead, down_block(layer, block, j), PF_BLOCK / 2);
+        }
+        if (moments.second) fetch_ahead(&ahead, moments.second + position, PF_BLOCK);
+        fetch_ahead(&ahead, moments.first + position, PF_BLOCK);
+        fetch_ahead(&ahead, weights + position, PF_BLOCK);
         memset(sums, 0, sizeof sums);
         multiply(sums, n_units, below, trainer->transposed + (j * depth * PF_SIDE >> below->paired), 0, depth, &ahead);
         for (int i = 0; i < n_units; i++) {
             const float sd = layer->sd[block * PF_SIDE + i];
             const vf variance = splat(sd > 0 ? sd * sd : 1);
-            prefetch_lines(moments.first + position + PF_BLOCK + i * PF_SIDE, PF_SIDE);
             EACH_VECTOR(lane) {
                 const int at = i * PF_SIDE + lane;
                 const vf w = load(weights + position + at), gradient = load(sums + at) * per_row;

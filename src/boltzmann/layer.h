@@ -78,7 +78,8 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
     const int paired = HAS_PAIRS && state->paired;
     const factor w = weights_into(layers + MIN(l, from), direction, block, paired);
     const float *x = (paired ? state->paired : state->value) + (block_position(source, panel, 0) >> paired);
-    lookahead ahead = {(const char *)x, (const char *)x};
+    lookahead ahead;
+    ahead.n = 0;
 
     if (gaps_only) {
         for (ptrdiff_t b = 0; b < source->n_blocks; b++) {
@@ -89,10 +90,9 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
     }
     if (w.stride <= PF_BLOCK && block + 1 < layers[l].n_blocks) {
         /* Each panel fetches its share of the next block's weights. */
-        const ptrdiff_t share = source->n_blocks * w.stride * (ptrdiff_t)sizeof(float) / job->on.count;
+        const ptrdiff_t share = source->n_blocks * w.stride / job->on.count;
         const factor next = weights_into(layers + MIN(l, from), direction, block + 1, paired);
-        ahead.next = (const char *)next.blocks + (panel - job->on.first) * share;
-        ahead.end = ahead.next + share;
+        fetch_ahead(&ahead, next.blocks + (panel - job->on.first) * share, share);
     }
     multiply(input, n_units, &w, x, 0, source->n, &ahead);
 }

@@ -17,21 +17,36 @@ typedef struct {
     int paired;       /* whether w and x hold bfloat16 pairs along k */
 } factor;
 
-/* Memory that the caller needs next. The product fetches it into L2, a cache line for each turn of its inner loop. */
+/* Memory that the caller needs next. The product fetches it into L2, half a cache line for each turn of its inner loop,
+ * so that the wait hides behind the arithmetic. */
 typedef struct {
-    const char *next, *end;
+    struct region {
+        const char *next, *end;
+    } regions[5];
+    int n;
 } lookahead;
+
+INLINE void fetch_ahead(lookahead *ahead, const float *from, ptrdiff_t n_floats)
+{
+    ahead->regions[ahead->n++] = (struct region){(const char *)from, (const char *)(from + n_floats)};
+}
 
 INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const float *x, size_t k, size_t end,
                           lookahead *ahead, const int by_lines, const int paired)
 {
     const size_t depth = PF_SIDE >> paired, w_step = by_lines ? 1 : PF_SIDE, w_output = by_lines ? depth : 1;
-    const char *next = ahead->next;
     vf sum[TILE_OUTPUTS][TILE_VECTORS];
     UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sum[u][v] = load(out + u * PF_SIDE + v * LANES);
     while (k < end) {
-        const size_t stop = MIN(end, (k / depth + 1) * depth), advance = next < ahead->end ? 32 : 0;
+        const size_t stop = MIN(end, (k / depth + 1) * depth), advance = ahead->n ? 32 : 0;
+        const char *next = (const char *)x;
+        if (ahead->n) {
+            struct region *region = ahead->regions + ahead->n - 1;
+            next = region->next;
+            region->next += (stop - k) * advance;
+            ahead->n -= region->next >= region->end;
+        }
         const float *weights = w + (ptrdiff_t)(k / depth) * stride + k % depth * w_step;
         for (const float *line = x + k * PF_SIDE; line < x + stop * PF_SIDE; line += PF_SIDE, weights += w_step) {
             __builtin_prefetch(next, 0, 2);
@@ -46,7 +61,6 @@ INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const fl
         }
         k = stop;
     }
-    ahead->next = next;
     UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) store(out + u * PF_SIDE + v * LANES, sum[u][v]);
 }
