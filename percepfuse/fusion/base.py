@@ -29,6 +29,7 @@ from .._kernels.blas import serial_blas
 from .features import FeatureMap, fit_features
 from .ratings import Ratings
 
+_MAX_RATINGS = 1000
 _CHUNK_CELLS = 1 << 19
 _BALANCING_ROWS = 4096
 _FEW_VALUES = 2
@@ -264,6 +265,11 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         self._rated = np.setdiff1d(np.arange(self.n_features_in_), np.concatenate([features, self._text]))
         if not len(self._rated):
             raise ValueError("The table has no column of ratings: every column is text or a feature.")
+        if len(self._rated) > _MAX_RATINGS:
+            raise ValueError(
+                f"The table has {len(self._rated):,} columns of ratings, and the limit is {_MAX_RATINGS:,}. "
+                "If most describe the items, name those as feature_columns (or pass them to fuse as features)."
+            )
 
     def _fit_ratings(self, table: np.ndarray) -> np.ndarray:
         if not isinstance(self.column_types, Mapping | None):

@@ -1,0 +1,97 @@
+"""What FusionImputer adds to the contract that all imputers keep."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import percepfuse as pf
+from percepfuse.fusion import imputer as module
+from percepfuse.fusion.self_check import SelfCheck
+
+
+def curved(n, seed=0):
+    rng = np.random.default_rng(seed)
+    a, b = rng.uniform(-2, 2, (2, n))
+    X = np.column_stack([a, b, a**2, a * b, np.sin(2 * b), a + b]) + 0.2 * rng.standard_normal((n, 6))
+    return X, np.where((rng.random(X.shape) < 0.4) & (np.arange(6) > 1), np.nan, X)
+
+
+def normal(n, p, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, 3)) @ rng.standard_normal((3, p)) + rng.standard_normal((n, p))
+    return X, np.where(rng.random(X.shape) < 0.3, np.nan, X)
+
+
+def error(model, truth, shown):
+    return np.sqrt(np.mean(((model.transform(shown) - truth) / truth.std(axis=0))[np.isnan(shown)] ** 2))
+
+
+def test_curved_relations_are_followed_and_the_check_sees_it(instruction_set):
+    truth, shown = curved(1500)
+    ours, linear = pf.FusionImputer(random_state=0).fit(shown), pf.LinearImputer().fit(shown)
+    assert error(ours, *curved(500, seed=1)) < 0.45 * error(linear, *curved(500, seed=1))
+    assert ours.check_.share > 0.9
+    assert ours.check_.rmse == pytest.approx(error(ours, truth, shown), rel=0.3)
+    assert ours.check_.linear_rmse == pytest.approx(error(linear, truth, shown), rel=0.15)
+
+
+def test_draws_and_sds_follow_the_curve():
+    truth, shown = curved(1500)
+    imputer, gaps = pf.FusionImputer(random_state=0).fit(shown), np.isnan(shown)
+    draws, (means, sds) = imputer.draw(shown, 39), imputer.impute(shown, return_std=True)
+    ranks = (draws[:, gaps] < truth[gaps]).sum(axis=0)
+    assert 0.87 < np.mean((ranks >= 2) & (ranks < 38)) < 0.97
+    assert 0.7 < np.std((means - truth)[gaps] / sds[gaps]) < 1.1
+    assert np.corrcoef(draws[0, gaps[:, 2], 2], truth[gaps[:, 2], 0] ** 2)[0, 1] > 0.85
+
+
+@pytest.mark.parametrize(("n", "p"), [(30, 10), (100, 40), (300, 10), (2000, 25)])
+def test_on_normal_data_little_is_lost_to_the_linear_fit(n, p):
+    ratios = []
+    for seed in range(3):
+        truth, shown = normal(n, p, seed)
+        ours, linear = (
+            error(kind(random_state=0).fit(shown), truth, shown) for kind in (pf.FusionImputer, pf.LinearImputer)
+        )
+        ratios.append(ours / linear)
+    assert np.mean(ratios) < 1.02
+
+
+def test_a_loss_to_the_baseline_is_reported(monkeypatch):
+    lost = SelfCheck(0.5, rmse=0.63, linear_rmse=0.6, lost=True)
+    monkeypatch.setattr(module, "check_on_held_out_rows", lambda *arguments: lost)
+    with pytest.warns(module.BaselineWarning, match="5.0% above"):
+        pf.FusionImputer().fit(normal(50, 4)[1])
+
+
+def test_useless_machines_get_no_share(monkeypatch):
+    monkeypatch.setattr(module.Ensemble, "conditional", lambda self, Z, n_threads: np.full((2, *Z.shape), 2.0))
+    assert pf.FusionImputer(random_state=0).fit(normal(500, 6)[1]).check_.share < 0.05
+
+
+def test_a_sum_of_other_columns_is_filled_closely():
+    truth = normal(800, 5)[0]
+    truth[:, 4] = truth[:, :4].sum(axis=1)
+    shown = truth.copy()
+    shown[np.arange(400), np.arange(400) % 5] = np.nan
+    assert error(pf.FusionImputer(random_state=0).fit(shown), truth, shown) < 0.03
+
+
+def test_threads_and_pickling_change_no_bit(instruction_set):
+    shown = normal(700, 12)[1]
+    fits = [pf.FusionImputer(random_state=0, n_threads=n).fit(shown) for n in (1, 3)]
+    fits.append(pickle.loads(pickle.dumps(fits[0])))
+    for other in fits[1:]:
+        np.testing.assert_array_equal(other.transform(shown), fits[0].transform(shown))
+        np.testing.assert_array_equal(other.draw(shown, 2), fits[0].draw(shown, 2))
+
+
+def test_thousands_of_ratings_are_refused_at_once():
+    with pytest.raises(ValueError, match=r"1,500 columns of ratings.*feature_columns"):
+        pf.FusionImputer().fit(normal(20, 1500)[1])
+
+
+def test_progress_is_shown_when_asked(capsys):
+    pf.FusionImputer(verbose=True, random_state=0).fit(normal(60, 4)[1])
+    assert "100%" in capsys.readouterr().err
