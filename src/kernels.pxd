@@ -91,7 +91,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct pf_gated_prior:
         const float *mean
         const float *covariance
-        float mean_rows, covariance_rows
+        float mean_rows, covariance_rows, pooled_share
 
     Py_ssize_t pf_triangle(Py_ssize_t)
     Py_ssize_t pf_gated_scratch(Py_ssize_t)

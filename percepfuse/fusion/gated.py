@@ -19,7 +19,7 @@ from .patterns import pattern_ids, rarest_counts, rows_by_need
 _WORK_PER_CALL = 1.5e8  # operations on all states at once, for each thread: about 0.1 s
 _WORK_PER_THREAD = 2e5
 _SAMPLE_LIMITS = (500, 20_000)  # rows that one member learns from
-_PRIOR_SCALE = 0.6  # a state is narrower than the whole table
+_POOLED_SHARE = 0.85  # of the prior covariance; the rest is the normal fit's
 _STEPS = 8
 
 
@@ -91,7 +91,8 @@ def fit_ensemble(
     """Train gated machines on a standardised table with gaps, to which `normal` was fitted.
 
     Members differ in the rows that their states start on and, in a large table, in the rows that they learn from.
-    Each state's covariance is pulled towards the normal's, and EM stops early: both keep a state from fitting noise.
+    Each state's covariance is pulled towards the states' mean covariance and the normal's, and EM stops early: both
+    keep a state from fitting noise.
     """
     gaps, q = np.isnan(Z), Z.shape[1]
     ids = pattern_ids(gaps)[1]
@@ -102,7 +103,7 @@ def fit_ensemble(
     ensemble.precisions[:] = np.linalg.inv(0.5 * normal.covariance + 0.01 * q * np.eye(q))[triangle][:, None]
     prior_mean, prior_covariance = (
         normal.mean.astype(np.float32),
-        (_PRIOR_SCALE * normal.covariance[triangle]).astype(np.float32),
+        ((1 - _POOLED_SHARE) * normal.covariance[triangle]).astype(np.float32),
     )
     prior_covariance[triangle[0] == triangle[1]] += 1e-4  # keeps a sum of other columns invertible in float32
     prior_rows = 0.7 * q + 5
@@ -123,7 +124,7 @@ def fit_ensemble(
         members = slice(first, first + at_once)
         machines = ensemble.bind(threads, members)
         for _ in range(n_steps):
-            machines.learn(cells, samples[members], prior_mean, prior_covariance, 1, prior_rows)
+            machines.learn(cells, samples[members], prior_mean, prior_covariance, 1, prior_rows, _POOLED_SHARE)
         progress(len(samples[members]))
     return ensemble
 

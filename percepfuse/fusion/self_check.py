@@ -90,10 +90,14 @@ def check_on_held_out_rows(
 
 
 def _hide(rows: np.ndarray, real_gaps: np.ndarray, n_ratings: int, rng: np.random.Generator) -> np.ndarray:
-    """Give each row another row's gaps or, where those would hide nothing or everything, gaps at random."""
+    """Give each row another row's gaps.
+
+    Where those would hide nothing or everything, it gets random ones, in the columns that have gaps if any do.
+    """
     known = ~np.isnan(rows)
     hidden = known & real_gaps
     unfit = ~hidden[:, :n_ratings].any(axis=1) | (hidden == known).all(axis=1)
-    hidden[unfit] = known[unfit] & (rng.random((unfit.sum(), rows.shape[1])) < _HIDDEN_SHARE)
+    lacking = real_gaps.any(axis=0) | ~real_gaps[:, :n_ratings].any()
+    hidden[unfit] = known[unfit] & lacking & (rng.random((unfit.sum(), rows.shape[1])) < _HIDDEN_SHARE)
     hidden[:, n_ratings:] = False
     return hidden

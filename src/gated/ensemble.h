@@ -64,7 +64,8 @@ static void learn_task(const void *context, ptrdiff_t member, int worker)
             /* Σ w (d - shift)(d - shift)' */
             const states residual = minus(sums[j], times(count, shift[j]));
             const states centred = minus(scatter[at], plus_product(times(sums[i], shift[j]), shift[i], residual));
-            c.factor[at] = over(plus(centred, all(prior->covariance_rows * prior->covariance[at])), rows);
+            const float target = prior->covariance[at] + prior->pooled_share * total(centred) / (float)job->sample_size;
+            c.factor[at] = over(plus(centred, all(prior->covariance_rows * target)), rows);
         }
     }
     const states share = times(plus(count, all(0.1f)), all(1 / ((float)job->sample_size + 0.1f * PF_STATES)));

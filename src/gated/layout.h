@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     const float *mean, *covariance; /* [column], and [lower triangle] */
     float mean_rows, covariance_rows;
+    float pooled_share; /* the covariance is this share of the mean covariance within states, plus `covariance` */
 } pf_gated_prior;
 
 static inline ptrdiff_t pf_triangle(ptrdiff_t n) { return n * (n + 1) / 2; }

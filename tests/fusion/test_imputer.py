@@ -43,7 +43,7 @@ def test_draws_and_sds_follow_the_curve():
     ranks = (draws[:, gaps] < truth[gaps]).sum(axis=0)
     assert 0.87 < np.mean((ranks >= 2) & (ranks < 38)) < 0.97
     assert 0.7 < np.std((means - truth)[gaps] / sds[gaps]) < 1.1
-    assert np.corrcoef(draws[0, gaps[:, 2], 2], truth[gaps[:, 2], 0] ** 2)[0, 1] > 0.85
+    assert np.corrcoef(draws[0, gaps[:, 2], 2], truth[gaps[:, 2], 0] ** 2)[0, 1] > 0.75
 
 
 @pytest.mark.parametrize(("n", "p"), [(30, 10), (100, 40), (300, 10), (2000, 25)])

@@ -72,10 +72,14 @@ def test_an_em_step_matches_its_twin(instruction_set, q):
     counts = shares.sum(axis=0)
     centres = (np.einsum("nk,nki->ki", shares, means) + 2 * prior_mean) / (counts[:, None] + 2)
     scatter = np.einsum("nk,nkij->kij", shares, covariances + np.einsum("nki,nkj->nkij", *2 * [means - centres]))
-    stepped = (counts + 0.1) / (counts + 0.1).sum(), centres, (scatter + 5 * np.eye(q)) / (counts[:, None, None] + 5)
+    stepped = (
+        (counts + 0.1) / (counts + 0.1).sum(),
+        centres,
+        (scatter + 5 * (np.eye(q) + 0.3 * scatter.sum(axis=0) / 40)) / (counts[:, None, None] + 5),
+    )
 
     ensemble, identity = as_ensemble(mixture), np.eye(q, dtype="f")[np.tril_indices(q)]
-    ensemble.bind(1).learn(Z, np.arange(40)[None], prior_mean.astype("f"), identity, 2, 5)
+    ensemble.bind(1).learn(Z, np.arange(40)[None], prior_mean.astype("f"), identity, 2, 5, 0.3)
     for found, expected in zip(ensemble.export().values(), as_ensemble(stepped).export().values(), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -88,7 +92,7 @@ def test_em_raises_the_likelihood(instruction_set):
         covariances = np.linalg.inv(precisions + np.tril(precisions, -1).swapaxes(1, 2))
         shares = np.exp(ensemble.biases[0] + np.linalg.slogdet(covariances)[1] / 2)
         history.append(sum(logsumexp(next(given((shares, ensemble.means[0].T, covariances), row))) for row in Z))
-        ensemble.bind(1).learn(Z, np.arange(40)[None], np.zeros(3, "f"), np.float32([1, 0, 1, 0, 0, 1]), 0.01, 0.1)
+        ensemble.bind(1).learn(Z, np.arange(40)[None], np.zeros(3, "f"), np.float32([1, 0, 1, 0, 0, 1]), 0.01, 0.1, 0)
     assert (np.diff(history) > 0).all()
 
 
