@@ -8,7 +8,7 @@ from pathlib import Path
 from ..fusion.checks import NEAREST_GAPS
 from ..fusion.combine import Link
 from ..fusion.link import IDENTICAL, SAME_SCALE
-from ..fusion.result import ORIGINS, Fusion
+from ..fusion.result import Fusion
 from ..io.tables import Study
 
 _WIDTH = 110
@@ -44,9 +44,7 @@ def print_fusion(fusion: Fusion) -> None:
 def print_cells(fusion: Fusion) -> None:
     """Print the size of the fused table, and the count of its cells by origin."""
     n_items, n_attributes = fusion.table.shape
-    counts = {origin: int((fusion.origin == origin).to_numpy().sum()) for origin in ORIGINS}
-    counts["blank"] = fusion.table.size - sum(counts.values())
-    cells = ", ".join(f"{count:,} {origin}" for origin, count in counts.items() if count)
+    cells = ", ".join(f"{count:,} {origin}" for origin, count in fusion.count_cells().items())
     print(f"\nFused {n_items:,} items × {n_attributes:,} attributes: {cells}")
 
 

@@ -115,6 +115,12 @@ class Fusion:
         n_items, n_attributes = self.table.shape
         return f"<Fusion of {self.members.shape[1]} studies: {n_items:,} items × {n_attributes} attributes>"
 
+    def count_cells(self) -> dict[str, int]:
+        """Count the cells that are "observed", "linked", "imputed" and "blank", leaving out any kind that has none."""
+        counts = {origin: int((self.origin == origin).to_numpy().sum()) for origin in ORIGINS}
+        counts["blank"] = self.table.size - sum(counts.values())
+        return {origin: count for origin, count in counts.items() if count}
+
     def draws(self, n: int, *, random_state: int | np.random.RandomState | None = None) -> list[pd.DataFrame]:
         """Draw plausible complete tables, for multiple imputation.
 

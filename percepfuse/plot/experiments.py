@@ -12,7 +12,7 @@ from ..fusion.structure import Structure
 from . import style
 from .style import BLUE, FAINT, GREY, MUTED, ROW, TEXT, VERMILION, Figure, label, number
 
-STABLE = 0.8  # the share of runs from which a link is drawn solid
+_STABLE = 0.8  # the share of runs from which a link is drawn solid
 _DASHES = (0, (2, 1.5))
 
 
@@ -54,7 +54,7 @@ def plot_distributions(distributions: Distributions, *, limit: int = 20) -> Figu
         style.calm(axes)
         axes.set_yticks([])
         axes.locator_params(axis="x", nbins=4, integer=bool(np.all(np.diff(edges) == 1)))
-        axes.set_title(f"{label(attribute, 22)}\nin {label(study, 19)}", **TEXT)
+        axes.set_title(f"{label(attribute, 22, distributions.edges)}\nin {label(study, 19)}", **TEXT)
     style.legend(figure, [style.swatch(GREY, "rated, in any study", alpha=0.7), style.stroke(VERMILION, "imputed")])
     return style.literal(figure)
 
@@ -84,17 +84,18 @@ def plot_structure(structure: Structure) -> Figure:
     axes = figure.add_subplot(xlim=(0, 1), ylim=(bottom + 1, -2))
     axes.set_axis_off()
     for x, text, side in ((0.3, "attribute", "right"), (0.39, "weight", "right"), (0.48, "runs", "right")):
-        axes.text(x, -1.4, text, ha=side, va="center", **TEXT | {"color": MUTED})
+        axes.text(x, -1.4, text, ha=side, va="center", color=MUTED, fontsize=style.FONT_SIZE)
     for x, text in ((0.7, "hidden unit"), (0.93, "top unit")):
-        axes.text(x, -1.4, text, ha="center", va="center", **TEXT | {"color": MUTED})
+        axes.text(x, -1.4, text, ha="center", va="center", color=MUTED, fontsize=style.FONT_SIZE)
     heaviest, heaviest_top = (max(weights.abs().max(), 1e-12) for weights in (links["weight"], units["top_weight"]))
     for k, unit in enumerate(units.itertuples()):
         centre = k * pitch + (pitch - 1.7) / 2
         for i, link in enumerate(links.loc[unit.Index].itertuples()):
+            name = label(link.Index, 28, structure.weights.index)
             y, runs = k * pitch + i, f"{round(link.stability * n_runs)} of {n_runs}"
-            for x, text in ((0.3, label(link.Index)), (0.39, number(link.weight, "+.2f")), (0.48, runs)):
+            for x, text in ((0.3, name), (0.39, number(link.weight, "+.2f")), (0.48, runs)):
                 axes.text(x, y, text, ha="right", va="center", **TEXT)
-            _edge(axes, (0.495, y), (0.7, centre), link.weight / heaviest, link.stability >= STABLE)
+            _edge(axes, (0.495, y), (0.7, centre), link.weight / heaviest, link.stability >= _STABLE)
         _edge(
             axes, (0.7, centre), (0.93, bottom / 2), unit.top_weight / heaviest_top, abs(unit.top_weight) > unit.top_sd
         )

@@ -13,7 +13,7 @@ from ..fusion.combine import _ASSUMPTIONS
 from ..fusion.imputer import FusionImputer
 from ..fusion.linear import LinearImputer
 from ..fusion.link import FITTED, IDENTICAL
-from ..fusion.result import ORIGINS, Fusion
+from ..fusion.result import Fusion
 from ..fusion.structure import Structure
 from .style import number
 from .verdict import counted
@@ -29,7 +29,7 @@ def methods(
     versions = ", ".join(f"{name} {metadata.version(package)}" for name, package in _PACKAGES.items())
     studies = "; ".join(f"{name}, {counted(size, 'item')}" for name, size in fusion.members.sum().items())
     n, p = fusion.table.shape
-    cells = ", ".join(f"{(fusion.origin == origin).to_numpy().sum():,} {origin}" for origin in ORIGINS)
+    cells = ", ".join(f"{count:,} {origin}" for origin, count in fusion.count_cells().items())
     sentences = [
         f"Ratings from {fusion.members.shape[1]} studies ({studies}) were fused into one table "
         f"of {counted(n, 'item')} and {counted(p, 'attribute')} (cells: {cells}).",

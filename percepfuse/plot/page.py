@@ -20,6 +20,7 @@ from .style import Figure
 _POINTS_TO_PIXELS = 1.4
 # matplotlib takes these only from its global settings, so they are set while a page draws and then put back.
 _SVG_SETTINGS = {"svg.fonttype": "none", "svg.image_inline": True}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _SETTINGS_LOCK = threading.Lock()
 
 
@@ -51,7 +52,7 @@ def picture(description: str, plot: Callable[..., Figure], *args: Any, **kwargs:
     with _SETTINGS_LOCK, require("matplotlib.style").context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support", UserWarning)
         figure = plot(*args, **kwargs)
-        figure.savefig(buffer, format="svg", dpi=144, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        figure.savefig(buffer, format="svg", dpi=144, transparent=True, metadata=_NO_METADATA)
     svg = buffer.getvalue()
     # The prologue, the groups' ids and the style sheet are for a file of its own, and would clash with the page.
     svg = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", svg[svg.index("<svg") :], flags=re.DOTALL)

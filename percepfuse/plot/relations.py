@@ -51,7 +51,7 @@ def plot_correlations(fusion: Fusion, draws: Draws = 10) -> Figure:
     apart = fusion.together.loc[names, names].to_numpy() == 0
 
     if p <= _MOST_NAMED_TWICE:
-        side = min(0.42 * p, 5.8)
+        side = min(0.48 * p, 5.8)
         figure = style.new_figure(side + 1.5, max(side + 2.2, 4.5))
     else:
         figure = style.new_figure(1 + 0.135 * p if p <= _MOST_NAMED else style.WIDTH)
@@ -60,10 +60,12 @@ def plot_correlations(fusion: Fusion, draws: Draws = 10) -> Figure:
     image = axes.imshow(shown, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
     style.calm(axes, spines=())
     if p <= _MOST_NAMED_TWICE:
-        style.name_rows(axes, (label(name, 22) for name in names))
-        axes.set_xticks(range(p), [label(name, 22) for name in names], rotation=50, ha="right", rotation_mode="anchor")
+        style.name_rows(axes, (label(name, 22, names) for name in names))
+        axes.set_xticks(
+            range(p), [label(name, 22, names) for name in names], rotation=50, ha="right", rotation_mode="anchor"
+        )
     elif p <= _MOST_NAMED:
-        style.name_rows(axes, (f"{label(name, 24)}  {k}" for k, name in enumerate(names, 1)))
+        style.name_rows(axes, (f"{label(name, 24, names)}  {k}" for k, name in enumerate(names, 1)))
         axes.set_xticks(range(9, p, 10), map(str, range(10, p + 1, 10)))
         axes.tick_params(labelsize=7.5, labeltop=True, top=True, bottom=True)
     if p <= _MOST_WITH_VALUES:
@@ -129,7 +131,8 @@ def plot_bounds(bounds: pd.DataFrame, *, limit: int = 20) -> Figure:
     axes.axvline(0, color=MUTED, linewidth=0.8)
     axes.plot(shown["model"], heights, "o", color=INK, markersize=4.5, clip_on=False)
     style.calm(axes, grid="x")
-    style.name_rows(axes, (f"{label(first, 20)} × {label(second, 20)}" for first, second in shown.index))
+    names = {name for pair in shown.index for name in pair}
+    style.name_rows(axes, (" × ".join(label(name, 20, names) for name in pair) for pair in shown.index))
     axes.set_xlim(-1, 1)
     axes.set_xticks([-1, -0.5, 0, 0.5, 1])
     axes.set_xlabel("Correlation", **TEXT)

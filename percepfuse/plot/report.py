@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +26,7 @@ _N_DRAWS = 10
 _MOST_ROWS = 20_000
 _MOST_SAMPLED_ROWS = 2000  # for an imputer whose draws take many Gibbs sweeps
 _MOST_CELLS = 1_000_000
-_MOST_FEATURE_CELLS = 12_000_000
+_MOST_FEATURE_CELLS = 24_000_000
 _FEWEST_ROWS = 200  # of each study and attribute
 
 
@@ -76,9 +77,10 @@ def write_report(
         fusion=fusion,
         true_errors=true_errors,
         headline=verdict.headline(fusion),
-        findings=verdict.findings(fusion, None if isinstance(bounds, Missing) else bounds),
+        findings=verdict.findings(fusion, None if isinstance(bounds, Missing) else bounds, classified),
         pictures=pictures,
         tables=tables,
+        kinds=Counter(fusion.kinds.values()).most_common(),
         counted=verdict.counted,
         bounds=bounds,
         distributions=distributions,

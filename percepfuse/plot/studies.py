@@ -43,7 +43,8 @@ def plot_coverage(fusion: Fusion) -> Figure:
         key = name if fusion.table.shape[1] <= _MOST_UNMERGED else shares.round(2).tobytes()
         groups.setdefault(key, ([], shares))[0].append(name)
     names = [
-        label(first, 20) + f" and {len(rest)} more" if rest else label(first) for (first, *rest), _ in groups.values()
+        label(first, 20, fusion.table) + f" and {len(rest)} more" if rest else label(first, 28, fusion.table)
+        for (first, *rest), _ in groups.values()
     ]
     shares = np.stack([bars for _, bars in groups.values()])  # (row, source, study)
 
@@ -58,9 +59,9 @@ def plot_coverage(fusion: Fusion) -> Figure:
         style.calm(axes)
         style.name_rows(axes, [] if k % n_columns else names, len(names))
         axes.set_xlim(0, 1)
-        axes.set_xticks([0, 0.5, 1], ["0", "50", "100%"])
-        axes.set_title(f"{label(sizes.index[k], 64 // n_columns)}\n{sizes.iloc[k]:,} items", **TEXT)
-    used = zip(_SOURCES.items(), shares.any(axis=(0, 2)), strict=True)
+        axes.set_xticks([0, 0.5, 1], ["0", "50" if n_columns < 4 else "", "100%"])
+        axes.set_title(f"{label(sizes.index[k], 64 // n_columns, sizes.index)}\n{sizes.iloc[k]:,} items", **TEXT)
+    used = zip(_SOURCES.items(), shares.sum(axis=(0, 2)), strict=True)
     style.legend(figure, [style.swatch(colour, text) for (text, colour), occurs in used if occurs])
     return style.literal(figure)
 
@@ -104,7 +105,8 @@ def plot_links(fusion: Fusion, *, limit: int = 8) -> Figure:
         axes.plot(ends, link.intercept + link.slope * ends, color=INK, linewidth=1.3)
         style.calm(axes, spines=("bottom", "left"))
         axes.locator_params(nbins=4)
-        axes.set_title(f"{label(link.attribute, 20)}\nr = {number(link.r, '.2f')}, n = {link.n_shared:,}", **TEXT)
+        name = label(link.attribute, 20, fusion.table)
+        axes.set_title(f"{name}\nr = {number(link.r, '.2f')}, n = {link.n_shared:,}", **TEXT)
         axes.set_xlabel(label(link.study, 20), **TEXT)
         axes.set_ylabel(label(link.reference, 18), **TEXT)
     return style.literal(figure)
@@ -157,7 +159,7 @@ def _draw_scores(axes: Any, rows: Any, n_rows: int) -> None:
     for height, value in enumerate(r2):
         axes.text(1.2, height, number(value, ".2f" if value > -10 else ".0f"), ha="right", va="center", **TEXT)
     style.calm(axes, grid="x")
-    style.name_rows(axes, (label(name, 22) for name in rows["attribute"]), n_rows)
+    style.name_rows(axes, (label(name, 22, rows["attribute"]) for name in rows["attribute"]), n_rows)
     axes.set_xlim(0, 1.2)
     axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
     axes.spines["bottom"].set_bounds(0, 1)
@@ -204,13 +206,19 @@ def plot_shifts(fusion: Fusion, *, limit: int = 16) -> Figure:
         (~large, MUTED, "o", "small or chance"),
     ):
         if chosen.any():
-            marks = {"marker": marker, "markersize": 4.5, "linestyle": ""}
+            marks: dict[str, Any] = {"marker": marker, "markersize": 4.5, "linestyle": ""}
             rows = shown[chosen]
             axes.errorbar(rows["shift"], np.flatnonzero(chosen), xerr=1.96 * rows["se"], color=colour, **marks)
             handles.append(style.stroke(colour, text, **marks))
     style.calm(axes)
     names = zip(shown["attribute"], pairs, strict=True)
-    style.name_rows(axes, (f"{label(name, 20)}: {pair}" if several else label(name) for name, pair in names))
+    style.name_rows(
+        axes,
+        (
+            f"{label(name, 20, fusion.table)}: {pair}" if several else label(name, 28, fusion.table)
+            for name, pair in names
+        ),
+    )
     reach = max(2 * LARGE_SHIFT, 1.1 * (shown["shift"].abs() + 1.96 * shown["se"]).max())
     axes.set_xlim(-reach, reach)
     axes.set_xlabel("Difference of means, in SDs" + ("" if several else f" ({pairs[0]})"), **TEXT)

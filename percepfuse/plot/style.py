@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import cache
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 from .._optional import require
@@ -78,10 +79,22 @@ def legend(figure: Figure, handles: list[Any]) -> None:
     figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), **options)
 
 
-def label(name: object, limit: int = 28) -> str:
-    """A name on one line, with its middle cut out if it is longer than `limit`."""
-    text = " ".join("".join(letter if letter.isprintable() else " " for letter in str(name)).split())
-    return text if len(text) <= limit else f"{text[: limit - 1 - limit // 3]}…{text[-(limit // 3) :]}"
+def label(name: object, limit: int = 28, among: Iterable[object] = ()) -> str:
+    """A name on one line, cut to `limit` letters so that it still differs from the others that it is `among`."""
+    text = _one_line(name)
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit - 1 - limit // 3], text[-(limit // 3) :]
+    alike = {other for other in map(_one_line, among) if other.startswith(head) and other.endswith(tail)}
+    if not alike - {text}:
+        return f"{head}…{tail}"
+    shared = len(commonprefix([text, *alike]))
+    start = max(text.rfind(" ", 0, shared) + 1, shared - limit // 2)
+    return "…" * (start > 0) + text[start : start + limit - 2] + "…" * (start + limit - 2 < len(text))
+
+
+def _one_line(name: object) -> str:
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in str(name)).split())
 
 
 def number(value: float, form: str = "#.3g") -> str:

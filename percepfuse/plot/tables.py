@@ -6,6 +6,7 @@ from typing import Any
 from ..fusion._pandas import pd
 from ..fusion.classification import Classification
 from ..fusion.distributions import Distributions
+from ..fusion.link import FITTED
 from ..fusion.result import Fusion
 from ..fusion.structure import Structure
 from .page import Table
@@ -25,7 +26,7 @@ def links(fusion: Fusion) -> Table:
     rows = []
     for link in fusion.links:
         source = link.study if link.column == link.attribute else f"{link.study}: {link.column}"
-        basis = f"assumed: {link.method}" if link.assumed else link.method
+        basis = f"assumed: {link.method}" if link.assumed else "fitted" if link.method == FITTED else link.method
         if link.via and link.reference not in link.via:
             basis += f" via {', '.join(link.via)}"
         line = map(number, (link.slope, link.intercept, link.residual_sd))

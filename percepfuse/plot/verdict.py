@@ -8,9 +8,13 @@ from typing import Literal
 from ..fusion._messages import listing
 from ..fusion._pandas import pd
 from ..fusion.checks import CLEAR_LOSS, GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, large_shifts
+from ..fusion.classification import FUSED, OBSERVED, Classification
 from ..fusion.combine import _ASSUMPTIONS, _WEAK_R
+from ..fusion.linear import LinearImputer
 from ..fusion.result import Fusion
 from .style import number
+
+_MOST_STUDIES = 4
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,8 @@ def headline(fusion: Fusion) -> tuple[str, str]:
     """One sentence on how far the imputed cells can be trusted, and the figures behind it."""
     filled = fusion.held_out[~fusion.held_out["blank"]]
     if filled.empty:
-        why = "Its gaps were left blank." if len(fusion.held_out) else "Every item was rated on every attribute."
-        return "Nothing in this table was imputed.", why if fusion.table.notna().any().all() else ""
+        why = "Its gaps were left blank." if len(fusion.held_out) else "There were no gaps that could be filled."
+        return "Nothing in this table was imputed.", why
     r2, shares = filled["r2"], filled["n_gaps"] / filled["n_gaps"].sum()
     good, rough, hopeless, unknown = (
         shares[chosen].sum()
@@ -54,9 +58,10 @@ def headline(fusion: Fusion) -> tuple[str, str]:
     return sentence, f"{imputed} Of these, {_joined(parts)}."
 
 
-def findings(fusion: Fusion, bounds: pd.DataFrame | None) -> list[Finding]:
+def findings(fusion: Fusion, bounds: pd.DataFrame | None, classified: Iterable[Classification]) -> list[Finding]:
     """The points of the verdict; `bounds` is the result of `correlation_bounds`, if there is one."""
-    return [*_gaps(fusion), *_baseline(fusion), *_shifts(fusion), *_links(fusion), *_pairs(bounds), *_inputs(fusion)]
+    checks = [*_gaps(fusion), *_baseline(fusion), *_shifts(fusion), *_links(fusion)]
+    return [*checks, *_pairs(bounds), *map(_gain, classified), *_inputs(fusion)]
 
 
 def _gaps(fusion: Fusion) -> Iterator[Finding]:
@@ -64,30 +69,28 @@ def _gaps(fusion: Fusion) -> Iterator[Finding]:
     filled = table[~table["blank"]]
     r2 = filled["r2"]
     if len(rows := filled[r2 >= GOOD_R2]):
-        yield Finding("good", "Good", f"Fit to rank or select single items (R² ≥ {GOOD_R2}): {_by_study(rows)}.")
+        yield Finding("good", "Good", f"Fit to rank or select single items (R² ≥ {GOOD_R2}). {_by_study(rows)}")
     if len(rows := filled[r2.between(USEFUL_R2, GOOD_R2, "left")]):
-        yield Finding(
-            "caution", "Rough", f"Fit for pooled analyses of many items, not for one item: {_by_study(rows)}."
-        )
+        yield Finding("caution", "Rough", f"Fit for pooled analyses of many items, not for one item. {_by_study(rows)}")
     if len(rows := filled[r2 < USEFUL_R2][::-1]):
-        text = f"Little better than the mean (R² < {USEFUL_R2}), so collect ratings instead: {_by_study(rows)}."
+        text = f"Little better than the mean (R² < {USEFUL_R2}), so collect ratings instead. {_by_study(rows, 12)}"
         yield Finding("bad", "Hopeless", text)
     if len(rows := filled[r2.isna()]):
-        yield Finding("caution", "Unchecked", f"Too few different ratings to measure the error: {_by_study(rows)}.")
+        yield Finding("caution", "Unchecked", f"Too few different ratings to measure the error. {_by_study(rows)}")
     if len(rows := table[table["blank"]]):
-        yield Finding("caution", "Left blank", f"Below the least R² that was asked for: {_by_study(rows)}.")
+        yield Finding("caution", "Left blank", f"Below the least R² that was asked for. {_by_study(rows)}")
     if n_nearest := (filled["design"] == NEAREST_GAPS).sum():
         yield Finding(
             "caution",
             "Indirect check",
-            f"For {n_nearest} of the {len(filled)} scores, too few items were rated in both studies to copy the real "
-            "gaps. Those scores take the studies' items to be alike.",
+            f"For {'all' if n_nearest == len(filled) else n_nearest} of these scores, the studies share too few items "
+            "to copy the real gaps, so the check takes their items to be alike.",
         )
 
 
 def _baseline(fusion: Fusion) -> Iterator[Finding]:
     excess, own = excess_over_baseline(fusion.held_out), getattr(fusion.imputer, "check_", None)
-    if math.isnan(excess) or type(fusion.imputer).__name__ == "LinearImputer":
+    if math.isnan(excess) or type(fusion.imputer) is LinearImputer:
         return
     error = f"error on held-out cells is {abs(excess):.1%} {'higher' if excess > 0 else 'lower'}"
     if excess > CLEAR_LOSS:
@@ -151,6 +154,16 @@ def _pairs(bounds: pd.DataFrame | None) -> Iterator[Finding]:
         )
 
 
+def _gain(result: Classification) -> Finding:
+    before, after = result.scores.loc[OBSERVED], result.scores.loc[FUSED]
+    helps, harms = after["auc_gain_low"] > 0, after["auc_gain_high"] < 0
+    effect = "helps" if helps else "does harm" if harms else "makes no clear difference"
+    aucs = f"AUC {after['auc']:.3f}, against {before['auc']:.3f} from observed ratings alone"
+    return Finding(
+        "good" if helps else "caution", "Classification", f"For {result.target}, imputing {effect} ({aucs})."
+    )
+
+
 def _inputs(fusion: Fusion) -> Iterator[Finding]:
     empty = fusion.counts.index[fusion.counts.sum(axis="columns") == 0]
     for topic, text, things in (
@@ -163,10 +176,10 @@ def _inputs(fusion: Fusion) -> Iterator[Finding]:
             yield Finding("caution", topic, f"{text}: {listing(things, len(things), 3)}.")
 
 
-def _by_study(rows: pd.DataFrame) -> str:
-    groups = [(study, list(group["attribute"])) for study, group in rows.reset_index().groupby("study", sort=False)]
-    parts = [f"{listing(names, len(names), 6)} in {study}" for study, names in groups[:4]]
-    return "; ".join(parts + ["and others"] * (len(groups) > 4))
+def _by_study(rows: pd.DataFrame, limit: int = 5) -> str:
+    groups = [(study, list(group["attribute"])) for study, group in rows.reset_index().groupby("study")]
+    sentences = [f"In {study}: {listing(names, len(names), limit)}." for study, names in groups[:_MOST_STUDIES]]
+    return " ".join(sentences + ["More are listed below."] * (len(groups) > _MOST_STUDIES))
 
 
 def _share(share: float) -> str:

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 
 import percepfuse as pf
-from percepfuse.cli import main
+from percepfuse.cli import main, parser
 from percepfuse.datasets import simulate_studies
+from percepfuse.fusion.columns import MODELLED_KINDS
 
 OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse", "report.html"}
 
@@ -28,7 +29,8 @@ def files(tmp_path, monkeypatch):
 
 @pytest.fixture
 def quick(monkeypatch):
-    """Stand the linear imputer in for the default one, where the test is not about the model."""
+    """Stand in for the default imputer and the report, where the test is about neither."""
+    monkeypatch.setattr("percepfuse.plot.report.write_report", lambda fusion, path, **_: path.touch())
     monkeypatch.setitem(vars(pf), "FusionImputer", lambda **_: pf.LinearImputer())
 
 
@@ -124,6 +126,11 @@ def test_warnings_are_plain_lines(files, quick, run):
         ("fuse a.csv b.csv --hidden 8", 2, "--model dbm"),
         ("fuse a.csv b.csv --model dbm --hidden 8,x", 2, "whole number"),
         ("fuse a.csv b.csv --threads 0", 2, "at least 1"),
+        ("fuse a.csv b.csv --column-type sharp=ordinal", 2, "likert"),
+        ("fuse a.csv b.csv --target sharp --no-report", 2, "not allowed"),
+        ("fuse a.csv b.csv --target shrap", 1, "shrap"),
+        ("fuse a.csv b.csv --column-type shrap=likert", 1, "shrap"),
+        ("fuse a.csv b.csv --column-type sharp=binary", 1, "different values"),
         ("fuse a.csv", 1, "two or more"),
         ("fuse a.csv a.csv", 1, "Two studies are called a"),
         ("fuse a.csv none.csv", 1, "none.csv"),
@@ -163,14 +170,16 @@ def test_an_interrupt_while_writing_leaves_nothing(files, quick, run, monkeypatc
 
 
 def test_fuse_with_a_dbm(files, run):
-    assert run("fuse a.csv b.csv --model dbm --hidden 8,4 --threads 1 --seed 3")[0] == 0
+    assert run("fuse a.csv b.csv --model dbm --hidden 8,4 --threads 1 --seed 3 --no-report")[0] == 0
+    assert {path.name for path in Path("fused").iterdir()} == OUTPUTS - {"report.html"}
     model = pf.load("fused/model.percepfuse")
     assert (type(model), tuple(model.hidden), model.random_state) == (pf.DBM, (8, 4), 3)
 
 
 def test_demo_says_it_is_simulated_and_prints_the_true_error(files, run):
-    status, out, _ = run("demo --items 200 --n-features 20")
-    assert status == 0
+    status, out, err = run("demo --items 200 --n-features 20")
+    assert (status, "shares too few" in err) == (0, False)
+    assert out.count("\n") < 22
     assert out.startswith("SIMULATED")
     assert {path.name for path in Path("demo").iterdir()} == OUTPUTS | {"simulated_truth.csv"}
     table, origin, truth = (pd.read_csv(f"demo/{n}.csv", index_col=0) for n in ("fused", "origin", "simulated_truth"))
@@ -178,6 +187,38 @@ def test_demo_says_it_is_simulated_and_prints_the_true_error(files, run):
     printed = dict(line.strip().rsplit(maxsplit=1) for line in out.partition("True error")[2].splitlines()[1:4])
     assert float(printed["ensemble"]) == pytest.approx(error, abs=0.001)
     assert float(printed["linear baseline"]) < float(printed["column mean"])
+    page = Path("demo/report.html").read_text("utf-8")
+    assert all(text in page for text in ("This data is simulated", printed["ensemble"], "all ratings and features"))
+
+
+def test_the_report_classifies_a_target_under_any_of_its_names(files, run):
+    assert run("fuse a.csv b.csv --same sharp=focus --target FOCUS=4.5")[0] == 0
+    page = Path("fused/report.html").read_text("utf-8")
+    assert "sharp &gt; 4.5" in page
+    assert "simulated" not in page
+
+
+def test_kinds_are_printed_and_can_be_declared(files, quick, run):
+    pd.read_csv("a.csv").round({"realistic": 0}).to_csv("a.csv", index=False)
+    assert "likert: realistic" in run("fuse a.csv b.csv")[1]
+    assert "unbounded: realistic" in run("fuse a.csv b.csv --column-type Realistic=unbounded")[1]
+    assert pf.load("fused/model.percepfuse").column_types_["realistic"] == "unbounded"
+    assert set(parser._KINDS) == set(MODELLED_KINDS)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e9])
+def test_estimates_are_rounded_and_ratings_are_not(files, quick, run, unit):
+    a = (files.studies["realism"][["sharp", "pleasant", "realistic"]] + 1 / 3) * unit
+    a.to_csv("a.csv")
+    assert run("fuse a.csv b.csv")[0] == 0
+    fusion = pf.fuse({name: pf.read_table(f"{name}.csv") for name in "ab"}, imputer=pf.LinearImputer(), random_state=0)
+    table, sd = (pd.read_csv(f"fused/{name}.csv", index_col=0, dtype=str) for name in ("fused", "sd"))
+    assert [float(text) for text in table["realistic"][:150]] == a["realistic"].tolist()
+    for written, exact in ((table, fusion.table), (sd, fusion.sd)):
+        assert ((written.astype(float) - exact).abs() <= fusion.inputs.std() / 2000).all(axis=None)
+        digits = written[fusion.sd > 0].stack().dropna().str.replace(r"e.*|\D", "", regex=True).str.strip("0")
+        assert digits.str.len().max() <= 5
+    assert (sd.astype(float) > 0).equals(fusion.sd > 0)
 
 
 def python(*arguments, **environment):
