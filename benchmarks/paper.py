@@ -1,14 +1,14 @@
 """The three experiments of Xu, Jiang, Fan and Zhao, on rated faces split into two studies.
 
-    PERCEPFUSE_DATA=FOLDER python benchmarks/paper.py [structure] [default] [dbm] [linear] [--seed 0]
+    PERCEPFUSE_DATA=FOLDER python benchmarks/paper.py [--experiments ...] [--imputers ...] [--seed 0]
 
 FOLDER/faces holds ratings.csv (an id and 26 ratings) and features.npy (5,576 values for each row).
 """
 
 import argparse
 import os
-import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ import percepfuse as pf
 
 TARGETS = ("typical", "memorable")
 IMPUTERS = {"default": pf.FusionImputer(), "dbm": pf.DBM((1024, 1024)), "linear": pf.LinearImputer()}
+EXPERIMENTS = ("structure", "imputation", "classification")
 N_SHARED = 8
 
 
@@ -63,19 +64,18 @@ def imputation(fusion, truth):
         print(f"  {name} hold {held:.0%}, and are {width:.2f} wide")
 
 
-def classification(fusion):
+def classification(fusion, imputer):
     for target in TARGETS:
-        found = pf.classify(fusion, target)
+        found = pf.classify(fusion, target, imputer=imputer)
         print(f"{found.rule}: {found.n_positive} of {found.n_items}\n{found.scores.round(3).to_string()}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=["structure", "default", "dbm"])
+    parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS)
+    parser.add_argument("--imputers", nargs="+", choices=list(IMPUTERS), default=["default", "dbm"])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    if unknown := set(options.parts) - {"structure", *IMPUTERS}:
-        parser.error(f"the parts are structure, {', '.join(IMPUTERS)}; not {', '.join(unknown)}")
     if "PERCEPFUSE_DATA" not in os.environ:
         parser.error("set PERCEPFUSE_DATA to the folder that holds faces/")
     folder = Path(os.environ["PERCEPFUSE_DATA"], "faces")
@@ -83,19 +83,18 @@ def main():
     features = pd.DataFrame(np.load(folder / "features.npy"), index=truth.index).add_prefix("feature_")
     studies = two_studies(truth, np.random.default_rng(options.seed))
     warnings.filterwarnings("ignore", ".* shares too few items")
+    fuse = partial(pf.fuse, studies, features=features, assume="same-scale", random_state=options.seed)
 
-    for part in options.parts:
-        print(f"\n== {part}", flush=True)
-        if part == "structure":
-            structure(studies, options.seed)
-            continue
-        start = time.perf_counter()
-        fusion = pf.fuse(
-            studies, features=features, imputer=IMPUTERS[part], assume="same-scale", random_state=options.seed
-        )
-        print(f"Fused {fusion.inputs.shape[0]} × {fusion.inputs.shape[1]} in {time.perf_counter() - start:.0f} s")
-        imputation(fusion, truth)
-        classification(fusion)
+    if "structure" in options.experiments:
+        print("== Structure")
+        structure(studies, options.seed)
+    for name in options.imputers:
+        if "imputation" in options.experiments:
+            print(f"\n== Imputation, {name}", flush=True)
+            imputation(fuse(imputer=IMPUTERS[name]), truth)
+        if "classification" in options.experiments:
+            print(f"\n== Classification, {name}", flush=True)
+            classification(fuse(imputer=IMPUTERS["linear"]), IMPUTERS[name])  # classify fits its own imputer
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ def main():
     parser.add_argument("--gaps", nargs="+", choices=GAPS, default=GAPS)
     parser.add_argument("--via", nargs="+", choices=ROUTES, default=ROUTES[:2])
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "b shares too few items")
+    warnings.filterwarnings("ignore", "b shares too few items|The items of b seem")
     cases = product(options.via, options.truth, options.gaps)
     results = {(via, *case): study(*case, via, options.repeats, options.items).unstack() for via, *case in cases}
     table = pd.DataFrame(results).T
