@@ -143,7 +143,7 @@ def plot_imputability(fusion: Fusion) -> Figure:
     figure = style.new_figure(0.35 + sum(0.85 + ROW * length for length in lengths))
     grid = style.panels(figure, len(groups), min(len(groups), 2), height_ratios=np.add(lengths, 0.2), wspace=0.06)
     for k, (axes, (study, rows)) in enumerate(zip(grid, groups, strict=True)):
-        _draw_scores(axes, rows, lengths[k // 2])
+        _draw_scores(axes, rows, lengths[k // 2], fusion.table.columns)
         axes.set_title(f"Gaps of {label(study, 24)}", **TEXT)
     grades = {f"good (≥ {GOOD_R2})": BLUE, "rough": SKY, f"hopeless (< {USEFUL_R2})": VERMILION}
     baseline = style.stroke(INK, "linear baseline", marker="|", linestyle="", markersize=9)
@@ -151,7 +151,7 @@ def plot_imputability(fusion: Fusion) -> Figure:
     return style.literal(figure)
 
 
-def _draw_scores(axes: Any, rows: Any, n_rows: int) -> None:
+def _draw_scores(axes: Any, rows: Any, n_rows: int, attributes: Any) -> None:
     r2, linear, heights = rows["r2"].to_numpy(), rows["linear_r2"].to_numpy(), np.arange(len(rows))
     colours = np.select([r2 >= GOOD_R2, r2 >= USEFUL_R2], [BLUE, SKY], VERMILION)
     axes.barh(heights, np.maximum(r2, 0.012), 0.62, color=colours)  # even a score below 0 shows its colour
@@ -159,7 +159,7 @@ def _draw_scores(axes: Any, rows: Any, n_rows: int) -> None:
     for height, value in enumerate(r2):
         axes.text(1.2, height, number(value, ".2f" if value > -10 else ".0f"), ha="right", va="center", **TEXT)
     style.calm(axes, grid="x")
-    style.name_rows(axes, (label(name, 22, rows["attribute"]) for name in rows["attribute"]), n_rows)
+    style.name_rows(axes, (label(name, 22, attributes) for name in rows["attribute"]), n_rows)
     axes.set_xlim(0, 1.2)
     axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
     axes.spines["bottom"].set_bounds(0, 1)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from functools import cache
-from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 from .._optional import require
@@ -88,7 +87,7 @@ def label(name: object, limit: int = 28, among: Iterable[object] = ()) -> str:
     alike = {other for other in map(_one_line, among) if other.startswith(head) and other.endswith(tail)}
     if not alike - {text}:
         return f"{head}…{tail}"
-    shared = len(commonprefix([text, *alike]))
+    shared = next((k for k, letters in enumerate(zip(text, *alike, strict=False)) if len(set(letters)) > 1), len(head))
     start = max(text.rfind(" ", 0, shared) + 1, shared - limit // 2)
     return "…" * (start > 0) + text[start : start + limit - 2] + "…" * (start + limit - 2 < len(text))
 
