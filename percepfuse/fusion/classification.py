@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 from sklearn.svm import SVC
@@ -15,8 +14,8 @@ from sklearn.svm import SVC
 from .._validation import Scaling, SparseDataWarning, check_number, generator, row_chunks
 from ._evidence import ratings_of
 from ._messages import listing, warn
+from ._models import unfitted
 from ._pandas import pd
-from .imputer import FusionImputer
 from .patterns import rows_by_need
 from .result import Fusion
 
@@ -118,9 +117,11 @@ def classify(
     inputs, n_ratings = ratings_of(data), None
     if isinstance(data, Fusion):
         inputs, n_ratings = data.inputs, inputs.shape[1]
+        imputer = data.imputer if imputer is None else imputer
         random_state = data.seed if random_state is None else random_state
     n_ratings, rng = n_ratings or inputs.shape[1], generator(random_state)
-    model = _model(data, imputer, n_ratings, rng)
+    roles: dict[str, Any] = {"feature_columns": slice(n_ratings, None)} if inputs.shape[1] > n_ratings else {}
+    model = unfitted(imputer, int(rng.integers(2**31)), **roles)
     named = [exclude] if isinstance(exclude, str) else list(exclude)
     if not isinstance(target, pd.Series):
         named.insert(0, target)
@@ -160,19 +161,6 @@ def classify(
         left_out=(*named, *twins),
         level=level,
     )
-
-
-def _model(data: Any, imputer: Any, n_ratings: int, rng: np.random.Generator) -> Any:
-    """An unfitted imputer, seeded and told which columns are features."""
-    if imputer is None:
-        imputer = data.imputer if isinstance(data, Fusion) else FusionImputer()
-    if isinstance(imputer, type) or not all(hasattr(imputer, name) for name in ("get_params", "fit", "impute")):
-        raise TypeError(f"imputer must be an estimator with fit and impute, such as DBM(), not {imputer!r}.")
-    model, parameters = clone(imputer), imputer.get_params(deep=False)
-    if "feature_columns" in parameters and isinstance(data, Fusion) and data.inputs.shape[1] > n_ratings:
-        model.set_params(feature_columns=slice(n_ratings, None))
-    seed = int(rng.integers(2**31))
-    return model.set_params(random_state=seed) if parameters.get("random_state", seed) is None else model
 
 
 def _check_names(names: Sequence[Any], columns: pd.Index, n_ratings: int) -> None:

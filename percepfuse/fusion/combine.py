@@ -11,8 +11,8 @@ from .scales import Scale
 
 _MOST_WITNESS_ROWS = 3000
 _PRIOR_ITEMS = 30  # a small group of linked items borrows this much from the rest of its study
-_WEAK_R = 0.5
-_ASSUMPTIONS = {
+WEAK_R = 0.5
+ASSUMPTIONS = {
     SAME_SCALE: "it uses the same scale",
     SCALE_ENDS: "the ends of its scale mean the same as the reference's",
     SAME_POPULATION: "its items have the same mean and SD as the reference's",
@@ -69,7 +69,7 @@ class Link:
     @property
     def assumed(self) -> bool:
         """Whether the line rests on an assumption rather than on shared items."""
-        return self.method in _ASSUMPTIONS
+        return self.method in ASSUMPTIONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +185,7 @@ def warn_about_links(links: tuple[Link, ...]) -> None:
         subject = f"{link.column!r} of {link.study}"
         if link.assumed:
             assumed.setdefault((link.study, link.method), []).append(repr(link.column))
-        elif not abs(link.r) >= _WEAK_R:
+        elif not abs(link.r) >= WEAK_R:
             warn(
                 f"{subject} agrees poorly with {link.attribute!r} of {link.reference} (r = {link.r:.2f} on "
                 f"{link.n_shared:,} shared items). If they are different attributes, name them differently."
@@ -197,7 +197,7 @@ def warn_about_links(links: tuple[Link, ...]) -> None:
     for (study, method), names in assumed.items():
         warn(
             f"{study} shares too few items to link {listing(names, len(names))}, "
-            f"so it was assumed that {_ASSUMPTIONS[method]} (the option 'assume' changes this)."
+            f"so it was assumed that {ASSUMPTIONS[method]} (the option 'assume' changes this)."
         )
 
 
@@ -262,7 +262,7 @@ def _describe(
         slope=slope,
         intercept=intercept,
         reliability=reliability if fitted else np.nan,
-        residual_sd=np.nan if line.method in _ASSUMPTIONS else float(np.sqrt(residual_var)),
+        residual_sd=np.nan if line.method in ASSUMPTIONS else float(np.sqrt(residual_var)),
         weight=weight,
         n_linked=len(values),
         n_clipped=int(np.count_nonzero((values < scale.low - margin) | (values > scale.high + margin))),

@@ -7,6 +7,7 @@ import numpy as np
 from .._validation import check_count
 from ._evidence import Draws, check_fusion, draws_of
 from ._pandas import pd
+from .kinds import Levels
 from .result import Fusion
 
 _COLUMNS = ["n_observed", "observed_mean", "observed_sd", "n_imputed", "imputed_mean", "imputed_sd", "distance"]
@@ -76,7 +77,7 @@ def compare_distributions(fusion: Fusion, draws: Draws = 5, *, bins: int = 20) -
             continue
         values = np.stack([table[attribute].to_numpy() for table in tables])
         ratings = np.sort(values[:, rated], axis=None)
-        edges[attribute] = _edges(values[:, rated | filled], bins, fusion.scales[attribute].discrete)
+        edges[attribute] = _edges(values[:, rated | filled], bins, fusion.levels.get(attribute))
         observed[attribute] = _shares(ratings, edges[attribute])
         for code in np.unique(homes[filled]):
             key, cells = (studies[code], attribute), filled & (homes == code)
@@ -93,10 +94,13 @@ def compare_distributions(fusion: Fusion, draws: Draws = 5, *, bins: int = 20) -
     return Distributions(summary, edges, observed, imputed)
 
 
-def _edges(values: np.ndarray, bins: int, discrete: bool) -> np.ndarray:
-    if discrete:
-        return np.arange(np.rint(values.min()), np.rint(values.max()) + 2) - 0.5
-    return np.histogram_bin_edges(values, bins)
+def _edges(values: np.ndarray, bins: int, levels: Levels | None) -> np.ndarray:
+    if levels is None or len(levels.values) < 2:
+        return np.histogram_bin_edges(values, bins)
+    steps = levels.values
+    middles = (steps[1:] + steps[:-1]) / 2
+    low, high = 2 * steps[0] - middles[0], 2 * steps[-1] - middles[-1]
+    return np.concatenate([[min(low, values.min())], middles, [max(high, values.max())]])
 
 
 def _shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:

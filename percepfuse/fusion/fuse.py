@@ -6,11 +6,11 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from .._validation import row_chunks
 from ._messages import listing, quiet_about_empty_rows, warn
+from ._models import unfitted
 from ._pandas import pd
 from .align import Alignment, Synonyms, align
 from .checks import held_out_errors, population_shifts, warn_about_shifts, warn_if_beaten
@@ -166,6 +166,7 @@ def fuse(
         together=_together(measures),
         scales=scales,
         kinds=kinds,
+        levels={name: steps for name, steps in levels.items() if steps},
         links=links,
         shared_ratings=shared_ratings,
         held_out=held_out,
@@ -178,7 +179,6 @@ def fuse(
         inputs=inputs,
         seed=seed,
         _linked=[column.linked for column in combined.values()],
-        _levels=list(levels.values()),
     )
 
 
@@ -205,25 +205,12 @@ def _models(
     imputer: Any, inputs: pd.DataFrame, n_ratings: int, kinds: Mapping[Any, str], seed: int, verbose: bool
 ) -> tuple[Any, Any]:
     """The imputer and the linear baseline, seeded, told the columns' roles and kinds, and not yet fitted."""
-    if imputer is None:
-        from .imputer import FusionImputer
-
-        imputer = FusionImputer(verbose=verbose)
-    if isinstance(imputer, type) or not all(hasattr(imputer, name) for name in ("get_params", "fit", "impute", "draw")):
-        raise TypeError(f"imputer must be an estimator with fit, impute and draw, such as DBM(), not {imputer!r}.")
-    model = clone(imputer)
-    parameters = model.get_params(deep=False)
-    feature_columns = parameters.get("feature_columns")
+    feature_columns = getattr(imputer, "feature_columns", None)
     if inputs.shape[1] > n_ratings:
         if feature_columns is not None:
             raise ValueError("Give features either to fuse or as the imputer's feature_columns, not both.")
         feature_columns = slice(n_ratings, None)
-    if "feature_columns" in parameters:
-        model.set_params(feature_columns=feature_columns)
-    if "column_types" in parameters:
-        model.set_params(column_types=kinds or None)
-    if parameters.get("random_state", seed) is None:
-        model.set_params(random_state=seed)
+    model = unfitted(imputer, seed, verbose=verbose, feature_columns=feature_columns, column_types=kinds or None)
     return model, LinearImputer(feature_columns=feature_columns, column_types=kinds, random_state=seed)
 
 

@@ -50,6 +50,8 @@ class Fusion:
         The ends within which each attribute's linked and imputed values are kept.
     kinds : dict of str to str
         Each attribute's kind, as recognised or declared. Draws of a "likert" or "binary" one are on its levels.
+    levels : dict of str to Levels
+        The rising `values` that each such attribute can take.
     links : tuple of Link
         One for each column that was put on another study's scale.
     shared_ratings : dict of (study, attribute) to ndarray of shape (n, 2)
@@ -97,6 +99,7 @@ class Fusion:
     together: pd.DataFrame
     scales: dict[str, Scale]
     kinds: dict[str, str]
+    levels: dict[str, Levels]
     links: tuple[Link, ...]
     shared_ratings: dict[tuple[str, str], np.ndarray]
     held_out: pd.DataFrame
@@ -109,7 +112,6 @@ class Fusion:
     inputs: pd.DataFrame
     seed: int
     _linked: list[list[LinkedCells]]
-    _levels: list[Levels | None]
 
     def __repr__(self) -> str:
         n_items, n_attributes = self.table.shape
@@ -211,7 +213,7 @@ class Fusion:
             others = has_values & (np.arange(len(has_values)) != j)
             for cells in self._linked[j]:
                 values[cells.rows] = cells.draw(filled[cells.rows, j], filled[cells.rows][:, others], rng)
-            levels = self._levels[j]
+            levels = self.levels.get(name)
             values = levels.snap(values, best, sd) if levels else np.clip(values, scale.low, scale.high)
             columns[name] = np.where(sd > 0, values, best)
         return pd.DataFrame(columns, index=self.table.index)

@@ -9,7 +9,7 @@ from .. import __version__
 from ..boltzmann.dbm import DBM
 from ..boltzmann.rbm import RBM
 from ..fusion.classification import Classification
-from ..fusion.combine import _ASSUMPTIONS
+from ..fusion.combine import ASSUMPTIONS
 from ..fusion.imputer import FusionImputer
 from ..fusion.linear import LinearImputer
 from ..fusion.link import FITTED, IDENTICAL
@@ -71,7 +71,7 @@ def _linking(fusion: Fusion) -> Iterator[str]:
         elif method != FITTED:
             yield (
                 f"For {counted(count, 'column')} with too few shared items, it was assumed of the later study that "
-                f"{_ASSUMPTIONS[method]}."
+                f"{ASSUMPTIONS[method]}."
             )
 
 

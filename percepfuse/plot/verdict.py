@@ -9,7 +9,7 @@ from ..fusion._messages import listing
 from ..fusion._pandas import pd
 from ..fusion.checks import CLEAR_LOSS, GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, large_shifts
 from ..fusion.classification import FUSED, OBSERVED, Classification
-from ..fusion.combine import _ASSUMPTIONS, _WEAK_R
+from ..fusion.combine import ASSUMPTIONS, WEAK_R
 from ..fusion.linear import LinearImputer
 from ..fusion.result import Fusion
 from .style import number
@@ -129,10 +129,10 @@ def _links(fusion: Fusion) -> Iterator[Finding]:
             "caution",
             "Assumed links",
             f"{study} shares too few items to link {listing(names, len(names), 3)}. It was assumed that "
-            f"{_ASSUMPTIONS[method]}, which the data cannot check.",
+            f"{ASSUMPTIONS[method]}, which the data cannot check.",
         )
     fitted = [link for link in fusion.links if not link.assumed]
-    if weak := [f"{k.attribute} of {k.study} (r = {number(k.r, '.2f')})" for k in fitted if not abs(k.r) >= _WEAK_R]:
+    if weak := [f"{k.attribute} of {k.study} (r = {number(k.r, '.2f')})" for k in fitted if not abs(k.r) >= WEAK_R]:
         yield Finding("bad", "Weak links", f"The studies may mean different things by {listing(weak, len(weak))}.")
     elif fitted:
         low, high = (number(pick(abs(link.r) for link in fitted), ".2f") for pick in (min, max))

@@ -8,11 +8,11 @@ import percepfuse as pf
 pytestmark = pytest.mark.filterwarnings("ignore:second shares too few items", "ignore:The items of second")
 
 
-def fused(shift=0.0, **options):
+def fused(shift=0.0, step=1, **options):
     rng = np.random.default_rng(0)
     shared, noise = rng.standard_normal(1200) + np.repeat([0, shift], 600), rng.standard_normal((2, 1200))
     likert = np.clip(np.rint(3 + shared + noise[1]), 1, 5)
-    table = pd.DataFrame({"shared": shared, "a": shared + noise[0], "likert": likert})
+    table = pd.DataFrame({"shared": shared, "a": shared + noise[0], "likert": likert * step})
     studies = {"first": table[:600].drop(columns="likert"), "second": table[600:].drop(columns="a")}
     return pf.fuse(studies, imputer=pf.LinearImputer(), assume="same-scale", random_state=0, **options)
 
@@ -42,8 +42,11 @@ def test_another_population_shows():
     assert row["imputed_mean"] - row["observed_mean"] == pytest.approx(1.5, abs=0.3)
 
 
-def test_a_likert_attribute_has_a_bin_for_each_level():
-    assert pf.compare_distributions(fused()).edges["likert"].tolist() == [0.5, 1.5, 2.5, 3.5, 4.5, 5.5]
+@pytest.mark.parametrize("step", [1, 1 / 3, 25])
+def test_a_likert_attribute_has_a_bin_for_each_level(step):
+    found = pf.compare_distributions(fused(step=step))
+    np.testing.assert_allclose(found.edges["likert"], step * np.arange(0.5, 6))
+    assert found.observed["likert"].all()
 
 
 def test_cells_left_blank_are_not_compared():
