@@ -62,7 +62,7 @@ INLINE void pair_state(const pf_state *state, ptrdiff_t position)
 INLINE const pf_tables *tables_for(const layer_job *job, int direction)
 {
     const pf_layer *layer = job->on.machine->layers + job->how.layer;
-    if (!LOOKUP_BITS || job->how.mode == DRAW || job->how.mode == OBSERVE) return NULL;
+    if (LOOKUP_BITS == 0 || job->how.mode == DRAW || job->how.mode == OBSERVE) return NULL;
     if (direction == UP) return job->how.layer > 0 && layer[-1].table_up.entries ? &layer[-1].table_up : NULL;
     return !job->how.from_below_only && layer->table_down.entries ? &layer->table_down : NULL;
 }
@@ -179,7 +179,7 @@ static void layer_task(const void *context, ptrdiff_t task, int worker)
     float scratch[PF_BLOCK] ALIGNED;
 
     for (int direction = UP; direction <= DOWN; direction++)
-        if (LOOKUP_BITS && tables[direction]) {
+        if (LOOKUP_BITS > 0 && tables[direction]) {
             const int from = direction == UP ? l - 1 : l + 1;
             const ptrdiff_t n_inputs = job->on.machine->layers[from].n;
             look_up_totals(totals[direction], n_units, tables_into(tables[direction], n_inputs, block),
@@ -217,7 +217,7 @@ static void update_layer(const panels *on, update how)
     if (tables_for(&job, UP) || tables_for(&job, DOWN)) job.reach = PF_REACH;
     const ptrdiff_t n_tasks = on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach);
     run_tasks(layer_task, &job, n_tasks, on->n_threads);
-    if (LOOKUP_BITS && how.mode & DRAW && on->chains->states[how.layer].indices)
+    if (LOOKUP_BITS > 0 && how.mode & DRAW && on->chains->states[how.layer].indices)
         run_tasks(index_task, &job, on->count, on->n_threads);
 }
 

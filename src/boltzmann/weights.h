@@ -50,7 +50,7 @@ INLINE int16_t *tables_into(const pf_tables *tables, ptrdiff_t n_inputs, ptrdiff
 static void tabulate(const pf_layer *lower, int direction, ptrdiff_t block)
 {
     const pf_tables *tables = direction == UP ? &lower->table_up : &lower->table_down;
-    if (!LOOKUP_BITS || !tables->entries) return;
+    if (LOOKUP_BITS == 0 || !tables->entries) return;
     const pf_layer *source = lower + (direction == DOWN);
     const factor w = weights_into(lower, direction, block, 0);
     build_tables(tables_into(tables, source->n, block), tables->scale + block * PF_SIDE,
