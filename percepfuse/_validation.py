@@ -245,6 +245,8 @@ class Scaling:
                 total = shifted.sum(axis=0)
             first += total
             second += np.einsum("ij,ij->j", shifted, shifted)
+        if np.isinf(second).any():
+            raise ValueError(f"The values in column {np.isinf(second).argmax()} are too large to square: rescale them.")
         offset = first / np.maximum(count, 1)
         scale = np.sqrt(np.maximum(second / np.maximum(count, 1) - offset**2, 0))
         return cls(origin + offset, scale, low.astype(np.float64), high.astype(np.float64), count)

@@ -28,7 +28,7 @@ from .columns import Columns
 from .fitting import Fitting, check_parameters
 from .inference import Sampler
 from .network import Layer, Network, Precision
-from .training import Training
+from .training import DivergenceError, Training
 
 
 class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -75,13 +75,11 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             return self._start(X, partial=True)
         table = self._checked(X)
         rng = np.random.default_rng([self._training.seed, self._training.n_steps])
-        training = self.__dict__.pop("_training")  # stays away if training diverges
         try:
-            Fitting(self, self._columns, table, rng).resume(training)
-        except KeyboardInterrupt:
-            self._training = training
+            Fitting(self, self._columns, table, rng).resume(self._training)
+        except DivergenceError:
+            del self._training
             raise
-        self._training = training
         return self
 
     def _start(self, X: Any, *, partial: bool) -> Self:
@@ -91,7 +89,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         table = check_table(self, X, reset=True, any_type=True)
         scaling, gaussian = Scaling.of(table), self.visible == "gaussian"
         self._check_range(scaling.low, scaling.high)
-        self._columns = Columns.of(scaling, gaussian)
+        self._columns = Columns.of(scaling, gaussian, more_to_come=partial)
         if len(empty := np.flatnonzero(scaling.count == 0)):
             others = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
             message = f"There is no value in {column_label(self, empty[0])}{others}: left empty."
@@ -112,7 +110,10 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         They come from mean field, which is exact for an RBM's complete rows.
         """
         table = self._checked(X)
-        level = range(1, len(self._network.layers))[layer]
+        levels = range(1, len(self._network.layers))
+        if not -len(levels) <= layer < len(levels):
+            raise ValueError(f"layer is {layer}, but the machine has {len(levels)} hidden layer(s), counted from 0.")
+        level = levels[layer]
         return self._columns.hidden_means(self._sampler(), table, np.arange(len(table)), level)
 
     def impute(self, X: Any, return_std: bool = False) -> Any:

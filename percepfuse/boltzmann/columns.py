@@ -33,9 +33,10 @@ class Columns:
         return cls(np.zeros(n), np.ones(n))
 
     @classmethod
-    def of(cls, scaling: Scaling, gaussian: bool) -> "Columns":
+    def of(cls, scaling: Scaling, gaussian: bool, *, more_to_come: bool) -> "Columns":
+        """With `more_to_come`, a constant column may yet vary, so it stays on, in its own units."""
         if gaussian:
-            return cls(scaling.mean, scaling.scale)
+            return cls(scaling.mean, np.where(more_to_come & (scaling.low == scaling.high), 1, scaling.scale))
         return cls(np.where(scaling.count > 0, 0, np.nan), (scaling.count > 0) * 1.0)
 
     @cached_property

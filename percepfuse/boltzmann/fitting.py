@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ _CACHED_CELLS = 1 << 24
 _PROBED_ROWS = 256
 _LEAST_CAUTION = 0.01
 _PRIOR_PRECISION = 4
+_STREAM_ROWS = 4000  # stands in for the length of a stream, which its first chunk does not tell
+_MEMORY_CELLS = 1 << 25
 _VARIANCE_RATE = 0.05  # a log variance's curvature is about ½ whatever the network, so it need not wait for the weights
 
 
@@ -80,6 +83,7 @@ class Fitting:
                 return training
             except DivergenceError:
                 caution /= 3
+                self.__dict__.pop("_gaps", None)
                 if self.machine.learning_rate != "auto" or caution < _LEAST_CAUTION:
                     raise
 
@@ -94,7 +98,7 @@ class Fitting:
                 n_steps,
                 anneal=True,
                 n_threads=self.machine.n_threads,
-                gaps=(len(self.X), self.gap_columns) if in_place else None,
+                gaps=self._gaps if in_place else None,
                 progress=progress,
             )
         training.close()
@@ -107,6 +111,12 @@ class Fitting:
             training.run(
                 self._source(()), epochs, n_steps, anneal=False, n_threads=self.machine.n_threads, progress=progress
             )
+
+    @cached_property
+    def _gaps(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The columns with gaps and room for each row's last draws, which later stages start from; if they fit."""
+        shape = len(self.X), len(self.gap_columns)
+        return (self.gap_columns, np.zeros(shape, np.float32)) if 0 < shape[0] * shape[1] <= _MEMORY_CELLS else None
 
     def _seed(self) -> int:
         return int(self.rng.integers(2**62))
@@ -137,13 +147,15 @@ class Fitting:
         adam = machine.optimizer == "adam" or (machine.optimizer == "auto" and network.layers[1].n_gaussian > 0)
         size = int(machine.batch_size if partial else min(machine.batch_size, n))
         if rate == "auto":
-            rate = caution * (_adam_rate(network) if adam else self._momentum_rate(network, below, size))
+            leading = self._leading_variance(network, below)
+            rate = _adam_rate(network, leading) if adam else _momentum_rate(network, leading, machine.momentum, size)
+            rate *= caution
         return Settings(
             batch_size=size,
             learning_rate=float(rate),
             adam=adam,
             momentum=float(machine.momentum),
-            weight_decay=float(_PRIOR_PRECISION / n if decay == "auto" else decay),
+            weight_decay=float(_PRIOR_PRECISION / (max(n, _STREAM_ROWS) if partial else n) if decay == "auto" else decay),
             persistent=machine.algorithm == "pcd",
             model_sweeps=int(machine.k),
             data_sweeps=int(machine.data_sweeps),
@@ -154,25 +166,29 @@ class Fitting:
             precision=machine.precision,
         )
 
-    def _momentum_rate(self, network: Network, below: Sequence[Network], batch_size: int) -> float:
-        """A rate that is stable along the steepest directions.
-
-        Those are the input's leading principal component, and a layer of hidden units that all move together.
-        """
+    def _leading_variance(self, network: Network, below: Sequence[Network]) -> float:
+        """The variance of the input's leading principal component, by power iteration on a few rows."""
         rows = np.sort(self.rng.choice(len(self.X), min(len(self.X), _PROBED_ROWS), replace=False))
         Z = self._inputs(below, rows) if below else self.columns.standardise(self.X[rows])
         Z = np.nan_to_num(Z.astype(np.float32) - network.layers[0].offset, copy=False)
         direction = Z[np.einsum("ij,ij->i", Z, Z).argmax()]
         for _ in range(5):
             direction = Z.T @ (Z @ (direction / max(np.linalg.norm(direction), 1e-20))) / len(Z)
-        curvature = float(np.linalg.norm(direction)) + max(network.sizes[1:]) / 4 + 60
-        if network.layers[1].n_gaussian:
-            curvature *= 10  # their variance is unbounded
-        return 8 * (1 - self.machine.momentum) ** 1.5 * min(1, batch_size / 128) ** 0.5 / curvature
+        return float(np.linalg.norm(direction))
 
 
-def _adam_rate(network: Network) -> float:
-    return min(0.002, 0.025 / np.sqrt(max(network.sizes)))
+def _momentum_rate(network: Network, leading: float, momentum: float, batch_size: int) -> float:
+    """Stable along the steepest directions: the input's leading component, and hidden units that move together."""
+    curvature = leading + max(network.sizes[1:]) / 4 + 60
+    if network.layers[1].n_gaussian:
+        curvature *= 10  # their variance is unbounded
+    return 8 * (1 - momentum) ** 1.5 * min(1, batch_size / 128) ** 0.5 / curvature
+
+
+def _adam_rate(network: Network, leading: float) -> float:
+    """The stronger the leading component, the nearer to instability a linear unit must go to match it."""
+    rate = min(0.002, 0.025 / np.sqrt(max(network.sizes)))
+    return min(rate, 0.04 / max(leading, 1)) if network.layers[1].n_gaussian else rate
 
 
 def _default_epochs(network: Network, per_epoch: int) -> int:

@@ -42,6 +42,7 @@ class RBM(BoltzmannMachine):
         Also Adam's first decay rate. Persistent chains lag behind the weights, and near 0.9 the two oscillate.
     weight_decay : float or "auto"
         The weights' L2 penalty for each row. "auto" is 4 over the number of rows: a normal prior with SD ½.
+        `partial_fit` takes there to be at least 4,000 rows.
     centring : bool
         Couple the binary units by their distance from their mean activity. It changes the training, not the model.
     learn_variance : bool

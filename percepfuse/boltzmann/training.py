@@ -16,11 +16,10 @@ Source = Callable[[np.ndarray], tuple[core.Table, np.ndarray]]
 _WORK_PER_CALL = 4e9  # multiply-adds for each thread: well under 0.1 s
 _WORK_PER_THREAD = 1 << 19  # in one product; with less, a thread costs more than it saves
 _CELLS_PER_CALL = 1 << 23  # bounds what a source has to gather
-_MEMORY_CELLS = 1 << 25
 _UPKEEP_STEPS = 256
 _WARM_UP_STEPS = 10
 _LARGEST_PARAMETER = 1e3  # in standard deviations or logits
-_LARGEST_MEAN_SQUARE = 25  # of the chains; the data's is 1
+_LARGEST_MEAN_SQUARE = 4  # of many chains; the data's is 1
 
 
 class DivergenceError(FloatingPointError, ValueError):
@@ -98,16 +97,16 @@ class Training:
         *,
         anneal: bool,
         n_threads: int | None = None,
-        gaps: tuple[int, np.ndarray] | None = None,
+        gaps: tuple[np.ndarray, np.ndarray] | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> None:
         """Make `n_steps` updates, on batches that come an epoch at a time.
 
-        With `anneal`, the learning rate falls to zero along a cosine. `gaps` gives the number of rows and the columns
-        with gaps of a source that keeps its row numbers: their draws are then kept from visit to visit, if they fit.
+        With `anneal`, the learning rate falls to zero along a cosine. For a source that keeps its row numbers, `gaps`
+        may give the columns with gaps and a (row, column) array that keeps their draws from visit to visit.
         """
         trainer, settings = self.open(n_threads), self.settings
-        if gaps is not None and 0 < gaps[0] * len(gaps[1]) <= _MEMORY_CELLS:
+        if gaps is not None:
             trainer.remember(*gaps)
         products = 3 + 2 * settings.model_sweeps + 2 * settings.data_sweeps * (len(self.boosts) > 2)
         work = products * self.network.n_weights * max(settings.batch_size, SIDE) / self._n_threads
@@ -135,7 +134,7 @@ class Training:
         if anneal and self.network.layers[0].n_gaussian:
             # Bounded hidden units keep a machine finite even when its chains have left the data far behind.
             drawn = trainer.model.read(0, 0, self.network.sizes[0])
-            self._check([np.mean(drawn**2, keepdims=True)], _LARGEST_MEAN_SQUARE)
+            self._check([np.mean(drawn**2, keepdims=True)], _LARGEST_MEAN_SQUARE + 100 / len(drawn))
         if self.network.layers[1].n_gaussian:
             self.network.bound_linear_weights()
             self.close()  # its copies of the weights may be stale

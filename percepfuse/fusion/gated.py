@@ -48,7 +48,7 @@ class Ensemble:
         threads, parts = _plan(Z, len(self), n_threads)
         machines = self.bind(threads)
         for rows in parts:
-            means[rows], squares[rows] = machines.predict(np.ascontiguousarray(Z[rows], np.float32))
+            means[rows], squares[rows] = machines.predict(_cells(Z[rows]))
         return means, squares
 
     def draws(self, Z: np.ndarray, rng: np.random.Generator, n_threads: int | None) -> Iterator[np.ndarray]:
@@ -60,7 +60,7 @@ class Ensemble:
                 # Drawn for the whole table, since the parts depend on the number of threads.
                 noise, uniforms = rng.standard_normal(Z.shape, np.float32), rng.random(len(Z), np.float32)
                 for rows in parts:
-                    drawn[rows] = machine.draw(np.ascontiguousarray(Z[rows], np.float32), noise[rows], uniforms[rows])
+                    drawn[rows] = machine.draw(_cells(Z[rows]), noise[rows], uniforms[rows])
                 yield drawn
 
     def export(self) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def fit_ensemble(
 
     pool = rows_by_need(gaps)[: 8 * size]
     pool = pool[np.argsort(ids[pool], kind="stable")]
-    cells = np.ascontiguousarray(Z[pool], np.float32)
+    cells = _cells(Z[pool])
     counts = rarest_counts(gaps[pool])
     samples = np.sort([np.argpartition(rng.random(len(pool)) * counts, size - 1)[:size] for _ in range(n_members)])
     starts = np.take_along_axis(samples, rng.integers(size, size=(n_members, core.STATES)), axis=1)
@@ -129,9 +129,21 @@ def fit_ensemble(
     return ensemble
 
 
+def is_affordable(Z: np.ndarray) -> bool:
+    """Whether a machine can learn from enough rows in a step; not with hundreds of gaps that differ in every row."""
+    gaps = np.isnan(Z[:: max(1, len(Z) // _SAMPLE_LIMITS[1])])
+    work = _work_per_row(gaps, len(pattern_ids(gaps)[0]))
+    return min(len(Z), _SAMPLE_LIMITS[0]) * work <= 4 * _WORK_PER_CALL
+
+
 def _work_per_row(gaps: np.ndarray, n_patterns: int) -> float:
     """A row's products with the precision and the scatter, and its share of the factorisations."""
     return gaps.shape[1] ** 2 + 100 + float(np.mean(gaps.sum(axis=1) ** 3.0)) * n_patterns / len(gaps)
+
+
+def _cells(Z: np.ndarray) -> np.ndarray:
+    """Rows for the kernels. The limit keeps a wild value's square within float32."""
+    return np.ascontiguousarray(np.clip(Z, -1e6, 1e6), np.float32)
 
 
 def _plan(Z: np.ndarray, n_members: int, n_threads: int | None) -> tuple[int, list[np.ndarray]]:
@@ -139,6 +151,6 @@ def _plan(Z: np.ndarray, n_members: int, n_threads: int | None) -> tuple[int, li
     gaps = np.isnan(Z)
     first, ids = pattern_ids(gaps) if len(Z) > 1 else 2 * (np.zeros(1, np.intp),)
     work = n_members * _work_per_row(gaps, len(first))
-    threads = thread_count(n_threads, useful=min(len(Z) / 64, len(Z) * work / _WORK_PER_THREAD))
-    size = threads * max(64, int(_WORK_PER_CALL / work))
+    threads = thread_count(n_threads, useful=min(len(Z), len(Z) * work / _WORK_PER_THREAD))
+    size = threads * max(1, int(_WORK_PER_CALL / work))
     return threads, np.split(np.argsort(ids, kind="stable"), range(size, len(Z), size))

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._progress import progress_bar
 from .._validation import check_count
-from .gated import Ensemble, fit_ensemble
+from .gated import Ensemble, fit_ensemble, is_affordable
 from .linear import LinearImputer
 from .self_check import SelfCheck, check_on_held_out_rows
 
@@ -80,6 +80,10 @@ class FusionImputer(LinearImputer):
         if n_members == "auto":
             n_members = int(np.clip(_PRECISION_CELLS // Z.shape[1] ** 2, 2, _MOST_MEMBERS))
         check_count(n_members, "n_members")
+        self._ensemble: Ensemble | None = None
+        if not is_affordable(Z):
+            self.check_ = SelfCheck(share=0.0)
+            return super()._fit_core(Z, rng)
         n_tried = -(-n_members // 3)
         with progress_bar("Training", n_tried + n_members, "machine", self.verbose) as progress:
             n_ratings = len(self.modelled_columns_)
@@ -93,19 +97,24 @@ class FusionImputer(LinearImputer):
 
     def _conditional_core(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         linear_means, linear_sds = super()._conditional_core(Z)
+        if self._ensemble is None:
+            return linear_means, linear_sds
         (means, squares), share = self._ensemble.conditional(Z, self.n_threads), self.check_.share
         means = share * means + (1 - share) * linear_means
         squares = share * squares + (1 - share) * (linear_means**2 + linear_sds**2)
         return means, np.sqrt(np.maximum(squares - means**2, 1e-8))
 
     def _draw_core(self, Z: np.ndarray, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        return self.normal_.draws(Z, n_draws, rng, self._ensemble.draws(Z, rng, self.n_threads), self.check_.share)
+        others = None if self._ensemble is None else self._ensemble.draws(Z, rng, self.n_threads)
+        return self.normal_.draws(Z, n_draws, rng, others, self.check_.share)
 
     def _export_core(self) -> dict[str, Any]:
-        return {"normal": super()._export_core(), "ensemble": self._ensemble.export(), "check": asdict(self.check_)}
+        ensemble = None if self._ensemble is None else self._ensemble.export()
+        return {"normal": super()._export_core(), "ensemble": ensemble, "check": asdict(self.check_)}
 
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
         super()._restore_core(state["normal"], q)
-        self._ensemble, self.check_ = Ensemble.restore(state["ensemble"], q), SelfCheck(**state["check"])
+        self._ensemble = None if state["ensemble"] is None else Ensemble.restore(state["ensemble"], q)
+        self.check_ = SelfCheck(**state["check"])
         if not 0 <= self.check_.share <= 1:
             raise ValueError("The saved share of the machines is not between 0 and 1.")

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from .._validation import checked_array
 from .patterns import Batch, batches, condense, pattern_ids, rows_by_need
@@ -194,7 +195,7 @@ def fit_normal(Z: np.ndarray, weights: np.ndarray | None = None, start: Normal |
     mean, free = data.run(mean, target, target, 1.0, min(10, data.n_steps // 2))
     prior_rows = _prior_rows(free, target, data.pair_counts)
     mean, covariance = data.run(mean, free, target, prior_rows, data.n_steps)
-    return Normal(mean, covariance, data.pair_counts)
+    return Normal(mean, covariance * _credible_shares(Z[rows], weights[rows]), data.pair_counts)
 
 
 class _Statistics:
@@ -292,6 +293,26 @@ def _prior_rows(covariance: np.ndarray, target: np.ndarray, pair_counts: np.ndar
     whiten = (vectors / np.sqrt(values)) @ vectors.T
     misfit = np.average((whiten @ covariance @ whiten - np.eye(len(target))) ** 2, weights=pair_counts)
     return float(np.clip(_PRIOR_DISCOUNT / max(misfit, 1e-12), 1, max(pair_counts.max(), 30)))
+
+
+def _credible_shares(Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How much of each covariance to keep, so that a small table's chance correlations do not pass for structure.
+
+    Columns joined by clearly real correlations form blocks, which are kept whole; most tables are one block. Between
+    blocks, the share is that of the squared correlations which chance does not explain. The product stays positive
+    definite, being a mean of the covariance and its diagonal blocks.
+    """
+    seen, q = ~np.isnan(Z) * weights[:, None], Z.shape[1]
+    centred = np.nan_to_num(Z) - (np.nan_to_num(Z) * seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1e-12)
+    centred[seen == 0] = 0
+    counts, squares = seen.T @ (seen > 0), (centred**2).T @ seen
+    r2 = np.minimum(((centred * seen).T @ centred) ** 2 / np.maximum(squares * squares.T, 1e-24), 1 - 1e-12)
+    # -n log(1 - r²) is χ² under chance, and the largest of q² / 2 such is about 4 log q.
+    blocks = connected_components(-(counts - 2.5) * np.log1p(-r2) > 4 * np.log(q) + 4, directed=False)[1]
+    between = blocks[:, None] != blocks
+    tested = between & (counts > 2)
+    evidence = np.mean(((counts - 1) * r2)[tested]) if tested.any() else np.inf
+    return np.where(between, 1 - 1 / max(evidence, 1), 1)
 
 
 def _symmetric(matrix: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ _UNTRIED_SHARE = 0.25
 
 @dataclass(frozen=True)
 class SelfCheck:
-    """Root-mean-square errors on held-out cells, in standard deviations; NaN if there were too few rows to try.
+    """Root-mean-square errors on held-out cells, in standard deviations; NaN if there was no trial.
 
     Attributes
     ----------

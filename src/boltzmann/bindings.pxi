@@ -259,13 +259,13 @@ cdef class Trainer(Owner):
         moments.first = self.borrow(array[0], shape)
         moments.second = self.borrow(array[1], shape) if len(array) > 1 else NULL
 
-    def remember(self, Py_ssize_t n_rows, const Py_ssize_t[::1] columns):
-        """Keep the last draw of each gap in these columns, so that a row's chain goes on at its next visit."""
+    def remember(self, const Py_ssize_t[::1] columns, memory):
+        """Keep the last draw of each gap in these columns in `memory`, so that a row's chain goes on from there."""
         if not 0 <= min(columns) <= max(columns) < self.owner.machine.layers[0].n:
             raise IndexError("The machine has no such units.")
         self.arrays.append(columns)
         self.trainer.slots, self.trainer.n_slots = &columns[0], columns.shape[0]
-        self.trainer.memory, self.memory_rows = self.floats(n_rows * columns.shape[0]), n_rows
+        self.trainer.memory, self.memory_rows = self.borrow(memory, (len(memory), len(columns))), len(memory)
 
     def run(self, Table table, batches, const float[::1] rates):
         """Make one update for each rate, on that row of `batches`. A short batch is padded with -1."""

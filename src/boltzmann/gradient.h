@@ -97,7 +97,8 @@ static void update_weights(const gradient_job *job, ptrdiff_t block, const facto
     const pf_moments moments = trainer->moments[job->layer].weights;
     const ptrdiff_t depth = 2 * job->sides->count * PF_SIDE;
     const int n_units = lines_in(layer->n, block);
-    const float per_row = job->per_row, rate = job->rate, decay = trainer->weight_decay, momentum = trainer->momentum;
+    const float per_row = job->per_row, rate = job->rate, momentum = trainer->momentum;
+    const float decay = trainer->weight_decay * (float)job->n_rows * per_row;
     float *weights = layer->weights, sums[PF_BLOCK] ALIGNED;
 
     for (ptrdiff_t j = 0; j < layer[1].n_blocks; j++) {

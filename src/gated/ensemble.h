@@ -86,13 +86,20 @@ typedef struct {
     const pf_gated_rows *rows;
     const float *noise, *uniforms;
     float *out, *squares;
+    ptrdiff_t tile; /* rows in a task */
 } predict_job;
+
+static void run_tiles(task_function *run, predict_job job, int n_threads)
+{
+    job.tile = MIN(PF_GATED_TILE, CEIL_DIV(job.rows->n_rows, n_threads));
+    run_tasks(run, &job, CEIL_DIV(job.rows->n_rows, job.tile), n_threads);
+}
 
 static void predict_task(const void *context, ptrdiff_t tile, int worker)
 {
     const predict_job *job = context;
-    const ptrdiff_t p = job->machines->n_columns, first = tile * PF_GATED_TILE;
-    const ptrdiff_t n = MIN(PF_GATED_TILE, job->rows->n_rows - first);
+    const ptrdiff_t p = job->machines->n_columns, first = tile * job->tile;
+    const ptrdiff_t n = MIN(job->tile, job->rows->n_rows - first);
     const float *cells = job->rows->cells + first * p;
     states *variances = conditioner_of(job->machines, 0, job->rows, worker).spare, *sums = variances + p;
     memset(sums, 0, (size_t)(2 * n * p) * sizeof(states));
@@ -124,8 +131,7 @@ static void predict_task(const void *context, ptrdiff_t tile, int worker)
 static void gated_predict(const pf_gated *machines, const pf_gated_rows *rows, float *means, float *squares,
                           int n_threads)
 {
-    const predict_job job = {machines, rows, .out = means, .squares = squares};
-    run_tasks(predict_task, &job, CEIL_DIV(rows->n_rows, PF_GATED_TILE), n_threads);
+    run_tiles(predict_task, (predict_job){machines, rows, .out = means, .squares = squares}, n_threads);
 }
 
 static void draw_task(const void *context, ptrdiff_t tile, int worker)
@@ -133,7 +139,7 @@ static void draw_task(const void *context, ptrdiff_t tile, int worker)
     const predict_job *job = context;
     const ptrdiff_t p = job->machines->n_columns;
     conditioner c = conditioner_of(job->machines, 0, job->rows, worker);
-    for (ptrdiff_t r = tile * PF_GATED_TILE; r < MIN((tile + 1) * PF_GATED_TILE, job->rows->n_rows); r++) {
+    for (ptrdiff_t r = tile * job->tile; r < MIN((tile + 1) * job->tile, job->rows->n_rows); r++) {
         const float *row = job->rows->cells + r * p;
         if (!has_pattern(&c, row)) set_pattern(&c, row);
         condition(&c, row, job->noise + r * p);
@@ -148,8 +154,7 @@ static void draw_task(const void *context, ptrdiff_t tile, int worker)
 static void gated_draw(const pf_gated *machine, const pf_gated_rows *rows, const float *noise, const float *uniforms,
                        float *draws, int n_threads)
 {
-    const predict_job job = {machine, rows, noise, uniforms, draws};
-    run_tasks(draw_task, &job, CEIL_DIV(rows->n_rows, PF_GATED_TILE), n_threads);
+    run_tiles(draw_task, (predict_job){machine, rows, noise, uniforms, draws}, n_threads);
 }
 
 #endif

@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { PF_STATES = 16, PF_GATED_TILE = 64 /* rows in a task of prediction */ };
+enum { PF_STATES = 16, PF_GATED_TILE = 64 /* the most rows in a task of prediction */ };
 
 typedef struct {
     ptrdiff_t n_members, n_columns;

@@ -215,11 +215,39 @@ def test_divergence_is_an_error_and_leaves_no_model(machine):
 
 
 def test_the_automatic_rate_backs_off(monkeypatch):
-    monkeypatch.setattr(fitting.Fitting, "_momentum_rate", lambda *arguments: 1.0)
+    monkeypatch.setattr(fitting, "_momentum_rate", lambda *arguments: 1.0)
     truth, shown = ratings(500, missing=0.2)
     machine = pf.RBM(64, n_epochs=100, random_state=0).fit(shown)
     assert machine.learning_rate_ < 1
     assert error(truth, shown, machine.impute(shown)) < 0.9
+
+
+def test_linear_units_survive_one_strong_factor():
+    rng = np.random.default_rng(0)
+    truth = rng.standard_normal((1000, 1)) + 0.4 * rng.standard_normal((1000, 150))
+    shown = np.where(rng.random(truth.shape) < 0.2, np.nan, truth)
+    assert error(truth, shown, pf.RBM(n_linear=4, random_state=0).fit(shown).impute(shown)) < 0.45
+
+
+def test_a_stream_of_small_chunks_is_learnt():
+    truth, shown = ratings(3000, missing=0.2)
+    first = truth[:32].copy()
+    first[:, 0] = 50  # constant so far, but not for good
+    machine = pf.RBM(16, random_state=0).partial_fit(truth[:32])
+    for chunk in np.split(np.tile(truth, (8, 1)), 750):
+        machine.partial_fit(chunk)
+    assert error(truth, shown, machine.impute(shown)) < 0.8
+    assert pf.RBM(4).partial_fit(first).scale_[0] == 1
+
+
+def test_a_refused_call_leaves_the_machine_fitted():
+    X = ratings(50)[0]
+    machine = pf.RBM(4, n_epochs=1).fit(X)
+    with pytest.raises(ValueError, match="n_threads"):
+        machine.set_params(n_threads=0).partial_fit(X)
+    with pytest.raises(ValueError, match="1 hidden layer"):
+        machine.set_params(n_threads=1).activations(X, 3)
+    assert machine.transform(X).shape == (50, 4)
 
 
 def test_the_papers_large_network_trains():

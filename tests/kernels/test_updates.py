@@ -103,7 +103,7 @@ def test_an_update_matches_its_twin(instruction_set, visible, sizes, n, batch_si
     gradients = twin_gradient(network, Z, 9, batch_size)
     variance = np.where(network.layers[0].sd > 0, network.layers[0].sd ** 2, 1)
     for level in range(len(network.blocks)):
-        gradients[level] -= 0.1 * before[level]
+        gradients[level] -= 0.1 * before[level] * n / batch_size
     if adam:
         steps = [0.5 * g / (np.sqrt(1 - core.ADAM_DECAY) * np.abs(g) + 1e-8) for g in gradients]
     else:
@@ -147,7 +147,7 @@ def test_remembered_gaps_reach_their_distribution_with_one_sweep_a_visit(precisi
     network = twins.random_network("gaussian", (5, 4), 2, strength=1.5)
     row = np.array([1.0, np.nan, np.nan, -1, np.nan])
     trainer = Training(network, Settings(4000, 0, precision=precision), seed=0).open(1)
-    trainer.remember(4000, np.array([1, 2, 4]))
+    trainer.remember(np.array([1, 2, 4]), np.zeros((4000, 3), np.float32))
     batches = np.argsort(np.random.default_rng(0).random((60, 4000)), axis=1)
     trainer.run(twins.table_of(np.tile(row, (4000, 1))), batches, np.zeros(60, np.float32))
     trainer.data.seed(0, np.arange(4000))
