@@ -155,7 +155,9 @@ class Fitting:
             learning_rate=float(rate),
             adam=adam,
             momentum=float(machine.momentum),
-            weight_decay=float(_PRIOR_PRECISION / (max(n, _STREAM_ROWS) if partial else n) if decay == "auto" else decay),
+            weight_decay=float(
+                _PRIOR_PRECISION / (max(n, _STREAM_ROWS) if partial else n) if decay == "auto" else decay
+            ),
             persistent=machine.algorithm == "pcd",
             model_sweeps=int(machine.k),
             data_sweeps=int(machine.data_sweeps),

@@ -23,6 +23,7 @@ _PILOT_PRIOR_ROWS = 3.0
 _PRIOR_DISCOUNT = 0.3
 _MIN_UNIQUENESS = 0.02
 _FACTOR_STEPS = 40
+_MOST_AMENDMENTS = 20
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,7 @@ def fit_normal(Z: np.ndarray, weights: np.ndarray | None = None, start: Normal |
     else:
         mean, pilot = data.run(start.mean, start.covariance, identity, _PILOT_PRIOR_ROWS, data.n_steps // 2)
     target = _tempered(_factor_target(pilot, data.pair_counts), pilot, data.pair_counts)
+    target = _amended(target, pilot, data.pair_counts)
     mean, free = data.run(mean, target, target, 1.0, min(10, data.n_steps // 2))
     prior_rows = _prior_rows(free, target, data.pair_counts)
     mean, covariance = data.run(mean, free, target, prior_rows, data.n_steps)
@@ -282,6 +284,27 @@ def _tempered(target: np.ndarray, covariance: np.ndarray, pair_counts: np.ndarra
     tempered = target.copy()
     tempered[block] -= (1 - slope) * (predicted - np.diag(np.diag(predicted)))
     return tempered
+
+
+def _amended(target: np.ndarray, covariance: np.ndarray, pair_counts: np.ndarray) -> np.ndarray:
+    """Give the target the direct links that a small bridge between studies clearly shows.
+
+    The target can outweigh a few dozen rows, so it would bias those pairs. The pair with the largest score test is
+    matched to the data by one step of iterative proportional scaling, for as long as that test is beyond chance.
+    """
+    thin = np.triu((pair_counts > 0) & (pair_counts < pair_counts.max() / 2), 1)
+    chance = max(np.log(max(thin.sum(), 1)), 2)  # lenient: a false link costs a little noise, a missed one bias
+    for _ in range(min(thin.sum(), _MOST_AMENDMENTS)):
+        precision = np.linalg.inv(target)
+        variances = np.outer(np.diag(precision), np.diag(precision)) + precision**2
+        scores = thin * pair_counts * (precision @ (covariance - target) @ precision) ** 2 / variances
+        if scores.max() < chance:
+            break
+        pair = np.ix_(*2 * [np.unravel_index(scores.argmax(), scores.shape)])
+        thin[pair] = False
+        precision[pair] += np.linalg.inv(covariance[pair]) - np.linalg.inv(target[pair])
+        target = _symmetric(np.linalg.inv(precision))
+    return target
 
 
 def _prior_rows(covariance: np.ndarray, target: np.ndarray, pair_counts: np.ndarray) -> float:

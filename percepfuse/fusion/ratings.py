@@ -75,7 +75,8 @@ class Ratings:
 
     def sds(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
         """Return the standard deviation of each cell's draws: 0 if it is known, and NaN in an empty column."""
-        spread = sds * self._units[1]
+        _, scale, low, high = self._units
+        spread = np.minimum(sds * scale, (high - low) / 2)
         for k, rows, _, (_, _, matched) in self._matches(table, means, sds):
             spread[rows, k] = matched
         result = np.where(np.isnan(table) & (self.scaling.count == 0), np.nan, 0.0)

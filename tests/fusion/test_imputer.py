@@ -95,3 +95,45 @@ def test_thousands_of_ratings_are_refused_at_once():
 def test_progress_is_shown_when_asked(capsys):
     pf.FusionImputer(verbose=True, random_state=0).fit(normal(60, 4)[1])
     assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("n", "p"), [(20, 10), (50, 20), (30, 40)])
+def test_unrelated_columns_get_about_their_means(n, p):
+    ratios = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        truth = rng.standard_normal((n, p))
+        shown = np.where(rng.random((n, p)) < 0.2, np.nan, truth)
+        means = np.sqrt(np.mean(((np.nanmean(shown, axis=0) - truth) / truth.std(axis=0))[np.isnan(shown)] ** 2))
+        ratios.append(error(pf.FusionImputer(random_state=0).fit(shown), truth, shown) / means)
+    assert np.mean(ratios) < 1.04
+
+
+def test_a_small_bridge_overrules_the_factor_model():
+    errors = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        truth = rng.standard_normal((600, 1)) + 0.7 * rng.standard_normal((600, 9))
+        truth[:, [3, 6]] += 0.8 * rng.standard_normal((600, 1))  # a cause that no other column reflects
+        shown = truth.copy()
+        shown[330:, 3:6] = shown[:270, 6:] = np.nan
+        draws = pf.FusionImputer(random_state=0).fit(shown).draw(shown, 10)
+        errors.append(np.mean([np.corrcoef(d.T)[3, 6] for d in draws]) - np.corrcoef(truth.T)[3, 6])
+    assert abs(np.mean(errors)) < 0.06  # the factor model alone is 0.3 too low
+
+
+def test_a_wild_value_in_a_new_row_gives_a_bounded_answer():
+    truth = normal(300, 4)[0]
+    means, sds = pf.FusionImputer(random_state=0).fit(truth).impute([[1e19, np.nan, 0, 0]], return_std=True)
+    assert truth[:, 1].min() <= means[0, 1] <= truth[:, 1].max()
+    assert 0 <= sds[0, 1] <= np.ptp(truth[:, 1]) / 2
+
+
+def test_a_table_too_costly_for_the_machines_gets_the_linear_fit(monkeypatch, tmp_path):
+    monkeypatch.setattr("percepfuse.fusion.gated._WORK_PER_CALL", 1)
+    shown = normal(100, 5)[1]
+    pf.save(pf.FusionImputer(random_state=0).fit(shown), tmp_path / "model")
+    imputer = pf.load(tmp_path / "model")
+    assert imputer.check_.share == 0
+    np.testing.assert_array_equal(imputer.transform(shown), pf.LinearImputer().fit_transform(shown))
+    assert np.isfinite(imputer.draw(shown, 2)).all()
