@@ -90,7 +90,7 @@ def fit_ensemble(
 ) -> Ensemble:
     """Train gated machines on a standardised table with gaps, to which `normal` was fitted.
 
-    Members differ in the rows that their states start on and, in a large table, in the rows that they learn from.
+    Each member learns from its own bootstrap sample, so that draws from different members carry the sampling error.
     Each state's covariance is pulled towards the states' mean covariance and the normal's, and EM stops early: both
     keep a state from fitting noise.
     """
@@ -113,7 +113,8 @@ def fit_ensemble(
     pool = pool[np.argsort(ids[pool], kind="stable")]
     cells = _cells(Z[pool])
     counts = rarest_counts(gaps[pool])
-    samples = np.sort([np.argpartition(rng.random(len(pool)) * counts, size - 1)[:size] for _ in range(n_members)])
+    subsets = (np.argpartition(rng.random(len(pool)) * counts, size - 1)[:size] for _ in range(n_members))
+    samples = np.sort([rng.choice(subset, size) for subset in subsets])
     starts = np.take_along_axis(samples, rng.integers(size, size=(n_members, core.STATES)), axis=1)
     completed = normal.conditional(Z[pool[starts.ravel()]])[0]
     ensemble.means[:] = 0.7 * completed.reshape(n_members, core.STATES, q).swapaxes(1, 2)
