@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from .._validation import checked_array
 from .patterns import Batch, batches, condense, pattern_ids, rows_by_need
@@ -22,6 +23,7 @@ _PILOT_PRIOR_ROWS = 3.0
 _PRIOR_DISCOUNT = 0.3
 _MIN_UNIQUENESS = 0.02
 _FACTOR_STEPS = 40
+_MOST_AMENDMENTS = 20
 
 
 @dataclass(frozen=True)
@@ -191,10 +193,11 @@ def fit_normal(Z: np.ndarray, weights: np.ndarray | None = None, start: Normal |
     else:
         mean, pilot = data.run(start.mean, start.covariance, identity, _PILOT_PRIOR_ROWS, data.n_steps // 2)
     target = _tempered(_factor_target(pilot, data.pair_counts), pilot, data.pair_counts)
+    target = _amended(target, pilot, data.pair_counts)
     mean, free = data.run(mean, target, target, 1.0, min(10, data.n_steps // 2))
     prior_rows = _prior_rows(free, target, data.pair_counts)
     mean, covariance = data.run(mean, free, target, prior_rows, data.n_steps)
-    return Normal(mean, covariance, data.pair_counts)
+    return Normal(mean, covariance * _credible_shares(Z[rows], weights[rows]), data.pair_counts)
 
 
 class _Statistics:
@@ -283,6 +286,27 @@ def _tempered(target: np.ndarray, covariance: np.ndarray, pair_counts: np.ndarra
     return tempered
 
 
+def _amended(target: np.ndarray, covariance: np.ndarray, pair_counts: np.ndarray) -> np.ndarray:
+    """Give the target the direct links that a small bridge between studies clearly shows.
+
+    The target can outweigh a few dozen rows, so it would bias those pairs. The pair with the largest score test is
+    matched to the data by one step of iterative proportional scaling, for as long as that test is beyond chance.
+    """
+    thin = np.triu((pair_counts > 0) & (pair_counts < pair_counts.max() / 2), 1)
+    chance = max(np.log(max(thin.sum(), 1)), 2)  # lenient: a false link costs a little noise, a missed one bias
+    for _ in range(min(thin.sum(), _MOST_AMENDMENTS)):
+        precision = np.linalg.inv(target)
+        variances = np.outer(np.diag(precision), np.diag(precision)) + precision**2
+        scores = thin * pair_counts * (precision @ (covariance - target) @ precision) ** 2 / variances
+        if scores.max() < chance:
+            break
+        pair = np.ix_(*2 * [np.unravel_index(scores.argmax(), scores.shape)])
+        thin[pair] = False
+        precision[pair] += np.linalg.inv(covariance[pair]) - np.linalg.inv(target[pair])
+        target = _symmetric(np.linalg.inv(precision))
+    return target
+
+
 def _prior_rows(covariance: np.ndarray, target: np.ndarray, pair_counts: np.ndarray) -> float:
     """How many rows the target is worth: a Wishart prior of v rows lets whitened entries stray by 1 / sqrt(v).
 
@@ -292,6 +316,26 @@ def _prior_rows(covariance: np.ndarray, target: np.ndarray, pair_counts: np.ndar
     whiten = (vectors / np.sqrt(values)) @ vectors.T
     misfit = np.average((whiten @ covariance @ whiten - np.eye(len(target))) ** 2, weights=pair_counts)
     return float(np.clip(_PRIOR_DISCOUNT / max(misfit, 1e-12), 1, max(pair_counts.max(), 30)))
+
+
+def _credible_shares(Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How much of each covariance to keep, so that a small table's chance correlations do not pass for structure.
+
+    Columns joined by clearly real correlations form blocks, which are kept whole; most tables are one block. Between
+    blocks, the share is that of the squared correlations which chance does not explain. The product stays positive
+    definite, being a mean of the covariance and its diagonal blocks.
+    """
+    seen, q = ~np.isnan(Z) * weights[:, None], Z.shape[1]
+    centred = np.nan_to_num(Z) - (np.nan_to_num(Z) * seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1e-12)
+    centred[seen == 0] = 0
+    counts, squares = seen.T @ (seen > 0), (centred**2).T @ seen
+    r2 = np.minimum(((centred * seen).T @ centred) ** 2 / np.maximum(squares * squares.T, 1e-24), 1 - 1e-12)
+    # -n log(1 - r²) is χ² under chance, and the largest of q² / 2 such is about 4 log q.
+    blocks = connected_components(-(counts - 2.5) * np.log1p(-r2) > 4 * np.log(q) + 4, directed=False)[1]
+    between = blocks[:, None] != blocks
+    tested = between & (counts > 2)
+    evidence = np.mean(((counts - 1) * r2)[tested]) if tested.any() else np.inf
+    return np.where(between, 1 - 1 / max(evidence, 1), 1)
 
 
 def _symmetric(matrix: np.ndarray) -> np.ndarray:
