@@ -35,6 +35,7 @@ _SHARPNESSES = (0.01, 0.3, 1.2)  # the first is nearly linear
 _RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 50.0)
 _SUMMARY_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _MIN_VARIANCE = 0.005  # of a summary, where a rating has 1
+_FEWEST_TRIALS = 1000
 _MIN_GAIN = 0.005  # share of the squared error that the summaries must remove
 
 
@@ -274,15 +275,16 @@ def _useful_count(Z: np.ndarray, summaries: np.ndarray, rng: np.random.Generator
         return 0
     counts = [0, *(k for k in _SUMMARY_COUNTS if k < available), available]
     joint, fifths = np.hstack([Z, summaries]), np.arange(len(Z)) % 5
-    hidden = (rng.random(Z.shape) < 0.4) & ~np.isnan(Z)
-    shown = np.hstack([np.where(hidden, np.nan, Z), summaries])
+    rows = np.tile(np.arange(len(Z)), max(1, _FEWEST_TRIALS // len(Z)))  # a small table's get several masks each
+    hidden = (rng.random((len(rows), r)) < 0.4) & ~np.isnan(Z[rows])
+    shown = np.hstack([np.where(hidden, np.nan, Z[rows]), summaries[rows]])
     errors = np.zeros((len(counts), len(Z)))
     for fifth in range(5):
-        test = fifths == fifth
-        normal = fit_normal(joint[~test])
+        test = fifths[rows] == fifth
+        normal = fit_normal(joint[fifths != fifth])
         for i, k in enumerate(counts):
             means = normal.leading(r + k).conditional(shown[test, : r + k])[0][:, :r]
-            errors[i, test] = np.where(hidden[test], (means - Z[test]) ** 2, 0).sum(axis=1)
+            np.add.at(errors[i], rows[test], np.where(hidden[test], (means - Z[rows[test]]) ** 2, 0).sum(axis=1))
     totals = errors.sum(axis=1)
     best = int(np.argmax(totals <= (1 + _MIN_GAIN) * totals.min()))  # the fewest that are about as good as any
     gains = errors[0] - errors[best]
