@@ -186,6 +186,20 @@ def _look_alike(xs: np.ndarray, ys: np.ndarray, scale_x: Scale, scale_y: Scale) 
         return scale_x.high <= 10 or abs(np.log(np.abs(xs).max() / np.abs(ys).max())) < np.log(2.5) + chance
     if scale_x.discrete and scale_y.discrete and chance < 0.2:
         return False  # enough whole-number ratings show the ends themselves
-    spread_gap = abs(np.log(xs.std() / ys.std())) - chance
+    log_ratio = np.log(xs.std() / ys.std())
+    if np.isfinite(scale_x.width + scale_y.width) and _falls_short(xs, ys, scale_x, scale_y):
+        # Other items on the same scale would also fall short, but would keep their spread.
+        unexplained = log_ratio - np.log(scale_x.width / scale_y.width)
+        if abs(unexplained) < abs(log_ratio):
+            return False
+    spread_gap = abs(log_ratio) - chance
     overlap = min(xs.max(), ys.max()) - max(xs.min(), ys.min())
     return spread_gap < np.log(1.15) and overlap > (0.5 - chance) * min(np.ptp(xs), np.ptp(ys))
+
+
+def _falls_short(xs: np.ndarray, ys: np.ndarray, scale_x: Scale, scale_y: Scale) -> bool:
+    """Whether one column has no rating beyond its scale, where the other's share there would give it five or more."""
+    return any(
+        np.mean((others < scale.low) | (others > scale.high)) * len(own) >= 5
+        for own, scale, others in ((xs, scale_x, ys), (ys, scale_y, xs))
+    )

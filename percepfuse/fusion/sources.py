@@ -55,6 +55,7 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
     """Return a pandas or Polars frame as a pandas frame whose index holds the item ids.
 
     Without `id`, a frame that has no index of its own takes a column called "id", or a first column of text.
+    So does one whose index seems to be the row numbers that filtering or sorting left behind.
     """
     library = frame_library(frame)
     if library is None:
@@ -62,13 +63,12 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
     if library == "polars":
         frame = frame.to_pandas()
     labels = {name_key(label): label for label in frame.columns}
-    if id is None and _is_row_numbers(frame.index) and frame.size:
-        if "id" in labels:
-            id = "id"
-        elif pd.api.types.infer_dtype(frame.iloc[:, 0].astype(object)) == "string" and text_columns(frame.iloc[:, :1]):
-            id = str(frame.columns[0])
-        elif library == "polars":
+    if id is None and frame.size and frame.index.name is None and pd.api.types.is_integer_dtype(frame.index):
+        id = "id" if "id" in labels else _leading_text(frame)
+        if id is None and library == "polars":
             raise ValueError("No column holds text or is called 'id', so name the column of item ids with id=.")
+        if id is not None and not _is_row_numbers(frame.index):
+            warn(f"Item ids are taken from column {id!r}. If the index holds them instead, give the index a name.")
     if id is None:
         return frame
     wanted = [id] if isinstance(id, str) else list(id)
@@ -77,6 +77,14 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
             return frame
         raise ValueError(f"There is no id column {absent[0]!r}.")
     return frame.set_index([labels[name_key(name)] for name in wanted])
+
+
+def _leading_text(frame: pd.DataFrame) -> str | None:
+    """The first column's name, if it is text. Against an index that may hold ids, it must also be nearly distinct."""
+    first = frame.iloc[:, 0]
+    if pd.api.types.infer_dtype(first.astype(object)) != "string" or not text_columns(frame.iloc[:, :1]):
+        return None
+    return str(first.name) if _is_row_numbers(frame.index) or first.nunique() > 0.9 * len(first) else None
 
 
 def id_kinds(index: pd.Index) -> tuple[bool, ...]:

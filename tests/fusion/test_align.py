@@ -81,6 +81,14 @@ def test_frames_without_ids_are_not_matched_by_position_silently():
         aligned(a=frame("pq", "x"), b=pl.DataFrame({"x": [1, 2]}))
 
 
+def test_row_numbers_left_by_filtering_or_sorting_are_not_ids():
+    a, b = (frame(ids, "x").reset_index(names="word") for ids in ("pqrs", "srqt"))
+    with pytest.warns(UserWarning, match="ids are taken from column 'word'"):
+        assert list(aligned(a=a[a["x"] != 1], b=b.sort_values("word")).items) == list("prsqt")
+    numbered = a.set_axis([7, 3, 9, 4])
+    assert list(aligned(a=numbered.rename_axis("item"), b=numbered.assign(word="noun")).items) == [7, 3, 9, 4]
+
+
 def test_column_types():
     a = pd.DataFrame(
         {

@@ -172,6 +172,16 @@ def test_the_assumption_can_be_chosen(assume, mean):
     assert fusion.table["x"].iloc[200:].mean() == pytest.approx(mean, abs=0.02)
 
 
+def test_small_studies_on_five_and_seven_points_are_told_apart():
+    def same_scale(seed, top):
+        x = np.clip(np.random.default_rng(seed).normal(4, 1.2, 120), 1, 7)
+        column = combined(a=study(x=x)[::2], b=study(x=1 + (x - 1) * (top - 1) / 6)[1::2])
+        return column.links[0].method == "same scale"
+
+    assert sum(same_scale(seed, 5) for seed in range(100)) <= 15
+    assert all(same_scale(seed, 7) for seed in range(100))
+
+
 def test_a_skewed_attribute_that_is_rare_in_one_study_keeps_its_scale():
     rng = np.random.default_rng(0)
     column = combined(a=study(x=rng.beta(1, 1, 400))[::2], b=study(x=rng.beta(1, 30, 400))[1::2])
