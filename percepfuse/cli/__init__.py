@@ -1,6 +1,7 @@
 """The ``percepfuse`` command. Each subcommand's module is imported only when it runs, so that help is instant."""
 
 import io
+import re
 import signal
 import sys
 import warnings
@@ -36,7 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    """Print one line, in which the arguments of `read_table` are spelt as options."""
+    line = re.sub(r"`(id|rater|sheet|columns|missing)`", r"--\1", " ".join(str(message).splitlines()))
+    print(f"{kind}: {line}", file=sys.stderr)
 
 
 def _explain(error: Exception) -> str:

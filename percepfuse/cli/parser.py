@@ -142,9 +142,9 @@ def _add_model_options(parser: _Parser) -> None:
     model = parser.add_argument_group("model")
     model.add_argument(
         "--model",
-        choices=("ensemble", "dbm"),
+        choices=("ensemble", "dbm", "linear"),
         default="ensemble",
-        help="an ensemble of small Boltzmann machines (the default), or one deep Boltzmann machine",
+        help="an ensemble of small Boltzmann machines (the default), one deep one, or the linear baseline",
     )
     model.add_argument("--hidden", type=_layers, metavar="N,...", help="the DBM's layers (default: 1024,1024)")
     model.add_argument("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")

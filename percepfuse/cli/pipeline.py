@@ -28,13 +28,8 @@ def output_names(args: Namespace) -> tuple[str, ...]:
 
 def fuse_into(folder: Path, sources: Mapping[str, Any], args: Namespace, **options: Any) -> pf.Fusion:
     """Fuse with the model that `args` asks for, and write the tables and the model in `folder`."""
-    # Progress bars redraw their line, which only a terminal can show; a log gets one line for each stage.
-    settings: dict[str, Any] = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
-    if args.hidden:
-        settings["hidden"] = args.hidden
-    imputer = pf.DBM(**settings) if args.model == "dbm" else pf.FusionImputer(**settings)
     with threadpool_limits(args.threads, user_api="blas"):
-        fusion = pf.fuse(sources, imputer=imputer, random_state=args.seed, verbose=True, **options)
+        fusion = pf.fuse(sources, imputer=_imputer(args), random_state=args.seed, verbose=True, **options)
     table, sd, origin, model = (folder / name for name in _RESULTS)
     spreads = {name: float(fusion.inputs[name].std()) for name in fusion.table}
     write_table(round_estimates(fusion.table, (fusion.sd > 0) | (fusion.origin != "observed"), spreads), table)
@@ -44,6 +39,16 @@ def fuse_into(folder: Path, sources: Mapping[str, Any], args: Namespace, **optio
     write_table(fusion.origin, origin)
     pf.save(fusion.imputer, model)
     return fusion
+
+
+def _imputer(args: Namespace) -> Any:
+    if args.model == "linear":
+        return pf.LinearImputer(n_threads=args.threads)
+    # Progress bars redraw their line, which only a terminal can show; a log gets one line for each stage.
+    settings: dict[str, Any] = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
+    if args.hidden:
+        settings["hidden"] = args.hidden
+    return pf.DBM(**settings) if args.model == "dbm" else pf.FusionImputer(**settings)
 
 
 def report_into(folder: Path, fusion: pf.Fusion, args: Namespace, **options: Any) -> None:

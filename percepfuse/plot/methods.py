@@ -104,6 +104,8 @@ def _model(fusion: Fusion) -> str:
         check = getattr(imputer, "check_", None)
         if check is None:
             return "each attribute's constant value"
+        if not check.n_cells and not check.share:
+            return f"{_NORMAL} (the gaps were too many and too varied to train Boltzmann machines)"
         chosen = "chosen on held-out items" if check.n_cells else "fixed, as there were too few items to choose it"
         return (
             "an ensemble of gated Boltzmann machines (each a mixture of 16 multivariate normal distributions, "

@@ -141,7 +141,8 @@ def plot_imputability(fusion: Fusion) -> Figure:
     groups = [(study, rows) for study in fusion.members if len(rows := scored[scored["study"] == study])]
     lengths = [max(len(rows) for _, rows in groups[k : k + 2]) for k in range(0, len(groups), 2)]
     figure = style.new_figure(0.35 + sum(0.85 + ROW * length for length in lengths))
-    grid = style.panels(figure, len(groups), min(len(groups), 2), height_ratios=np.add(lengths, 0.2), wspace=0.06)
+    heights = np.add(lengths, 0.2)
+    grid = style.panels(figure, len(groups), min(len(groups), 2), height_ratios=heights, wspace=0.06, hspace=0.06)
     for k, (axes, (study, rows)) in enumerate(zip(grid, groups, strict=True)):
         _draw_scores(axes, rows, lengths[k // 2], fusion.table.columns)
         axes.set_title(f"Gaps of {label(study, 24)}", **TEXT)

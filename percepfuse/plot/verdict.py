@@ -73,8 +73,12 @@ def _gaps(fusion: Fusion) -> Iterator[Finding]:
     if len(rows := filled[r2.between(USEFUL_R2, GOOD_R2, "left")]):
         yield Finding("caution", "Rough", f"Fit for pooled analyses of many items, not for one item. {_by_study(rows)}")
     if len(rows := filled[r2 < USEFUL_R2][::-1]):
-        text = f"Little better than the mean (R² < {USEFUL_R2}), so collect ratings instead. {_by_study(rows, 12)}"
-        yield Finding("bad", "Hopeless", text)
+        text = f"Little better than the mean (R² < {USEFUL_R2})"
+        if n_saved := (rows["linear_r2"] >= 2 * USEFUL_R2).sum():
+            text += f", though a linear model does clearly better for {n_saved} of them"
+        else:
+            text += ", so collect ratings instead"
+        yield Finding("bad", "Hopeless", f"{text}. {_by_study(rows, 12)}")
     if len(rows := filled[r2.isna()]):
         yield Finding("caution", "Unchecked", f"Too few different ratings to measure the error. {_by_study(rows)}")
     if len(rows := table[table["blank"]]):
@@ -94,7 +98,8 @@ def _baseline(fusion: Fusion) -> Iterator[Finding]:
         return
     error = f"error on held-out cells is {abs(excess):.1%} {'higher' if excess > 0 else 'lower'}"
     if excess > CLEAR_LOSS:
-        yield Finding("bad", "Baseline", f"The imputer lost to a linear model: its {error}. Prefer LinearImputer.")
+        text = f"The imputer lost to a linear model: its {error}. Prefer LinearImputer (--model linear)."
+        yield Finding("bad", "Baseline", text)
     elif own is not None and own.lost:
         text = f"The imputer lost to a linear model in its own trial. With the studies' gaps, its {error}."
         yield Finding("caution", "Baseline", text)

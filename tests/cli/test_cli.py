@@ -72,6 +72,17 @@ def test_fuse_writes_the_tables_and_says_what_it_did(files, quick, run):
     assert listing() == before
 
 
+def test_the_linear_baseline_can_be_the_model(files, run):
+    assert run("fuse a.csv b.csv --model linear --no-report -o out")[0] == 0
+    assert type(pf.load("out/model.percepfuse")) is pf.LinearImputer
+
+
+def test_errors_from_reading_name_the_options(files, run):
+    Path("b.csv").write_text("image,subject,sharp\nx,p,1\nx,q,2\ny,p,3\ny,q,5\n")
+    status, _, err = run("fuse a.csv b.csv -o out")
+    assert (status, "--rater" in err, "`" in err) == (1, True, False)
+
+
 def test_reading_options_for_all_studies_or_one(files, quick, run):
     a = pd.read_csv("a.csv").drop(columns="photographer")
     a.loc[0, "realistic"] = -99

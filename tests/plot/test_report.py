@@ -12,7 +12,8 @@ import pytest
 import percepfuse as pf
 from percepfuse import plot
 from percepfuse.datasets import simulate_studies
-from percepfuse.plot import report, style, verdict
+from percepfuse.fusion.self_check import SelfCheck
+from percepfuse.plot import methods, report, style, verdict
 
 HOSTILE = {
     "sharp": "<script>alert(1)</script>",
@@ -147,6 +148,17 @@ def test_the_verdict_names_what_is_hopeless_and_a_loss_to_the_baseline(fusion):
     assert verdict.headline(replace(fusion, held_out=fusion.held_out.assign(r2=0.0)))[0].startswith("Do not use")
     beaten = replace(fusion, imputer=pf.DBM(), held_out=fusion.held_out.assign(rmse=lambda t: 1.2 * t["linear_rmse"]))
     assert "lost to a linear model: its error on held-out cells is 20.0% higher" in said(beaten)["Baseline"].text
+    assert "collect ratings" in said(fusion)["Hopeless"].text
+    assert "collect ratings" not in said(replace(fusion, held_out=fusion.held_out.assign(r2=0.0)))["Hopeless"].text
+
+
+@pytest.mark.parametrize(("share", "text"), [(0.0, "too varied to train"), (0.25, "weight, 0.25, was fixed")])
+def test_an_imputer_without_a_trial_is_described_as_it_is(hostile, monkeypatch, share, text):
+    monkeypatch.setattr(hostile.imputer, "check_", SelfCheck(share))
+    paragraph = methods.methods(hostile, 10, 500, None, [])
+    assert text in paragraph
+    assert ("an ensemble" in paragraph) == bool(share)
+    assert "nan" not in paragraph + said(hostile)["Baseline"].text
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
