@@ -65,7 +65,7 @@ def plot_correlations(fusion: Fusion, draws: Draws = 10) -> Figure:
             range(p), [label(name, 22, names) for name in names], rotation=50, ha="right", rotation_mode="anchor"
         )
     elif p <= _MOST_NAMED:
-        style.name_rows(axes, (f"{label(name, 24, names)}  {k}" for k, name in enumerate(names, 1)))
+        style.name_rows(axes, (f"{label(name, 24, names)} ({k})" for k, name in enumerate(names, 1)))
         axes.set_xticks(range(9, p, 10), map(str, range(10, p + 1, 10)))
         axes.tick_params(labelsize=7.5, labeltop=True, top=True, bottom=True)
     if p <= _MOST_WITH_VALUES:

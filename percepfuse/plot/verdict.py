@@ -94,7 +94,12 @@ def _gaps(fusion: Fusion) -> Iterator[Finding]:
 
 def _baseline(fusion: Fusion) -> Iterator[Finding]:
     excess, own = excess_over_baseline(fusion.held_out), getattr(fusion.imputer, "check_", None)
-    if math.isnan(excess) or type(fusion.imputer) is LinearImputer:
+    if fusion.held_out.empty or type(fusion.imputer) is LinearImputer:
+        return
+    if math.isnan(excess):
+        text = "The held-out cells are too few, or too easy, to compare the imputer with a linear model."
+        lost = own is not None and own.lost
+        yield Finding("caution", "Baseline", "The imputer lost to a linear model in its own trial." if lost else text)
         return
     error = f"error on held-out cells is {abs(excess):.1%} {'higher' if excess > 0 else 'lower'}"
     if excess > CLEAR_LOSS:

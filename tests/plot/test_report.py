@@ -152,6 +152,12 @@ def test_the_verdict_names_what_is_hopeless_and_a_loss_to_the_baseline(fusion):
     assert "collect ratings" not in said(replace(fusion, held_out=fusion.held_out.assign(r2=0.0)))["Hopeless"].text
 
 
+@pytest.mark.parametrize(("lost", "text"), [(False, "too few"), (True, "lost to a linear model")])
+def test_the_verdict_speaks_of_the_baseline_when_few_cells_were_scored(hostile, monkeypatch, lost, text):
+    monkeypatch.setattr(hostile.imputer, "check_", replace(hostile.imputer.check_, lost=lost))
+    assert text in said(replace(hostile, held_out=hostile.held_out.assign(n_scored=6)))["Baseline"].text
+
+
 @pytest.mark.parametrize(("share", "text"), [(0.0, "too varied to train"), (0.25, "weight, 0.25, was fixed")])
 def test_an_imputer_without_a_trial_is_described_as_it_is(hostile, monkeypatch, share, text):
     monkeypatch.setattr(hostile.imputer, "check_", SelfCheck(share))
