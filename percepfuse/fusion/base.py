@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from .._kernels import thread_count
+from .._kernels.blas import serial_blas
 from .._validation import (
     Scaling,
     SparseDataWarning,
@@ -25,7 +26,6 @@ from .._validation import (
     row_chunks,
     text_columns,
 )
-from .._kernels.blas import serial_blas
 from .features import FeatureMap, fit_features
 from .ratings import Ratings
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from .._validation import Scaling, checked_array, row_chunks
 from .._kernels.blas import map_tiles
+from .._validation import Scaling, checked_array, row_chunks
 from .normal import fit_normal
 from .patterns import pattern_ids, rows_by_need
 

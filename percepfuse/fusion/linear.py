@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.blas import map_tiles
 from .._validation import column_label, row_chunks
 from .base import BaseImputer
-from .._kernels.blas import map_tiles
 from .normal import Normal, fit_normal
 
 _TILE_CELLS = 1 << 17
