@@ -6,9 +6,9 @@ Usage: python benchmarks/precision.py
 import warnings
 
 import numpy as np
+from benchmarks.simulated import factor_table
 
 import percepfuse as pf
-from benchmarks.simulated import factor_table
 
 
 def main() -> None:

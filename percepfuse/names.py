@@ -1,6 +1,8 @@
-"""How attribute names are compared."""
+"""How attribute names are compared, and how a frame marks the columns that are no ratings."""
 
 import unicodedata
+
+ROLES = "not_ratings"  # a key of DataFrame.attrs: maps such columns to what they are
 
 
 def name_key(name: object) -> str:

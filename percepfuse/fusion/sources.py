@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from .._validation import check_table, frame_library, text_columns
-from ..names import name_key
-from ._messages import warn
+from ..names import ROLES, name_key
+from ._messages import listing, warn
 from ._pandas import pd
 
 IdColumns = str | Sequence[str]
@@ -35,7 +35,8 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
     studies = []
     for name, frame in sources.items():
         try:
-            studies.append(_read_source(str(name), indexed_by_item(frame, ids.get(name))))
+            roles = getattr(frame, "attrs", {}).get(ROLES, {})
+            studies.append(_read_source(str(name), indexed_by_item(frame, ids.get(name)), roles))
         except (TypeError, ValueError) as error:
             raise type(error)(f"Study {name}: {error}") from None
 
@@ -105,7 +106,7 @@ def _is_row_numbers(index: pd.Index) -> bool:
     return isinstance(index, pd.RangeIndex) and index.name is None and (index.start, index.step) == (0, 1)
 
 
-def _read_source(name: str, frame: pd.DataFrame) -> Source:
+def _read_source(name: str, frame: pd.DataFrame, roles: Mapping[str, str]) -> Source:
     frame = frame.set_axis([str(label).strip() for label in frame.columns], axis="columns")
     if frame.columns.has_duplicates:
         raise ValueError(f"There are two columns called {frame.columns[frame.columns.duplicated()][0]!r}.")
@@ -114,6 +115,15 @@ def _read_source(name: str, frame: pd.DataFrame) -> Source:
     text = frame.columns[text_columns(frame)]
     if len(text) == frame.shape[1]:
         raise ValueError("There is no column of numbers.")
-    frame = frame.drop(columns=text)
+    others = [column for column in frame.columns if column in roles and column not in text]
+    if len(others) + len(text) == frame.shape[1]:
+        others = []  # they can only have been picked on purpose
+    if others:
+        warn(
+            f"Columns of {name} that seem to be no ratings are left out: "
+            f"{listing((f'{column} ({roles[column]})' for column in others), len(others))}. "
+            "To keep one, name it in read_table's `columns`."
+        )
+    frame = frame.drop(columns=[*text, *others])
     values = check_table(BaseEstimator(), frame, reset=True).astype("float64", copy=False)
     return Source(name, pd.DataFrame(values, index=frame.index, columns=frame.columns, copy=False), tuple(text))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._optional import require
+from ..names import ROLES
 from .cells import Missing, NumberReader
 from .formats import read_grid
 from .grid import listing
@@ -69,7 +70,8 @@ def read_table(
     sheet : str or int, optional
         The name of an Excel sheet, or its position from 0. Needed only if several sheets hold data.
     columns : str or sequence of str, optional
-        The columns to return, in this order and spelling. By default every column of numbers.
+        The columns to return, in this order and spelling. By default every column of numbers; those that seem to be
+        row numbers, counts or SDs are then listed in ``attrs["not_ratings"]``, and `fuse` leaves them out.
     missing : str, float or a sequence of them, optional
         Codes for a missing value, such as -99, beyond blank, ``NA``, ``N/A``, ``NaN``, ``null``, ``.`` and ``#N/A``.
 
@@ -164,6 +166,8 @@ def _read(
     table = pandas.DataFrame(values, pandas.Index(ids.labels, name=ids.name), names, copy=False)
     if raters:
         table = _average_raters(table, list(zip(*map(grid.text, raters), strict=True)), grid.source)
+    if roles := {name: left_out[name] for name in names if name in left_out}:
+        table.attrs[ROLES] = roles
     id_columns = () if ids.numbered else tuple(grid.names[column] for column in ids.columns)
     return Study(table, id_columns, left_out, len(grid.rows))
 
@@ -179,11 +183,10 @@ def _choose_columns(
         numbers = reader[column]
         if column in grid.unnamed and np.isnan(numbers.values).mean() > 0.5 and not numbers.is_text:
             continue  # trailing separators, spacer columns and jottings beside the table
-        reason = why_not_a_rating(reader, column, ids.labels) if ratings_only else "text" if numbers.is_text else None
-        if reason is None:
-            taken.append(column)
-        else:
+        if (reason := why_not_a_rating(reader, column, ids.labels)) is not None:
             left_out[name] = reason
+        if reason is None or not (ratings_only or numbers.is_text):
+            taken.append(column)
     if not taken:
         found = listing([f"{name} ({reason})" for name, reason in left_out.items()] or grid.names)
         raise ValueError(f"{grid.source} has no column of ratings, only {found}. Name the ratings with `columns`.")

@@ -153,3 +153,16 @@ def test_boltzmann_machines_fuse(model):
 def test_bad_arguments(studies, options, error, message):
     with pytest.raises(error, match=message):
         fuse(**{"sources": studies} | options)
+
+
+def test_counts_and_sds_from_a_file_are_not_fused_unless_named(tmp_path):
+    rng = np.random.default_rng(0)
+    size = rng.uniform(1, 7, 60).round(2)
+    frame = pd.DataFrame({"size": size, "size_sd": rng.random(60), "n": 20}, index=[f"w{i}" for i in range(60)])
+    frame.rename_axis("word").to_csv(tmp_path / "a.csv")
+    other = {"b": pd.DataFrame({"size": size + rng.normal(0, 0.3, 60)}, index=frame.index)}
+    options = {"imputer": pf.LinearImputer(), "random_state": 0}
+    with pytest.warns(UserWarning, match=r"size_sd \(standard deviation\), n \(rater count\)"):
+        assert list(pf.fuse({"a": pf.read_table(tmp_path / "a.csv")} | other, **options).table) == ["size"]
+    named = pf.read_table(tmp_path / "a.csv", columns=["size", "size_sd"])
+    assert list(pf.fuse({"a": named} | other, **options).table) == ["size", "size_sd"]
