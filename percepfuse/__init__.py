@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DBM": "boltzmann.dbm",
     "RBM": "boltzmann.rbm",
+    "Regions": "features.regions",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
     "LinearImputer": "fusion.linear",
@@ -22,6 +23,7 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
+    from .features.regions import Regions as Regions
     from .fusion.fuse import fuse as fuse
     from .fusion.imputer import FusionImputer as FusionImputer
     from .fusion.linear import LinearImputer as LinearImputer

@@ -14,6 +14,8 @@ from sklearn.base import BaseEstimator
 
 import percepfuse
 
+from ..features.regions import Regions
+
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     """Return the JSON tree of a value, appending its arrays to ``arrays``."""
@@ -46,6 +48,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         case BaseEstimator() if getattr(percepfuse, type(value).__name__, None) is type(value):
             fitted = value._export()
             return {"estimator": each([type(value).__name__, value.get_params(deep=False), fitted])}
+        case Regions():
+            return {"regions": encode(vars(value), arrays)}
         case _ if hasattr(value, "to_numpy") and hasattr(value, "get_loc"):  # a pandas Index of column names
             return encode(value.to_numpy(), arrays)
     raise TypeError(f"A {type(value).__name__} cannot be saved: only percepfuse's estimators and plain values can.")
@@ -78,6 +82,8 @@ def decode(tree: Any, arrays: list[np.ndarray]) -> Any:
             model = _estimator_class(name)(**decode(params, arrays))
             model._restore(decode(state, arrays))
             return model
+        case {"regions": fields}:
+            return Regions(**decode(fields, arrays))
         case dict():
             raise ValueError(f"a value is of the unknown kind {list(tree)}")
     return tree

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 
 import percepfuse
 
+from ..features.regions import Regions
 from .encoding import decode, encode
 from .output import replacing
 
@@ -25,14 +26,14 @@ _DAMAGE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, RuntimeEr
 _MISFIT = (ValueError, LookupError, TypeError, AttributeError)
 
 
-def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
-    """Save a fitted estimator of this library in one file, without pickle.
+def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
+    """Save a fitted estimator of this library, or `Regions`, in one file, without pickle.
 
     The file appears whole or not at all, and the same model always gives the same bytes.
 
     Parameters
     ----------
-    model : estimator
+    model : estimator or Regions
         A fitted estimator, such as an `RBM` or a `FusionImputer`.
     path : str or path-like
         The file to write or replace.
@@ -54,7 +55,7 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
     ...     pf.load(pathlib.Path(folder, "model.zip")).n_features_in_
     3
     """
-    if not isinstance(model, BaseEstimator):
+    if not isinstance(model, BaseEstimator | Regions):
         raise TypeError(f"save takes an estimator and then a path, but was given a {type(model).__name__} first.")
     arrays: list[np.ndarray] = []
     manifest = {
@@ -79,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    estimator
+    estimator or Regions
 
     Raises
     ------
@@ -110,13 +111,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     )
 
 
-def _read_model(archive: zipfile.ZipFile, tree: Any) -> BaseEstimator:
+def _read_model(archive: zipfile.ZipFile, tree: Any) -> BaseEstimator | Regions:
     # Reading a member to its end checks its CRC, so every byte is vouched for before an estimator sees any.
     arrays = [
         np.lib.format.read_array(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
         for number in range(len(archive.namelist()) - 1)
     ]
     model = decode(tree, arrays)
-    if not isinstance(model, BaseEstimator):
+    if not isinstance(model, BaseEstimator | Regions):
         raise ValueError("it holds no estimator")
     return model
