@@ -13,8 +13,11 @@ _HOMES = {
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
     "LinearImputer": "fusion.linear",
+    "VisualWords": "features.words",
     "fuse": "fusion.fuse",
+    "list_images": "io.images",
     "load": "io.models",
+    "read_image": "io.images",
     "read_table": "io.tables",
     "save": "io.models",
 }
@@ -24,10 +27,13 @@ if TYPE_CHECKING:
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
     from .features.regions import Regions as Regions
+    from .features.words import VisualWords as VisualWords
     from .fusion.fuse import fuse as fuse
     from .fusion.imputer import FusionImputer as FusionImputer
     from .fusion.linear import LinearImputer as LinearImputer
     from .fusion.result import Fusion as Fusion
+    from .io.images import list_images as list_images
+    from .io.images import read_image as read_image
     from .io.models import load as load
     from .io.models import save as save
     from .io.tables import read_table as read_table

@@ -1,7 +1,7 @@
 """Python's view of the kernels: owns their buffers, checks every size, and calls them without the GIL."""
 
 cimport kernels as c
-from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
 
 import numpy as np
 
@@ -69,4 +69,5 @@ cdef class Owner:
 
 
 include "boltzmann/bindings.pxi"
+include "features/bindings.pxi"
 include "gated/bindings.pxi"

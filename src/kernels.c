@@ -3,6 +3,9 @@
 
 #include "boltzmann/infer.h"
 #include "boltzmann/train.h"
+#include "features/describe.h"
+#include "features/nearest.h"
+#include "features/resize.h"
 #include "gated/ensemble.h"
 
 #define PASTE(prefix, name) prefix##name
@@ -22,6 +25,9 @@ const pf_kernels TABLE(PF_ISA) = {
     .sum_out = sum_out,
     .read = read_layer,
     .train = train,
+    .resize = resize,
+    .describe = describe,
+    .nearest_words = nearest_words,
     .gated_learn = gated_learn,
     .gated_predict = gated_predict,
     .gated_draw = gated_draw,

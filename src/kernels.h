@@ -3,6 +3,7 @@
 #define PF_KERNELS_H
 
 #include "boltzmann/layout.h"
+#include "features/layout.h"
 #include "gated/layout.h"
 
 typedef struct {
@@ -33,6 +34,13 @@ typedef struct {
     /* One update for each of rates[0..n-1], on the rows batches[step][0..batch_size-1], where -1 pads the end. */
     void (*train)(const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *batches,
                   ptrdiff_t batch_size, const float *rates, ptrdiff_t n, int n_threads);
+
+    /* Smooths and resamples an image to the size of `to`. */
+    void (*resize)(const pf_image *to, const pf_image *from, float *scratch);
+    /* descriptors[top][left][value]. One whose mean gradient is `faint` has a squared length of ½. */
+    void (*describe)(float *descriptors, const pf_image *, const pf_lattice *, float faint, float *scratch);
+    /* words[i] = the nearest word to descriptors[i]. */
+    void (*nearest_words)(int32_t *words, const pf_vocabulary *, const float *descriptors, ptrdiff_t n, int n_threads);
 
     /* One EM step of each gated machine, on its own rows samples[member][0..sample_size-1]. */
     void (*gated_learn)(const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *samples,

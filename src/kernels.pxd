@@ -1,4 +1,4 @@
-from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 cdef extern from "kernels.h" nogil:
     enum:
@@ -6,6 +6,8 @@ cdef extern from "kernels.h" nogil:
         PF_BLOCK
         PF_REACH
         PF_ALIGN
+        PF_REGION
+        PF_DESCRIPTOR
         PF_STATES
     const float PF_ADAM_DECAY
 
@@ -77,6 +79,24 @@ cdef extern from "kernels.h" nogil:
         const Py_ssize_t *slots
         Py_ssize_t n_slots
 
+    ctypedef struct pf_image:
+        float *pixels
+        Py_ssize_t width, height
+
+    ctypedef struct pf_lattice:
+        const int64_t *lefts
+        const int64_t *tops
+        Py_ssize_t n_lefts, n_tops
+
+    ctypedef struct pf_vocabulary:
+        const float *blocks
+        const float *biases
+        Py_ssize_t n_words
+
+    Py_ssize_t pf_padded(Py_ssize_t)
+    Py_ssize_t pf_resize_scratch(const pf_image *, const pf_image *)
+    Py_ssize_t pf_describe_scratch(Py_ssize_t)
+
     ctypedef struct pf_gated:
         Py_ssize_t n_members, n_columns
         float *means
@@ -117,6 +137,9 @@ cdef extern from "kernels.h" nogil:
             const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *, Py_ssize_t, const float *,
             Py_ssize_t, int
         ) noexcept nogil
+        void (*resize)(const pf_image *, const pf_image *, float *) noexcept nogil
+        void (*describe)(float *, const pf_image *, const pf_lattice *, float, float *) noexcept nogil
+        void (*nearest_words)(int32_t *, const pf_vocabulary *, const float *, Py_ssize_t, int) noexcept nogil
         void (*gated_learn)(
             const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *, Py_ssize_t, int
         ) noexcept nogil

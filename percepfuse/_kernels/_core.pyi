@@ -6,6 +6,8 @@ from numpy.typing import DTypeLike
 
 SIDE: int
 REACH: int
+REGION: int
+DESCRIPTOR: int
 STATES: int
 ADAM_DECAY: float
 
@@ -60,6 +62,15 @@ class Trainer:
     ) -> None: ...
     def remember(self, n_rows: int, columns: np.ndarray) -> None: ...
     def run(self, table: Table, batches: np.ndarray, rates: np.ndarray) -> None: ...
+
+def resize(instruction_set: str, image: np.ndarray, height: int, width: int) -> np.ndarray: ...
+def describe(
+    instruction_set: str, image: np.ndarray, lefts: np.ndarray, tops: np.ndarray, faint: float, out: np.ndarray
+) -> None: ...
+
+class Vocabulary:
+    def __init__(self, instruction_set: str, words: np.ndarray) -> None: ...
+    def nearest(self, descriptors: np.ndarray, n_threads: int = 1) -> np.ndarray: ...
 
 class Gated:
     def __init__(

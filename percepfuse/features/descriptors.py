@@ -1,0 +1,77 @@
+"""Where an image's regions lie, and their descriptors."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels import core
+
+FAINT = 0.01  # A region whose mean gradient is below this share of the image's range fades towards the flat word.
+_WIDEST = 8.0  # A longer strip is squeezed to this shape.
+
+
+@dataclass(frozen=True)
+class Level:
+    """A size of the image at which regions are `core.REGION` pixels wide, and their first columns and rows there."""
+
+    width: int
+    height: int
+    lefts: np.ndarray
+    tops: np.ndarray
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The levels for one shape of image, finest first, and the regions on them, level by level and row by row.
+
+    `positions`, of shape (m, 2), are shares of the width and height. `diameters`, of shape (m,), are shares of the
+    square root of the area.
+    """
+
+    levels: tuple[Level, ...]
+    positions: np.ndarray
+    diameters: np.ndarray
+
+
+@lru_cache(maxsize=256)
+def lay_out(aspect: float, n_regions: int, diameters: tuple[float, ...]) -> Layout:
+    """Spread about `n_regions` over an image whose width is `aspect` times its height, as many for each diameter."""
+    stretch = math.sqrt(min(max(aspect, 1 / _WIDEST), _WIDEST))
+    levels, positions, sizes = [], [], []
+    for diameter in sorted(diameters):
+        width, height = (max(core.REGION, round(core.REGION / diameter * side)) for side in (stretch, 1 / stretch))
+        across, down = width - core.REGION + 1, height - core.REGION + 1
+        share = n_regions / len(diameters)
+        fewer = min(max(1, round(math.sqrt(share * min(across, down) / max(across, down)))), across, down)
+        more = min(max(1, round(share / fewer)), max(across, down))
+        n_lefts, n_tops = (more, fewer) if across >= down else (fewer, more)
+        level = Level(width, height, _spread(n_lefts, across), _spread(n_tops, down))
+        centres = np.empty((n_tops, n_lefts, 2), np.float32)
+        centres[..., 0] = (level.lefts + core.REGION / 2) / width
+        centres[..., 1] = (level.tops[:, None] + core.REGION / 2) / height
+        levels.append(level)
+        positions.append(centres.reshape(-1, 2))
+        sizes.append(np.full(n_tops * n_lefts, core.REGION / math.sqrt(width * height), np.float32))
+    return Layout(tuple(levels), np.concatenate(positions), np.concatenate(sizes))
+
+
+def _spread(n: int, places: int) -> np.ndarray:
+    """The middles of `n` equal parts of range(places)."""
+    return np.arange(1, 2 * n, 2, dtype=np.int64) * places // (2 * n)
+
+
+def describe(grey: np.ndarray, layout: Layout) -> np.ndarray:
+    """Return the float32 descriptors, of shape (m, 128), of a C-ordered float32 image that runs from 0 to 1."""
+    descriptors = np.empty((len(layout.diameters), core.DESCRIPTOR), np.float32)
+    source, first = grey, 0
+    for level in layout.levels:
+        image = core.resize(_kernels.instruction_set, source, level.height, level.width)
+        if not first:
+            source = image  # so a large image is read once
+        end = first + len(level.lefts) * len(level.tops)
+        core.describe(_kernels.instruction_set, image, level.lefts, level.tops, FAINT, descriptors[first:end])
+        first = end
+    return descriptors

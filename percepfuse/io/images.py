@@ -1,0 +1,221 @@
+"""Reading image files as a viewer shows them, and finding them in folders."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._kernels import thread_count
+from .._optional import require
+from .._validation import check_count
+from ..features.stream import in_parallel
+
+# Pillow knows more, but some of those start other programs, or claim files that are not images.
+_FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "PPM", "AVIF", "JPEG2000")
+_ORIENTATION = 0x0112
+_MOST_NAMED = 20
+
+
+class SkippedFileWarning(UserWarning):
+    """A folder holds files that cannot be read as images."""
+
+
+def read_image(path: str | os.PathLike[str]) -> np.ndarray:
+    """Read an image file as a viewer shows it.
+
+    The image is turned upright, converted from its colour profile to sRGB, and laid on white where it is
+    transparent. Of several frames or pages, the first is read. Floating-point and 32-bit images that do not fit the
+    usual range are stretched to it.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A JPEG, PNG, TIFF, GIF, BMP, WebP, PGM or PPM, AVIF or JPEG 2000 file.
+
+    Returns
+    -------
+    ndarray of shape (height, width) if grey, or (height, width, 3), float32
+        From 0 for black to 1 for white.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or is not an image.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "two.pgm").write_text("P2 2 1 255 0 255")
+    ...     read_image(Path(folder, "two.pgm"))
+    array([[0., 1.]], dtype=float32)
+    """
+    return as_float(read_reduced(path)[0])
+
+
+def as_float(pixels: np.ndarray) -> np.ndarray:
+    """Put the pixels of `read_reduced` on the scale from 0 to 1."""
+    return np.divide(pixels, 255, dtype=np.float32) if pixels.dtype == np.uint8 else pixels
+
+
+def read_reduced(path: str | os.PathLike[str], least_side: int | None = None) -> tuple[np.ndarray, tuple[int, int]]:
+    """Return upright pixels, as uint8 or as float32 from 0 to 1, and the full width and height.
+
+    A JPEG is decoded at a half, a quarter or an eighth of its size, which is faster, if `least_side` pixels remain.
+    """
+    with _decoded(Path(path), least_side) as (image, size):
+        turned = image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+        require("PIL.ImageOps").exif_transpose(image, in_place=True)
+        pixels = _deep_grey(image) if image.mode[0] in "IF" else _eight_bits(image)
+        return pixels, size[::-1] if turned else size
+
+
+@contextmanager
+def _decoded(path: Path, least_side: int | None) -> Iterator[tuple[Any, tuple[int, int]]]:
+    """Yield the loaded image, and its size before any reduction."""
+    pillow = require("PIL.Image")
+    pillow.init()
+    with path.open("rb") as file:
+        try:
+            with pillow.open(file, formats=[name for name in _FORMATS if name in pillow.OPEN]) as image:
+                size = image.size
+                reduced = least_side and image.draft(None, (least_side, least_side))
+                image.load()
+                yield image, size if reduced else image.size  # loading turns a TIFF
+        except pillow.UnidentifiedImageError:
+            raise ValueError(f"{path} is not an image in a known format.") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # Each decoder has its own ways to fail.
+            raise ValueError(f"{path} cannot be read ({str(error).rstrip('.')}).") from error
+
+
+def _deep_grey(image: Any) -> np.ndarray:
+    stored = np.asarray(image)
+    finite = np.isfinite(stored)
+    low, high = (float(stored[finite].min()), float(stored[finite].max())) if finite.any() else (0.0, 0.0)
+    black, white = 0.0, 1.0 if image.mode == "F" else 65535.0
+    if low < black or high > white:
+        black, white = (low, high) if low < high else (min(low, black), max(high, white))
+    pixels = np.nan_to_num((stored.astype(np.float64) - black) / (white - black), posinf=1, neginf=0)
+    if "transparency" in image.info:
+        pixels[stored == image.info["transparency"]] = 1
+    return pixels.astype(np.float32)
+
+
+def _eight_bits(image: Any) -> np.ndarray:
+    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    profile, opacity = image.info.get("icc_profile"), None
+    if image.has_transparency_data:
+        image = image.convert(mode + "A")
+        opacity = image.getchannel("A")
+    if image.mode not in (mode, "CMYK"):
+        image = image.convert(mode)
+    if profile and mode == "RGB":
+        colours = require("PIL.ImageCms")
+        with suppress(colours.PyCMSError, OSError):  # Viewers ignore a profile that is broken, too.
+            source = colours.ImageCmsProfile(io.BytesIO(profile))
+            if not (source.profile.profile_description or "").startswith("sRGB"):
+                image = colours.profileToProfile(image, source, colours.createProfile("sRGB"), outputMode="RGB")
+    if image.mode == "CMYK":
+        image = image.convert("RGB")
+    if opacity is not None:
+        pillow = require("PIL.Image")
+        image = pillow.composite(image, pillow.new(mode, image.size, "white"), opacity)
+    return np.asarray(image)
+
+
+def list_images(
+    folder: str | os.PathLike[str], *, limit: int | None = None, n_threads: int | None = None
+) -> list[Path]:
+    """List the images in a folder and its subfolders, in natural order: ``2.jpg`` comes before ``10.jpg``.
+
+    Each file is decoded, so that a long run does not stop at a damaged one. A `SkippedFileWarning` names the files
+    that are left out. Names that start with a dot are ignored, and links to folders are not followed.
+
+    Parameters
+    ----------
+    folder : str or path-like
+    limit : int, optional
+        Stop after this many images.
+    n_threads : int, optional
+        By default, all that are allowed.
+
+    Returns
+    -------
+    list of Path
+
+    Raises
+    ------
+    ValueError
+        If there is no image.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for name in ("10.pgm", "2.pgm"):
+    ...         _ = Path(folder, name).write_text("P2 2 1 255 0 255")
+    ...     [path.name for path in list_images(folder)]
+    ['2.pgm', '10.pgm']
+    """
+    folder = Path(folder)
+    if limit is not None:
+        check_count(limit, "limit")
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is not a folder." if folder.exists() else f"There is no folder {folder}.")
+    require("PIL.Image").init()
+    images, skipped = [], []
+    files = _files_under(folder)
+    with closing(in_parallel(_fault, files, thread_count(n_threads))) as faults:
+        for path, fault in zip(files, faults, strict=True):
+            if fault:
+                skipped.append(f"{path.relative_to(folder).as_posix()} {fault}")
+                continue
+            images.append(path)
+            if len(images) == limit:
+                break
+    named = "; ".join(skipped[:_MOST_NAMED])
+    if len(skipped) > _MOST_NAMED:
+        named += f"; and {len(skipped) - _MOST_NAMED} more"
+    if not images:
+        raise ValueError(f"There are no images in {folder}{': ' if skipped else ''}{named}.")
+    if skipped:
+        count = f"{len(skipped)} file{'s' if len(skipped) > 1 else ''}"
+        warnings.warn(f"Skipped {count} in {folder}: {named}.", SkippedFileWarning, stacklevel=2)
+    return images
+
+
+def _files_under(folder: Path) -> list[Path]:
+    """Every file, and any folder that cannot be listed."""
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder, onerror=lambda error: found.append(Path(error.filename))):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in files if not name.startswith(".")]
+    return sorted(found, key=lambda path: [_natural(part) for part in path.relative_to(folder).parts])
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    pieces = re.split(r"([0-9]+)", name.casefold())
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
+
+
+def _fault(path: Path) -> str:
+    """Why a file is no use, as words to follow its name; or nothing."""
+    try:
+        if not path.is_file():  # Reading a pipe would wait for ever.
+            return "is not a readable file"
+        read_reduced(path, least_side=1)
+    except OSError as error:
+        return f"cannot be opened ({error.strerror})"
+    except ValueError as error:
+        return str(error).removeprefix(f"{path} ").removesuffix(".")
+    return ""
