@@ -13,6 +13,9 @@ _HOMES = {
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
     "LinearImputer": "fusion.linear",
+    "AbsPLSA": "topics.absolute",
+    "PLSA": "topics.plsa",
+    "TsiPLSA": "topics.tsi",
     "fuse": "fusion.fuse",
     "load": "io.models",
     "read_table": "io.tables",
@@ -31,6 +34,9 @@ if TYPE_CHECKING:
     from .io.models import load as load
     from .io.models import save as save
     from .io.tables import read_table as read_table
+    from .topics.absolute import AbsPLSA as AbsPLSA
+    from .topics.plsa import PLSA as PLSA
+    from .topics.tsi import TsiPLSA as TsiPLSA
 
 
 def __getattr__(name: str) -> Any:

@@ -70,3 +70,4 @@ cdef class Owner:
 
 include "boltzmann/bindings.pxi"
 include "gated/bindings.pxi"
+include "topics/bindings.pxi"

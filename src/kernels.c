@@ -4,6 +4,8 @@
 #include "boltzmann/infer.h"
 #include "boltzmann/train.h"
 #include "gated/ensemble.h"
+#include "topics/boxes.h"
+#include "topics/em.h"
 
 #define PASTE(prefix, name) prefix##name
 #define TABLE(name) PASTE(pf_, name)
@@ -22,6 +24,7 @@ const pf_kernels TABLE(PF_ISA) = {
     .sum_out = sum_out,
     .read = read_layer,
     .train = train,
+    .topics = {em_documents, em_terms, count_in_boxes, score_boxes, search_boxes},
     .gated_learn = gated_learn,
     .gated_predict = gated_predict,
     .gated_draw = gated_draw,

@@ -4,6 +4,7 @@
 
 #include "boltzmann/layout.h"
 #include "gated/layout.h"
+#include "topics/layout.h"
 
 typedef struct {
     const char *name;
@@ -33,6 +34,8 @@ typedef struct {
     /* One update for each of rates[0..n-1], on the rows batches[step][0..batch_size-1], where -1 pads the end. */
     void (*train)(const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *batches,
                   ptrdiff_t batch_size, const float *rates, ptrdiff_t n, int n_threads);
+
+    pf_topic_kernels topics;
 
     /* One EM step of each gated machine, on its own rows samples[member][0..sample_size-1]. */
     void (*gated_learn)(const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *samples,

@@ -1,4 +1,5 @@
 from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
+from topics.layout cimport pf_topic_kernels
 
 cdef extern from "kernels.h" nogil:
     enum:
@@ -117,6 +118,7 @@ cdef extern from "kernels.h" nogil:
             const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *, Py_ssize_t, const float *,
             Py_ssize_t, int
         ) noexcept nogil
+        pf_topic_kernels topics
         void (*gated_learn)(
             const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *, Py_ssize_t, int
         ) noexcept nogil

@@ -115,6 +115,33 @@ INLINE uint32_t mask_to_bits(vi mask) { return vaddvq_u32((uint32x4_t)(mask & (v
 INLINE vf zip_lower(vf a, vf b) { return SHUFFLE(a, b, ZIP(0)); }
 INLINE vf zip_upper(vf a, vf b) { return SHUFFLE(a, b, ZIP(LANES / 2)); }
 
+/* The even, or odd, lanes of one vector and then of another. */
+#define STRIDE_4(i) (i), (i) + 2, (i) + 4, (i) + 6
+#if defined(__AVX512F__)
+#define UNZIP(i) STRIDE_4(i), STRIDE_4((i) + 8), STRIDE_4((i) + 16), STRIDE_4((i) + 24)
+#elif defined(__AVX2__)
+#define UNZIP(i) STRIDE_4(i), STRIDE_4((i) + 8)
+#else
+#define UNZIP(i) STRIDE_4(i)
+#endif
+INLINE vf evens(vf a, vf b) { return SHUFFLE(a, b, UNZIP(0)); }
+INLINE vf odds(vf a, vf b) { return SHUFFLE(a, b, UNZIP(1)); }
+
+/* Two rows of 8 floats in one vector. spread_pair fills the halves with lanes 2 i and 2 i + 1. Narrower vectors never
+ * reach the stand-ins. */
+#if defined(__AVX512F__)
+INLINE vf load_halves(const float *p, const float *q)
+{
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps(p)), _mm256_loadu_ps(q), 1);
+}
+INLINE vf swap_halves(vf x) { return _mm512_shuffle_f32x4(x, x, 0x4e); }
+INLINE vf spread_pair(vf x, int i) { return _mm512_permutexvar_ps((__m512i)((lane_numbers() >> 3) + 2 * i), x); }
+#else
+INLINE vf load_halves(const float *p, const float *q) { __builtin_trap(); }
+INLINE vf swap_halves(vf x) { __builtin_trap(); }
+INLINE vf spread_pair(vf x, int i) { __builtin_trap(); }
+#endif
+
 /* Pairs: two bfloat16 numbers in the place of one float. The stand-ins are never reached. */
 #if defined(__AVX512BF16__)
 enum { HAS_PAIRS = 1 };

@@ -1,0 +1,133 @@
+"""pLSA over words and their absolute positions."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._progress import progress_bar
+from .._validation import check_count, generator
+from ..features.regions import Regions
+from .aspect import AspectModel
+from .base import checked_probabilities
+
+
+class AbsPLSA(AspectModel):
+    """ABS-pLSA: each topic is a joint distribution over a word and its bin in a grid laid over the whole image.
+
+    Each run starts from a plain pLSA fit.
+
+    Parameters
+    ----------
+    n_topics : int, default=8
+    grid : int or (int, int), default=6
+        Rows and columns of bins.
+    max_iter, tol, n_init, mixture_smoothing, tempering, random_state, n_threads, verbose
+        As for `PLSA`.
+    smoothing : float, default=0.1
+        Pseudo-counts of each word in each bin of each topic, on average. They are shared among the words as in the
+        plain pLSA topic.
+
+    Attributes
+    ----------
+    word_bins_ : ndarray of shape (n_topics, n_words, rows, columns), float32
+        P(word, bin | topic).
+    components_ : ndarray of shape (n_topics, n_words), float32
+        P(word | topic).
+    history_ : ndarray of shape (n_iter_,)
+        As for `PLSA`, of the words with their bins.
+
+    Examples
+    --------
+    The same two words lie left and right in some images, and right and left in the others.
+
+    >>> places = [[(1, 5), (9, 5)] * 20, [(9, 5), (1, 5)] * 20] * 3
+    >>> regions = Regions.from_images([[0, 1] * 20] * 6, places, sizes=(10, 10))
+    >>> topics = AbsPLSA(2, grid=(1, 2), random_state=0).fit_transform(regions).argmax(axis=1)
+    >>> (topics == topics[0]).tolist()
+    [True, False, True, False, True, False]
+    """
+
+    def __init__(
+        self,
+        n_topics: int = 8,
+        *,
+        grid: int | tuple[int, int] = 6,
+        max_iter: int = 200,
+        tol: float = 1e-5,
+        n_init: int = 1,
+        smoothing: float = 0.1,
+        mixture_smoothing: float = 0.0,
+        tempering: float = 1.0,
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_topics = n_topics
+        self.grid = grid
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.smoothing = smoothing
+        self.mixture_smoothing = mixture_smoothing
+        self.tempering = tempering
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: Regions, y: None = None) -> Self:
+        """Learn the topics.
+
+        Parameters
+        ----------
+        X : Regions
+        y : ignored
+        """
+        corpus, words = self._corpus(self._counts(X, reset=True)), self._corpus(X.counts())
+        rng, shape = generator(self.random_state), (self.n_topics, X.n_words, *self._grid())
+        fits = []
+        with progress_bar("ABS-pLSA", 2 * self.n_init * self.max_iter, "iteration", self.verbose) as advance:
+            for _ in range(self.n_init):
+                plain = words.fit([words.random_start(self.n_topics, rng)], np.ones((1, self.n_topics)), advance)
+                # Random places part the topics that the words alone could not.
+                places = 1 + rng.random(shape, np.float32).reshape(*shape[:2], -1) / 4
+                topics = plain.topics[..., None] * places / places.sum(axis=2, keepdims=True)
+                prior = self.smoothing * X.n_words * plain.topics.T
+                fits.append(corpus.fit([(plain.mixtures, topics.reshape(self.n_topics, -1))], prior, advance))
+        fit = max(fits, key=lambda fit: fit.history[-1])
+        self._adopt(fit.topics.reshape(shape))
+        self.history_, self._seen = fit.history, np.bincount(X.words, minlength=X.n_words) > 0
+        return self
+
+    def _adopt(self, word_bins: np.ndarray) -> None:
+        self.word_bins_, self.components_ = word_bins, word_bins.sum(axis=(2, 3))
+
+    def _grid(self) -> tuple[int, int]:
+        sides: Any = self.grid if isinstance(self.grid, tuple | list) else (self.grid, self.grid)
+        if len(sides) != 2:
+            raise ValueError(f"grid must be one number, or rows and columns, not {self.grid!r}.")
+        for side in sides:
+            check_count(side, "Each side of grid")
+        return int(sides[0]), int(sides[1])
+
+    def _counts(self, X: Regions, *, reset: bool) -> Any:
+        self._check_regions(X, reset=reset)
+        rows, columns = self._grid() if reset else self.word_bins_.shape[2:]
+        shares = X.positions / np.repeat(X.sizes, np.diff(X.indptr), axis=0)
+        column, row = np.minimum((shares * (columns, rows)).astype(np.int64), (columns - 1, rows - 1)).T
+        terms = (X.words.astype(np.int64) * rows + row) * columns + column
+        shape = (len(X), X.n_words * rows * columns)
+        counts = sparse.csr_array((np.ones(len(terms), np.float32), terms, X.indptr.copy()), shape=shape)
+        counts.sum_duplicates()
+        return counts
+
+    def _topics(self) -> np.ndarray:
+        return self.word_bins_.reshape(len(self.word_bins_), -1)
+
+    def _export(self) -> dict[str, Any]:
+        return super()._export() | {"word_bins": self.word_bins_}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        self._adopt(checked_probabilities(state, "word_bins", (self.n_topics, len(self._seen), *self._grid())))

@@ -1,0 +1,94 @@
+"""What pLSA and ABS-pLSA share: each is a distribution over terms for each topic, and a mixture for each document."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._validation import check_number, checked_array
+from .base import TopicModel
+from .em import Corpus, Settings
+
+
+class AspectModel(TopicModel):
+    """A subclass turns its input into counts of terms, and fits their probabilities."""
+
+    mixture_smoothing: float
+    _seen: np.ndarray  # for each word, whether the training set held it
+
+    def _counts(self, X: Any, *, reset: bool) -> Any:
+        """Check `X`, and return it as a CSR matrix of documents by terms."""
+        raise NotImplementedError
+
+    def _topics(self) -> np.ndarray:
+        """Return P(term | topic), of shape (n_topics, n_terms)."""
+        raise NotImplementedError
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return P(topic | document), by EM with the topics held fixed ("folding in").
+
+        Words that the training set lacked are ignored. An empty document gets equal weights.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, n_topics), float32
+        """
+        return self._known(X).fold_in(self._topics())
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the log-likelihood of each document's known words, under its folded-in mixture."""
+        return self._log_likelihoods(X, None)[0]
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the sum of `score_samples`."""
+        return float(self.score_samples(X).sum())
+
+    def perplexity(self, X: Any, given: Any = None) -> float:
+        """Return exp(-log-likelihood a word), over the words that the training set held. Lower is better.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+        given : optional
+            Other words of the same documents, to fold the mixtures in on. By default they are folded in on `X`
+            itself, which flatters models with more topics.
+        """
+        likelihoods, n_tokens = self._log_likelihoods(X, given)
+        if not n_tokens:
+            raise ValueError("The documents hold no word that the model knows, so they have no perplexity.")
+        return float(np.exp(-likelihoods.sum() / n_tokens))
+
+    def _log_likelihoods(self, X: Any, given: Any) -> tuple[np.ndarray, float]:
+        corpus = self._known(X)
+        mixtures = (corpus if given is None else self._known(given)).fold_in(self._topics())
+        if len(mixtures) != corpus.n_documents:
+            raise ValueError(f"X has {corpus.n_documents} documents, but given has {len(mixtures)}.")
+        return corpus.log_likelihoods(mixtures, self._topics()), corpus.n_tokens
+
+    def _known(self, X: Any) -> Corpus:
+        counts = self._counts(X, reset=False)
+        if not self._seen.all():
+            counts = counts.copy()
+            counts.data *= self._seen[counts.indices // (counts.shape[1] // len(self._seen))]
+        return self._corpus(counts)
+
+    def _corpus(self, counts: Any) -> Corpus:
+        self._check_settings()
+        return Corpus(counts, Settings(self.max_iter, self.tol, self.tempering, self.mixture_smoothing, self.n_threads))
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number(self.mixture_smoothing, "mixture_smoothing", 0, 1e6)
+
+    def _export(self) -> dict[str, Any]:
+        return super()._export() | {"seen": self._seen}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        self._seen = checked_array(state, "seen", (None,), np.bool_)

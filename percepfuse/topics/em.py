@@ -1,0 +1,103 @@
+"""EM for pLSA over terms. A term is a word in a spatial bin, numbered ``word * n_bins + bin``."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels import core
+
+_FOLD_IN_STEPS = 200
+_FOLD_IN_TOLERANCE = 1e-4
+_ENTRIES_A_THREAD = 20_000  # Fewer do not pay for waking one.
+
+
+@dataclass(frozen=True)
+class Fit:
+    """P(z | d) of shape (n, z), P(term | z) of shape (z, terms), and each iteration's log-likelihood a word."""
+
+    mixtures: np.ndarray
+    topics: np.ndarray
+    history: np.ndarray
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What EM maximises and when it stops. The estimators describe the fields."""
+
+    max_iter: int
+    tol: float
+    tempering: float
+    mixture_smoothing: float
+    n_threads: int | None
+
+
+class Corpus:
+    """A CSR matrix of counts, documents by terms, as the kernel reads it."""
+
+    def __init__(self, counts: Any, settings: Settings) -> None:
+        self._settings = settings
+        self._documents = core.Counts(counts.indptr, counts.indices, counts.data, counts.shape[1])
+        self._n_threads = _kernels.thread_count(settings.n_threads, useful=counts.nnz / _ENTRIES_A_THREAD)
+        self.n_documents, self.n_tokens = counts.shape[0], float(counts.data.sum(dtype=np.float64))
+
+    def random_start(self, n_topics: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return even mixtures and random topics."""
+        topics = rng.random((self._documents.n_columns, n_topics), np.float32)
+        topics *= 2 / len(topics)
+        return self._even(n_topics), topics.T
+
+    def fit(
+        self, starts: Iterable[tuple[np.ndarray, np.ndarray]], prior: np.ndarray, advance: Callable[[int], object]
+    ) -> Fit:
+        """Run EM from each start of mixtures and topics, and return the likeliest result.
+
+        `prior`, of shape (words, z) or (1, z), holds the pseudo-counts of each bin of a word.
+        """
+        terms = self._documents.transposed()
+        fits = (self._run(self._model(*start, prior), terms, advance) for start in starts)
+        return max(fits, key=lambda fit: fit.history[-1])
+
+    def fold_in(self, topics: np.ndarray) -> np.ndarray:
+        """Return each document's mixture under fixed topics."""
+        model = self._model(self._even(len(topics)), topics)
+        model.update_documents(self._documents, _FOLD_IN_STEPS, _FOLD_IN_TOLERANCE)
+        return model.mixtures()
+
+    def log_likelihoods(self, mixtures: np.ndarray, topics: np.ndarray) -> np.ndarray:
+        """Return each document's log-likelihood, without tempering."""
+        return self._model(mixtures, topics, power=1).update_documents(self._documents, 0, 0)
+
+    def _even(self, n_topics: int) -> np.ndarray:
+        return np.full((self.n_documents, n_topics), 1 / n_topics, np.float32)
+
+    def _model(
+        self, mixtures: np.ndarray, topics: np.ndarray, prior: np.ndarray | None = None, power: float | None = None
+    ) -> core.Aspects:
+        settings = self._settings
+        return core.Aspects(
+            _kernels.instruction_set,
+            mixtures,
+            topics,
+            power or settings.tempering,
+            settings.mixture_smoothing,
+            np.zeros((1, len(topics))) if prior is None else prior,
+            self._n_threads,
+        )
+
+    def _run(self, model: core.Aspects, terms: core.Counts, advance: Callable[[int], object]) -> Fit:
+        history: list[float] = []
+        model.update_documents(self._documents, 1, 0)
+        while len(history) < self._settings.max_iter and not _has_settled(history, self._settings.tol):
+            model.update_terms(terms)
+            history.append(model.update_documents(self._documents, 1, 0).sum() / self.n_tokens)
+            advance(1)
+        advance(self._settings.max_iter - len(history))
+        return Fit(model.mixtures(), model.topics(), np.array(history))
+
+
+def _has_settled(history: list[float], tol: float, span: int = 10) -> bool:
+    """EM leaves a random start slowly, so the gain is judged over several iterations."""
+    return len(history) > span and abs(history[-1] - history[-1 - span]) < span * tol

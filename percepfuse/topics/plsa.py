@@ -1,0 +1,139 @@
+"""Probabilistic latent semantic analysis."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._progress import progress_bar
+from .._validation import export_columns, generator, restore_columns
+from ..features.regions import Regions
+from .aspect import AspectModel
+from .base import checked_probabilities
+
+_MOST_TOKENS = 1e12  # Beyond this, the kernel's float32 sums could overflow.
+
+
+class PLSA(AspectModel):
+    """Probabilistic latent semantic analysis: P(word | document) = Σ P(word | topic) P(topic | document).
+
+    It takes counts, dense or sparse, of documents by words, or the `Regions` of images.
+
+    Parameters
+    ----------
+    n_topics : int, default=8
+    max_iter : int, default=200
+        The most EM iterations in a run. Each updates the topics and then the mixtures.
+    tol : float, default=1e-5
+        A run stops when its last ten iterations gained less than this on average, in nats a word.
+    n_init : int, default=1
+        Runs from different random starts, of which the likeliest is kept.
+    smoothing : float, default=0.01
+        Pseudo-counts of each word in each topic.
+    mixture_smoothing : float, default=0.0
+        Pseudo-counts of each topic in each document.
+    tempering : float, default=1.0
+        The power of P(word | topic) in the E step. Below 1, it makes the topics broader and overfits less.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        By default, all that are allowed. It does not change the result.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_topics, n_words), float32
+        P(word | topic).
+    history_ : ndarray of shape (n_iter_,)
+        The log-likelihood a word after each iteration; with tempering, that of the tempered probabilities.
+
+    Examples
+    --------
+    >>> from sklearn.feature_extraction.text import CountVectorizer
+    >>> from sklearn.pipeline import make_pipeline
+    >>> texts = ["cat cat dog", "dog cat pet", "tax tax bank", "bank tax loan"]
+    >>> pipeline = make_pipeline(CountVectorizer(), PLSA(2, random_state=0)).fit(texts)
+    >>> sorted(pipeline[1].top_words(2, pipeline[0].get_feature_names_out()).tolist())
+    [['cat', 'dog'], ['tax', 'bank']]
+    """
+
+    def __init__(
+        self,
+        n_topics: int = 8,
+        *,
+        max_iter: int = 200,
+        tol: float = 1e-5,
+        n_init: int = 1,
+        smoothing: float = 0.01,
+        mixture_smoothing: float = 0.0,
+        tempering: float = 1.0,
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_topics = n_topics
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.smoothing = smoothing
+        self.mixture_smoothing = mixture_smoothing
+        self.tempering = tempering
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn the topics.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, n_words), or Regions
+            Counts, or other weights that are not negative.
+        y : ignored
+        """
+        counts = self._counts(X, reset=True)
+        corpus, rng = self._corpus(counts), generator(self.random_state)
+        if not corpus.n_tokens:
+            raise ValueError("Every document is empty, so there is nothing to learn.")
+        starts = (corpus.random_start(self.n_topics, rng) for _ in range(self.n_init))
+        with progress_bar("pLSA", self.n_init * self.max_iter, "iteration", self.verbose) as advance:
+            fit = corpus.fit(starts, np.full((1, self.n_topics), self.smoothing), advance)
+        self.components_, self.history_ = fit.topics, fit.history
+        self._seen = np.ones(counts.shape[0], counts.dtype) @ counts > 0
+        return self
+
+    def _counts(self, X: Any, *, reset: bool) -> Any:
+        if not reset:
+            check_is_fitted(self)
+        if isinstance(X, Regions):
+            self._check_regions(X, reset=reset)
+            X = X.counts()
+        counts = sparse.csr_array(validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32))
+        if counts.data.min(initial=0) < 0:
+            document = np.searchsorted(counts.indptr, counts.data.argmin(), side="right") - 1
+            raise ValueError(f"Negative values in data: document {document} has a count of {counts.data.min():g}.")
+        if counts.data.sum() > _MOST_TOKENS:
+            raise ValueError(f"The counts add up to more than {_MOST_TOKENS:g}. Divide them by a constant.")
+        return counts
+
+    def _topics(self) -> np.ndarray:
+        return self.components_
+
+    def _export(self) -> dict[str, Any]:
+        return super()._export() | export_columns(self) | {"components": self.components_}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        restore_columns(self, state)
+        if len(self._seen) != self.n_features_in_:
+            raise ValueError("The saved words do not fit the saved columns.")
+        self.components_ = checked_probabilities(state, "components", (self.n_topics, self.n_features_in_))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

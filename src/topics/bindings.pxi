@@ -1,0 +1,280 @@
+# The topic models. Part of _core.pyx.
+
+cimport cython
+cimport topics.layout as tl
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t
+
+cdef enum:
+    TASK_ENTRIES = 4096  # of a sparse matrix, in one task
+    CALL_WORK = 1 << 28  # multiply-adds between two looks at Ctrl-C
+
+
+cdef void *address(array) except NULL:
+    """Where a contiguous array starts, even if it is empty or read-only."""
+    return <void *><uintptr_t>array.__array_interface__["data"][0]
+
+
+cdef check_rows(indptr, Py_ssize_t n_entries):
+    if len(indptr) < 1 or indptr[0] != 0 or indptr[-1] != n_entries or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("The row pointers do not fit the entries.")
+
+
+cdef check_indices(indices, Py_ssize_t limit):
+    if len(indices) and not 0 <= indices.min() <= indices.max() < min(limit, 2**31):
+        raise IndexError(f"An index is not between 0 and {min(limit, 2**31) - 1}.")
+
+
+cdef class Counts:
+    """A copy of a compressed sparse matrix, cut into tasks of about equal work."""
+
+    cdef tl.pf_counts matrix
+    cdef object indptr, indices, counts, bounds
+    cdef readonly Py_ssize_t n_rows, n_columns
+    cdef Py_ssize_t n_tasks
+
+    def __init__(self, indptr, indices, counts, Py_ssize_t n_columns):
+        check_rows(indptr, len(indices))
+        check_indices(indices, n_columns)
+        self.reserve(indptr, n_columns)
+        self.indices[: len(indices)], self.counts[: len(indices)] = indices, counts
+
+    cdef reserve(self, indptr, Py_ssize_t n_columns):
+        if min(len(indptr) - 1, n_columns) < 1:
+            raise ValueError("The matrix has no rows or no columns.")
+        self.n_rows, self.n_columns, self.indptr = len(indptr) - 1, n_columns, np.array(indptr, np.int64)
+        self.indices = np.zeros(self.indptr[-1] + tl.PF_OVERRUN, np.int32)
+        self.counts = np.zeros(len(self.indices), np.float32)
+        work = self.indptr + tl.PF_OVERRUN * np.arange(self.n_rows + 1)
+        self.bounds = np.append(np.searchsorted(work, np.arange(0, work[-1], TASK_ENTRIES)), self.n_rows)
+        self.n_tasks = len(self.bounds) - 1
+        self.matrix = tl.pf_counts(
+            <int64_t *>address(self.indptr), <int32_t *>address(self.indices), <float *>address(self.counts),
+            <int64_t *>address(self.bounds),
+        )
+
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
+    def transposed(self):
+        """Return the same matrix by columns."""
+        check_indices(np.array([self.n_rows - 1]), self.n_rows)
+        cdef Counts other = Counts.__new__(Counts)
+        cdef tl.pf_counts m = self.matrix
+        cdef int64_t[::1] ends = np.zeros(self.n_columns + 1, np.int64)
+        cdef Py_ssize_t row, at, to
+        with nogil:
+            for at in range(m.indptr[self.n_rows]):
+                ends[m.indices[at] + 1] += 1
+        ends = np.cumsum(ends)
+        other.reserve(ends, self.n_rows)
+        cdef int32_t[::1] indices = other.indices
+        cdef float[::1] counts = other.counts
+        with nogil:
+            for row in range(self.n_rows):
+                for at in range(m.indptr[row], m.indptr[row + 1]):
+                    to = ends[m.indices[at]]
+                    ends[m.indices[at]] = to + 1
+                    indices[to], counts[to] = <int32_t>row, m.counts[at]
+        return other
+
+
+cdef class Aspects(Owner):
+    """A pLSA model under EM, started from `mixtures` (documents, z) and `topics` (z, terms).
+
+    `term_prior` (words, z) holds the pseudo-counts of each bin of a word. One row serves all words.
+    """
+
+    cdef tl.pf_aspects model
+    cdef const c.pf_kernels *kernels
+    cdef object padded_mixtures, table, scale, prior
+    cdef int n_threads
+
+    def __init__(self, instruction_set, mixtures, topics, float power, float mixture_prior, term_prior, int n_threads):
+        k, n_terms = topics.shape
+        if min(k, n_terms, len(mixtures), len(term_prior)) < 1 or n_terms % len(term_prior):
+            raise ValueError("The topics do not fit the documents or the prior.")
+        width = tl.PF_TOPIC_GROUP if k <= tl.PF_TOPIC_GROUP else 16 * ceil_div(k, 16)
+        self.kernels, self.n_threads = kernels_for(instruction_set), max(n_threads, 1)
+        self.padded_mixtures, self.table, self.scale, self.prior = [
+            zeros((n, width)) for n in (len(mixtures), n_terms, 1, len(term_prior))
+        ]
+        self.padded_mixtures[:, :k], self.scale[:, :k], self.prior[:, :k] = mixtures, 1, term_prior
+        self.table[:, :k] = topics.T if power == 1 else topics.T**power
+        self.model = tl.pf_aspects(
+            k, width, n_terms // len(term_prior), <float *>address(self.padded_mixtures), <float *>address(self.table),
+            <float *>address(self.scale), power, mixture_prior, <float *>address(self.prior),
+            width if len(term_prior) > 1 else 0, self.floats(self.n_threads * 2 * width),
+        )
+
+    cdef Py_ssize_t tasks_per_call(self, Py_ssize_t n_steps):
+        return self.n_threads * max(1, CALL_WORK // (TASK_ENTRIES * self.model.width * max(n_steps, 1)))
+
+    def update_documents(self, Counts documents not None, Py_ssize_t n_steps, float tolerance):
+        """Update each mixture up to `n_steps` times. Return its log-likelihood before the last update, if any."""
+        if (documents.n_rows, documents.n_columns) != (len(self.padded_mixtures), len(self.table)):
+            raise ValueError("The counts do not fit the model.")
+        likelihoods = np.empty(documents.n_rows)
+        cdef double[::1] view = likelihoods
+        cdef double *out = &view[0]
+        cdef Py_ssize_t first, step = self.tasks_per_call(n_steps)
+        for first in range(0, documents.n_tasks, step):
+            with nogil:
+                self.kernels.topics.documents(
+                    &self.model, &documents.matrix, first, min(step, documents.n_tasks - first), n_steps, tolerance,
+                    out, self.n_threads,
+                )
+            PyErr_CheckSignals()
+        return likelihoods
+
+    def update_terms(self, Counts terms not None):
+        """Update the topics once, from the counts by terms."""
+        if (terms.n_columns, terms.n_rows) != (len(self.padded_mixtures), len(self.table)):
+            raise ValueError("The counts do not fit the model.")
+        cdef double[:, ::1] totals = np.empty((terms.n_tasks, self.model.width))
+        cdef double *out = &totals[0, 0]
+        cdef Py_ssize_t first, task, z, step = self.tasks_per_call(1)
+        for first in range(0, terms.n_tasks, step):
+            with nogil:
+                self.kernels.topics.terms(
+                    &self.model, &terms.matrix, first, min(step, terms.n_tasks - first), out, self.n_threads
+                )
+            PyErr_CheckSignals()
+        for task in range(1, terms.n_tasks):
+            for z in range(self.model.n_topics):
+                out[z] += out[task * self.model.width + z]
+        self.scale[0, : self.model.n_topics] = np.power(totals[0, : self.model.n_topics], -self.model.power)
+
+    def mixtures(self):
+        """Return P(z | d), of shape (documents, z)."""
+        return self.padded_mixtures[:, : self.model.n_topics].copy()
+
+    def topics(self):
+        """Return P(term | z), of shape (z, terms)."""
+        topics = np.ascontiguousarray((self.table * self.scale)[:, : self.model.n_topics].T)
+        return topics if self.model.power == 1 else topics ** (1 / self.model.power)
+
+
+cdef class Scenes:
+    """A copy of the regions of images. `points` has rows x, y and octave, in units of an image's longer side.
+
+    A `layout` has the attributes of pf_template. `ratios` has the shape (z, level, word, line, column).
+    """
+
+    cdef tl.pf_scenes scenes
+    cdef const c.pf_kernels *kernels
+    cdef object indptr, words, points, sizes
+    cdef Py_ssize_t n_words, most_regions
+
+    def __init__(self, instruction_set, indptr, words, points, sizes):
+        self.kernels = kernels_for(instruction_set)
+        check_rows(indptr, len(words))
+        check_indices(words, 2**31)
+        if points.shape != (3, len(words)) or sizes.shape != (len(indptr) - 1, 2):
+            raise ValueError("The points or the sizes do not fit the regions.")
+        self.indptr, self.words = np.array(indptr, np.int64), np.array(words, np.int32)
+        self.points, self.sizes = np.array(points, np.float32, order="C"), np.array(sizes, np.float32, order="C")
+        lengths, places = np.diff(self.indptr), self.points[:2]
+        inside = (places >= 0) & (places <= np.repeat(self.sizes.T, lengths, axis=1))
+        if not (inside.all() and np.isfinite(self.points[2]).all() and ((self.sizes >= 0) & (self.sizes <= 1)).all()):
+            raise ValueError("A region lies outside its image, or has no finite size.")
+        self.n_words, self.most_regions = self.words.max(initial=0) + 1, lengths.max(initial=1)
+        cdef float *first = <float *>address(self.points)
+        cdef Py_ssize_t m = len(words)
+        self.scenes = tl.pf_scenes(
+            <int64_t *>address(self.indptr), <int32_t *>address(self.words), first, first + m, first + 2 * m,
+            <float *>address(self.sizes),
+        )
+
+    cdef tl.pf_template template_of(self, layout, images) except *:
+        check_indices(np.asarray(images), len(self.sizes))
+        cdef tl.pf_template t = tl.pf_template(
+            layout.n_topics, layout.n_words, layout.n_levels, layout.grid, layout.first_level, layout.level_step
+        )
+        if min(t.n_topics, t.n_levels, t.grid) < 1 or t.n_words < self.n_words or not t.level_step > 0:
+            raise ValueError("The template does not fit the regions.")
+        return t
+
+    cdef table_of(self, tl.pf_template t, ratios):
+        if ratios.shape != (t.n_topics, t.n_levels, t.n_words, t.grid, t.grid):
+            raise ValueError("The table does not fit the template.")
+        group = tl.PF_TOPIC_GROUP
+        table = zeros((ceil_div(t.n_topics, group), t.n_levels, t.n_words, t.grid, tl.pf_template_line(t.grid), group))
+        for i, part in enumerate(table):
+            some = ratios[i * group : (i + 1) * group, ..., ::-1, ::-1]
+            part[..., : t.grid, : len(some)] = np.moveaxis(some, 0, -1)
+        return table
+
+    cdef Py_ssize_t images_per_call(self, Py_ssize_t region_work):
+        return max(1, CALL_WORK // (max(self.most_regions, 1) * region_work))
+
+    @cython.boundscheck(False)
+    def count(self, layout, const int64_t[::1] images, boxes, const float[:, ::1] weights, int n_threads):
+        """Return the weighted counts (z, level, word, line, column) inside `boxes` (images, z, 4)."""
+        cdef tl.pf_template t = self.template_of(layout, images)
+        cdef const float[:, :, ::1] corners = checked_boxes(boxes, len(images))
+        if not (corners.shape[1] == weights.shape[1] == t.n_topics and len(weights) == len(images)):
+            raise ValueError("The boxes or the weights do not fit the template.")
+        counts = np.zeros((t.n_topics, t.n_levels, t.n_words, t.grid, t.grid), np.float32)
+        cdef float *out = <float *>address(counts)
+        cdef Py_ssize_t i, n = len(images), step = self.images_per_call(32 * t.n_topics)
+        for i in range(0, n, step):
+            with nogil:
+                self.kernels.topics.count(
+                    &self.scenes, &t, &images[i], min(step, n - i), &corners[i, 0, 0], &weights[i, 0], out, n_threads
+                )
+            PyErr_CheckSignals()
+        return counts
+
+    @cython.boundscheck(False)
+    def score(self, layout, ratios, const int64_t[::1] images, boxes, int n_threads):
+        """Return the scores (images, boxes, z) of `boxes` (images, boxes, 4)."""
+        cdef tl.pf_template t = self.template_of(layout, images)
+        cdef const float[:, :, ::1] corners = checked_boxes(boxes, len(images))
+        table = self.table_of(t, ratios)
+        cdef const float *entries = <float *>address(table)
+        cdef Py_ssize_t i, n = len(images), m = corners.shape[1], step = self.images_per_call(32 * m * len(table))
+        cdef float[:, :, ::1] scores = np.empty((n, m, t.n_topics), np.float32)
+        for i in range(0, n, step):
+            with nogil:
+                self.kernels.topics.score(
+                    &self.scenes, &t, entries, &images[i], min(step, n - i), &corners[i, 0, 0], m, &scores[i, 0, 0],
+                    n_threads,
+                )
+            PyErr_CheckSignals()
+        return np.asarray(scores)
+
+    @cython.boundscheck(False)
+    def search(
+        self, layout, ratios, const int64_t[::1] images, const float[:, ::1] shapes, float overhang, int n_threads
+    ):
+        """Return the score (images, shapes, z) and the corners (images, shapes, z, 4) of each shape's best box."""
+        cdef tl.pf_template t = self.template_of(layout, images)
+        if shapes.shape[1] != 2 or not (t.grid / 1024 <= np.min(shapes) <= np.max(shapes) <= 4 and 0 <= overhang < 0.5):
+            raise ValueError("The shapes or the overhang are out of range.")
+        table = self.table_of(t, ratios)
+        cdef const float *entries = <float *>address(table)
+        cdef Py_ssize_t i, n = len(images), m = len(shapes), cells = int(t.grid / np.min(shapes)) + 1
+        cdef Py_ssize_t step = self.images_per_call(m * table[:, 0, 0].size)
+        n_threads = max(n_threads, 1)
+        scratch = zeros((n_threads, tl.pf_search_scratch(t.grid, cells)))
+        cdef tl.pf_lattice lattice = tl.pf_lattice(&shapes[0, 0], m, overhang, <float *>address(scratch), cells)
+        cdef float[:, :, ::1] scores = np.empty((n, m, t.n_topics), np.float32)
+        cdef float[:, :, :, ::1] boxes = np.empty((n, m, t.n_topics, 4), np.float32)
+        for i in range(0, n, step):
+            with nogil:
+                self.kernels.topics.search(
+                    &self.scenes, &t, entries, &images[i], min(step, n - i), &lattice, &scores[i, 0, 0],
+                    &boxes[i, 0, 0, 0], n_threads,
+                )
+            PyErr_CheckSignals()
+        return np.asarray(scores), np.asarray(boxes)
+
+
+cdef checked_boxes(boxes, Py_ssize_t n_images):
+    boxes = np.ascontiguousarray(boxes, np.float32)
+    if boxes.ndim != 3 or boxes.shape[::2] != (n_images, 4) or not boxes.shape[1]:
+        raise ValueError("The boxes do not fit the images.")
+    sides = boxes[..., 2:] - boxes[..., :2]
+    if not ((sides > 1e-6) & (sides < 1e6)).all():
+        raise ValueError("A box is empty or not finite.")
+    return boxes

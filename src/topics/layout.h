@@ -1,0 +1,86 @@
+/* How the topic models' data and tables lie in memory. */
+#ifndef PF_TOPICS_LAYOUT_H
+#define PF_TOPICS_LAYOUT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    PF_TOPIC_GROUP = 8, /* topics that lie side by side in the narrowest table */
+    PF_OVERRUN = 16,    /* valid entries that must follow a sparse matrix's last */
+    PF_PHASES = 2,      /* positions that a search tries across one bin */
+};
+
+/* A compressed sparse matrix of counts, by documents or by terms. A term is word × n_bins + bin. */
+typedef struct {
+    const int64_t *indptr;
+    const int32_t *indices;
+    const float *counts;
+    const int64_t *bounds; /* task t has rows bounds[t] to bounds[t + 1] - 1 */
+} pf_counts;
+
+/* P(z | d) is mixtures[d][z], and P(term | z)^power is table[term][z] scale[z]. A row has `width` floats: 8 or a
+ * multiple of 16. The scale is 0 past the last topic. */
+typedef struct {
+    ptrdiff_t n_topics, width, n_bins;
+    float *mixtures, *table, *scale;
+    float power;
+    float mixture_prior;     /* pseudo-counts for each topic of a document */
+    const float *term_prior; /* [word][z], with rows prior_stride apart: pseudo-counts for each bin of the word */
+    ptrdiff_t prior_stride;
+    float *scratch; /* [thread][2 width] */
+} pf_aspects;
+
+/* The regions of images, in units of each image's longer side. */
+typedef struct {
+    const int64_t *indptr;
+    const int32_t *words;
+    const float *x, *y, *octaves; /* octaves: log2 of the diameter */
+    const float *sizes;           /* [image][width, height] */
+} pf_scenes;
+
+/* A box is cut into grid × grid bins, and into n_levels levels by the size of a region relative to the box's.
+ * Level l starts at first_level + l level_step octaves; the first and the last take all that lies beyond them. */
+typedef struct {
+    ptrdiff_t n_topics, n_words, n_levels, grid;
+    float first_level, level_step;
+} pf_template;
+
+/* The boxes that a search tries: every position of each shape, up to `overhang` of its side beyond the image. */
+typedef struct {
+    const float *shapes; /* [shape][width, height] */
+    ptrdiff_t n_shapes;
+    float overhang;
+    float *scratch; /* [thread][pf_search_scratch] */
+    ptrdiff_t max_cells; /* bins of the smallest shape along an image's longer side */
+} pf_lattice;
+
+/* Bins in a line of a template's table, which is [group][level][word][grid][line][topic of the group]. */
+static inline ptrdiff_t pf_template_line(ptrdiff_t grid) { return grid + grid % 2; }
+
+static inline ptrdiff_t pf_search_scratch(ptrdiff_t grid, ptrdiff_t max_cells)
+{
+    const ptrdiff_t side = (max_cells > grid ? max_cells : grid) + grid + 4;
+    return PF_PHASES * PF_PHASES * side * side * PF_TOPIC_GROUP + 16;
+}
+
+typedef struct {
+    /* Up to n_steps updates of each document's mixture, until it moves by less than `tolerance` in all.
+     * likelihoods[d] is the log-likelihood before the last update, or as it stands if n_steps is 0. */
+    void (*documents)(const pf_aspects *, const pf_counts *, ptrdiff_t first_task, ptrdiff_t n_tasks, ptrdiff_t n_steps,
+                      float tolerance, double *likelihoods, int n_threads);
+    /* One update of the table. The caller sets the scale from totals[task][z], the sums of the new counts. */
+    void (*terms)(const pf_aspects *, const pf_counts *, ptrdiff_t first_task, ptrdiff_t n_tasks, double *totals,
+                  int n_threads);
+    /* counts[z][level][word][line][column] gains the regions in boxes[i][z], times weights[i][z]. */
+    void (*count)(const pf_scenes *, const pf_template *, const int64_t *images, ptrdiff_t n_images, const float *boxes,
+                  const float *weights, float *counts, int n_threads);
+    /* scores[i][box][z] for boxes[i][box]. */
+    void (*score)(const pf_scenes *, const pf_template *, const float *table, const int64_t *images, ptrdiff_t n_images,
+                  const float *boxes, ptrdiff_t n_boxes, float *scores, int n_threads);
+    /* The best of each shape: scores[i][shape][z] and boxes[i][shape][z]. */
+    void (*search)(const pf_scenes *, const pf_template *, const float *table, const int64_t *images,
+                   ptrdiff_t n_images, const pf_lattice *, float *scores, float *boxes, int n_threads);
+} pf_topic_kernels;
+
+#endif
