@@ -14,6 +14,9 @@ _HOMES = {
     "FusionImputer": "fusion.imputer",
     "LinearImputer": "fusion.linear",
     "VisualWords": "features.words",
+    "AbsPLSA": "topics.absolute",
+    "PLSA": "topics.plsa",
+    "TsiPLSA": "topics.tsi",
     "fuse": "fusion.fuse",
     "list_images": "io.images",
     "load": "io.models",
@@ -37,6 +40,9 @@ if TYPE_CHECKING:
     from .io.models import load as load
     from .io.models import save as save
     from .io.tables import read_table as read_table
+    from .topics.absolute import AbsPLSA as AbsPLSA
+    from .topics.plsa import PLSA as PLSA
+    from .topics.tsi import TsiPLSA as TsiPLSA
 
 
 def __getattr__(name: str) -> Any:

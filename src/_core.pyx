@@ -71,3 +71,4 @@ cdef class Owner:
 include "boltzmann/bindings.pxi"
 include "features/bindings.pxi"
 include "gated/bindings.pxi"
+include "topics/bindings.pxi"

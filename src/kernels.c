@@ -7,6 +7,8 @@
 #include "features/nearest.h"
 #include "features/resize.h"
 #include "gated/ensemble.h"
+#include "topics/boxes.h"
+#include "topics/em.h"
 
 #define PASTE(prefix, name) prefix##name
 #define TABLE(name) PASTE(pf_, name)
@@ -28,6 +30,7 @@ const pf_kernels TABLE(PF_ISA) = {
     .resize = resize,
     .describe = describe,
     .nearest_words = nearest_words,
+    .topics = {em_documents, em_terms, count_in_boxes, score_boxes, search_boxes},
     .gated_learn = gated_learn,
     .gated_predict = gated_predict,
     .gated_draw = gated_draw,

@@ -5,6 +5,7 @@
 #include "boltzmann/layout.h"
 #include "features/layout.h"
 #include "gated/layout.h"
+#include "topics/layout.h"
 
 typedef struct {
     const char *name;
@@ -41,6 +42,8 @@ typedef struct {
     void (*describe)(float *descriptors, const pf_image *, const pf_lattice *, float faint, float *scratch);
     /* words[i] = the nearest word to descriptors[i]. */
     void (*nearest_words)(int32_t *words, const pf_vocabulary *, const float *descriptors, ptrdiff_t n, int n_threads);
+
+    pf_topic_kernels topics;
 
     /* One EM step of each gated machine, on its own rows samples[member][0..sample_size-1]. */
     void (*gated_learn)(const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *samples,

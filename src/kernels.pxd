@@ -1,4 +1,5 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from topics.layout cimport pf_topic_kernels
 
 cdef extern from "kernels.h" nogil:
     enum:
@@ -140,6 +141,7 @@ cdef extern from "kernels.h" nogil:
         void (*resize)(const pf_image *, const pf_image *, float *) noexcept nogil
         void (*describe)(float *, const pf_image *, const pf_lattice *, float, float *) noexcept nogil
         void (*nearest_words)(int32_t *, const pf_vocabulary *, const float *, Py_ssize_t, int) noexcept nogil
+        pf_topic_kernels topics
         void (*gated_learn)(
             const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *, Py_ssize_t, int
         ) noexcept nogil
