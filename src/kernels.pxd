@@ -84,7 +84,7 @@ cdef extern from "kernels.h" nogil:
         float *pixels
         Py_ssize_t width, height
 
-    ctypedef struct pf_lattice:
+    ctypedef struct pf_corners:
         const int64_t *lefts
         const int64_t *tops
         Py_ssize_t n_lefts, n_tops
@@ -139,7 +139,7 @@ cdef extern from "kernels.h" nogil:
             Py_ssize_t, int
         ) noexcept nogil
         void (*resize)(const pf_image *, const pf_image *, float *) noexcept nogil
-        void (*describe)(float *, const pf_image *, const pf_lattice *, float, float *) noexcept nogil
+        void (*describe)(float *, const pf_image *, const pf_corners *, float, float *) noexcept nogil
         void (*nearest_words)(int32_t *, const pf_vocabulary *, const float *, Py_ssize_t, int) noexcept nogil
         pf_topic_kernels topics
         void (*gated_learn)(

@@ -34,16 +34,16 @@ def describe(instruction_set, image, const int64_t[::1] lefts, const int64_t[::1
     """Fill `out` with the descriptors of the regions that start at these columns and rows, row by row."""
     cdef const c.pf_kernels *kernels = kernels_for(instruction_set)
     cdef c.pf_image source = image_of(image)
-    cdef c.pf_lattice lattice = c.pf_lattice(
+    cdef c.pf_corners corners = c.pf_corners(
         region_starts(lefts, source.width), region_starts(tops, source.height), lefts.shape[0], tops.shape[0]
     )
-    if out.shape[0] != lattice.n_lefts * lattice.n_tops or out.shape[1] != c.PF_DESCRIPTOR:
+    if out.shape[0] != corners.n_lefts * corners.n_tops or out.shape[1] != c.PF_DESCRIPTOR:
         raise ValueError("The output does not fit the regions.")
     cdef float[::1] view = np.empty(c.pf_describe_scratch(source.width) + 16, np.float32)
     cdef float *scratch = &view[-<uintptr_t>&view[0] % 64 // sizeof(float)]
     cdef float *descriptors = &out[0, 0]
     with nogil:
-        kernels.describe(descriptors, &source, &lattice, faint, scratch)
+        kernels.describe(descriptors, &source, &corners, faint, scratch)
 
 
 cdef class Vocabulary(Owner):

@@ -1,4 +1,4 @@
-/* Upright RootSIFT-like descriptors on a lattice.
+/* Upright RootSIFT-like descriptors on a grid.
  *
  * A pixel's weight in a cell, a tent times the region's Gaussian window, is a product of one factor for each axis.
  * So a row of regions shares its sums down the columns. Those are PF_CELLS × PF_BINS = PF_SIDE lines, and once they
@@ -84,22 +84,22 @@ INLINE void sum_across(float *restrict descriptor, const float *columns, ptrdiff
     for (int j = 0; j < PF_DESCRIPTOR; j += LANES) store(descriptor + j, square_root(load(descriptor + j) * scale));
 }
 
-static void describe(float *descriptors, const pf_image *image, const pf_lattice *lattice, float faint, float *scratch)
+static void describe(float *descriptors, const pf_image *image, const pf_corners *corners, float faint, float *scratch)
 {
     const ptrdiff_t length = pf_padded(image->width);
     float *dx = scratch, *dy = dx + length, *columns = dy + length, *ring = columns + PF_SIDE * length;
     float weights[PF_CELLS][TENT];
     cell_weights(weights);
     ptrdiff_t y = 0;
-    for (ptrdiff_t i = 0; i < lattice->n_tops; i++) {
-        const ptrdiff_t top = lattice->tops[i], end = tent_of(top, PF_CELLS - 1, image->height).end;
+    for (ptrdiff_t i = 0; i < corners->n_tops; i++) {
+        const ptrdiff_t top = corners->tops[i], end = tent_of(top, PF_CELLS - 1, image->height).end;
         for (y = MAX(y, tent_of(top, 0, image->height).first); y < end; y++) {
             gradient_row(dx, dy, image, y);
             vote_row(ring + y % PF_RING * PF_BINS * length, dx, dy, length, PF_BINS);
         }
         sum_down(columns, ring, image, top, weights);
-        for (ptrdiff_t j = 0; j < lattice->n_lefts; j++, descriptors += PF_DESCRIPTOR)
-            sum_across(descriptors, columns, image->width, lattice->lefts[j], weights, faint);
+        for (ptrdiff_t j = 0; j < corners->n_lefts; j++, descriptors += PF_DESCRIPTOR)
+            sum_across(descriptors, columns, image->width, corners->lefts[j], weights, faint);
     }
 }
 

@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     const int64_t *lefts, *tops;
     ptrdiff_t n_lefts, n_tops;
-} pf_lattice;
+} pf_corners;
 
 typedef struct {
     const float *blocks; /* [word / PF_SIDE][value][word % PF_SIDE] */
