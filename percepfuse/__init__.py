@@ -7,34 +7,30 @@ __version__ = "0.1.0"
 
 # Each name loads its module on first use, so that the command line starts fast.
 _HOMES = {
+    "AbsPLSA": "topics.absolute",
     "Classification": "fusion.classification",
     "DBM": "boltzmann.dbm",
-    "RBM": "boltzmann.rbm",
-    "Regions": "features.regions",
-    "Fusion": "fusion.result",
-    "FusionImputer": "fusion.imputer",
-    "LinearImputer": "fusion.linear",
-    "VisualWords": "features.words",
-    "AbsPLSA": "topics.absolute",
-    "PLSA": "topics.plsa",
-    "TsiPLSA": "topics.tsi",
     "Distributions": "fusion.distributions",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
     "LinearImputer": "fusion.linear",
+    "PLSA": "topics.plsa",
     "Pooled": "fusion.pooling",
     "RBM": "boltzmann.rbm",
+    "Regions": "features.regions",
     "Structure": "fusion.structure",
+    "TsiPLSA": "topics.tsi",
+    "VisualWords": "features.words",
     "classify": "fusion.classification",
     "compare_distributions": "fusion.distributions",
     "correlation_bounds": "fusion.bounds",
     "fuse": "fusion.fuse",
     "list_images": "io.images",
     "load": "io.models",
-    "read_image": "io.images",
     "perceptual_structure": "fusion.structure",
     "pool": "fusion.pooling",
     "pool_draws": "fusion.pooling",
+    "read_image": "io.images",
     "read_table": "io.tables",
     "save": "io.models",
 }
@@ -57,10 +53,10 @@ if TYPE_CHECKING:
     from .fusion.pooling import pool as pool
     from .fusion.pooling import pool_draws as pool_draws
     from .fusion.result import Fusion as Fusion
-    from .io.images import list_images as list_images
-    from .io.images import read_image as read_image
     from .fusion.structure import Structure as Structure
     from .fusion.structure import perceptual_structure as perceptual_structure
+    from .io.images import list_images as list_images
+    from .io.images import read_image as read_image
     from .io.models import load as load
     from .io.models import save as save
     from .io.tables import read_table as read_table

@@ -136,7 +136,7 @@ def test_regions_lie_where_the_detail_is(words):
     image[50:90, 170:230] = texture(0, (40, 60))
     regions = words.transform([image])
     marked = regions.words != np.bincount(regions.words).argmax()
-    np.testing.assert_allclose(np.median(regions.positions[marked], axis=0), [200, 70], atol=8)
+    np.testing.assert_allclose(regions.positions[marked].mean(axis=0), [200, 70], atol=8)
 
 
 def test_number_types_and_layouts_agree(words):
