@@ -7,6 +7,7 @@ from libc.stdint cimport int32_t
 
 cdef enum:
     TASK_ENTRIES = 4096  # of a sparse matrix, in one task
+    ROW_ENTRIES = 16  # as many take as long as starting a row
     CALL_WORK = 1 << 28  # multiply-adds between two looks at Ctrl-C
 
 
@@ -45,7 +46,7 @@ cdef class Counts:
         self.n_rows, self.n_columns, self.indptr = len(indptr) - 1, n_columns, np.array(indptr, np.int64)
         self.indices = np.zeros(self.indptr[-1] + tl.PF_OVERRUN, np.int32)
         self.counts = np.zeros(len(self.indices), np.float32)
-        work = self.indptr + tl.PF_OVERRUN * np.arange(self.n_rows + 1)
+        work = self.indptr + ROW_ENTRIES * np.arange(self.n_rows + 1)
         self.bounds = np.append(np.searchsorted(work, np.arange(0, work[-1], TASK_ENTRIES)), self.n_rows)
         self.n_tasks = len(self.bounds) - 1
         self.matrix = tl.pf_counts(

@@ -45,6 +45,8 @@ INLINE void expect_wide(const pf_counts *m, ptrdiff_t row, const float *other, p
                 dots[j] = multiply_add(load(own + z), load(other + index[j] * width + z), dots[j]);
         const vf ratios = count_ratios(m, at, end, sum_runs(dots, LANES), likelihood);
         for (ptrdiff_t z = 0; z < width; z += LANES) {
+            if (width > 16 && z % 16 == 0) /* rows this wide mostly come from beyond the core's own cache */
+                UNROLL for (int j = 0; j < LANES; j++) __builtin_prefetch(other + index[LANES + j] * width + z);
             vf chains[2] = {load(sums + z), splat(0)};
             UNROLL for (int j = 0; j < LANES; j++)
                 chains[j % 2] = multiply_add(splat(ratios[j]), load(other + index[j] * width + z), chains[j % 2]);

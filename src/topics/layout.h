@@ -7,7 +7,7 @@
 
 enum {
     PF_TOPIC_GROUP = 8, /* topics that lie side by side in the narrowest table */
-    PF_OVERRUN = 16,    /* valid entries that must follow a sparse matrix's last */
+    PF_OVERRUN = 32,    /* valid entries that must follow a sparse matrix's last */
     PF_PHASES = 2,      /* positions that a search tries across one bin */
 };
 
