@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from .._progress import progress_bar
 from .._validation import check_count, generator
 from ..features.regions import Regions
 from .aspect import AspectModel
-from .base import checked_probabilities
+from .base import check_fraction, checked_probabilities
+from .terms import region_weights, term_counts
 
 
 class AbsPLSA(AspectModel):
@@ -25,9 +25,11 @@ class AbsPLSA(AspectModel):
         Rows and columns of bins.
     max_iter, tol, n_init, mixture_smoothing, tempering, random_state, n_threads, verbose
         As for `PLSA`.
-    smoothing : float, default=0.1
+    smoothing : float, default=0.5
         Pseudo-counts of each word in each bin of each topic, on average. They are shared among the words as in the
         plain pLSA topic.
+    damping : float, default=0.5
+        As for `TsiPLSA`.
 
     Attributes
     ----------
@@ -57,7 +59,8 @@ class AbsPLSA(AspectModel):
         max_iter: int = 200,
         tol: float = 1e-5,
         n_init: int = 1,
-        smoothing: float = 0.1,
+        smoothing: float = 0.5,
+        damping: float = 0.5,
         mixture_smoothing: float = 0.0,
         tempering: float = 1.0,
         random_state: Any = None,
@@ -70,6 +73,7 @@ class AbsPLSA(AspectModel):
         self.tol = tol
         self.n_init = n_init
         self.smoothing = smoothing
+        self.damping = damping
         self.mixture_smoothing = mixture_smoothing
         self.tempering = tempering
         self.random_state = random_state
@@ -84,7 +88,7 @@ class AbsPLSA(AspectModel):
         X : Regions
         y : ignored
         """
-        corpus, words = self._corpus(self._counts(X, reset=True)), self._corpus(X.counts())
+        corpus, words = self._corpus(self._counts(X, reset=True)), self._corpus(term_counts(X, region_weights(X, self.damping)))
         rng, shape = generator(self.random_state), (self.n_topics, X.n_words, *self._grid())
         fits = []
         with progress_bar("ABS-pLSA", 2 * self.n_init * self.max_iter, "iteration", self.verbose) as advance:
@@ -113,14 +117,9 @@ class AbsPLSA(AspectModel):
 
     def _counts(self, X: Regions, *, reset: bool) -> Any:
         self._check_regions(X, reset=reset)
+        check_fraction(self.damping, "damping")
         rows, columns = self._grid() if reset else self.word_bins_.shape[2:]
-        shares = X.positions / np.repeat(X.sizes, np.diff(X.indptr), axis=0)
-        column, row = np.minimum((shares * (columns, rows)).astype(np.int64), (columns - 1, rows - 1)).T
-        terms = (X.words.astype(np.int64) * rows + row) * columns + column
-        shape = (len(X), X.n_words * rows * columns)
-        counts = sparse.csr_array((np.ones(len(terms), np.float32), terms, X.indptr.copy()), shape=shape)
-        counts.sum_duplicates()
-        return counts
+        return term_counts(X, region_weights(X, self.damping), rows, columns)
 
     def _topics(self) -> np.ndarray:
         return self.word_bins_.reshape(len(self.word_bins_), -1)

@@ -44,10 +44,6 @@ class AspectModel(TopicModel):
         """Return the log-likelihood of each document's known words, under its folded-in mixture."""
         return self._log_likelihoods(X, None)[0]
 
-    def score(self, X: Any, y: None = None) -> float:
-        """Return the sum of `score_samples`."""
-        return float(self.score_samples(X).sum())
-
     def perplexity(self, X: Any, given: Any = None) -> float:
         """Return exp(-log-likelihood a word), over the words that the training set held. Lower is better.
 
@@ -59,10 +55,7 @@ class AspectModel(TopicModel):
             Other words of the same documents, to fold the mixtures in on. By default they are folded in on `X`
             itself, which flatters models with more topics.
         """
-        likelihoods, n_tokens = self._log_likelihoods(X, given)
-        if not n_tokens:
-            raise ValueError("The documents hold no word that the model knows, so they have no perplexity.")
-        return float(np.exp(-likelihoods.sum() / n_tokens))
+        return self._perplexity(*self._log_likelihoods(X, given))
 
     def _log_likelihoods(self, X: Any, given: Any) -> tuple[np.ndarray, float]:
         corpus = self._known(X)

@@ -1,6 +1,7 @@
 """What the three topic models share."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,26 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             raise ValueError(f"vocabulary must list the model's {self.components_.shape[1]} words in order.")
         return names[order]
 
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the log-likelihood of each document."""
+        raise NotImplementedError
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the sum of `score_samples`."""
+        return float(self.score_samples(X).sum())
+
+    @staticmethod
+    def _perplexity(likelihoods: np.ndarray, n_tokens: float) -> float:
+        if not n_tokens:
+            raise ValueError("The documents hold no word that the model knows, so they have no perplexity.")
+        return float(np.exp(-likelihoods.sum() / n_tokens))
+
     def _check_settings(self) -> None:
         for name in ("n_topics", "max_iter", "n_init"):
             check_count(getattr(self, name), name)
         check_number(self.tol, "tol", 0)
         check_number(self.smoothing, "smoothing", 0, 1e6)
-        if self.tempering != 1:
-            check_number(self.tempering, "tempering, unless it is 1,", 0, 1, allow_low=False)
+        check_fraction(self.tempering, "tempering", least=0.01)
 
     def _check_regions(self, regions: Any, *, reset: bool) -> None:
         if not reset:
@@ -91,6 +105,11 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _restore(self, state: Mapping[str, Any]) -> None:
         self._check_settings()
         self.history_ = checked_array(state, "history", (None,), np.float64)
+
+
+def check_fraction(value: Any, name: str, least: float = 0) -> None:
+    if not isinstance(value, Real) or not least <= float(value) <= 1:
+        raise ValueError(f"{name} must be a number from {least:g} to 1, not {value!r}.")
 
 
 def checked_probabilities(state: Mapping[str, Any], key: str, shape: tuple[int | None, ...]) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 from .. import _kernels
 from .._kernels import core
 from ..features.regions import Regions
+from .terms import region_weights
 
-_OWN_SHARE = 0.5
+_OWN_SHARE = 0.2  # of a bin's prior comes from its topic's other bins, and the rest from the background
 
 
 @dataclass(frozen=True)
@@ -30,36 +31,47 @@ class Layout:
         return self.n_topics, self.n_levels, self.n_words, self.grid, self.grid
 
 
-@dataclass(frozen=True)
 class Images:
-    """Regions in units of each image's longer side, so that its size in pixels is no cue."""
+    """Weighted regions in units of each image's longer side, so that its size in pixels is no cue."""
 
-    scenes: core.Scenes
-    indptr: np.ndarray
-    words: np.ndarray
-    points: np.ndarray  # rows x, y and log2 of the diameter
-    sizes: np.ndarray
-    n_threads: int
-
-    @classmethod
-    def of(cls, regions: Regions, n_threads: int | None) -> "Images":
-        longer = regions.sizes.max(axis=1)
-        points = np.vstack([regions.positions.T, regions.scales]) / np.repeat(longer, np.diff(regions.indptr))
-        points[2] = np.log2(np.clip(points[2], 1e-6, 1e6))
-        sizes = regions.sizes / longer[:, None]
-        scenes = core.Scenes(_kernels.instruction_set, regions.indptr, regions.words, points, sizes)
-        return cls(scenes, regions.indptr, regions.words, points, sizes, _kernels.thread_count(n_threads))
+    def __init__(self, regions: Regions, damping: float, n_threads: int | None) -> None:
+        self.indptr, self.words, self.n_words = regions.indptr, regions.words, regions.n_words
+        self.units, self.n_threads = regions.sizes.max(axis=1), _kernels.thread_count(n_threads)
+        self.sizes = regions.sizes / self.units[:, None]
+        self.points = np.vstack([regions.positions.T, regions.scales, region_weights(regions, damping)])
+        self.points[:3] /= np.repeat(self.units, np.diff(regions.indptr))
+        self.points[2] = np.log2(np.clip(self.points[2], 1e-6, 1e6))
+        self.weights = self.points[3]
+        self.scenes = core.Scenes(_kernels.instruction_set, self.indptr, self.words, self.points, self.sizes)
 
     def __len__(self) -> int:
         return len(self.sizes)
 
+    def background(self) -> np.ndarray:
+        """Return P(word) over all the images."""
+        counts = np.bincount(self.words, self.weights, self.n_words) + 1
+        return (counts / counts.sum()).astype(np.float32)
+
+    def count(self, layout: Layout, chosen: np.ndarray, boxes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Count the `chosen` images' words in their `boxes` (n, z, 4), each image by its `shares` (n, z)."""
+        return self.scenes.count(layout, chosen, boxes[chosen], shares[chosen], self.n_threads)
+
 
 def log_ratios(counts: np.ndarray, background: np.ndarray, smoothing: float) -> np.ndarray:
-    """Return log P(word | bin, level, topic) / P(word) from counts of the shape `Layout.shape`."""
-    expected = background[:, None, None]
-    pooled = counts.sum(axis=(1, 3, 4), keepdims=True) + 350 * expected
-    prior = _OWN_SHARE * pooled / pooled.sum(axis=2, keepdims=True) + (1 - _OWN_SHARE) * expected
-    ratios = counts + smoothing * len(background) * prior
+    """Return log P(word | bin, level, topic) / P(word) from counts of the shape `Layout.shape`.
+
+    Words are conditioned on their bins. A joint probability would reward a tiny box, which leaves every region in
+    the one bin outside.
+    """
+    n_words, outside = len(background), background[:, None, None]
+    pooled = counts.sum(axis=1, keepdims=True).sum(axis=(3, 4), keepdims=True) + n_words * outside
+    prior = _OWN_SHARE * pooled / pooled.sum(axis=2, keepdims=True) + (1 - _OWN_SHARE) * outside
+    ratios = counts + np.float32(max(smoothing, 1e-6) * n_words) * prior
     ratios /= ratios.sum(axis=2, keepdims=True)
-    ratios /= expected
+    ratios /= outside
     return np.log(ratios, out=ratios)
+
+
+def within(boxes: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Return the `parts` of `boxes`. Both end in x0, y0, x1, y1, and the part 0, 0, 1, 1 is the whole box."""
+    return np.tile(boxes[..., :2], 2) + np.tile(boxes[..., 2:] - boxes[..., :2], 2) * parts

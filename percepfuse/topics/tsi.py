@@ -1,29 +1,79 @@
 """pLSA that is invariant to translation and scale."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
-from .._validation import checked_array, generator
+from .._progress import progress_bar
+from .._validation import check_choice, check_count, checked_array, generator
 from ..features.regions import Regions
-from .base import TopicModel
-from .plsa import PLSA
-from .template import Images, Layout, log_ratios
+from .alignment import Alignment, Windows, log_mean_exp
+from .base import TopicModel, check_fraction, checked_probabilities
+from .em import Corpus, Settings
+from .proposals import mixture_boxes
+from .template import Images, Layout, log_ratios, within
+from .terms import region_weights, term_counts
 
-_SHAPES = np.float32([(side, side) for side in 2 ** (-np.arange(9) / 4)])
+_PLAIN_ITERATIONS = 50
+_FAINT = 3.0  # Log-likelihood ratios below about this many nats count as no evidence.
+_LENIENCE = 0.5
 
 
 class TsiPLSA(TopicModel):
-    """TSI-pLSA: each topic is a template of words inside a box, whose place and size in each image are latent.
+    """TSI-pLSA: each topic is a grid of word probabilities in a window whose place and size in an image are latent.
+
+    All that lies outside the window is one bin, with one distribution for all topics. Each image is taken to show
+    one topic, and each run starts from a plain pLSA fit.
+
+    Parameters
+    ----------
+    n_topics : int, default=8
+    grid : int, default=6
+        Bins along each side of the window, up to 32.
+    proposals : {"search", "gaussians"}, default="search"
+        Try square windows of nine sizes at every place, or only the boxes of Gaussian mixtures fitted to where
+        each plain pLSA topic's regions lie. The search is more accurate.
+    max_iter : int, default=12
+        The most EM iterations in a run.
+    tol : float, default=1e-3
+        From the ninth iteration on, a run stops when `history_` moves by less than this.
+    smoothing : float, default=0.1
+        Pseudo-counts of each word in each bin, on average.
+    damping : float, default=1.0
+        A word that occurs c times in an image counts c ** (1 - damping) times in all, so that sky or foliage does
+        not outvote the object. 0 gives plain counts.
+    tempering : float, default=1.0
+        The power of an image's likelihood under each topic, in the E step.
+    n_init, random_state, n_threads, verbose
+        As for `PLSA`.
 
     Attributes
     ----------
     word_bins_ : ndarray of shape (n_topics, n_words, grid, grid), float32
-        P(word, bin | topic), inside the box.
+        P(word, bin | topic), by rows and columns of the box that `locate` returns.
     components_ : ndarray of shape (n_topics, n_words), float32
-        P(word | topic), inside the box.
+        P(word | topic) in that box.
+    extents_ : ndarray of shape (n_topics, 4), float32
+        That box, as x0, y0, x1, y1 in shares of the window's sides.
+    history_ : ndarray of shape (n_iter_,)
+        After each iteration, the log-likelihood of a region above the background's. Each image is scored by
+        templates learnt without it, so this can fall.
+
+    Examples
+    --------
+    A simulated object of 16 words, 40 pixels wide, at a random place among other words:
+
+    >>> rng = np.random.default_rng(0)
+    >>> places, corners = rng.uniform(0, 100, (60, 400, 2)), rng.uniform(0, 60, (60, 1, 2))
+    >>> cells = (places - corners) // 10
+    >>> inside = ((cells >= 0) & (cells < 4)).all(axis=2)
+    >>> words = np.where(inside, cells @ [1, 4], rng.integers(16, 60, (60, 400)))
+    >>> regions = Regions.from_images(words, places, sizes=(100, 100))
+    >>> boxes = TsiPLSA(1, random_state=0).fit(regions).locate(regions, topic=0)
+    >>> bool(np.median(np.abs(boxes[:, :2] - corners[:, 0])) < 4)
+    True
     """
 
     def __init__(
@@ -32,11 +82,12 @@ class TsiPLSA(TopicModel):
         *,
         grid: int = 6,
         proposals: str = "search",
-        max_iter: int = 8,
-        tol: float = 1e-4,
+        max_iter: int = 12,
+        tol: float = 1e-3,
         n_init: int = 1,
-        smoothing: float = 1.0,
-        tempering: float = 0.02,
+        smoothing: float = 0.1,
+        damping: float = 1.0,
+        tempering: float = 1.0,
         random_state: Any = None,
         n_threads: int | None = None,
         verbose: bool = False,
@@ -48,62 +99,148 @@ class TsiPLSA(TopicModel):
         self.tol = tol
         self.n_init = n_init
         self.smoothing = smoothing
+        self.damping = damping
         self.tempering = tempering
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
 
     def fit(self, X: Regions, y: None = None) -> Self:
-        """Learn the topics."""
+        """Learn the topics, and which part of each one's window is the object.
+
+        Parameters
+        ----------
+        X : Regions
+        y : ignored
+        """
         self._check_settings()
         self._check_regions(X, reset=True)
-        images, layout = Images.of(X, self.n_threads), Layout(self.n_topics, X.n_words, self.grid)
-        background = ((np.bincount(X.words, minlength=X.n_words) + 1) / (len(X.words) + X.n_words)).astype(np.float32)
-        weights = PLSA(self.n_topics, random_state=generator(self.random_state)).fit_transform(X)
-        boxes = np.repeat(np.hstack([images.sizes - 1, images.sizes + 1])[:, None] / 2, self.n_topics, axis=1)
-        folds = [np.arange(i, len(X), 5, dtype=np.int64).copy() for i in range(5)]
-        counts = [images.scenes.count(layout, f, boxes[f], weights[f], images.n_threads) for f in folds]
-        for _ in range(self.max_iter):
-            for i, fold in enumerate(folds):
-                ratios = log_ratios(np.sum(counts[:i] + counts[i + 1 :], axis=0), background, self.smoothing)
-                scores, found = images.scenes.search(layout, ratios, fold, _SHAPES, 0.15, images.n_threads)
-                found = np.take_along_axis(found, scores.argmax(axis=1)[:, None, :, None], axis=1)[:, 0]
-                shares = softmax(0.1 * scores.max(axis=1), axis=1)
-                counts[i] = images.scenes.count(layout, fold, found, shares, images.n_threads)
-        self.history_ = np.zeros(self.max_iter)
-        self._adopt(np.sum(counts, axis=0), background)
+        images, rng = Images(X, self.damping, self.n_threads), generator(self.random_state)
+        words, background = self._words(X, images), images.background()
+        prior = np.full((1, self.n_topics), 0.01)
+
+        def align(advance: Callable[[int], object]) -> tuple[Alignment, np.ndarray]:
+            plain = words.fit([words.random_start(self.n_topics, rng)], prior, lambda count: None)
+            run = Alignment(self._windows(X, images, plain.topics), background, plain.mixtures, rng)
+            run.run(self.max_iter, self.tol, self.smoothing, self.tempering, advance)
+            return run, plain.topics
+
+        with progress_bar("TSI-pLSA", self.n_init * self.max_iter, "iteration", self.verbose) as advance:
+            run, self._plain = max((align(advance) for _ in range(self.n_init)), key=lambda each: each[0].history[-1])
+        self._background, self._ratios = background, log_ratios(run.counts(), background, self.smoothing)
+        self.extents_, self.history_ = run.extents(), np.array(run.history)
+        flat = Layout(self.n_topics, X.n_words, self.grid, n_levels=1)
+        counts = images.count(flat, np.arange(len(X)), within(run.boxes, self.extents_), run.shares)[:, 0]
+        counts += background[:, None, None]
+        self._adopt(counts / counts.sum(axis=(1, 2, 3), keepdims=True))
         return self
 
-    def _adopt(self, counts: np.ndarray, background: np.ndarray) -> None:
-        self._counts, self._background = counts, background
-        joint = counts.sum(axis=1) + 1e-6
-        self.word_bins_ = joint / joint.sum(axis=(1, 2, 3), keepdims=True)
-        self.components_ = self.word_bins_.sum(axis=(2, 3))
+    def evidence(self, X: Regions) -> np.ndarray:
+        """Return the log-likelihood ratio of each topic, in its best window, against the background.
 
-    def _search(self, X: Regions) -> tuple[np.ndarray, np.ndarray]:
-        self._check_regions(X, reset=False)
-        images, layout = Images.of(X, self.n_threads), Layout(self.n_topics, X.n_words, self.grid)
-        ratios = log_ratios(self._counts, self._background, self.smoothing)
-        return images.scenes.search(layout, ratios, np.arange(len(X)), _SHAPES, 0.15, images.n_threads)
+        Returns
+        -------
+        ndarray of shape (n, n_topics), float32
+        """
+        return self._windows_of(X).best(self._ratios, np.arange(len(X)))[0]
 
     def transform(self, X: Regions) -> np.ndarray:
-        """Return P(topic | image), of shape (n, n_topics)."""
-        return softmax(self.tempering * self._search(X)[0].max(axis=1), axis=1)
+        """Return each image's topic weights, which sum to 1.
+
+        They grow with the square root of `evidence`. A posterior would be 0 or 1, since the regions overlap, and
+        would not rank the images of a class that has several topics.
+
+        Returns
+        -------
+        ndarray of shape (n, n_topics), float32
+        """
+        weights = np.sqrt(1 + np.logaddexp(0, self.evidence(X) / _FAINT))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def score_samples(self, X: Regions) -> np.ndarray:
+        """Return the log-likelihood of each image's words, given their places and each topic's best window."""
+        inside = log_mean_exp(self.evidence(X))
+        return inside + term_counts(X, region_weights(X, self.damping)) @ np.log(self._background, dtype=float)
+
+    def perplexity(self, X: Regions) -> float:
+        """Return exp(-log-likelihood a word), with words counted as `damping` says. Lower is better."""
+        return self._perplexity(self.score_samples(X), region_weights(X, self.damping).sum(dtype=float))
 
     def locate(self, X: Regions, topic: int) -> np.ndarray:
-        """Return the box of the topic's object in each image: (n, 4), as x0, y0, x1, y1 in pixels."""
+        """Return where the topic's object is in each image, if it is there at all.
+
+        Returns
+        -------
+        ndarray of shape (n, 4), float32
+            x0, y0, x1, y1 in pixels, within the image.
+        """
         return self.candidates(X, topic, 1)[0][:, 0]
 
     def candidates(self, X: Regions, topic: int, n: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """Return each image's best boxes (n_images, n, 4) and their scores (n_images, n). The first is `locate`'s."""
-        scores, boxes = self._search(X)
-        order = np.argsort(-scores[..., topic], axis=1)[:, :n]
-        boxes = np.take_along_axis(boxes[:, :, topic], order[..., None], axis=1) * X.sizes.max(axis=1)[:, None, None]
-        return np.clip(boxes, 0, np.tile(X.sizes, 2)[:, None]), np.take_along_axis(scores[..., topic], order, axis=1)
+        """Return the box that `locate` chooses, and then its runners-up.
+
+        They are the search's best of each size, or else the Gaussians' boxes.
+
+        Returns
+        -------
+        boxes : ndarray of shape (n_images, m, 4), float32
+            m is `n`, or less if there are fewer to choose from.
+        scores : ndarray of shape (n_images, m), float32
+            The highest first.
+        """
+        windows = self._windows_of(X)
+        check_count(n, "n")
+        if not isinstance(topic, Integral) or not 0 <= topic < len(self.extents_):
+            raise ValueError(f"topic must be an integer from 0 to {len(self.extents_) - 1}, not {topic!r}.")
+        # Clutter scores below 0, so a poor match would shrink to the smallest window. The object is taken to be
+        # there, and part of what clutter costs is given back.
+        clutter = (self._ratios * self._background[:, None, None]).sum(axis=2, keepdims=True)
+        scores, boxes = windows.scored(self._ratios - _LENIENCE * clutter, np.arange(len(X)))
+        order = np.argsort(-scores[..., topic], axis=1, kind="stable")[:, :n]
+        boxes = within(np.take_along_axis(boxes[:, :, topic], order[..., None], axis=1), self.extents_[topic])
+        boxes = np.clip(boxes * windows.images.units[:, None, None], 0, np.tile(X.sizes, 2)[:, None])
+        return boxes, np.take_along_axis(scores[..., topic], order, axis=1)
+
+    def _words(self, X: Regions, images: Images) -> Corpus:
+        return Corpus(term_counts(X, images.weights), Settings(_PLAIN_ITERATIONS, 0, 1, 0, self.n_threads))
+
+    def _windows(self, X: Regions, images: Images, plain: np.ndarray) -> Windows:
+        proposed = None
+        if self.proposals == "gaussians":
+            proposed = mixture_boxes(images, self._words(X, images).fold_in(plain), plain)
+        return Windows(images, Layout(self.n_topics, X.n_words, self.grid), proposed)
+
+    def _windows_of(self, X: Regions) -> Windows:
+        self._check_regions(X, reset=False)
+        return self._windows(X, Images(X, self.damping, self.n_threads), self._plain)
+
+    def _adopt(self, word_bins: np.ndarray) -> None:
+        self.word_bins_, self.components_ = word_bins, word_bins.sum(axis=(2, 3))
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice(self.proposals, "proposals", "search", "gaussians")
+        check_fraction(self.damping, "damping")
+        check_count(self.grid, "grid")
+        if self.grid > 32:
+            raise ValueError(f"grid must be at most 32, not {self.grid}.")
 
     def _export(self) -> dict[str, Any]:
-        return super()._export() | {"counts": self._counts, "background": self._background}
+        return super()._export() | {
+            "background": self._background,
+            "ratios": self._ratios,
+            "plain": self._plain,
+            "extents": self.extents_,
+            "word_bins": self.word_bins_,
+        }
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
-        self._adopt(state["counts"], checked_array(state, "background", (None,), np.float32))
+        self._background = checked_array(state, "background", (None,), np.float32)
+        k, n_words = self.n_topics, len(self._background)
+        self._ratios = checked_array(state, "ratios", Layout(k, n_words, self.grid).shape, np.float32)
+        self._plain = checked_probabilities(state, "plain", (k, n_words))
+        self.extents_ = checked_array(state, "extents", (k, 4), np.float32)
+        if (self._background <= 0).any() or (self.extents_[:, 2:] <= self.extents_[:, :2]).any():
+            raise ValueError("The saved background is not positive, or a saved extent is empty.")
+        self._adopt(checked_probabilities(state, "word_bins", (k, n_words, self.grid, self.grid)))

@@ -156,7 +156,7 @@ cdef class Aspects(Owner):
 
 
 cdef class Scenes:
-    """A copy of the regions of images. `points` has rows x, y and octave, in units of an image's longer side.
+    """A copy of the regions of images. `points` has rows x, y, octave and weight, as in pf_scenes.
 
     A `layout` has the attributes of pf_template. `ratios` has the shape (z, level, word, line, column).
     """
@@ -170,20 +170,20 @@ cdef class Scenes:
         self.kernels = kernels_for(instruction_set)
         check_rows(indptr, len(words))
         check_indices(words, 2**31)
-        if points.shape != (3, len(words)) or sizes.shape != (len(indptr) - 1, 2):
+        if points.shape != (4, len(words)) or sizes.shape != (len(indptr) - 1, 2):
             raise ValueError("The points or the sizes do not fit the regions.")
         self.indptr, self.words = np.array(indptr, np.int64), np.array(words, np.int32)
         self.points, self.sizes = np.array(points, np.float32, order="C"), np.array(sizes, np.float32, order="C")
         lengths, places = np.diff(self.indptr), self.points[:2]
         inside = (places >= 0) & (places <= np.repeat(self.sizes.T, lengths, axis=1))
-        if not (inside.all() and np.isfinite(self.points[2]).all() and ((self.sizes >= 0) & (self.sizes <= 1)).all()):
+        if not (inside.all() and np.isfinite(self.points[2:]).all() and ((self.sizes >= 0) & (self.sizes <= 1)).all()):
             raise ValueError("A region lies outside its image, or has no finite size.")
         self.n_words, self.most_regions = self.words.max(initial=0) + 1, lengths.max(initial=1)
         cdef float *first = <float *>address(self.points)
         cdef Py_ssize_t m = len(words)
         self.scenes = tl.pf_scenes(
             <int64_t *>address(self.indptr), <int32_t *>address(self.words), first, first + m, first + 2 * m,
-            <float *>address(self.sizes),
+            first + 3 * m, <float *>address(self.sizes),
         )
 
     cdef tl.pf_template template_of(self, layout, images) except *:

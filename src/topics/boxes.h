@@ -1,7 +1,7 @@
 /* Templates inside boxes: counting the words in each bin, scoring given boxes, and searching for the best.
  *
- * A box is x0, y0, x1, y1. Its score is the sum, over the regions inside it, of the table's entry for the region's
- * word, level and bin. The table holds its bins in reverse, last line and last column first.
+ * A box is x0, y0, x1, y1. Its score is the weighted sum, over the regions inside it, of the table's entry for the
+ * region's word, level and bin. The table holds its bins in reverse, last line and last column first.
  */
 #ifndef PF_TOPICS_BOXES_H
 #define PF_TOPICS_BOXES_H
@@ -61,7 +61,8 @@ static void count_task(const void *context, ptrdiff_t topic, int worker)
             u = MIN(MAX(u - 0.5f, 0), side - 1), v = MIN(MAX(v - 0.5f, 0), side - 1);
             const ptrdiff_t column = (ptrdiff_t)u, line = (ptrdiff_t)v;
             const ptrdiff_t next = column + 1 < g, below = line + 1 < g ? g : 0;
-            const float right = u - (float)column, lower = weight * (v - (float)line), upper = weight - lower;
+            const float right = u - (float)column, share = weight * s.weights[r];
+            const float lower = share * (v - (float)line), upper = share - lower;
             float *bin = counts + (term_of(&t, &s, r, origin) * g + line) * g + column;
             bin[0] += upper * (1 - right), bin[next] += upper * right;
             bin[below] += lower * (1 - right), bin[below + next] += lower * right;
@@ -91,7 +92,8 @@ static void score_task(const void *context, ptrdiff_t task, int worker)
             const float u = (s.x[r] - box[0]) * (side / width), v = (s.y[r] - box[1]) * (side / height);
             if (!(u >= 0 && u < side && v >= 0 && v < side)) continue;
             const ptrdiff_t bin = (last - (ptrdiff_t)v) * line + last - (ptrdiff_t)u;
-            sum += AT(topic_group, table + term_of(&t, &s, r, origin) * term_floats(&t) + bin * PF_TOPIC_GROUP);
+            const float *entry = table + term_of(&t, &s, r, origin) * term_floats(&t);
+            sum += s.weights[r] * AT(topic_group, entry + bin * PF_TOPIC_GROUP);
         }
         for (ptrdiff_t k = z; k < MIN(z + PF_TOPIC_GROUP, t.n_topics); k++) job->out[task * t.n_topics + k] = sum[k - z];
     }
@@ -142,8 +144,10 @@ INLINE void search_shape(const box_job *job, ptrdiff_t task, ptrdiff_t z, float 
         const size_t v = (size_t)(ptrdiff_t)((s.y[r] - y.start) * (1 / y.step));
         const float *entry = table + term_of(&t, &s, r, origin) * grid * line;
         float *at = votes + (v % P * P + u % P) * plane + (v / P - back) * pitch + (u / P - back) * G;
+        const vf weight = splat(s.weights[r]);
         for (ptrdiff_t i = 0; i < grid; i++, at += pitch, entry += line)
-            for (ptrdiff_t j = 0; j < line; j += LANES) store(at + j, load(at + j) + load(entry + j));
+            for (ptrdiff_t j = 0; j < line; j += LANES)
+                store(at + j, multiply_add(weight, load(entry + j), load(at + j)));
     }
 
     typedef int32_t places __attribute__((vector_size(4 * G)));

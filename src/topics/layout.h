@@ -36,6 +36,7 @@ typedef struct {
     const int64_t *indptr;
     const int32_t *words;
     const float *x, *y, *octaves; /* octaves: log2 of the diameter */
+    const float *weights;         /* how much each region counts */
     const float *sizes;           /* [image][width, height] */
 } pf_scenes;
 

@@ -27,6 +27,7 @@ cdef extern from "topics/layout.h" nogil:
         const float *x
         const float *y
         const float *octaves
+        const float *weights
         const float *sizes
 
     ctypedef struct pf_template:

@@ -71,7 +71,7 @@ def test_abs_plsa_is_plain_em(instruction_set, starts):
             for each, xy in zip(words, places, strict=True)
         ]
     )
-    model = pf.AbsPLSA(3, grid=(2, 3), max_iter=5, tol=0, n_init=1, random_state=0).fit(regions)
+    model = pf.AbsPLSA(3, grid=(2, 3), max_iter=5, tol=0, damping=0, random_state=0).fit(regions)
     *start, prior = starts[-1]
     prior = np.repeat(prior.T, 6, axis=1)
     _, topics, history = plain_em(X, *start, 5, prior, model.mixture_smoothing, model.tempering)

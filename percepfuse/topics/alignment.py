@@ -1,0 +1,113 @@
+"""EM for a mixture of templates, in which each image takes its best window for each topic."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from .extent import extents
+from .template import Images, Layout, log_ratios, within
+
+SHAPES = np.float32([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)])
+OVERHANG = 0.04
+_FOLDS = 4
+_REFRAMINGS = (1, 3, 5, 7)  # the iterations after which the windows close in on their objects
+_SLACK = 1.1
+_PACE = 1.0
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The windows open to each image: the `proposed` ones (n, m, 4), or if there are none, all that a search tries."""
+
+    images: Images
+    layout: Layout
+    proposed: np.ndarray | None
+
+    def scored(self, ratios: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return scores (chosen, m, z) and windows (chosen, m, z, 4). A search gives its best of each size."""
+        scenes, n_threads = self.images.scenes, self.images.n_threads
+        if self.proposed is None:
+            return scenes.search(self.layout, ratios, chosen, SHAPES, OVERHANG, n_threads)
+        scores = scenes.score(self.layout, ratios, chosen, self.proposed[chosen], n_threads)
+        return scores, np.broadcast_to(self.proposed[chosen, :, None], (*scores.shape, 4))
+
+    def best(self, ratios: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each topic's best score (chosen, z) and window (chosen, z, 4)."""
+        scores, windows = self.scored(ratios, chosen)
+        return scores.max(axis=1), np.take_along_axis(windows, scores.argmax(axis=1)[:, None, :, None], axis=1)[:, 0]
+
+    def first(self) -> np.ndarray:
+        """Return where each topic starts (n, z, 4): at its one Gaussian, or in the middle at the largest size."""
+        if self.proposed is not None:
+            return self.proposed[:, : self.layout.n_topics].copy()
+        middle = np.hstack([self.images.sizes - SHAPES[0], self.images.sizes + SHAPES[0]]) / 2
+        return np.repeat(middle[:, None], self.layout.n_topics, axis=1)
+
+
+class Alignment:
+    """One run of EM, from each image's `shares` (n, z) in the topics.
+
+    An image's own words would hold it in its first window and topic. So the images are dealt into folds, and each
+    fold in turn is scored by the templates of the others.
+    """
+
+    def __init__(self, windows: Windows, background: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> None:
+        self._windows, self._images, self._background = windows, windows.images, background
+        self.shares, self.boxes = shares, windows.first()
+        self.history: list[float] = []
+        order = rng.permutation(len(shares))
+        self._folds = [np.sort(order[i::_FOLDS]) for i in range(min(_FOLDS, len(order)))]
+        self._counts = [self._count(fold) for fold in self._folds]
+
+    def run(
+        self, max_iter: int, tol: float, smoothing: float, tempering: float, advance: Callable[[int], object]
+    ) -> None:
+        """Iterate until the held-out log-likelihood ratio of a region moves by less than `tol`."""
+        for iteration in range(max_iter):
+            self.history.append(self._step(smoothing, tempering))
+            advance(1)
+            if iteration in _REFRAMINGS and iteration < max_iter - 1 and self._windows.proposed is None:
+                self._reframe()
+            elif iteration > max(_REFRAMINGS) and abs(self.history[-1] - self.history[-2]) < tol:
+                break
+        advance(max_iter - len(self.history))
+
+    def counts(self) -> np.ndarray:
+        """Return the counts of all the images."""
+        return np.sum(self._counts, axis=0)
+
+    def extents(self) -> np.ndarray:
+        """Return each topic's object, as a part (z, 4) of its window."""
+        return extents(self._images, self._background, self.boxes, self.shares)
+
+    def _count(self, fold: np.ndarray) -> np.ndarray:
+        return self._images.count(self._windows.layout, fold, self.boxes, self.shares)
+
+    def _step(self, smoothing: float, tempering: float) -> float:
+        total = 0.0
+        for i, fold in enumerate(self._folds):
+            others = sum(self._counts[:i] + self._counts[i + 1 :], np.zeros_like(self._counts[i]))
+            scores, self.boxes[fold] = self._windows.best(log_ratios(others, self._background, smoothing), fold)
+            # Clutter has to join some topic. It fits none well, and so counts for less.
+            fits = np.maximum(scores.max(axis=1, keepdims=True), 1e-3)
+            shares = softmax(tempering * scores, axis=1) * np.minimum(fits / np.quantile(fits, 0.75), 1) ** _PACE
+            self.shares[fold] = np.where(shares < 0.01, 0, shares)
+            self._counts[i] = self._count(fold)
+            total += log_mean_exp(scores).sum()
+        return total / self._images.weights.sum(dtype=float)
+
+    def _reframe(self) -> None:
+        """Centre each window on its object and fit it closer, so that the bins are spent on the object."""
+        parts = self.extents()
+        middle = (parts[:, :2] + parts[:, 2:]) / 2
+        reach = np.clip(_SLACK * (parts[:, 2:] - parts[:, :2]).max(axis=1, keepdims=True), 0.6, 1.2) / 2
+        self.boxes = within(self.boxes, np.hstack([middle - reach, middle + reach]))
+        self._counts = [self._count(fold) for fold in self._folds]
+
+
+def log_mean_exp(scores: np.ndarray) -> np.ndarray:
+    """Return each image's log-likelihood ratio under equally likely topics, from `scores` (n, z)."""
+    return logsumexp(scores.astype(float), axis=1) - math.log(scores.shape[1])
