@@ -88,7 +88,10 @@ class AbsPLSA(AspectModel):
         X : Regions
         y : ignored
         """
-        corpus, words = self._corpus(self._counts(X, reset=True)), self._corpus(term_counts(X, region_weights(X, self.damping)))
+        corpus, words = (
+            self._corpus(self._counts(X, reset=True)),
+            self._corpus(term_counts(X, region_weights(X, self.damping))),
+        )
         rng, shape = generator(self.random_state), (self.n_topics, X.n_words, *self._grid())
         fits = []
         with progress_bar("ABS-pLSA", 2 * self.n_init * self.max_iter, "iteration", self.verbose) as advance:

@@ -91,9 +91,7 @@ class Alignment:
         for i, fold in enumerate(self._folds):
             others = sum(self._counts[:i] + self._counts[i + 1 :], np.zeros_like(self._counts[i]))
             scores, self.boxes[fold] = self._windows.best(log_ratios(others, self._background, smoothing), fold)
-            # Clutter has to join some topic. It fits none well, and so counts for less.
-            fits = np.maximum(scores.max(axis=1, keepdims=True), 1e-3)
-            shares = softmax(tempering * scores, axis=1) * np.minimum(fits / np.quantile(fits, 0.75), 1) ** _PACE
+            shares = softmax(tempering * scores, axis=1) * trust(scores)
             self.shares[fold] = np.where(shares < 0.01, 0, shares)
             self._counts[i] = self._count(fold)
             total += log_mean_exp(scores).sum()
@@ -106,6 +104,12 @@ class Alignment:
         reach = np.clip(_SLACK * (parts[:, 2:] - parts[:, :2]).max(axis=1, keepdims=True), 0.6, 1.2) / 2
         self.boxes = within(self.boxes, np.hstack([middle - reach, middle + reach]))
         self._counts = [self._count(fold) for fold in self._folds]
+
+
+def trust(scores: np.ndarray) -> np.ndarray:
+    """Return a weight (n, 1) for each image. Clutter has to join some topic, but fits none well and counts for less."""
+    fits = np.maximum(scores.max(axis=1, keepdims=True), 1e-3)
+    return np.minimum(fits / np.quantile(fits, 0.75), 1) ** _PACE
 
 
 def log_mean_exp(scores: np.ndarray) -> np.ndarray:

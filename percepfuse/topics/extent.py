@@ -14,7 +14,7 @@ _GRID = 24
 _MARGIN = 0.3  # of the window's side, on each side
 _SMOOTHING = 0.25
 _FLOOR = 0.2  # Evidence below this share of the peak is put down to the surroundings.
-_POWER = 1.0
+_POWER = 0.5
 _FIRST = -3.5
 
 
