@@ -10,6 +10,7 @@ _HOMES = {
     "AbsPLSA": "topics.absolute",
     "Classification": "fusion.classification",
     "DBM": "boltzmann.dbm",
+    "Discovery": "topics.discovery",
     "Distributions": "fusion.distributions",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
@@ -19,20 +20,25 @@ _HOMES = {
     "RBM": "boltzmann.rbm",
     "Regions": "features.regions",
     "Structure": "fusion.structure",
+    "TopicChoice": "topics.search",
     "TsiPLSA": "topics.tsi",
     "VisualWords": "features.words",
     "classify": "fusion.classification",
     "compare_distributions": "fusion.distributions",
     "correlation_bounds": "fusion.bounds",
+    "equal_error_rate": "topics.search",
     "fuse": "fusion.fuse",
     "list_images": "io.images",
     "load": "io.models",
     "perceptual_structure": "fusion.structure",
+    "pick_topics": "topics.search",
     "pool": "fusion.pooling",
     "pool_draws": "fusion.pooling",
+    "precision_at_recall": "topics.search",
     "read_image": "io.images",
     "read_table": "io.tables",
     "save": "io.models",
+    "validation_set": "topics.search",
 }
 __all__ = list(_HOMES)
 
@@ -61,7 +67,13 @@ if TYPE_CHECKING:
     from .io.models import save as save
     from .io.tables import read_table as read_table
     from .topics.absolute import AbsPLSA as AbsPLSA
+    from .topics.discovery import Discovery as Discovery
     from .topics.plsa import PLSA as PLSA
+    from .topics.search import TopicChoice as TopicChoice
+    from .topics.search import equal_error_rate as equal_error_rate
+    from .topics.search import pick_topics as pick_topics
+    from .topics.search import precision_at_recall as precision_at_recall
+    from .topics.search import validation_set as validation_set
     from .topics.tsi import TsiPLSA as TsiPLSA
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import __version__
+from .common import add_run_options, positive, whole
+from .discover_options import DISCOVER_EXAMPLE, add_discover_options, check_discover_options
 
 _FUSE_EXAMPLE = """\
 example:
@@ -33,6 +35,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _add_fuse_options(fuse)
     demo = _add_command(commands, "demo", "simulate two studies of images, fuse them and print the true error")
     _add_demo_options(demo)
+    discover = _add_command(commands, "discover", "find, rank and box object categories in images", DISCOVER_EXAMPLE)
+    add_discover_options(discover)
     _add_command(commands, "info", "show versions, the instruction set in use and the thread count")
 
     args, rest = parser.parse_known_args(_with_codes_attached(argv))
@@ -42,6 +46,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
     if getattr(args, "hidden", None) and args.model != "dbm":
         commands.choices[args.command].error("--hidden needs --model dbm")
+    if args.command == "discover":
+        check_discover_options(discover, args)
     return args
 
 
@@ -108,8 +114,8 @@ def _add_fuse_options(parser: _Parser) -> None:
 
 def _add_demo_options(parser: _Parser) -> None:
     parser.add_argument("-o", "--output", type=Path, default="demo", metavar="DIR", help="default: %(default)s")
-    parser.add_argument("--items", type=_positive, default=2000, metavar="N", help="in each study (default: 2000)")
-    parser.add_argument("--n-features", type=_whole, default=5576, metavar="N", help="default: %(default)s")
+    parser.add_argument("--items", type=positive, default=2000, metavar="N", help="in each study (default: 2000)")
+    parser.add_argument("--n-features", type=whole, default=5576, metavar="N", help="default: %(default)s")
     _add_model_options(parser)
 
 
@@ -122,8 +128,7 @@ def _add_model_options(parser: _Parser) -> None:
         help="an ensemble of small Boltzmann machines (the default), or one deep Boltzmann machine",
     )
     model.add_argument("--hidden", type=_layers, metavar="N,...", help="the DBM's layers (default: 1024,1024)")
-    model.add_argument("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
-    model.add_argument("--threads", type=_positive, metavar="N", help="default: all available cores")
+    add_run_options(model)
 
 
 def _with_codes_attached(argv: Sequence[str]) -> list[str]:
@@ -137,24 +142,8 @@ def _with_codes_attached(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _whole(text: str, least: int = 0) -> int:
-    if not text.isdecimal() or int(text) < least:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least {least}, not {text!r}")
-    return int(text)
-
-
-def _positive(text: str) -> int:
-    return _whole(text, 1)
-
-
-def _seed(text: str) -> int:
-    if _whole(text) >= 2**32:
-        raise argparse.ArgumentTypeError(f"expected a seed below {2**32}, not {text}")
-    return int(text)
-
-
 def _layers(text: str) -> tuple[int, ...]:
-    return tuple(_positive(size.strip()) for size in text.split(","))
+    return tuple(positive(size.strip()) for size in text.split(","))
 
 
 def _synonyms(text: str) -> tuple[str, list[str]]:

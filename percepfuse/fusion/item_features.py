@@ -1,5 +1,6 @@
 """Putting item features beside the ratings, in the order of the fused items."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ from ._messages import listing, warn
 from ._pandas import pd
 from .align import Alignment
 from .sources import id_kinds, ids_as_text, indexed_by_item
+
+_IMAGE_ENDING = re.compile(r"\.(jpe?g|jp2|png|tiff?|gif|bmp|webp|avif|p[bgp]m)$", re.IGNORECASE)
 
 
 def with_features(ratings: pd.DataFrame, features: Any, alignment: Alignment) -> pd.DataFrame:
@@ -77,6 +80,8 @@ def _matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[
     if id_kinds(ids) != id_kinds(items):
         ids, items = ids_as_text(ids), ids_as_text(items)
     rows = items.get_indexer(ids) if ids.nlevels == items.nlevels else np.full(len(ids), -1)
+    if ids.nlevels == items.nlevels == 1 and (rows < 0).any():
+        _match_file_names(rows, ids, items)
     if not (rows >= 0).any():
         raise ValueError(
             f"{subject} match no item: their ids are like {listing(map(repr, ids), 2, 2)}, "
@@ -89,3 +94,16 @@ def _matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[
         frame, rows = frame[rows >= 0], rows[rows >= 0]
     precision = np.float32 if set(map(str, set(frame.dtypes))) == {"float32"} else np.float64
     return frame.columns.astype(str), rows, frame.to_numpy(dtype=precision, na_value=np.nan)
+
+
+def _match_file_names(rows: np.ndarray, ids: pd.Index, items: pd.Index) -> None:
+    """Where `rows` is -1, match names that differ in an image's ending, like ``cat.jpg`` and ``cat``, if only one of each is left."""
+
+    def by_stem(names: pd.Index, free: np.ndarray) -> pd.Series:
+        stems = pd.Index([_IMAGE_ENDING.sub("", str(name)) for name in names[free]], dtype=object)
+        return pd.Series(free, stems)[~stems.duplicated(keep=False)]
+
+    own = by_stem(ids, np.flatnonzero(rows < 0))
+    theirs = by_stem(items, np.setdiff1d(np.arange(len(items)), rows))
+    common = own.index.intersection(theirs.index)
+    rows[own[common].to_numpy()] = theirs[common].to_numpy()

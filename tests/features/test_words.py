@@ -133,10 +133,10 @@ def test_size_is_no_cue(words):
 
 def test_regions_lie_where_the_detail_is(words):
     image = np.zeros((200, 300))
-    image[50:90, 170:230] = texture(0, (40, 60))
+    image[70:110, 170:230] = texture(0, (40, 60))
     regions = words.transform([image])
     marked = regions.words != np.bincount(regions.words).argmax()
-    np.testing.assert_allclose(regions.positions[marked].mean(axis=0), [200, 70], atol=8)
+    np.testing.assert_allclose(regions.positions[marked].mean(axis=0), [200, 90], atol=5)
 
 
 def test_number_types_and_layouts_agree(words):

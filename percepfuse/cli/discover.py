@@ -1,0 +1,125 @@
+"""``percepfuse discover``: from a folder of images to topics, a ranking, boxes and a page."""
+
+import os
+import sys
+import warnings
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from .._optional import require
+from ..features.regions import Regions
+from ..io.images import list_images
+from ..io.models import load, save
+from ..io.output import staged_folder, write_table
+from ..plot.discovery import MODEL_NAMES, write_discovery_page
+from ..plot.topics import best_images
+from ..topics.discovery import Discovery, check_topic
+from ..topics.search import joint_weight
+from ..topics.tsi import TsiPLSA
+
+OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", "model.percepfuse", "report.html")
+_WEAK_AREA = 0.65
+
+
+def run(args: Namespace) -> None:
+    """Read, fit or apply, and write; the output folder changes only if all of it succeeds."""
+    pandas = require("pandas")
+    notes: list[str] = []
+
+    def note(text: str) -> None:
+        notes.append(text)
+        print(text)
+
+    found = _prepare(args)
+    paths = list_images(args.images, n_threads=args.threads)
+    searches = [list_images(folder, limit=args.hits, n_threads=args.threads) for folder in args.validation]
+    background = list_images(args.background, n_threads=args.threads) if args.background else []
+    inputs = [*paths, *(path for hits in searches for path in hits), *background, *filter(None, [args.apply])]
+    print(f"Found {len(paths):,} image{'s' * (len(paths) > 1)} in {args.images}")
+
+    with staged_folder(args.output, inputs=inputs, names=OUTPUTS) as folder:
+        if args.apply:
+            regions = found.words_.transform(paths)
+            note(
+                f"Applied the {MODEL_NAMES[found.model]} model in {args.apply.name}, without learning from these images."
+            )
+        else:
+            if len(paths) < 2:
+                raise ValueError(f"Finding categories takes several images, and {args.images} has one.")
+            regions = found.fit(paths).regions_
+            note(f"Learnt {found.n_topics} {MODEL_NAMES[found.model]} topics from the images, without labels.")
+        if searches:
+            found.validate(searches, background, n_hits=args.hits, max_topics=args.max_topics)
+            n_hits = sum(map(len, searches))
+            note(f"Validated on {n_hits:,} hits against {len(background):,} background images.")
+        elif args.choose:
+            found.choose(*args.choose)
+        weights = found.transform(regions)
+        note(_verdict(found, weights))
+
+        # The bytes of a name that is not UTF-8 are spelt out.
+        names = [
+            os.fsencode(path.relative_to(args.images).as_posix()).decode(errors="backslashreplace") for path in paths
+        ]
+        for name, columns in _tables(found, regions, weights).items():
+            table = pandas.DataFrame(columns, pandas.Index(names, name="id"))
+            write_table(table.sort_values("rank") if "rank" in table else table.dropna(), folder / name)
+        save(found, folder / "model.percepfuse")
+        write_discovery_page(folder / "report.html", found, paths, names, regions, weights, notes)
+    print(f"\nWrote {', '.join(OUTPUTS)} in {args.output}")
+
+
+def _prepare(args: Namespace) -> Discovery:
+    """A new model, or the saved one, set to run as the options ask."""
+    running = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
+    if args.apply:
+        found = load(args.apply)
+        if not isinstance(found, Discovery):
+            raise ValueError(f"{args.apply} holds a {type(found).__name__}, not a model from percepfuse discover.")
+        for part in (found, found.words_, found.model_):
+            part.set_params(**running)
+    else:
+        given = {"model": args.model, "n_topics": args.topics, "n_words": args.words}
+        found = Discovery(random_state=args.seed).set_params(**running, **{k: v for k, v in given.items() if v})
+    for topic in args.choose:
+        check_topic(topic, found.n_topics)
+    return found
+
+
+def _verdict(found: Discovery, weights: np.ndarray) -> str:
+    if not found.topics_:
+        return "No topic is chosen, so each image is listed under its strongest. Choose with --validation or --choose."
+    basis = ""
+    if found.validation_:
+        area = found.validation_.area
+        basis = f", with a validation AUC of {area:.2f}"
+        if area < _WEAK_AREA:
+            warnings.warn(f"No topic tells the hits from the background well: the AUC is {area:.2f}.", stacklevel=1)
+    n_matches = np.count_nonzero(joint_weight(weights, found.topics_) > found.threshold_)
+    return (
+        f"Chose topic{'s' * (len(found.topics_) > 1)} {' + '.join(map(str, found.topics_))}{basis}. "
+        f"The weight is above the threshold of {found.threshold_:.3g} in {n_matches:,} of the {len(weights):,} images."
+    )
+
+
+def _tables(found: Discovery, regions: Regions, weights: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
+    """Each table's columns, with a row for each image. With no topic chosen, the ranking goes topic by topic."""
+    topics = found.strongest(weights)
+    if found.topics_:
+        scores = joint_weight(weights, found.topics_)
+        order, verdict = np.argsort(-scores, kind="stable"), {"match": (scores > found.threshold_).astype(int)}
+    else:
+        order = np.concatenate([best_images(weights, topic, len(weights)) for topic in range(weights.shape[1])])
+        scores, verdict = weights.max(axis=1), {}
+    ranking = {"rank": np.argsort(order) + 1, "topic": topics, "weight": scores.astype(np.float32)} | verdict
+    boxes = np.full((len(regions), 4), np.nan)
+    if isinstance(found.model_, TsiPLSA):
+        boxes[:] = found.locate(regions, weights=weights)
+    return {
+        "topics.csv": {f"topic_{topic}": column for topic, column in enumerate(weights.T)},
+        "words.csv": {f"word_{word}": column for word, column in enumerate(regions.counts().toarray().T)},
+        "ranking.csv": ranking,
+        "boxes.csv": {"topic": topics} | dict(zip(("x0", "y0", "x1", "y1"), boxes.round(1).T, strict=True)),
+    }

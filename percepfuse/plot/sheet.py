@@ -1,0 +1,74 @@
+"""Contact sheets: many small images on one pair of axes, which draws far faster than a pair for each."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from .._optional import require
+from ..features.stream import grey_levels
+from ..io.images import read_reduced
+from .style import FONT_SIZE, INK, WIDTH, Figure
+
+_CELL_HEIGHT = 0.8  # of its width
+_GAP = 0.03
+_HEADING = 0.3  # inches
+_PIXELS_AN_INCH = 150
+
+
+class Sheet:
+    """A grid of cells. On its axes, a cell is 1 wide, and y runs down."""
+
+    def __init__(self, n_rows: int, n_columns: int, *, headed: bool = False) -> None:
+        self._inches = min(WIDTH / n_columns, 2.0) if n_columns <= 12 else WIDTH / 12
+        self._top, self._bottom = -headed * _HEADING / self._inches, n_rows * _CELL_HEIGHT
+        size = (n_columns * self._inches, (self._bottom - self._top) * self._inches)
+        self.figure = Figure(figsize=size, facecolor="white", layout="none")
+        self.axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, n_columns), ylim=(self._bottom, self._top))
+        self.axes.set_axis_off()
+
+    def head(self, column: int, text: str, highlight: str | None = None) -> None:
+        """Write above a column, and frame the column if there is a colour to `highlight` it in."""
+        if highlight:
+            rectangle, height = require("matplotlib.patches").Rectangle, self._bottom - self._top
+            self.axes.add_patch(rectangle((column, self._top), 1, height, color=highlight, alpha=0.25, lw=0, zorder=-1))
+            self.axes.add_patch(rectangle((column, self._top), 1, -self._top, color=highlight, lw=0))
+        look = {"color": "white", "weight": "bold"} if highlight else {"color": INK}
+        self.axes.text(column + 0.5, self._top / 2, text, ha="center", va="center", fontsize=FONT_SIZE, **look)
+
+    def show(self, row: int, column: int, image: Any, size: np.ndarray | None = None, *, pale: bool = False) -> Any:
+        """Draw an image in a cell, and return the transform from its pixels, of which there are `size` (x, y)."""
+        pixels, own_size = _thumbnail(image, round(_PIXELS_AN_INCH * self._inches))
+        if pale:
+            pixels = 0.3 + 0.7 * grey_levels(pixels, "The image")
+        width, height = own_size if size is None else size
+        scale = min((1 - 2 * _GAP) / width, (_CELL_HEIGHT - 2 * _GAP) / height)
+        left, top = column + (1 - scale * width) / 2, (row + 0.5) * _CELL_HEIGHT - scale * height / 2
+        extent = (left, left + scale * width, top + scale * height, top)
+        self.axes.imshow(pixels, extent=extent, cmap="gray", vmin=0, vmax=1, interpolation="none", aspect="auto")
+        return require("matplotlib.transforms").Affine2D().scale(scale).translate(left, top) + self.axes.transData
+
+    def box(self, transform: Any, box: np.ndarray, colour: str, width: float) -> None:
+        """Draw x0, y0, x1, y1 on the image of `transform`, edged in white so that it shows on any ground."""
+        for shade, thickness in (("#ffffffb0", width + 1), (colour, width)):
+            look = {"fill": False, "edgecolor": shade, "linewidth": thickness, "transform": transform}
+            self.axes.add_artist(require("matplotlib.patches").Rectangle(box[:2], *(box[2:] - box[:2]), **look))
+
+
+def _thumbnail(image: Any, side: int) -> tuple[np.ndarray, tuple[int, int]]:
+    """An image as uint8 RGB of at most `side` pixels, and its full width and height."""
+    if isinstance(image, str | os.PathLike):
+        pixels, size = read_reduced(image, side)
+    else:
+        pixels = np.asarray(image)
+        grey = grey_levels(pixels, "The image")
+        size = (grey.shape[1], grey.shape[0])
+        usual = pixels.dtype == np.uint8 or (pixels.dtype.kind == "f" and 0 <= pixels.min() <= pixels.max() <= 1)
+        if pixels.ndim == 3:
+            pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+        pixels = pixels if usual else grey
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(255 * pixels).astype(np.uint8)
+    small = require("PIL.Image").fromarray(pixels)
+    small.thumbnail((side, side))
+    return np.asarray(small.convert("RGB")), size

@@ -1,0 +1,238 @@
+"""Pictures of what a topic model has found in images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import rel_entr
+from sklearn.utils.validation import check_is_fitted
+
+from .._optional import require
+from .._validation import check_count
+from ..features.regions import Regions
+from ..topics.base import TopicModel
+from ..topics.discovery import check_topic
+from ..topics.search import joint_weight
+from ..topics.tsi import TsiPLSA
+from .sheet import Sheet
+from .style import BLUE, FONT_SIZE, INK, MUTED, WIDTH, Figure, new_figure
+
+_RED, _MAGENTA = "#e8202a", "#b0248f"
+_WORD_COLOURS = ("#d55e00", "#009e73", BLUE, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
+_IMAGES_A_ROW = 4
+_REGIONS_A_WORD = 4
+
+
+def top_images(
+    model: Any,
+    images: Sequence[Any],
+    regions: Regions,
+    *,
+    chosen: int | Sequence[int] = (),
+    n: int = 8,
+    weights: ArrayLike | None = None,
+) -> Figure:
+    """Show a column for each topic, of the images with the most weight on it, with their boxes if it finds any.
+
+    An image appears only under its strongest topic, so a little-used topic has a short column.
+
+    Parameters
+    ----------
+    model : PLSA, AbsPLSA or TsiPLSA
+    images : sequence of arrays or paths
+    regions : Regions
+        Those of the images.
+    chosen : int or sequence of int, optional
+        Topics to mark.
+    n : int, default=8
+        The most images in a column.
+    weights : array-like of shape (n_images, n_topics), optional
+        ``model.transform(regions)``, if it is at hand.
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> images = np.random.default_rng(0).random((6, 40, 50))
+    >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(images)
+    >>> figure = top_images(found.model_, images, found.regions_, chosen=1)
+    """
+    marked = np.atleast_1d(chosen).tolist()
+    _check(model, *marked)
+    _check_images(model, images, regions)
+    check_count(n, "n")
+    weights = np.asarray(model.transform(regions) if weights is None else weights)
+    if weights.shape != (len(regions), len(model.components_)):
+        raise ValueError(f"weights must have a row for each image and a column for each topic, not {weights.shape}.")
+    columns = [best_images(weights, topic, n) for topic in range(weights.shape[1])]
+    sheet = Sheet(max(map(len, columns)), len(columns), headed=True)
+    for topic, shown in enumerate(columns):
+        sheet.head(topic, f"Topic {topic}", _MAGENTA if topic in marked else None)
+        places = [sheet.show(row, topic, images[i], regions.sizes[i]) for row, i in enumerate(shown)]
+        if places and isinstance(model, TsiPLSA):
+            for place, box in zip(places, model.locate(regions[shown], topic), strict=True):
+                sheet.box(place, box, _RED, 1.2)
+    return sheet.figure
+
+
+def proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions, topic: int, *, n: int = 5) -> Figure:
+    """Show each image with the box chosen for a topic in red, and the next best proposals in black.
+
+    Parameters
+    ----------
+    model : TsiPLSA
+    images : sequence of arrays or paths
+        All are drawn, four to a row.
+    regions : Regions
+        Those of the images.
+    topic : int
+    n : int, default=5
+        Boxes on each image.
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> images = np.random.default_rng(0).random((6, 40, 50))
+    >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(images)
+    >>> figure = proposed_boxes(found.model_, images[:4], found.regions_[:4], topic=0)
+    """
+    _check(model, topic)
+    _check_images(model, images, regions)
+    if not isinstance(model, TsiPLSA):
+        raise TypeError(f"{type(model).__name__} finds no boxes; TsiPLSA does.")
+    sheet, places = _gallery(images, regions)
+    for place, (chosen, *others) in zip(places, model.candidates(regions, topic, n)[0], strict=True):
+        for box in others:
+            sheet.box(place, box, "black", 0.6)
+        sheet.box(place, chosen, _RED, 2)
+    return sheet.figure
+
+
+def word_regions(model: Any, images: Sequence[Any], regions: Regions, topic: int, *, n: int = 4) -> Figure:
+    """Circle a few regions of a topic's top words on each image, in the colours of `word_places`.
+
+    The top words are those that most set the topic apart: P(w | z) log (P(w | z) / P(w)) is largest. The regions
+    are those in the places where the topic most expects the word.
+
+    Parameters
+    ----------
+    model : PLSA, AbsPLSA or TsiPLSA
+    images : sequence of arrays or paths
+        All are drawn, four to a row.
+    regions : Regions
+        Those of the images.
+    topic : int
+    n : int, default=4
+        How many words, up to 6.
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> images = np.random.default_rng(0).random((6, 40, 50))
+    >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(images)
+    >>> figure = word_regions(found.model_, images[:4], found.regions_[:4], topic=0)
+    """
+    _check(model, topic)
+    _check_images(model, images, regions)
+    colours = _top_words(model, topic, n)
+    sheet, places = _gallery(images, regions, pale=True)
+    boxes = (
+        model.locate(regions, topic) if isinstance(model, TsiPLSA) else np.hstack([0 * regions.sizes, regions.sizes])
+    )
+    for i, (place, box) in enumerate(zip(places, boxes, strict=True)):
+        own = regions[i]
+        radii = np.where(own.scales > 0, own.scales, own.sizes.min() / 10) / 2
+        shares = (own.positions - box[:2]) / np.maximum(box[2:] - box[:2], 1e-6)
+        inside = ((shares >= 0) & (shares <= 1)).all(axis=1)
+        for word, colour in colours.items():
+            found = np.flatnonzero(inside & (own.words == word))
+            found = found[np.argsort(-_expected(model, topic, word, shares[found]), kind="stable")]
+            for j in _apart(found, own.positions, radii):
+                look = {"facecolor": (colour, 0.12), "edgecolor": colour, "linewidth": 1.4, "transform": place}
+                sheet.axes.add_artist(require("matplotlib.patches").Circle(own.positions[j], radii[j], **look))
+    return sheet.figure
+
+
+def word_places(model: Any, topic: int, *, n: int = 4) -> Figure:
+    """Show where each of a topic's top words falls: in the box for `TsiPLSA`, and in the image for `AbsPLSA`.
+
+    Parameters
+    ----------
+    model : AbsPLSA or TsiPLSA
+    topic : int
+    n : int, default=4
+        How many words, up to 6. They are those of `word_regions`.
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(np.random.default_rng(0).random((6, 40, 50)))
+    >>> figure = word_places(found.model_, topic=0)
+    """
+    _check(model, topic)
+    if not hasattr(model, "word_bins_"):
+        raise TypeError(f"{type(model).__name__} does not model where words lie; AbsPLSA and TsiPLSA do.")
+    colours = _top_words(model, topic, n)
+    figure = new_figure(1.9, WIDTH * len(colours) / max(len(colours), _IMAGES_A_ROW))
+    shades = require("matplotlib.colors").LinearSegmentedColormap.from_list
+    for axes, (word, colour) in zip(figure.subplots(1, len(colours), squeeze=False)[0], colours.items(), strict=True):
+        bins = model.word_bins_[topic, word]
+        axes.pcolormesh(bins, cmap=shades("", ["white", colour]), vmin=0, edgecolors="face", linewidth=0.3)
+        axes.set(xticks=[], yticks=[], ylim=(len(bins), 0), box_aspect=0.75)
+        axes.set_title(f"Word {word}", fontsize=FONT_SIZE, color=INK)
+        axes.set_xlabel(f"darkest bin: {bins.max() / max(bins.sum(), 1e-30):.0%}", fontsize=FONT_SIZE, color=MUTED)
+        axes.spines[:].set(color=colour, linewidth=2)
+    return figure
+
+
+def best_images(weights: np.ndarray, topic: int, n: int) -> np.ndarray:
+    """The positions of up to `n` images whose strongest topic this is, by falling weight."""
+    members = np.flatnonzero(weights.argmax(axis=1) == topic)
+    return members[np.argsort(-joint_weight(weights[members], [topic]), kind="stable")[:n]]
+
+
+def _check(model: Any, *topics: int) -> None:
+    if not isinstance(model, TopicModel):
+        raise TypeError(f"Expected a topic model, such as a Discovery's model_, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    for topic in topics:
+        check_topic(topic, len(model.components_))
+
+
+def _check_images(model: TopicModel, images: Sequence[Any], regions: Regions) -> None:
+    model._check_regions(regions, reset=False)
+    if len(images) != len(regions):
+        raise ValueError(f"There are {len(images)} images, but the regions of {len(regions)}.")
+
+
+def _gallery(images: Sequence[Any], regions: Regions, *, pale: bool = False) -> tuple[Sheet, list[Any]]:
+    sheet = Sheet(-(-len(images) // _IMAGES_A_ROW), _IMAGES_A_ROW)
+    cells = (divmod(i, _IMAGES_A_ROW) for i in range(len(images)))
+    return sheet, [sheet.show(*cell, images[i], regions.sizes[i], pale=pale) for i, cell in enumerate(cells)]
+
+
+def _top_words(model: Any, topic: int, n: int) -> dict[int, str]:
+    """The words that most set a topic apart, each with its colour. The likeliest alone are common to all topics."""
+    check_count(n, "n")
+    if n > len(_WORD_COLOURS):
+        raise ValueError(f"At most {len(_WORD_COLOURS)} words can be told apart by colour, not {n}.")
+    own = model.components_[topic]
+    order = np.lexsort((-own, -rel_entr(own, model.components_.mean(axis=0))))
+    return dict(zip(order[:n].tolist(), _WORD_COLOURS, strict=False))
+
+
+def _expected(model: Any, topic: int, word: int, shares: np.ndarray) -> np.ndarray:
+    """How much the topic expects a word at places that are shares of the box."""
+    bins = model.word_bins_[topic, word] if hasattr(model, "word_bins_") else np.ones((1, 1))
+    rows, columns = np.minimum((shares[:, ::-1] * bins.shape).astype(int), np.subtract(bins.shape, 1)).T
+    return bins[rows, columns]
+
+
+def _apart(candidates: np.ndarray, positions: np.ndarray, radii: np.ndarray) -> list[int]:
+    """The first few regions whose circles hardly overlap."""
+    kept: list[int] = []
+    while len(candidates) and len(kept) < _REGIONS_A_WORD:
+        kept.append(first := candidates[0])
+        distances = np.hypot(*(positions[candidates] - positions[first]).T)
+        candidates = candidates[distances > 0.75 * (radii[candidates] + radii[first])]
+    return kept

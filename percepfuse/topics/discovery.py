@@ -1,0 +1,187 @@
+"""From images to a category: words, topics and the choice among them as one model."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from .._validation import check_choice, check_number, checked_array
+from ..features.regions import Regions
+from ..features.words import VisualWords
+from .absolute import AbsPLSA
+from .plsa import PLSA
+from .search import TopicChoice, joint_weight, pick_topics, validation_set
+from .tsi import TsiPLSA
+
+_MODELS: dict[str, Any] = {"plsa": PLSA, "abs": AbsPLSA, "tsi": TsiPLSA}
+
+
+class Discovery(BaseEstimator):
+    """Discover categories in unlabelled images, pick one, and then rank, classify and box images by it.
+
+    Images are arrays or paths, as for `VisualWords`. After `fit`, each method also takes their `Regions` from
+    ``words_.transform``, which saves describing them again.
+
+    Parameters
+    ----------
+    model : {"tsi", "abs", "plsa"}, default="tsi"
+        `TsiPLSA`, `AbsPLSA` or `PLSA`. Only the first finds boxes.
+    n_topics : int, default=8
+    n_words : int, default=350
+    options : dict, optional
+        Other arguments of the topic model.
+    random_state : int or RandomState, optional
+    n_threads : int, optional
+        By default, all that are allowed. It does not change the result.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    words_ : VisualWords
+    model_ : TsiPLSA, AbsPLSA or PLSA
+    regions_ : Regions
+        Those of the training images. They are not saved.
+    topics_ : tuple of int
+        The chosen topics, the best first. It is empty until `validate` or `choose`.
+    threshold_ : float
+        Their joint weight above which an image counts as the category.
+    validation_ : TopicChoice or None
+        How well the topics sorted the validation set, if one chose them.
+
+    Examples
+    --------
+    A search for stripes, half of whose results are noise:
+
+    >>> rng = np.random.default_rng(0)
+    >>> noise = list(rng.random((20, 48, 48)))
+    >>> stripes = [np.sin(np.arange(48) / 2) + image / 4 for image in noise]
+    >>> found = Discovery("plsa", n_topics=2, n_words=20, random_state=0).fit(stripes[:10] + noise[:10])
+    >>> found = found.validate([stripes[:2] + noise[:1], stripes[2:5]], background=noise[10:15])
+    >>> found.predict([stripes[-1], noise[-1]]).tolist()
+    [True, False]
+    """
+
+    def __init__(
+        self,
+        model: str = "tsi",
+        *,
+        n_topics: int = 8,
+        n_words: int = 350,
+        options: dict[str, Any] | None = None,
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.model = model
+        self.n_topics = n_topics
+        self.n_words = n_words
+        self.options = options
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, images: Iterable[Any], y: None = None) -> Self:
+        """Learn the words and the topics. No topic is chosen yet."""
+        check_choice(self.model, "model", *_MODELS)
+        shared: dict[str, Any] = {name: getattr(self, name) for name in ("random_state", "n_threads", "verbose")}
+        words = VisualWords(self.n_words, **shared)
+        model = _MODELS[self.model](self.n_topics, **shared | (self.options or {}))
+        model._check_settings()
+        regions = words.fit_transform(images)
+        self.model_, self.words_, self.regions_ = model.fit(regions), words, regions
+        self.topics_: tuple[int, ...] = ()
+        self.threshold_ = 0.5
+        self.validation_: TopicChoice | None = None
+        return self
+
+    def validate(self, searches: Iterable[Any], background: Any, *, n_hits: int = 5, max_topics: int = 3) -> Self:
+        """Choose the topics that best tell the first hits of `searches` from `background`.
+
+        `validation_set` and `pick_topics` explain the arguments.
+        """
+        images, labels = validation_set(searches, background, n_hits=n_hits)
+        choice = pick_topics(self.transform(images), labels, max_topics=max_topics)
+        self.choose(*choice.topics, threshold=choice.threshold).validation_ = choice
+        return self
+
+    def choose(self, *topics: int, threshold: float = 0.5) -> Self:
+        """Choose topics yourself, and their joint weight above which an image counts as the category."""
+        check_is_fitted(self)
+        for topic in topics:
+            check_topic(topic, len(self.model_.components_))
+        check_number(threshold, "threshold", 0)
+        self.topics_, self.threshold_, self.validation_ = tuple(dict.fromkeys(map(int, topics))), float(threshold), None
+        return self
+
+    def transform(self, images: Iterable[Any] | Regions) -> np.ndarray:
+        """Return P(topic | image), of shape (n, n_topics)."""
+        regions = self._regions(images)
+        return self.model_.transform(regions)
+
+    def score_samples(self, images: Iterable[Any] | Regions) -> np.ndarray:
+        """Return the chosen topics' joint weight in each image."""
+        check_is_fitted(self)
+        if not self.topics_:
+            raise ValueError("No topic is chosen yet: call validate or choose.")
+        return joint_weight(self.transform(images), self.topics_)
+
+    def predict(self, images: Iterable[Any] | Regions) -> np.ndarray:
+        """Return whether each image shows the chosen category."""
+        return self.score_samples(images) > self.threshold_
+
+    def rank(self, images: Iterable[Any] | Regions) -> np.ndarray:
+        """Return the images' positions, from most to least like the chosen category. Ties keep their order."""
+        return np.argsort(-self.score_samples(images), kind="stable")
+
+    def strongest(self, weights: np.ndarray) -> np.ndarray:
+        """Given `transform`'s result, return each image's strongest chosen topic, or of all if none is chosen."""
+        check_is_fitted(self)
+        topics = np.array(self.topics_ or range(weights.shape[1]))
+        return topics[weights[:, topics].argmax(axis=1)]
+
+    def locate(self, images: Iterable[Any] | Regions, *, weights: np.ndarray | None = None) -> np.ndarray:
+        """Return the box of each image's `strongest` topic: (n, 4), as x0, y0, x1, y1 in pixels.
+
+        `weights` is `transform`'s result, if it is at hand.
+        """
+        regions = self._regions(images)
+        if not isinstance(self.model_, TsiPLSA):
+            raise ValueError(f'{type(self.model_).__name__} finds no boxes; fit with model="tsi".')
+        topics = self.strongest(self.transform(regions) if weights is None else weights)
+        boxes = np.empty((len(regions), 4), np.float32)
+        for topic in np.unique(topics).tolist():
+            boxes[topics == topic] = self.model_.locate(regions[topics == topic], topic)
+        return boxes
+
+    def _regions(self, images: Iterable[Any] | Regions) -> Regions:
+        check_is_fitted(self)
+        return images if isinstance(images, Regions) else self.words_.transform(images)
+
+    def _export(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        state = {name: getattr(self, f"{name}_") for name in ("words", "model", "topics", "threshold")}
+        if self.validation_:
+            state |= {"area": self.validation_.area, "areas": self.validation_.areas}
+        return state
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        check_choice(self.model, "model", *_MODELS)
+        self.words_, self.model_ = state["words"], state["model"]
+        if not isinstance(self.words_, VisualWords) or not isinstance(self.model_, _MODELS[self.model]):
+            raise ValueError("The saved parts are not a vocabulary and a topic model.")
+        n_topics, n_words = self.model_.components_.shape
+        if n_words != len(self.words_.vocabulary_):
+            raise ValueError("The saved topics do not fit the saved vocabulary.")
+        self.choose(*state["topics"], threshold=state["threshold"])
+        if "area" in state:
+            areas = checked_array(state, "areas", (n_topics,), np.float64)
+            self.validation_ = TopicChoice(self.topics_, self.threshold_, float(state["area"]), areas)
+
+
+def check_topic(topic: Any, n_topics: int) -> None:
+    if not isinstance(topic, Integral) or not 0 <= int(topic) < n_topics:
+        raise ValueError(f"There is no topic {topic!r}: the topics are 0 to {n_topics - 1}.")

@@ -1,0 +1,212 @@
+"""Learning from search results: a noisy validation set, the topic that it picks, and measures of a ranking."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._validation import check_count, check_number
+
+_LEAST_GAIN = 0.03
+
+
+def validation_set(searches: Iterable[Any], background: Any, *, n_hits: int = 5) -> tuple[list[Any], np.ndarray]:
+    """Label the first hits of several searches as the category, and background images as not.
+
+    A search engine's first few hits are mostly right, so one query in several languages gives a noisy set of
+    positives at no cost. Nothing is downloaded.
+
+    Parameters
+    ----------
+    searches : iterable
+        Each is a ranked list of images, or a folder whose natural file order is the ranking.
+    background : iterable of images, or a folder
+        Images of other things.
+    n_hits : int, default=5
+        How many to take from each search.
+
+    Returns
+    -------
+    images : list
+        The hits, then the background.
+    labels : ndarray of bool
+        True for the hits.
+
+    Examples
+    --------
+    >>> images, labels = validation_set([["en1", "en2", "en3"], ["de1", "de2"]], ["sky", "road"], n_hits=2)
+    >>> images, labels.sum().item()
+    (['en1', 'en2', 'de1', 'de2', 'sky', 'road'], 4)
+    """
+    check_count(n_hits, "n_hits")
+    if isinstance(searches, str | os.PathLike):
+        raise TypeError("searches must be a list with one folder, or one list of images, for each search.")
+    hits = [image for search in searches for image in _first(search, n_hits)]
+    others = _first(background, None)
+    if not hits or not others:
+        raise ValueError(f"A validation set needs {'background images' if hits else 'at least one hit'}.")
+    return hits + others, np.repeat([True, False], [len(hits), len(others)])
+
+
+def _first(images: Any, n: int | None) -> list[Any]:
+    if isinstance(images, str | os.PathLike):
+        from ..io.images import list_images
+
+        return list_images(images, limit=n)
+    if isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.ndim < 3:
+        raise ValueError(f"Expected a list of images or a folder, not one image of shape {images.shape}.")
+    return list(islice(images, n))
+
+
+@dataclass(frozen=True)
+class TopicChoice:
+    """The topics that best sort a validation set.
+
+    Attributes
+    ----------
+    topics : tuple of int
+        The best topic, then any that improve on it.
+    threshold : float
+        Their joint weight above which an image counts as the category.
+    area : float
+        The area under the ROC curve of that weight: 0.5 by chance, and 1 if it sorts the set perfectly.
+    areas : ndarray of shape (n_topics,)
+        The same for each topic alone.
+    """
+
+    topics: tuple[int, ...]
+    threshold: float
+    area: float
+    areas: np.ndarray
+
+
+def pick_topics(weights: ArrayLike, labels: ArrayLike, *, max_topics: int = 3) -> TopicChoice:
+    """Pick the topic whose weight best tells a validation set's hits from its background, and any that add to it.
+
+    The first has the largest area under the ROC curve. A category often splits, by viewpoint or by setting, so the
+    topic that adds most to that area joins in for as long as it adds 0.03. The threshold gives the largest
+    difference between the rates of hits and of false alarms. Wrong hits that look like the background shrink both
+    measures, but on average do not move their peaks.
+
+    Parameters
+    ----------
+    weights : array-like of shape (n, n_topics)
+        P(topic | image), from a topic model's ``transform``.
+    labels : array-like of shape (n,)
+        True or 1 for the hits.
+    max_topics : int, default=3
+        1 picks the best topic alone.
+
+    Examples
+    --------
+    >>> choice = pick_topics([[0.1, 0.9], [0.25, 0.75], [0.9, 0.1], [0.75, 0.25]], [1, 1, 0, 0])
+    >>> choice.topics, choice.threshold
+    ((1,), 0.5)
+    """
+    check_count(max_topics, "max_topics")
+    weights = np.asarray(weights)
+    if weights.ndim != 2 or not weights.shape[1]:
+        raise ValueError(f"weights must have a row for each image and a column for each topic, not {weights.shape}.")
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any(axis=1).all()):
+        raise ValueError("weights must be probabilities: finite, never negative, and not all 0 in any row.")
+
+    def curve(topics: tuple[int, ...]) -> _Curve:
+        return _Curve.of(labels, joint_weight(weights, topics))
+
+    areas = np.array([curve((topic,)).area for topic in range(weights.shape[1])])
+    topics: tuple[int, ...] = (int(areas.argmax()),)
+    while len(topics) < min(max_topics, len(areas) - 1):
+        wider = max(((*topics, z) for z in range(len(areas)) if z not in topics), key=lambda more: curve(more).area)
+        if curve(wider).area < curve(topics).area + _LEAST_GAIN:
+            break
+        topics = wider
+    best = curve(topics)
+    last = int((best.hits - best.false_alarms)[1:].argmax())  # the lowest score to accept
+    return TopicChoice(topics, float(best.scores[last : last + 2].mean()), best.area, areas)
+
+
+def joint_weight(weights: np.ndarray, topics: Sequence[int]) -> np.ndarray:
+    """Each row's share of weight on `topics`, in float64, which keeps apart many weights that round to 1 in float32."""
+    inside = weights[:, list(topics)].sum(axis=1, dtype=np.float64)
+    return inside / (inside + np.delete(weights, topics, axis=1).sum(axis=1, dtype=np.float64))
+
+
+def equal_error_rate(labels: ArrayLike, scores: ArrayLike) -> float:
+    """Return the error rate, from 0 to 1, at the threshold where misses and false alarms are equally likely.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n,)
+        True or 1 for the category.
+    scores : array-like of shape (n,)
+        Higher for the category. Between thresholds, and across ties, the ROC curve is a straight line.
+
+    Examples
+    --------
+    >>> equal_error_rate([1, 1, 1, 0, 1, 0, 0, 0], [8, 7, 6, 5, 4, 3, 2, 1])
+    0.25
+    """
+    curve = _Curve.of(labels, scores)
+    return float(np.interp(0, curve.false_alarms + curve.hits - 1, curve.false_alarms))
+
+
+def precision_at_recall(labels: ArrayLike, scores: ArrayLike, recall: float = 0.15) -> float:
+    """Return the share of right images in the shortest top of a ranking that holds `recall` of the category.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n,)
+        True or 1 for the category.
+    scores : array-like of shape (n,)
+        Higher for the category. Images that tie are taken together.
+    recall : float, default=0.15
+        Above 0 and up to 1.
+
+    Examples
+    --------
+    >>> precision_at_recall([1, 1, 1, 0, 1, 0, 0, 0], [8, 7, 6, 5, 4, 3, 2, 1], recall=1)
+    0.8
+    """
+    if recall != 1:
+        check_number(recall, "recall, unless it is 1,", 0, 1, allow_low=False)
+    curve = _Curve.of(labels, scores)
+    end = np.searchsorted(curve.hits, recall)
+    return float(curve.right[end] / (curve.right[end] + curve.wrong[end]))
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """The distinct scores, falling, and how many images are right and wrong in the top 0, 1, 2, ... of them."""
+
+    scores: np.ndarray
+    right: np.ndarray
+    wrong: np.ndarray
+
+    @classmethod
+    def of(cls, labels: ArrayLike, scores: ArrayLike) -> "_Curve":
+        labels, scores = np.asarray(labels), np.asarray(scores, dtype=np.float64)
+        if labels.ndim != 1 or labels.shape != scores.shape:
+            raise ValueError(f"Expected one label for each score, not shapes {labels.shape} and {scores.shape}.")
+        if set(labels.tolist()) != {0, 1}:
+            raise ValueError("labels must be 0 and 1, or False and True, with some of each.")
+        if np.isnan(scores).any():
+            raise ValueError(f"Score {np.isnan(scores).argmax()} is NaN.")
+        distinct, places = np.unique(-scores, return_inverse=True)
+        right, wrong = (np.bincount(places[labels == kind] + 1, minlength=len(distinct) + 1) for kind in (1, 0))
+        return cls(-distinct, right.cumsum(), wrong.cumsum())
+
+    @property
+    def hits(self) -> np.ndarray:
+        return self.right / self.right[-1]
+
+    @property
+    def false_alarms(self) -> np.ndarray:
+        return self.wrong / self.wrong[-1]
+
+    @property
+    def area(self) -> float:
+        return float(np.diff(self.false_alarms) @ (self.hits[1:] + self.hits[:-1]) / 2)
