@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 from argparse import Namespace
-from pathlib import Path
 
 import numpy as np
 
@@ -42,9 +41,7 @@ def run(args: Namespace) -> None:
     with staged_folder(args.output, inputs=inputs, names=OUTPUTS) as folder:
         if args.apply:
             regions = found.words_.transform(paths)
-            note(
-                f"Applied the {MODEL_NAMES[found.model]} model in {args.apply.name}, without learning from these images."
-            )
+            note(f"Applied the {MODEL_NAMES[found.model]} model in {args.apply.name}, and learnt nothing new.")
         else:
             if len(paths) < 2:
                 raise ValueError(f"Finding categories takes several images, and {args.images} has one.")

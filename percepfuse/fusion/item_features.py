@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .._validation import frame_library, text_columns
 from ._messages import listing, warn
@@ -58,7 +59,7 @@ def _matched(features: Any, alignment: Alignment, study: str | None) -> tuple[pd
     if frame_library(features):
         names, rows, values = _matched_by_id(indexed_by_item(features), alignment.items, subject)
     else:
-        values = np.asarray(features)
+        values = features.toarray() if issparse(features) else np.asarray(features)
         rows = np.arange(len(alignment.items)) if study is None else alignment.rows[study]
         if values.ndim != 2 or values.dtype.kind not in "biuf":
             raise ValueError(f"{subject} must be a 2-D array of numbers, not {values.ndim}-D {values.dtype}.")
@@ -97,7 +98,7 @@ def _matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[
 
 
 def _match_file_names(rows: np.ndarray, ids: pd.Index, items: pd.Index) -> None:
-    """Where `rows` is -1, match names that differ in an image's ending, like ``cat.jpg`` and ``cat``, if only one of each is left."""
+    """Where `rows` is -1, match names that differ only in an image's ending, if there is one on each side."""
 
     def by_stem(names: pd.Index, free: np.ndarray) -> pd.Series:
         stems = pd.Index([_IMAGE_ENDING.sub("", str(name)) for name in names[free]], dtype=object)

@@ -199,7 +199,7 @@ def _files_under(folder: Path) -> list[Path]:
     found: list[Path] = []
     for parent, folders, files in os.walk(folder, onerror=lambda error: found.append(Path(error.filename))):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in files if not name.startswith(".")]
+        found.extend(Path(parent, name) for name in files if not name.startswith("."))
     return sorted(found, key=lambda path: [_natural(part) for part in path.relative_to(folder).parts])
 
 

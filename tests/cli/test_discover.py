@@ -1,0 +1,150 @@
+import contextlib
+import io
+import os
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pictures import pictures
+from PIL import Image
+
+import percepfuse as pf
+from percepfuse.cli import discover, main
+
+ODD_NAMES = ["=1+1.png", "<script>alert(1)&$x$.png", 'a,"b".png', os.fsdecode(b"caf\xe9.png")]
+SMALL = "--topics 3 --words 30"
+
+
+def run(command):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            status = main(command.split())
+        except SystemExit as stop:
+            status = stop.code
+    return status, out.getvalue(), err.getvalue()
+
+
+def write(folder, images, names=()):
+    Path(folder).mkdir()
+    for i, image in enumerate(images):
+        Image.fromarray(image).save(Path(folder, names[i] if i < len(names) else f"{i}.png"))
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """A folder of simulated search results, the first 12 of them targets, and the outcome of a validated run."""
+    root = tmp_path_factory.mktemp("discover")
+    with contextlib.chdir(root):
+        write("results", pictures(0, target=12, board=12, ground=24), ODD_NAMES)
+        write("en", pictures(1, ground=1, target=4, board=20))
+        write("de", pictures(2, target=4, board=20))
+        write("other", pictures(3, board=8, ground=8))
+        write("new", pictures(4, ground=3, target=3))
+        Path("results/Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
+        Path("results/cut.png").write_bytes(Path("results/9.png").read_bytes()[:500])
+        return root, run(f"discover results {SMALL} --validation en de --background other -o out")
+
+
+@pytest.fixture
+def folder(first_run, tmp_path, monkeypatch):
+    shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def listing():
+    return {str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def test_a_search_is_ranked_and_boxed(first_run, folder):
+    status, out, err = first_run[1]
+    assert status == 0
+    assert re.fullmatch(r"warning: Skipped 2 files in results: cut\.png .*; Thumbs\.db .*\n", err)
+    assert "10 hits against 16 background" in out
+    assert {path.name for path in Path("out").iterdir()} == set(discover.OUTPUTS)
+    ranking = pf.read_table("out/ranking.csv", columns=["weight", "match"])
+    assert set(ranking.index[:12]) == {*ODD_NAMES[:3], r"caf\xe9.png", *(f"{i}.png" for i in range(4, 12))}
+    assert ranking.weight.is_monotonic_decreasing
+    assert ranking.match.iloc[:12].all()
+    boxes = pd.read_csv("out/boxes.csv")
+    assert len(boxes.query("0 <= x0 < x1 <= 80 and 0 <= y0 < y1 <= 64")) == 48
+
+
+def test_names_stay_text_and_the_page_stands_alone(folder):
+    for name in ("topics", "words", "ranking", "boxes"):
+        assert "\n'=1+1.png," in Path(f"out/{name}.csv").read_text("utf-8")
+    page = Path("out/report.html").read_text("utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)&amp;$x$.png" in page
+    assert "(chosen)</h2>" in page
+    assert {link[:10] for link in re.findall(r'(?:href|src)="([^#][^"]*)', page)} == {"data:image"}
+
+
+def test_a_saved_model_sorts_a_new_folder(folder):
+    assert run("discover new --apply out/model.percepfuse -o sorted")[::2] == (0, "")
+    ranking = pd.read_csv("sorted/ranking.csv")
+    assert set(ranking.id[:3]) == {"3.png", "4.png", "5.png"}
+    expected = pf.load("out/model.percepfuse").transform(pf.list_images("new"))
+    np.testing.assert_allclose(pd.read_csv("sorted/topics.csv", index_col=0), expected, atol=1e-7)
+    assert run("discover new --apply out/model.percepfuse --choose 2 0 -o sorted")[0] == 0
+    assert pf.load("sorted/model.percepfuse").topics_ == (2, 0)
+
+
+@pytest.mark.parametrize("model", ["plsa", "abs"])
+def test_models_without_boxes_leave_none_from_an_earlier_run(folder, model):
+    status, out, _ = run(f"discover new {SMALL} --model {model} -o out")
+    assert status == 0
+    assert "No topic is chosen" in out
+    assert pd.read_csv("out/boxes.csv").empty
+    assert pd.read_csv("out/ranking.csv").topic.is_monotonic_increasing
+
+
+@pytest.mark.parametrize("table", ["topics", "words"])
+def test_the_tables_are_features_for_fuse(folder, table):
+    rng, items = np.random.default_rng(0), pd.Index(range(4, 48), name="image")
+    ratings = pd.DataFrame(rng.normal(size=(44, 3)), items, ["shared", "round", "other"])
+    ratings["round"] = 3.0 * (items < 12) + ratings["round"] / 10
+    ratings[::2].drop(columns="other").to_csv("a.csv")
+    ratings[1::2].drop(columns="round").to_csv("b.csv")
+    status, _, err = run(f"fuse a.csv b.csv --id image --features out/{table}.csv -o fused")
+    assert status == 0
+    assert "no features" not in err
+    filled = pd.read_csv("fused/fused.csv", index_col=0)["round"]
+    assert filled[range(5, 12, 2)].min() > filled[range(13, 48, 2)].max()
+
+
+@pytest.mark.parametrize(
+    "options, status, message",
+    [
+        ("absent", 1, "no folder absent"),
+        ("out", 1, "no images in out"),
+        ("new --validation en", 2, "go together"),
+        ("new --validation en --background other --choose 1", 2, "not allowed"),
+        ("new --validation absent --background other", 1, "no folder absent"),
+        ("new --choose 8", 1, "no topic 8"),
+        ("new --topics 0", 2, "at least 1"),
+        ("new --apply out/model.percepfuse --model abs", 2, "--model cannot change"),
+        ("new --apply out/topics.csv", 1, "not a percepfuse model"),
+        ("new --apply out/model.percepfuse -o out", 1, "would overwrite the input"),
+        ("new -o new/1.png", 1, "is a file"),
+    ],
+)
+def test_errors_are_one_line_and_change_nothing(folder, options, status, message):
+    before = listing()
+    outcome, _, err = run(f"discover {options}")
+    assert outcome == status
+    assert re.fullmatch(f"error: .*{message}.*\n", err)
+    assert listing() == before
+
+
+def test_an_interruption_leaves_no_output(folder, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(discover, "write_discovery_page", interrupt)
+    before = listing()
+    assert run(f"discover new {SMALL} --model plsa -o out")[0] == 130
+    assert listing() == before

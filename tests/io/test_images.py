@@ -1,0 +1,124 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+import percepfuse as pf
+from percepfuse.io.images import SkippedFileWarning, read_reduced
+
+COLOURS = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(image, name="image.png", **options):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
+        return path
+
+    return saved
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.bmp", "a.ppm"])
+@pytest.mark.parametrize("pixels", [COLOURS, COLOURS[..., 0]])
+def test_plain_images(saved, pixels, name):
+    image = pf.read_image(saved(pixels, name))
+    assert image.dtype == np.float32
+    assert image.flags.writeable
+    np.testing.assert_allclose(image, pixels / 255, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
+def test_sixteen_bits_keep_their_depth(saved, name):
+    pixels = np.array([[0, 1, 300, 65535]], np.uint16)
+    np.testing.assert_allclose(pf.read_image(saved(pixels, name)), pixels / 65535, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "stored, shown",
+    [([0.25, 0.5], [0.25, 0.5]), ([-10, 0, 30], [0, 0.25, 1]), ([np.nan, 0.5, np.inf], [0, 0.5, 1]), ([7, 7], [1, 1])],
+)
+def test_floats_are_stretched_only_if_they_must_be(saved, stored, shown):
+    assert pf.read_image(saved(np.float32([stored]), "a.tif")).tolist() == [shown]
+
+
+def test_transparency_is_laid_on_white(saved):
+    opacity = np.uint8([[0, 51, 255]])
+    for channels in (1, 3):
+        image = pf.read_image(saved(np.dstack([0 * opacity] * channels + [opacity])))
+        assert image.ndim == (2 if channels == 1 else 3)
+        np.testing.assert_allclose(np.atleast_3d(image)[0, :, 0], [1, 0.8, 0])
+    for dtype in (np.uint8, np.uint16):
+        assert pf.read_image(saved(np.array([[0, 5]], dtype), transparency=5)).tolist() == [[0, 1]]
+
+
+def test_palette_and_cmyk(saved):
+    image = Image.fromarray(COLOURS)
+    for other, name in ((image.quantize(), "a.gif"), (image.convert("CMYK"), "a.tif")):
+        np.testing.assert_allclose(pf.read_image(saved(other, name)), COLOURS / 255, atol=0.01)
+
+
+def test_colour_profiles_are_applied_and_broken_ones_ignored(saved):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    renamed = profile.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+    swapped = renamed.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    np.testing.assert_allclose(pf.read_image(saved(COLOURS, icc_profile=swapped)), COLOURS[..., ::-1] / 255, atol=0.02)
+    np.testing.assert_allclose(pf.read_image(saved(COLOURS, icc_profile=b"nonsense")), COLOURS / 255, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jpg"])
+def test_a_turned_image_comes_upright(saved, name):
+    upright = np.kron(COLOURS[..., 0], np.ones((16, 16), np.uint8))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = saved(np.rot90(upright), name, exif=exif)
+    np.testing.assert_allclose(pf.read_image(path), upright / 255, atol=0.02)
+    pixels, size = read_reduced(path, 40)
+    assert size == (144, 96)
+    assert pixels.shape == ((48, 72) if name == "a.jpg" else (96, 144))
+
+
+def test_damage_is_named(saved, tmp_path):
+    path = saved(np.tile(COLOURS, (20, 20, 1)), "cut.jpg")
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(ValueError, match=r"cut\.jpg cannot be read .*truncated"):
+        pf.read_image(path)
+    with pytest.raises(FileNotFoundError):
+        pf.read_image(tmp_path / "absent.png")
+
+
+def test_listing_is_natural_and_names_what_it_skips(saved, tmp_path):
+    for name in ("10.png", "2.png", "b/1.png", "A.png", ".hidden.png", ".cache/1.png"):
+        saved(COLOURS, name)
+    saved(COLOURS, "no ending", format="PNG")
+    (tmp_path / "3.png").write_bytes((tmp_path / "2.png").read_bytes()[:80])
+    (tmp_path / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
+    (tmp_path / "link.png").symlink_to("nowhere")
+    (tmp_path / "loop").symlink_to(".")
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.warns(SkippedFileWarning, match=r"4 files.*3\.png cannot be read.*link\.png.*pipe.*Thumbs\.db is not"):
+        paths = pf.list_images(tmp_path)
+    assert paths == [tmp_path / name for name in ("2.png", "10.png", "A.png", "b/1.png", "no ending")]
+    assert pf.list_images(tmp_path, limit=1) == [tmp_path / "2.png"]
+
+
+def test_a_folder_without_images(tmp_path):
+    (tmp_path / "notes.txt").write_text("hello")
+    with pytest.raises(ValueError, match=r"no images.*notes\.txt"):
+        pf.list_images(tmp_path)
+    with pytest.raises(NotADirectoryError, match="no folder"):
+        pf.list_images(tmp_path / "absent")
+
+
+def test_real_awkward_files(data):
+    paths = [path for path in (data / "odd-images").glob("p*/*") if path.suffix != ".txt"]
+    images = {path.name: pf.read_image(path) for path in paths}
+    for image in images.values():
+        assert image.dtype == np.float32
+        assert image.shape[2:] in ((), (3,))
+        assert 0 <= image.min() <= image.max() <= 1
+    for name in ("hopper.Lab.tif", "hopper.gif", "hopper_orientation_6.webp", "hopper_orientation_6.jpg"):
+        assert abs(images[name] - images["hopper.jpg"]).mean() < 0.05, name
+    assert len(pf.VisualWords(20, random_state=0).fit_transform(paths)) == len(paths)
