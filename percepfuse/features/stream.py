@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 

@@ -31,7 +31,7 @@ class VisualWords(BaseEstimator):
     gradient directions, divided by their sum and square-rooted (RootSIFT). Nearly flat regions fade to zero.
 
     Images are arrays of shape (height, width) or (height, width, channels) and any number type, or paths of image
-    files, in any iterable. Only a few are in memory at a time. Colour is not used.
+    files, in any iterable. Only a few are in memory at a time. Colour and opacity are not used.
 
     Parameters
     ----------

@@ -173,7 +173,8 @@ def list_images(
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder." if folder.exists() else f"There is no folder {folder}.")
     require("PIL.Image").init()
-    images, skipped = [], []
+    images: list[Path] = []
+    skipped = []
     files = _files_under(folder)
     with closing(in_parallel(_fault, files, thread_count(n_threads))) as faults:
         for path, fault in zip(files, faults, strict=True):

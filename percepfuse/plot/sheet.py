@@ -8,7 +8,7 @@ import numpy as np
 from .._optional import require
 from ..features.stream import grey_levels
 from ..io.images import read_reduced
-from .style import FONT_SIZE, INK, WIDTH, Figure
+from .style import FONT_SIZE, INK, WIDTH, new_figure
 
 _CELL_HEIGHT = 0.8  # of its width
 _GAP = 0.03
@@ -22,8 +22,8 @@ class Sheet:
     def __init__(self, n_rows: int, n_columns: int, *, headed: bool = False) -> None:
         self._inches = min(WIDTH / n_columns, 2.0) if n_columns <= 12 else WIDTH / 12
         self._top, self._bottom = -headed * _HEADING / self._inches, n_rows * _CELL_HEIGHT
-        size = (n_columns * self._inches, (self._bottom - self._top) * self._inches)
-        self.figure = Figure(figsize=size, facecolor="white", layout="none")
+        self.figure = new_figure((self._bottom - self._top) * self._inches, n_columns * self._inches)
+        self.figure.set_layout_engine("none")
         self.axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, n_columns), ylim=(self._bottom, self._top))
         self.axes.set_axis_off()
 
@@ -33,7 +33,7 @@ class Sheet:
             rectangle, height = require("matplotlib.patches").Rectangle, self._bottom - self._top
             self.axes.add_patch(rectangle((column, self._top), 1, height, color=highlight, alpha=0.25, lw=0, zorder=-1))
             self.axes.add_patch(rectangle((column, self._top), 1, -self._top, color=highlight, lw=0))
-        look = {"color": "white", "weight": "bold"} if highlight else {"color": INK}
+        look: dict[str, Any] = {"color": "white", "weight": "bold"} if highlight else {"color": INK}
         self.axes.text(column + 0.5, self._top / 2, text, ha="center", va="center", fontsize=FONT_SIZE, **look)
 
     def show(self, row: int, column: int, image: Any, size: np.ndarray | None = None, *, pale: bool = False) -> Any:

@@ -1,4 +1,4 @@
-/* Resizing with the bell (1 - t²)⁴, which reaches 2 pixels of the coarser image: nearly a Gaussian of deviation 0.6. */
+/* Resizing with the bell (1 - t²)⁴ over ±2 pixels of the coarser image: nearly a Gaussian of deviation 0.6. */
 #ifndef PF_FEATURES_RESIZE_H
 #define PF_FEATURES_RESIZE_H
 

@@ -102,18 +102,19 @@ def test_models_without_boxes_leave_none_from_an_earlier_run(folder, model):
     assert pd.read_csv("out/ranking.csv").topic.is_monotonic_increasing
 
 
-@pytest.mark.parametrize("table", ["topics", "words"])
-def test_the_tables_are_features_for_fuse(folder, table):
-    rng, items = np.random.default_rng(0), pd.Index(range(4, 48), name="image")
-    ratings = pd.DataFrame(rng.normal(size=(44, 3)), items, ["shared", "round", "other"])
-    ratings["round"] = 3.0 * (items < 12) + ratings["round"] / 10
+def test_the_tables_are_features_for_fuse(folder):
+    write("rated", pictures(5, target=100, ground=200))
+    assert run("discover rated --apply out/model.percepfuse -o described")[0] == 0
+    items = pd.Index(range(300), name="image")
+    ratings = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), items, ["shared", "round", "other"])
+    ratings["round"] = 3.0 * (items < 100) + ratings["round"] / 10
     ratings[::2].drop(columns="other").to_csv("a.csv")
     ratings[1::2].drop(columns="round").to_csv("b.csv")
-    status, _, err = run(f"fuse a.csv b.csv --id image --features out/{table}.csv -o fused")
-    assert status == 0
-    assert "no features" not in err
-    filled = pd.read_csv("fused/fused.csv", index_col=0)["round"]
-    assert filled[range(5, 12, 2)].min() > filled[range(13, 48, 2)].max()
+    for table in ("topics", "words"):
+        status, _, err = run(f"fuse a.csv b.csv --id image --features described/{table}.csv -o fused")
+        assert status == 0
+        assert "no features" not in err
+        assert (pd.read_csv("fused/fused.csv", index_col=0) - ratings)["round"].abs().mean() < 0.2
 
 
 @pytest.mark.parametrize(

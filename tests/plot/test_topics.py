@@ -6,7 +6,7 @@ from matplotlib.patches import Circle, Rectangle
 from pictures import pictures
 
 import percepfuse as pf
-from percepfuse.plot.topics import proposed_boxes, top_images, word_places, word_regions
+from percepfuse.plot import proposed_boxes, top_images, word_places, word_regions
 
 IMAGES = pictures(0, target=6, board=6)
 
