@@ -1,5 +1,5 @@
 """Plots and pages."""
 
-from .topics import proposed_boxes, top_images, word_places, word_regions
+from .topics import plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
-__all__ = ["proposed_boxes", "top_images", "word_places", "word_regions"]
+__all__ = ["plot_proposed_boxes", "plot_top_images", "plot_word_places", "plot_word_regions"]

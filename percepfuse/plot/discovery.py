@@ -16,7 +16,7 @@ from ..topics.discovery import Discovery
 from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA
 from .page import Picture, Table, number, picture, write_page
-from .topics import best_images, proposed_boxes, top_images, word_places, word_regions
+from .topics import best_images, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
 MODEL_NAMES = {"plsa": "pLSA", "abs": "ABS-pLSA", "tsi": "TSI-pLSA"}
 _MOST_SECTIONS = 12
@@ -56,7 +56,7 @@ def write_discovery_page(
         chosen=chosen,
         validated=found.validation_ is not None,
         overview=_photographs(
-            "The top images of each topic", top_images, model, images, regions, chosen=chosen, weights=weights
+            "The top images of each topic", plot_top_images, model, images, regions, chosen=chosen, weights=weights
         ),
         topics=_topic_table(found, weights, sizes),
         ranking=ranking,
@@ -80,11 +80,11 @@ def _section(
 ) -> dict[str, Any]:
     subject = (model, [images[i] for i in which], regions[which], topic)
     section = {"topic": topic, "names": [names[i] for i in which], "boxes": None, "places": None}
-    section["regions"] = _photographs(f"Regions of the top words of topic {topic}", word_regions, *subject)
+    section["regions"] = _photographs(f"Regions of the top words of topic {topic}", plot_word_regions, *subject)
     if isinstance(model, TsiPLSA):
-        section["boxes"] = _photographs(f"Proposed and chosen boxes of topic {topic}", proposed_boxes, *subject)
+        section["boxes"] = _photographs(f"Proposed and chosen boxes of topic {topic}", plot_proposed_boxes, *subject)
     if hasattr(model, "word_bins_"):
-        section["places"] = picture(f"Where the top words of topic {topic} fall", word_places, model, topic)
+        section["places"] = picture(f"Where the top words of topic {topic} fall", plot_word_places, model, topic)
     return section
 
 

@@ -24,7 +24,7 @@ _IMAGES_A_ROW = 4
 _REGIONS_A_WORD = 4
 
 
-def top_images(
+def plot_top_images(
     model: Any,
     images: Sequence[Any],
     regions: Regions,
@@ -55,7 +55,7 @@ def top_images(
     >>> import percepfuse as pf
     >>> images = np.random.default_rng(0).random((6, 40, 50))
     >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(images)
-    >>> figure = top_images(found.model_, images, found.regions_, chosen=1)
+    >>> figure = plot_top_images(found.model_, images, found.regions_, chosen=1)
     """
     marked = np.atleast_1d(chosen).tolist()
     _check(model, *marked)
@@ -75,7 +75,7 @@ def top_images(
     return sheet.figure
 
 
-def proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions, topic: int, *, n: int = 5) -> Figure:
+def plot_proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions, topic: int, *, n: int = 5) -> Figure:
     """Show each image with the box chosen for a topic in red, and the next best proposals in black.
 
     Parameters
@@ -94,7 +94,7 @@ def proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions, topi
     >>> import percepfuse as pf
     >>> images = np.random.default_rng(0).random((6, 40, 50))
     >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(images)
-    >>> figure = proposed_boxes(found.model_, images[:4], found.regions_[:4], topic=0)
+    >>> figure = plot_proposed_boxes(found.model_, images[:4], found.regions_[:4], topic=0)
     """
     _check(model, topic)
     _check_images(model, images, regions)
@@ -108,8 +108,8 @@ def proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions, topi
     return sheet.figure
 
 
-def word_regions(model: Any, images: Sequence[Any], regions: Regions, topic: int, *, n: int = 4) -> Figure:
-    """Circle a few regions of a topic's top words on each image, in the colours of `word_places`.
+def plot_word_regions(model: Any, images: Sequence[Any], regions: Regions, topic: int, *, n: int = 4) -> Figure:
+    """Circle a few regions of a topic's top words on each image, in the colours of `plot_word_places`.
 
     The top words are those that most set the topic apart: P(w | z) log (P(w | z) / P(w)) is largest. The regions
     are those in the places where the topic most expects the word.
@@ -130,7 +130,7 @@ def word_regions(model: Any, images: Sequence[Any], regions: Regions, topic: int
     >>> import percepfuse as pf
     >>> images = np.random.default_rng(0).random((6, 40, 50))
     >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(images)
-    >>> figure = word_regions(found.model_, images[:4], found.regions_[:4], topic=0)
+    >>> figure = plot_word_regions(found.model_, images[:4], found.regions_[:4], topic=0)
     """
     _check(model, topic)
     _check_images(model, images, regions)
@@ -153,7 +153,7 @@ def word_regions(model: Any, images: Sequence[Any], regions: Regions, topic: int
     return sheet.figure
 
 
-def word_places(model: Any, topic: int, *, n: int = 4) -> Figure:
+def plot_word_places(model: Any, topic: int, *, n: int = 4) -> Figure:
     """Show where each of a topic's top words falls: in the box for `TsiPLSA`, and in the image for `AbsPLSA`.
 
     Parameters
@@ -161,13 +161,13 @@ def word_places(model: Any, topic: int, *, n: int = 4) -> Figure:
     model : AbsPLSA or TsiPLSA
     topic : int
     n : int, default=4
-        How many words, up to 6. They are those of `word_regions`.
+        How many words, up to 6. They are those of `plot_word_regions`.
 
     Examples
     --------
     >>> import percepfuse as pf
     >>> found = pf.Discovery(n_topics=2, n_words=20, random_state=0).fit(np.random.default_rng(0).random((6, 40, 50)))
-    >>> figure = word_places(found.model_, topic=0)
+    >>> figure = plot_word_places(found.model_, topic=0)
     """
     _check(model, topic)
     if not hasattr(model, "word_bins_"):

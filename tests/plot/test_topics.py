@@ -6,7 +6,7 @@ from matplotlib.patches import Circle, Rectangle
 from pictures import pictures
 
 import percepfuse as pf
-from percepfuse.plot import proposed_boxes, top_images, word_places, word_regions
+from percepfuse.plot import plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
 IMAGES = pictures(0, target=6, board=6)
 
@@ -22,7 +22,7 @@ def drawn(figure, kind):
 
 
 def test_top_images_have_a_column_for_each_topic(found):
-    axes = top_images(found.model_, IMAGES, found.regions_, chosen=1, n=3).axes[0]
+    axes = plot_top_images(found.model_, IMAGES, found.regions_, chosen=1, n=3).axes[0]
     assert [(text.get_text(), text.get_weight()) for text in axes.texts] == [("Topic 0", "normal"), ("Topic 1", "bold")]
     topics = found.transform(found.regions_).argmax(axis=1)
     assert len(axes.images) == np.minimum(np.bincount(topics), 3).sum()
@@ -32,7 +32,7 @@ def test_top_images_have_a_column_for_each_topic(found):
 
 
 def test_the_chosen_box_lands_on_its_pixels(found):
-    figure = proposed_boxes(found.model_, IMAGES[:1], found.regions_[:1], 0, n=3)
+    figure = plot_proposed_boxes(found.model_, IMAGES[:1], found.regions_[:1], 0, n=3)
     axes, chosen = figure.axes[0], drawn(figure, Rectangle)[-1]
     left, right, bottom, top = axes.images[0].get_extent()
     corners = (chosen.get_transform() - axes.transData).transform([(0, 0), (1, 1)])
@@ -42,12 +42,12 @@ def test_the_chosen_box_lands_on_its_pixels(found):
 
 def test_regions_and_places_agree_on_words_and_colours(found):
     topic, regions = int(found.transform(found.regions_)[0].argmax()), found.regions_[:1]
-    panels = word_places(found.model_, topic).axes
+    panels = plot_word_places(found.model_, topic).axes
     words = {axes.spines["top"].get_edgecolor(): int(axes.get_title().split()[1]) for axes in panels}
     for axes, word in zip(panels, words.values(), strict=True):
         np.testing.assert_array_equal(axes.collections[0].get_array(), found.model_.word_bins_[topic, word])
         assert axes.yaxis_inverted()
-    circles = drawn(word_regions(found.model_, IMAGES[:1], regions, topic), Circle)
+    circles = drawn(plot_word_regions(found.model_, IMAGES[:1], regions, topic), Circle)
     assert circles
     for circle in circles:
         same = (regions.positions == circle.center).all(axis=1) & (regions.scales == 2 * circle.radius)
@@ -56,7 +56,7 @@ def test_regions_and_places_agree_on_words_and_colours(found):
 
 def test_any_kind_of_array_can_be_shown(found):
     images = [IMAGES[0] / 255, IMAGES[0] - 500.0, IMAGES[0].astype(np.uint16) * 257, np.dstack(IMAGES[:4]), np.eye(1)]
-    figure = word_regions(found.model_, images, found.words_.transform(images), 0)
+    figure = plot_word_regions(found.model_, images, found.words_.transform(images), 0)
     assert len(figure.axes[0].images) == 5
     np.testing.assert_allclose(figure.axes[0].images[0].get_array(), figure.axes[0].images[1].get_array(), atol=0.01)
 
@@ -64,12 +64,12 @@ def test_any_kind_of_array_can_be_shown(found):
 def test_misuse_is_named(found):
     plain = pf.PLSA(2, random_state=0).fit(found.regions_)
     for call, message in (
-        (lambda: word_places(plain, 0), "does not model where"),
-        (lambda: proposed_boxes(plain, IMAGES, found.regions_, 0), "finds no boxes"),
-        (lambda: word_places(found, 0), "model_"),
-        (lambda: word_places(found.model_, 2), "no topic 2"),
-        (lambda: word_places(found.model_, 0, n=7), "At most 6"),
-        (lambda: top_images(plain, IMAGES[:3], found.regions_), "3 images, but the regions of 12"),
+        (lambda: plot_word_places(plain, 0), "does not model where"),
+        (lambda: plot_proposed_boxes(plain, IMAGES, found.regions_, 0), "finds no boxes"),
+        (lambda: plot_word_places(found, 0), "model_"),
+        (lambda: plot_word_places(found.model_, 2), "no topic 2"),
+        (lambda: plot_word_places(found.model_, 0, n=7), "At most 6"),
+        (lambda: plot_top_images(plain, IMAGES[:3], found.regions_), "3 images, but the regions of 12"),
     ):
         with pytest.raises((TypeError, ValueError), match=message):
             call()
