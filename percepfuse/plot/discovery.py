@@ -15,7 +15,7 @@ from ..features.regions import Regions
 from ..topics.discovery import Discovery
 from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA
-from .page import Picture, Table, number, picture, write_page
+from .page import Picture, Table, picture, write_page
 from .topics import best_images, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
 MODEL_NAMES = {"plsa": "pLSA", "abs": "ABS-pLSA", "tsi": "TSI-pLSA"}
@@ -42,7 +42,7 @@ def write_discovery_page(
     if chosen:
         scores = joint_weight(weights, chosen)
         order = np.argsort(-scores, kind="stable")[:_MOST_RANKED]
-        rows = [[str(rank), names[i], number(scores[i], ".3f")] for rank, i in enumerate(order, 1)]
+        rows = [[str(rank), names[i], f"{scores[i]:.3f}"] for rank, i in enumerate(order, 1)]
         ranking = Table(["Rank", "File", "Weight"], rows, text=(1,))
     write_page(
         path,
@@ -68,10 +68,10 @@ def _topic_table(found: Discovery, weights: np.ndarray, sizes: np.ndarray) -> Ta
     columns = {
         "Topic": [f"{topic}{' (chosen)' * (topic in found.topics_)}" for topic in range(len(sizes))],
         "Images where it is strongest": [f"{size:,}" for size in sizes],
-        "Mean weight": [number(weight, ".2f") for weight in weights.mean(axis=0)],
+        "Mean weight": [f"{weight:.2f}" for weight in weights.mean(axis=0)],
     }
     if found.validation_:
-        columns["Validation AUC"] = [number(area, ".2f") for area in found.validation_.areas]
+        columns["Validation AUC"] = [f"{area:.2f}" for area in found.validation_.areas]
     return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 

@@ -16,7 +16,7 @@ from ..topics.discovery import check_topic
 from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA
 from .sheet import Sheet
-from .style import BLUE, FONT_SIZE, INK, MUTED, WIDTH, Figure, new_figure
+from .style import BLUE, FONT_SIZE, MUTED, TEXT, WIDTH, Figure, new_figure
 
 _RED, _MAGENTA = "#e8202a", "#b0248f"
 _WORD_COLOURS = ("#d55e00", "#009e73", BLUE, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
@@ -179,7 +179,7 @@ def plot_word_places(model: Any, topic: int, *, n: int = 4) -> Figure:
         bins = model.word_bins_[topic, word]
         axes.pcolormesh(bins, cmap=shades("", ["white", colour]), vmin=0, edgecolors="face", linewidth=0.3)
         axes.set(xticks=[], yticks=[], ylim=(len(bins), 0), box_aspect=0.75)
-        axes.set_title(f"Word {word}", fontsize=FONT_SIZE, color=INK)
+        axes.set_title(f"Word {word}", **TEXT)
         axes.set_xlabel(f"darkest bin: {bins.max() / max(bins.sum(), 1e-30):.0%}", fontsize=FONT_SIZE, color=MUTED)
         axes.spines[:].set(color=colour, linewidth=2)
     return figure

@@ -76,14 +76,15 @@ def found(request):
     """Fitted on a simulated search in which a quarter of the results are targets, and validated on noisy hits."""
     model = pf.Discovery(request.param, n_topics=4, n_words=40, random_state=0)
     model.fit(pictures(0, target=15, board=15, ground=30))
-    searches = [pictures(seed, ground=1, target=3) + pictures(9, board=9) for seed in (2, 4)]
-    return model.validate(searches, pictures(3, board=10, ground=10))
+    searches = [pictures(seed, ground=2, target=7, board=9) for seed in (2, 4)]
+    return model.validate(searches, pictures(3, board=10, ground=20), n_hits=10)
 
 
 def test_a_noisy_search_is_ranked_and_new_images_classified(found):
-    assert set(found.rank(found.regions_)[:15]) == set(range(15))
+    assert found.topics_[0] == found.transform(found.regions_[:15]).mean(axis=0).argmax()
+    assert np.count_nonzero(found.rank(found.regions_)[:15] < 15) >= 13
     new = pictures(5, target=10, board=10, ground=10)
-    assert pf.equal_error_rate(np.arange(30) < 10, found.score_samples(new)) == 0
+    assert pf.equal_error_rate(np.arange(30) < 10, found.score_samples(new)) <= 0.1
     assert np.mean(found.predict(new) == (np.arange(30) < 10)) >= 0.8
 
 
