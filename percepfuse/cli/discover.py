@@ -87,7 +87,7 @@ def _prepare(args: Namespace) -> Discovery:
 
 def _verdict(found: Discovery, weights: np.ndarray) -> str:
     if not found.topics_:
-        return "No topic is chosen, so each image is listed under its strongest. Choose with --validation or --choose."
+        return "No topic is chosen (see --validation and --choose), so each image is listed under its strongest."
     basis = ""
     if found.validation_:
         area = found.validation_.area
