@@ -97,7 +97,7 @@ def _verdict(found: Discovery, weights: np.ndarray) -> str:
     n_matches = np.count_nonzero(joint_weight(weights, found.topics_) > found.threshold_)
     return (
         f"Chose topic{'s' * (len(found.topics_) > 1)} {' + '.join(map(str, found.topics_))}{basis}. "
-        f"The weight is above the threshold of {found.threshold_:.3g} in {n_matches:,} of the {len(weights):,} images."
+        f"The weight is above the threshold of {found.threshold_:.6g} in {n_matches:,} of the {len(weights):,} images."
     )
 
 
