@@ -73,7 +73,7 @@ cdef extern from "kernels.h" nogil:
         pf_chains *model
         pf_layer_moments *moments
         int persistent, model_sweeps, data_sweeps
-        float momentum, weight_decay, min_variance, max_variance, variance_pace
+        float momentum, weight_decay, min_sd, max_sd, variance_pace
         float *transposed
         float *scratch
         float *memory
@@ -112,7 +112,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct pf_gated_prior:
         const float *mean
         const float *covariance
-        float mean_rows, covariance_rows
+        float mean_rows, covariance_rows, pooled_share
 
     Py_ssize_t pf_triangle(Py_ssize_t)
     Py_ssize_t pf_gated_scratch(Py_ssize_t)

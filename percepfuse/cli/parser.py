@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -9,7 +10,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import __version__
+from .common import add_run_options, positive, whole
+from .discover_options import DISCOVER_EXAMPLE, add_discover_options, check_discover_options
 
+_KINDS = ("continuous", "unbounded", "bounded", "skewed", "likert", "binary")
 _FUSE_EXAMPLE = """\
 example:
   percepfuse fuse glasgow=glasgow.csv warriner=warriner.csv \\
@@ -33,6 +37,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _add_fuse_options(fuse)
     demo = _add_command(commands, "demo", "simulate two studies of images, fuse them and print the true error")
     _add_demo_options(demo)
+    discover = _add_command(commands, "discover", "find, rank and box object categories in images", DISCOVER_EXAMPLE)
+    add_discover_options(discover)
     _add_command(commands, "info", "show versions, the instruction set in use and the thread count")
 
     args, rest = parser.parse_known_args(_with_codes_attached(argv))
@@ -42,6 +48,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
     if getattr(args, "hidden", None) and args.model != "dbm":
         commands.choices[args.command].error("--hidden needs --model dbm")
+    if args.command == "discover":
+        check_discover_options(discover, args)
     return args
 
 
@@ -102,15 +110,38 @@ def _add_fuse_options(parser: _Parser) -> None:
         default="auto",
         help="how to link an attribute with too few shared items (default: judge by the look of the ratings)",
     )
+    fusing.add_argument(
+        "--column-type",
+        action="append",
+        default=[],
+        type=_column_type,
+        metavar="NAME=KIND",
+        help=f"an attribute's kind, in place of the one recognised: {', '.join(_KINDS)}; repeat as needed",
+    )
     fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
     _add_model_options(parser)
+    _add_report_options(parser, "none")
 
 
 def _add_demo_options(parser: _Parser) -> None:
     parser.add_argument("-o", "--output", type=Path, default="demo", metavar="DIR", help="default: %(default)s")
-    parser.add_argument("--items", type=_positive, default=2000, metavar="N", help="in each study (default: 2000)")
-    parser.add_argument("--n-features", type=_whole, default=5576, metavar="N", help="default: %(default)s")
+    parser.add_argument("--items", type=positive, default=2000, metavar="N", help="in each study (default: 2000)")
+    parser.add_argument("--n-features", type=whole, default=5576, metavar="N", help="default: %(default)s")
     _add_model_options(parser)
+    _add_report_options(parser, "memorable")
+
+
+def _add_report_options(parser: _Parser, default_target: str) -> None:
+    report = parser.add_argument_group("report").add_mutually_exclusive_group()
+    report.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        type=_target,
+        metavar="NAME[=THRESHOLD]",
+        help=f"classify an attribute as above the threshold, or its median; repeatable (default: {default_target})",
+    )
+    report.add_argument("--no-report", dest="report", action="store_false", help="do not write report.html")
 
 
 def _add_model_options(parser: _Parser) -> None:
@@ -122,8 +153,7 @@ def _add_model_options(parser: _Parser) -> None:
         help="an ensemble of small Boltzmann machines (the default), or one deep Boltzmann machine",
     )
     model.add_argument("--hidden", type=_layers, metavar="N,...", help="the DBM's layers (default: 1024,1024)")
-    model.add_argument("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
-    model.add_argument("--threads", type=_positive, metavar="N", help="default: all available cores")
+    add_run_options(model)
 
 
 def _with_codes_attached(argv: Sequence[str]) -> list[str]:
@@ -137,24 +167,24 @@ def _with_codes_attached(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _whole(text: str, least: int = 0) -> int:
-    if not text.isdecimal() or int(text) < least:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least {least}, not {text!r}")
-    return int(text)
-
-
-def _positive(text: str) -> int:
-    return _whole(text, 1)
-
-
-def _seed(text: str) -> int:
-    if _whole(text) >= 2**32:
-        raise argparse.ArgumentTypeError(f"expected a seed below {2**32}, not {text}")
-    return int(text)
-
-
 def _layers(text: str) -> tuple[int, ...]:
-    return tuple(_positive(size.strip()) for size in text.split(","))
+    return tuple(positive(size.strip()) for size in text.split(","))
+
+
+def _column_type(text: str) -> tuple[str, str]:
+    name, _, kind = (part.strip() for part in text.rpartition("="))
+    if not name or kind.lower() not in _KINDS:
+        raise argparse.ArgumentTypeError(f"expected NAME=KIND, with a kind among {', '.join(_KINDS)}, not {text!r}")
+    return name, kind.lower()
+
+
+def _target(text: str) -> tuple[str, float | None]:
+    name, _, value = text.rpartition("=")
+    try:
+        threshold = float(value)
+    except ValueError:
+        threshold = math.nan
+    return (name, threshold) if name and math.isfinite(threshold) else (text, None)  # a name may hold an "="
 
 
 def _synonyms(text: str) -> tuple[str, list[str]]:

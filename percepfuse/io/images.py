@@ -173,7 +173,8 @@ def list_images(
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is not a folder." if folder.exists() else f"There is no folder {folder}.")
     require("PIL.Image").init()
-    images, skipped = [], []
+    images: list[Path] = []
+    skipped = []
     files = _files_under(folder)
     with closing(in_parallel(_fault, files, thread_count(n_threads))) as faults:
         for path, fault in zip(files, faults, strict=True):
@@ -199,7 +200,7 @@ def _files_under(folder: Path) -> list[Path]:
     found: list[Path] = []
     for parent, folders, files in os.walk(folder, onerror=lambda error: found.append(Path(error.filename))):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in files if not name.startswith(".")]
+        found.extend(Path(parent, name) for name in files if not name.startswith("."))
     return sorted(found, key=lambda path: [_natural(part) for part in path.relative_to(folder).parts])
 
 

@@ -78,7 +78,8 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
     const int paired = HAS_PAIRS && state->paired;
     const factor w = weights_into(layers + MIN(l, from), direction, block, paired);
     const float *x = (paired ? state->paired : state->value) + (block_position(source, panel, 0) >> paired);
-    lookahead ahead = {(const char *)x, (const char *)x};
+    lookahead ahead;
+    ahead.n = 0;
 
     if (gaps_only) {
         for (ptrdiff_t b = 0; b < source->n_blocks; b++) {
@@ -89,10 +90,9 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
     }
     if (w.stride <= PF_BLOCK && block + 1 < layers[l].n_blocks) {
         /* Each panel fetches its share of the next block's weights. */
-        const ptrdiff_t share = source->n_blocks * w.stride * (ptrdiff_t)sizeof(float) / job->on.count;
+        const ptrdiff_t share = source->n_blocks * w.stride / job->on.count;
         const factor next = weights_into(layers + MIN(l, from), direction, block + 1, paired);
-        ahead.next = (const char *)next.blocks + (panel - job->on.first) * share;
-        ahead.end = ahead.next + share;
+        fetch_ahead(&ahead, next.blocks + (panel - job->on.first) * share, share);
     }
     multiply(input, n_units, &w, x, 0, source->n, &ahead);
 }
@@ -144,7 +144,8 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
         }
     }
     if (mode & (SETTLE | LOG_SUM))
-        EACH_VECTOR(lane) store(chains->tally + (panel * chains->max_blocks + block) * PF_SIDE + lane, tally[lane / LANES]);
+        EACH_VECTOR(lane)
+            store(chains->tally + (panel * chains->max_blocks + block) * PF_SIDE + lane, tally[lane / LANES]);
     if (mode & SAMPLE && span.end) pair_state(state, position);
 }
 
@@ -214,7 +215,8 @@ static void update_layer(const panels *on, update how)
 {
     layer_job job = {*on, how, 1, derive_key(step_key(on->chains->seed, how.step), how.layer)};
     if (tables_for(&job, UP) || tables_for(&job, DOWN)) job.reach = PF_REACH;
-    run_tasks(layer_task, &job, on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach), on->n_threads);
+    const ptrdiff_t n_tasks = on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach);
+    run_tasks(layer_task, &job, n_tasks, on->n_threads);
     if (LOOKUP_BITS && how.mode & DRAW && on->chains->states[how.layer].indices)
         run_tasks(index_task, &job, on->count, on->n_threads);
 }

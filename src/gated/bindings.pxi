@@ -16,7 +16,7 @@ cdef class Gated(Owner):
         self.machines.means = self.borrow(means, (n, p, c.PF_STATES))
         self.machines.precisions = self.borrow(precisions, (n, c.pf_triangle(p), c.PF_STATES))
         self.machines.biases = self.borrow(biases, (n, c.PF_STATES))
-        if (<uintptr_t>self.machines.means | <uintptr_t>self.machines.precisions | <uintptr_t>self.machines.biases) % 64:
+        if any(array.ctypes.data % 64 for array in (means, precisions, biases)):
             raise ValueError("The arrays must start on a cache line.")
         self.scratch = self.floats(self.n_threads * c.pf_gated_scratch(p))
 
@@ -27,11 +27,11 @@ cdef class Gated(Owner):
 
     def learn(
         self, Z, const int64_t[:, ::1] samples, const float[::1] mean, const float[::1] covariance, float mean_rows,
-        float covariance_rows,
+        float covariance_rows, float pooled_share,
     ):
         """Take one EM step with each member, on its line of `samples`, under a prior worth so many rows."""
         cdef c.pf_gated_rows rows = self.rows_of(Z)
-        cdef c.pf_gated_prior prior = c.pf_gated_prior(&mean[0], &covariance[0], mean_rows, covariance_rows)
+        cdef c.pf_gated_prior prior = c.pf_gated_prior(&mean[0], &covariance[0], mean_rows, covariance_rows, pooled_share)
         cdef const int64_t *first = &samples[0, 0]
         p = self.machines.n_columns
         if (samples.shape[0], mean.shape[0], covariance.shape[0]) != (self.machines.n_members, p, c.pf_triangle(p)):
