@@ -95,7 +95,8 @@ static void score_task(const void *context, ptrdiff_t task, int worker)
             const float *entry = table + term_of(&t, &s, r, origin) * term_floats(&t);
             sum += s.weights[r] * AT(topic_group, entry + bin * PF_TOPIC_GROUP);
         }
-        for (ptrdiff_t k = z; k < MIN(z + PF_TOPIC_GROUP, t.n_topics); k++) job->out[task * t.n_topics + k] = sum[k - z];
+        for (ptrdiff_t k = z; k < MIN(z + PF_TOPIC_GROUP, t.n_topics); k++)
+            job->out[task * t.n_topics + k] = sum[k - z];
     }
 }
 
