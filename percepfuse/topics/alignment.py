@@ -14,7 +14,7 @@ SHAPES = np.float32([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)])
 OVERHANG = 0.04
 _FOLDS = 4
 _REFRAMINGS = (1, 3, 5, 7)  # the iterations after which the windows close in on their objects
-_SLACK = 1.1
+_SLACK = 1.15
 _PACE = 1.0
 
 

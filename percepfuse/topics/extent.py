@@ -13,9 +13,8 @@ from .template import Images, Layout, log_ratios, within
 _GRID = 24
 _MARGIN = 0.3  # of the window's side, on each side
 _SMOOTHING = 0.25
-_FLOOR = 0.2  # Evidence below this share of the peak is put down to the surroundings.
-_POWER = 0.5
-_FIRST = -3.5
+_FLOOR = 0.1  # Evidence below this share of the peak is put down to the surroundings.
+_TRIM = 0.04  # of the evidence is left out on each side, since a region centred beside the object still sees it
 
 
 def extents(images: Images, background: np.ndarray, windows: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -27,21 +26,18 @@ def extents(images: Images, background: np.ndarray, windows: np.ndarray, shares:
 
 def _evidence(images: Images, background: np.ndarray, frames: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The held-out log-likelihood ratio that each cell gives one topic."""
-    layout = Layout(1, images.n_words, _GRID, 2, _FIRST - math.log2(1 + 2 * _MARGIN))
+    layout = Layout(1, images.n_words, _GRID, 2, Layout.first_level - math.log2(1 + 2 * _MARGIN))
     members = np.flatnonzero(shares)
     halves = [images.count(layout, members[i::2].copy(), frames, shares) for i in (0, 1)]
     return sum((halves[i] * log_ratios(halves[1 - i], background, _SMOOTHING)).sum(axis=(0, 1, 2)) for i in (0, 1))
 
 
 def _outline(evidence: np.ndarray) -> np.ndarray:
-    """The rectangle with the mean and variance of the evidence, or the whole window if there is none."""
+    """The rectangle that holds nearly all of the evidence, or the whole window if there is none."""
     peak = np.quantile(evidence, 0.98)
     if peak <= 0:
         return np.array([0, 0, 1, 1])
-    mass = np.maximum(evidence - _FLOOR * peak, 0) ** _POWER
-    profiles = np.array([mass.sum(axis=0), mass.sum(axis=1)]) / mass.sum()
-    cell = (1 + 2 * _MARGIN) / _GRID
-    centres = (np.arange(_GRID) + 0.5) * cell - _MARGIN
-    mean = (profiles * centres).sum(axis=1)
-    reach = np.sqrt(3 * (profiles * (centres - mean[:, None]) ** 2).sum(axis=1) + cell**2 / 4)
-    return np.concatenate([mean - reach, mean + reach])
+    mass = np.maximum(evidence - _FLOOR * peak, 0)
+    edges = np.linspace(-_MARGIN, 1 + _MARGIN, _GRID + 1)
+    passed = (np.cumsum([0, *mass.sum(axis=axis)]) / mass.sum() for axis in (0, 1))
+    return np.column_stack([np.interp([_TRIM, 1 - _TRIM], each, edges) for each in passed]).ravel()
