@@ -10,12 +10,12 @@ from scipy.special import logsumexp, softmax
 from .extent import extents
 from .template import Images, Layout, log_ratios, within
 
+# Windows are square, so that words keep their shape. Sides are shares of the image's longer side.
 SHAPES = np.float32([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)])
-OVERHANG = 0.04
+OVERHANG = 0.04  # of its side, a window may reach beyond an image that could hold it
 _FOLDS = 4
 _REFRAMINGS = (1, 3, 5, 7)  # the iterations after which the windows close in on their objects
-_SLACK = 1.15
-_PACE = 1.0
+_SLACK = 1.15  # a reframed window's side over its object's longer side
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Alignment:
 def trust(scores: np.ndarray) -> np.ndarray:
     """Return a weight (n, 1) for each image. Clutter has to join some topic, but fits none well and counts for less."""
     fits = np.maximum(scores.max(axis=1, keepdims=True), 1e-3)
-    return np.minimum(fits / np.quantile(fits, 0.75), 1) ** _PACE
+    return np.minimum(fits / np.quantile(fits, 0.75), 1)
 
 
 def log_mean_exp(scores: np.ndarray) -> np.ndarray:

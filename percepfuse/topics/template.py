@@ -72,6 +72,15 @@ def log_ratios(counts: np.ndarray, background: np.ndarray, smoothing: float) -> 
     return np.log(ratios, out=ratios)
 
 
+def lenient(ratios: np.ndarray, background: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """Return log ratios with half of what the background's words cost on average given back.
+
+    A sharp template charges so much for each wrong word that an unusual object would score less than an empty
+    window, and its box would shrink to nothing.
+    """
+    return ratios - share * (ratios * background[:, None, None]).sum(axis=2, keepdims=True)
+
+
 def within(boxes: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Return the `parts` of `boxes`. Both end in x0, y0, x1, y1, and the part 0, 0, 1, 1 is the whole box."""
     return np.tile(boxes[..., :2], 2) + np.tile(boxes[..., 2:] - boxes[..., :2], 2) * parts

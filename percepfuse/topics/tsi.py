@@ -13,12 +13,11 @@ from .alignment import Alignment, Windows, log_mean_exp
 from .base import TopicModel, check_fraction, checked_probabilities
 from .em import Corpus, Settings
 from .proposals import mixture_boxes
-from .template import Images, Layout, log_ratios, within
+from .template import Images, Layout, lenient, log_ratios, within
 from .terms import region_weights, term_counts
+from .weights import affinities, topic_weights
 
 _PLAIN_ITERATIONS = 50
-_FAINT = 3.0  # Log-likelihood ratios below about this many nats count as no evidence.
-_LENIENCE = 0.5
 
 
 class TsiPLSA(TopicModel):
@@ -46,7 +45,9 @@ class TsiPLSA(TopicModel):
         not outvote the object. 0 gives plain counts.
     tempering : float, default=1.0
         The power of an image's likelihood under each topic, in the E step.
-    n_init, random_state, n_threads, verbose
+    n_init : int, default=3
+        Runs from different starts, of which the one with the highest held-out likelihood is kept.
+    random_state, n_threads, verbose
         As for `PLSA`.
 
     Attributes
@@ -84,7 +85,7 @@ class TsiPLSA(TopicModel):
         proposals: str = "search",
         max_iter: int = 12,
         tol: float = 1e-3,
-        n_init: int = 1,
+        n_init: int = 3,
         smoothing: float = 0.1,
         damping: float = 1.0,
         tempering: float = 1.0,
@@ -133,34 +134,37 @@ class TsiPLSA(TopicModel):
         counts = images.count(flat, np.arange(len(X)), within(run.boxes, self.extents_), run.shares)[:, 0]
         counts += background[:, None, None]
         self._adopt(counts / counts.sum(axis=(1, 2, 3), keepdims=True))
+        self._affinities = affinities(self.evidence(X))
         return self
 
     def evidence(self, X: Regions) -> np.ndarray:
-        """Return the log-likelihood ratio of each topic, in its best window, against the background.
+        """Return each topic's score in its best window, whatever the other topics score.
+
+        It is the log-likelihood ratio against the background, with half of what clutter costs on average given back.
 
         Returns
         -------
         ndarray of shape (n, n_topics), float32
         """
-        return self._windows_of(X).best(self._ratios, np.arange(len(X)))[0]
+        return self._windows_of(X).best(lenient(self._ratios, self._background), np.arange(len(X)))[0]
 
     def transform(self, X: Regions) -> np.ndarray:
         """Return each image's topic weights, which sum to 1.
 
-        They grow with the square root of `evidence`. A posterior would be 0 or 1, since the regions overlap, and
-        would not rank the images of a class that has several topics.
+        They grow with the square root of `evidence`, pooled over topics that respond to the same images. They are
+        made for ranking, and are much flatter than a posterior.
 
         Returns
         -------
         ndarray of shape (n, n_topics), float32
         """
-        weights = np.sqrt(1 + np.logaddexp(0, self.evidence(X) / _FAINT))
-        return weights / weights.sum(axis=1, keepdims=True)
+        return topic_weights(self.evidence(X), self._affinities)
 
     def score_samples(self, X: Regions) -> np.ndarray:
         """Return the log-likelihood of each image's words, given their places and each topic's best window."""
-        inside = log_mean_exp(self.evidence(X))
-        return inside + term_counts(X, region_weights(X, self.damping)) @ np.log(self._background, dtype=float)
+        windows = self._windows_of(X)
+        inside = log_mean_exp(windows.best(self._ratios, np.arange(len(X)))[0])
+        return inside + term_counts(X, windows.images.weights) @ np.log(self._background, dtype=float)
 
     def perplexity(self, X: Regions) -> float:
         """Return exp(-log-likelihood a word), with words counted as `damping` says. Lower is better."""
@@ -192,10 +196,7 @@ class TsiPLSA(TopicModel):
         check_count(n, "n")
         if not isinstance(topic, Integral) or not 0 <= topic < len(self.extents_):
             raise ValueError(f"topic must be an integer from 0 to {len(self.extents_) - 1}, not {topic!r}.")
-        # Clutter scores below 0, so a poor match would shrink to the smallest window. The object is taken to be
-        # there, and part of what clutter costs is given back.
-        clutter = (self._ratios * self._background[:, None, None]).sum(axis=2, keepdims=True)
-        scores, boxes = windows.scored(self._ratios - _LENIENCE * clutter, np.arange(len(X)))
+        scores, boxes = windows.scored(lenient(self._ratios, self._background), np.arange(len(X)))
         order = np.argsort(-scores[..., topic], axis=1, kind="stable")[:, :n]
         boxes = within(np.take_along_axis(boxes[:, :, topic], order[..., None], axis=1), self.extents_[topic])
         boxes = np.clip(boxes * windows.images.units[:, None, None], 0, np.tile(X.sizes, 2)[:, None])
@@ -229,6 +230,7 @@ class TsiPLSA(TopicModel):
         return super()._export() | {
             "background": self._background,
             "ratios": self._ratios,
+            "affinities": self._affinities,
             "plain": self._plain,
             "extents": self.extents_,
             "word_bins": self.word_bins_,
@@ -239,8 +241,10 @@ class TsiPLSA(TopicModel):
         self._background = checked_array(state, "background", (None,), np.float32)
         k, n_words = self.n_topics, len(self._background)
         self._ratios = checked_array(state, "ratios", Layout(k, n_words, self.grid).shape, np.float32)
+        self._affinities = checked_array(state, "affinities", (k, k), np.float32)
         self._plain = checked_probabilities(state, "plain", (k, n_words))
         self.extents_ = checked_array(state, "extents", (k, 4), np.float32)
-        if (self._background <= 0).any() or (self.extents_[:, 2:] <= self.extents_[:, :2]).any():
-            raise ValueError("The saved background is not positive, or a saved extent is empty.")
+        sides = self.extents_[:, 2:] - self.extents_[:, :2]
+        if not all((each > 0).all() for each in (self._background, self._affinities.diagonal(), sides)):
+            raise ValueError("The saved background, affinities or extents are not positive.")
         self._adopt(checked_probabilities(state, "word_bins", (k, n_words, self.grid, self.grid)))
