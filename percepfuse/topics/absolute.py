@@ -10,7 +10,9 @@ from .._validation import check_count, generator
 from ..features.regions import Regions
 from .aspect import AspectModel
 from .base import check_fraction, checked_probabilities
-from .terms import region_weights, term_counts
+from .terms import region_weights, term_counts, word_corpus
+
+_PLAIN_ITERATIONS = 150
 
 
 class AbsPLSA(AspectModel):
@@ -23,9 +25,11 @@ class AbsPLSA(AspectModel):
     n_topics : int, default=8
     grid : int or (int, int), default=6
         Rows and columns of bins.
-    max_iter, tol, n_init, mixture_smoothing, tempering, random_state, n_threads, verbose
+    max_iter : int, default=20
+        The most EM iterations after the plain fit. The bins have many parameters, and a long run overfits.
+    tol, n_init, mixture_smoothing, tempering, random_state, n_threads, verbose
         As for `PLSA`.
-    smoothing : float, default=0.5
+    smoothing : float, default=1.5
         Pseudo-counts of each word in each bin of each topic, on average. They are shared among the words as in the
         plain pLSA topic.
     damping : float, default=0.5
@@ -56,10 +60,10 @@ class AbsPLSA(AspectModel):
         n_topics: int = 8,
         *,
         grid: int | tuple[int, int] = 6,
-        max_iter: int = 200,
+        max_iter: int = 20,
         tol: float = 1e-5,
         n_init: int = 1,
-        smoothing: float = 0.5,
+        smoothing: float = 1.5,
         damping: float = 0.5,
         mixture_smoothing: float = 0.0,
         tempering: float = 1.0,
@@ -88,15 +92,13 @@ class AbsPLSA(AspectModel):
         X : Regions
         y : ignored
         """
-        corpus, words = (
-            self._corpus(self._counts(X, reset=True)),
-            self._corpus(term_counts(X, region_weights(X, self.damping))),
-        )
+        corpus = self._corpus(self._counts(X, reset=True))
+        words = word_corpus(X, region_weights(X, self.damping), _PLAIN_ITERATIONS, self.n_threads)
         rng, shape = generator(self.random_state), (self.n_topics, X.n_words, *self._grid())
         fits = []
-        with progress_bar("ABS-pLSA", 2 * self.n_init * self.max_iter, "iteration", self.verbose) as advance:
+        with progress_bar("ABS-pLSA", self.n_init * self.max_iter, "iteration", self.verbose) as advance:
             for _ in range(self.n_init):
-                plain = words.fit([words.random_start(self.n_topics, rng)], np.ones((1, self.n_topics)), advance)
+                plain = words.plain_fit(self.n_topics, rng)
                 # Random places part the topics that the words alone could not.
                 places = 1 + rng.random(shape, np.float32).reshape(*shape[:2], -1) / 4
                 topics = plain.topics[..., None] * places / places.sum(axis=2, keepdims=True)

@@ -75,10 +75,6 @@ class Alignment:
                 break
         advance(max_iter - len(self.history))
 
-    def counts(self) -> np.ndarray:
-        """Return the counts of all the images."""
-        return np.sum(self._counts, axis=0)
-
     def extents(self) -> np.ndarray:
         """Return each topic's object, as a part (z, 4) of its window."""
         return extents(self._images, self._background, self.boxes, self.shares)

@@ -60,6 +60,10 @@ class Corpus:
         fits = (self._run(self._model(*start, prior), terms, advance) for start in starts)
         return max(fits, key=lambda fit: fit.history[-1])
 
+    def plain_fit(self, n_topics: int, rng: np.random.Generator) -> Fit:
+        """Run EM once from a random start, with little smoothing, to start a spatial model."""
+        return self.fit([self.random_start(n_topics, rng)], np.full((1, n_topics), 0.01), lambda count: None)
+
     def fold_in(self, topics: np.ndarray) -> np.ndarray:
         """Return each document's mixture under fixed topics."""
         model = self._model(self._even(len(topics)), topics)

@@ -72,13 +72,13 @@ def log_ratios(counts: np.ndarray, background: np.ndarray, smoothing: float) -> 
     return np.log(ratios, out=ratios)
 
 
-def lenient(ratios: np.ndarray, background: np.ndarray, share: float = 0.5) -> np.ndarray:
+def lenient(ratios: np.ndarray, background: np.ndarray) -> np.ndarray:
     """Return log ratios with half of what the background's words cost on average given back.
 
     A sharp template charges so much for each wrong word that an unusual object would score less than an empty
     window, and its box would shrink to nothing.
     """
-    return ratios - share * (ratios * background[:, None, None]).sum(axis=2, keepdims=True)
+    return ratios - (ratios * background[:, None, None]).sum(axis=2, keepdims=True) / 2
 
 
 def within(boxes: np.ndarray, parts: np.ndarray) -> np.ndarray:

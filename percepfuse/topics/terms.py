@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ..features.regions import Regions
+from .em import Corpus, Settings
 
 
 def region_weights(regions: Regions, damping: float) -> np.ndarray:
@@ -22,3 +23,9 @@ def term_counts(regions: Regions, weights: np.ndarray, rows: int = 1, columns: i
     counts = sparse.csr_array((weights.copy(), terms, regions.indptr.copy()), shape=shape)
     counts.sum_duplicates()
     return counts
+
+
+def word_corpus(regions: Regions, weights: np.ndarray, n_iterations: int, n_threads: int | None) -> Corpus:
+    """Return the words without their places, for so many iterations of plain EM."""
+    settings = Settings(n_iterations, tol=0, tempering=1, mixture_smoothing=0, n_threads=n_threads)
+    return Corpus(term_counts(regions, weights), settings)

@@ -1,6 +1,7 @@
 """pLSA that is invariant to translation and scale."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,13 +12,14 @@ from .._validation import check_choice, check_count, checked_array, generator
 from ..features.regions import Regions
 from .alignment import Alignment, Windows, log_mean_exp
 from .base import TopicModel, check_fraction, checked_probabilities
-from .em import Corpus, Settings
+from .em import Corpus
 from .proposals import mixture_boxes
 from .template import Images, Layout, lenient, log_ratios, within
-from .terms import region_weights, term_counts
+from .terms import region_weights, term_counts, word_corpus
 from .weights import affinities, topic_weights
 
 _PLAIN_ITERATIONS = 50
+_ALIGNING_GRID = 6  # Finer bins cost more, and align no better.
 
 
 class TsiPLSA(TopicModel):
@@ -29,8 +31,8 @@ class TsiPLSA(TopicModel):
     Parameters
     ----------
     n_topics : int, default=8
-    grid : int, default=6
-        Bins along each side of the window, up to 32.
+    grid : int, default=8
+        Bins along each side of the window, up to 32. The images are first aligned with at most 6.
     proposals : {"search", "gaussians"}, default="search"
         Try square windows of nine sizes at every place, or only the boxes of Gaussian mixtures fitted to where
         each plain pLSA topic's regions lie. The search is more accurate.
@@ -81,7 +83,7 @@ class TsiPLSA(TopicModel):
         self,
         n_topics: int = 8,
         *,
-        grid: int = 6,
+        grid: int = 8,
         proposals: str = "search",
         max_iter: int = 12,
         tol: float = 1e-3,
@@ -118,20 +120,21 @@ class TsiPLSA(TopicModel):
         self._check_regions(X, reset=True)
         images, rng = Images(X, self.damping, self.n_threads), generator(self.random_state)
         words, background = self._words(X, images), images.background()
-        prior = np.full((1, self.n_topics), 0.01)
 
         def align(advance: Callable[[int], object]) -> tuple[Alignment, np.ndarray]:
-            plain = words.fit([words.random_start(self.n_topics, rng)], prior, lambda count: None)
-            run = Alignment(self._windows(X, images, plain.topics), background, plain.mixtures, rng)
+            plain = words.plain_fit(self.n_topics, rng)
+            windows = self._windows(X, images, plain.topics, min(self.grid, _ALIGNING_GRID))
+            run = Alignment(windows, background, plain.mixtures, rng)
             run.run(self.max_iter, self.tol, self.smoothing, self.tempering, advance)
             return run, plain.topics
 
         with progress_bar("TSI-pLSA", self.n_init * self.max_iter, "iteration", self.verbose) as advance:
             run, self._plain = max((align(advance) for _ in range(self.n_init)), key=lambda each: each[0].history[-1])
-        self._background, self._ratios = background, log_ratios(run.counts(), background, self.smoothing)
+        everyone, layout = np.arange(len(X)), Layout(self.n_topics, X.n_words, self.grid)
+        self._background = background
+        self._ratios = log_ratios(images.count(layout, everyone, run.boxes, run.shares), background, self.smoothing)
         self.extents_, self.history_ = run.extents(), np.array(run.history)
-        flat = Layout(self.n_topics, X.n_words, self.grid, n_levels=1)
-        counts = images.count(flat, np.arange(len(X)), within(run.boxes, self.extents_), run.shares)[:, 0]
+        counts = images.count(replace(layout, n_levels=1), everyone, within(run.boxes, self.extents_), run.shares)[:, 0]
         counts += background[:, None, None]
         self._adopt(counts / counts.sum(axis=(1, 2, 3), keepdims=True))
         self._affinities = affinities(self.evidence(X))
@@ -203,17 +206,17 @@ class TsiPLSA(TopicModel):
         return boxes, np.take_along_axis(scores[..., topic], order, axis=1)
 
     def _words(self, X: Regions, images: Images) -> Corpus:
-        return Corpus(term_counts(X, images.weights), Settings(_PLAIN_ITERATIONS, 0, 1, 0, self.n_threads))
+        return word_corpus(X, images.weights, _PLAIN_ITERATIONS, self.n_threads)
 
-    def _windows(self, X: Regions, images: Images, plain: np.ndarray) -> Windows:
+    def _windows(self, X: Regions, images: Images, plain: np.ndarray, grid: int) -> Windows:
         proposed = None
         if self.proposals == "gaussians":
             proposed = mixture_boxes(images, self._words(X, images).fold_in(plain), plain)
-        return Windows(images, Layout(self.n_topics, X.n_words, self.grid), proposed)
+        return Windows(images, Layout(self.n_topics, X.n_words, grid), proposed)
 
     def _windows_of(self, X: Regions) -> Windows:
         self._check_regions(X, reset=False)
-        return self._windows(X, Images(X, self.damping, self.n_threads), self._plain)
+        return self._windows(X, Images(X, self.damping, self.n_threads), self._plain, self.grid)
 
     def _adopt(self, word_bins: np.ndarray) -> None:
         self.word_bins_, self.components_ = word_bins, word_bins.sum(axis=(2, 3))

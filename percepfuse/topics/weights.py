@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_FAINT = 3.0  # Less evidence than about this many nats counts as none.
+_FAINT = 15.0  # Less evidence than about this many nats counts as none.
 
 
 def affinities(evidence: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def test_alignment_is_plain_em_by_folds(instruction_set):
         shares[fold] = softmax(0.7 * scores.max(axis=1), axis=1) * alignment.trust(scores.max(axis=1))
         shares[shares < 0.01] = 0
     np.testing.assert_array_equal(run.boxes, boxes)
-    np.testing.assert_allclose(run.counts(), plain_counts(images, layout, range(8), boxes, shares), atol=1e-3)
+    np.testing.assert_allclose(sum(run._counts), plain_counts(images, layout, range(8), boxes, shares), atol=1e-3)
 
 
 def test_each_bin_holds_a_distribution():
