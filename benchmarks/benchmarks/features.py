@@ -7,6 +7,8 @@ import percepfuse as pf
 from percepfuse import _kernels
 from percepfuse.features.descriptors import describe, lay_out
 
+from . import THREADS
+
 
 def simulated_images(n: int, height: int = 240, width: int = 320) -> np.ndarray:
     """Blurred noise, as uint8."""
@@ -43,18 +45,18 @@ class Descriptors:
 class Words:
     """`VisualWords` with its default settings, on 100 images of 320 × 240 pixels."""
 
-    params = ([1, 2],)
-    param_names = ("n_threads",)
+    params = THREADS
+    param_names = ("threads",)
 
-    def setup(self, n_threads: int) -> None:
+    def setup(self, threads: int) -> None:
         self.images = simulated_images(100)
-        self.words = pf.VisualWords(random_state=0, n_threads=n_threads).fit(self.images[:5])
+        self.words = pf.VisualWords(random_state=0, n_threads=threads).fit(self.images[:5])
 
-    def time_fit(self, n_threads: int) -> None:
+    def time_fit(self, threads: int) -> None:
         self.words.fit(self.images)
 
-    def time_transform(self, n_threads: int) -> None:
+    def time_transform(self, threads: int) -> None:
         self.words.transform(self.images)
 
-    def peakmem_fit_transform(self, n_threads: int) -> None:
+    def peakmem_fit_transform(self, threads: int) -> None:
         self.words.fit_transform(self.images)

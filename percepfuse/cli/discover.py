@@ -41,11 +41,12 @@ def run(args: Namespace) -> None:
     with staged_folder(args.output, inputs=inputs, names=OUTPUTS) as folder:
         if args.apply:
             regions = found.words_.transform(paths)
+            weights = found.transform(regions)
             note(f"Applied the {MODEL_NAMES[found.model]} model in {args.apply.name}, and learnt nothing new.")
         else:
             if len(paths) < 2:
                 raise ValueError(f"Finding categories takes several images, and {args.images} has one.")
-            regions = found.fit(paths).regions_
+            regions, weights = found.fit(paths).regions_, found.weights_
             note(f"Learnt {found.n_topics} {MODEL_NAMES[found.model]} topics from the images, without labels.")
         if searches:
             found.validate(searches, background, n_hits=args.hits, max_topics=args.max_topics)
@@ -53,7 +54,6 @@ def run(args: Namespace) -> None:
             note(f"Validated on {n_hits:,} hits against {len(background):,} background images.")
         elif args.choose:
             found.choose(*args.choose)
-        weights = found.transform(regions)
         note(_verdict(found, weights))
 
         # The bytes of a name that is not UTF-8 are spelt out.
@@ -97,7 +97,7 @@ def _verdict(found: Discovery, weights: np.ndarray) -> str:
     n_matches = np.count_nonzero(joint_weight(weights, found.topics_) > found.threshold_)
     return (
         f"Chose topic{'s' * (len(found.topics_) > 1)} {' + '.join(map(str, found.topics_))}{basis}. "
-        f"The weight is above the threshold of {found.threshold_:.6g} in {n_matches:,} of the {len(weights):,} images."
+        f"The weight is above the threshold of {found.threshold_:.4g} in {n_matches:,} of the {len(weights):,} images."
     )
 
 

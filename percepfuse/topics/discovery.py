@@ -12,6 +12,7 @@ from .._validation import check_choice, check_number, checked_array
 from ..features.regions import Regions
 from ..features.words import VisualWords
 from .absolute import AbsPLSA
+from .base import checked_probabilities
 from .plsa import PLSA
 from .search import TopicChoice, joint_weight, pick_topics, validation_set
 from .tsi import TsiPLSA
@@ -45,6 +46,8 @@ class Discovery(BaseEstimator):
     model_ : TsiPLSA, AbsPLSA or PLSA
     regions_ : Regions
         Those of the training images. They are not saved.
+    weights_ : ndarray of shape (n, n_topics), float32
+        The topic weights of the training images.
     topics_ : tuple of int
         The chosen topics, the best first. It is empty until `validate` or `choose`.
     threshold_ : float
@@ -64,6 +67,9 @@ class Discovery(BaseEstimator):
     >>> found.predict([stripes[-1], noise[-1]]).tolist()
     [True, False]
     """
+
+    topics_: tuple[int, ...]
+    validation_: TopicChoice | None
 
     def __init__(
         self,
@@ -93,10 +99,8 @@ class Discovery(BaseEstimator):
         model._check_settings()
         regions = words.fit_transform(images)
         self.model_, self.words_, self.regions_ = model.fit(regions), words, regions
-        self.topics_: tuple[int, ...] = ()
-        self.threshold_ = 0.5
-        self.validation_: TopicChoice | None = None
-        return self
+        self.weights_ = model.transform(regions)
+        return self.choose()
 
     def validate(self, searches: Iterable[Any], background: Any, *, n_hits: int = 5, max_topics: int = 3) -> Self:
         """Choose the topics that best tell the first hits of `searches` from `background`.
@@ -108,13 +112,19 @@ class Discovery(BaseEstimator):
         self.choose(*choice.topics, threshold=choice.threshold).validation_ = choice
         return self
 
-    def choose(self, *topics: int, threshold: float = 0.5) -> Self:
-        """Choose topics yourself, and their joint weight above which an image counts as the category."""
+    def choose(self, *topics: int, threshold: float | None = None) -> Self:
+        """Choose topics yourself, and their joint weight above which an image counts as the category.
+
+        By default, that is the weight that best splits the training images into two groups.
+        """
         check_is_fitted(self)
         for topic in topics:
             check_topic(topic, len(self.model_.components_))
+        chosen = tuple(dict.fromkeys(map(int, topics)))
+        if threshold is None:
+            threshold = _best_split(joint_weight(self.weights_, chosen))
         check_number(threshold, "threshold", 0)
-        self.topics_, self.threshold_, self.validation_ = tuple(dict.fromkeys(map(int, topics))), float(threshold), None
+        self.topics_, self.threshold_, self.validation_ = chosen, float(threshold), None
         return self
 
     def transform(self, images: Iterable[Any] | Regions) -> np.ndarray:
@@ -163,7 +173,7 @@ class Discovery(BaseEstimator):
 
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)
-        state = {name: getattr(self, f"{name}_") for name in ("words", "model", "topics", "threshold")}
+        state = {name: getattr(self, f"{name}_") for name in ("words", "model", "weights", "topics", "threshold")}
         if self.validation_:
             state |= {"area": self.validation_.area, "areas": self.validation_.areas}
         return state
@@ -176,6 +186,7 @@ class Discovery(BaseEstimator):
         n_topics, n_words = self.model_.components_.shape
         if n_words != len(self.words_.vocabulary_):
             raise ValueError("The saved topics do not fit the saved vocabulary.")
+        self.weights_ = checked_probabilities(state, "weights", (None, n_topics))
         self.choose(*state["topics"], threshold=state["threshold"])
         if "area" in state:
             areas = checked_array(state, "areas", (n_topics,), np.float64)
@@ -185,3 +196,12 @@ class Discovery(BaseEstimator):
 def check_topic(topic: Any, n_topics: int) -> None:
     if not isinstance(topic, Integral) or not 0 <= int(topic) < n_topics:
         raise ValueError(f"There is no topic {topic!r}: the topics are 0 to {n_topics - 1}.")
+
+
+def _best_split(scores: np.ndarray) -> float:
+    """Otsu's threshold: the one with the most variance between the two groups."""
+    scores, below = np.sort(scores), np.arange(1, len(scores))
+    if not len(below):
+        return 0.5
+    last = np.argmax(np.cumsum(scores - scores.mean())[:-1] ** 2 / (below * (len(scores) - below)))
+    return float(scores[last : last + 2].mean())

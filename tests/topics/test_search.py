@@ -104,6 +104,7 @@ def test_one_file_holds_words_topics_and_choice(found, tmp_path):
     loaded, new = pf.load(tmp_path / "model"), pictures(6, target=2, ground=2)
     np.testing.assert_array_equal(loaded.score_samples(new), found.score_samples(new))
     np.testing.assert_equal(vars(loaded.validation_), vars(found.validation_))
+    assert loaded.choose(found.topics_[0]).predict(new).tolist() == [True, True, False, False]
     assert loaded.choose(2, 0, threshold=0.7).topics_ == (2, 0)
     assert loaded.validation_ is None
     with pytest.raises(ValueError, match="no topic 4"):
