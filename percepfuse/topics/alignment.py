@@ -10,12 +10,12 @@ from scipy.special import logsumexp, softmax
 from .extent import extents
 from .template import Images, Layout, log_ratios, within
 
+# Windows are square, so that words keep their shape. Sides are shares of the image's longer side.
 SHAPES = np.float32([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)])
-OVERHANG = 0.04
+OVERHANG = 0.04  # of its side, a window may reach beyond an image that could hold it
 _FOLDS = 4
 _REFRAMINGS = (1, 3, 5, 7)  # the iterations after which the windows close in on their objects
-_SLACK = 1.1
-_PACE = 1.0
+_SLACK = 1.15  # a reframed window's side over its object's longer side
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,7 @@ class Alignment:
         for i, fold in enumerate(self._folds):
             others = sum(self._counts[:i] + self._counts[i + 1 :], np.zeros_like(self._counts[i]))
             scores, self.boxes[fold] = self._windows.best(log_ratios(others, self._background, smoothing), fold)
-            # Clutter has to join some topic. It fits none well, and so counts for less.
-            fits = np.maximum(scores.max(axis=1, keepdims=True), 1e-3)
-            shares = softmax(tempering * scores, axis=1) * np.minimum(fits / np.quantile(fits, 0.75), 1) ** _PACE
+            shares = softmax(tempering * scores, axis=1) * trust(scores)
             self.shares[fold] = np.where(shares < 0.01, 0, shares)
             self._counts[i] = self._count(fold)
             total += log_mean_exp(scores).sum()
@@ -106,6 +104,12 @@ class Alignment:
         reach = np.clip(_SLACK * (parts[:, 2:] - parts[:, :2]).max(axis=1, keepdims=True), 0.6, 1.2) / 2
         self.boxes = within(self.boxes, np.hstack([middle - reach, middle + reach]))
         self._counts = [self._count(fold) for fold in self._folds]
+
+
+def trust(scores: np.ndarray) -> np.ndarray:
+    """Return a weight (n, 1) for each image. Clutter has to join some topic, but fits none well and counts for less."""
+    fits = np.maximum(scores.max(axis=1, keepdims=True), 1e-3)
+    return np.minimum(fits / np.quantile(fits, 0.75), 1)
 
 
 def log_mean_exp(scores: np.ndarray) -> np.ndarray:
