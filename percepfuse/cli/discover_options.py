@@ -39,9 +39,7 @@ def add_discover_options(parser: argparse.ArgumentParser) -> None:
     )
     choosing.add_argument("--background", type=Path, metavar="DIR", help="images of other things, for --validation")
     choosing.add_argument("--hits", type=positive, default=5, metavar="N", help="taken from each folder (default: 5)")
-    choosing.add_argument(
-        "--max-topics", type=positive, default=3, metavar="N", help="to pick by --validation (default: 3)"
-    )
+    choosing.add_argument("--max-topics", type=positive, metavar="N", help="to pick (default: 1 for tsi, else 3)")
 
 
 def check_discover_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:

@@ -102,11 +102,16 @@ class Discovery(BaseEstimator):
         self.weights_ = model.transform(regions)
         return self.choose()
 
-    def validate(self, searches: Iterable[Any], background: Any, *, n_hits: int = 5, max_topics: int = 3) -> Self:
+    def validate(
+        self, searches: Iterable[Any], background: Any, *, n_hits: int = 5, max_topics: int | None = None
+    ) -> Self:
         """Choose the topics that best tell the first hits of `searches` from `background`.
 
-        `validation_set` and `pick_topics` explain the arguments.
+        `validation_set` and `pick_topics` explain the arguments. `max_topics` is 3 by default, but 1 for `TsiPLSA`,
+        whose weights already pool related topics.
         """
+        if max_topics is None:
+            max_topics = 1 if self.model == "tsi" else 3
         images, labels = validation_set(searches, background, n_hits=n_hits)
         choice = pick_topics(self.transform(images), labels, max_topics=max_topics)
         self.choose(*choice.topics, threshold=choice.threshold).validation_ = choice
