@@ -14,7 +14,8 @@ from ..io.models import load, save
 from ..io.output import staged_folder, write_table
 from ..plot.discovery import MODEL_NAMES, write_discovery_page
 from ..plot.topics import best_images
-from ..topics.discovery import Discovery, check_topic
+from ..topics.base import check_topic
+from ..topics.discovery import Discovery
 from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA
 

@@ -11,7 +11,7 @@ from .extent import extents
 from .template import Images, Layout, log_ratios, within
 
 # Windows are square, so that words keep their shape. Sides are shares of the image's longer side.
-SHAPES = np.float32([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)])
+SHAPES = np.array([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)], np.float32)
 OVERHANG = 0.04  # of its side, a window may reach beyond an image that could hold it
 _FOLDS = 4
 _REFRAMINGS = (1, 3, 5, 7)  # the iterations after which the windows close in on their objects

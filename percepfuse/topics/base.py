@@ -1,7 +1,7 @@
 """What the three topic models share."""
 
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,11 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _restore(self, state: Mapping[str, Any]) -> None:
         self._check_settings()
         self.history_ = checked_array(state, "history", (None,), np.float64)
+
+
+def check_topic(topic: Any, n_topics: int) -> None:
+    if not isinstance(topic, Integral) or not 0 <= int(topic) < n_topics:
+        raise ValueError(f"There is no topic {topic!r}: the topics are 0 to {n_topics - 1}.")
 
 
 def check_fraction(value: Any, name: str, least: float = 0) -> None:

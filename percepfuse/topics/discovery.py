@@ -1,7 +1,6 @@
 """From images to a category: words, topics and the choice among them as one model."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from .._validation import check_choice, check_number, checked_array
 from ..features.regions import Regions
 from ..features.words import VisualWords
 from .absolute import AbsPLSA
-from .base import checked_probabilities
+from .base import check_topic, checked_probabilities
 from .plsa import PLSA
 from .search import TopicChoice, joint_weight, pick_topics, validation_set
 from .tsi import TsiPLSA
@@ -196,11 +195,6 @@ class Discovery(BaseEstimator):
         if "area" in state:
             areas = checked_array(state, "areas", (n_topics,), np.float64)
             self.validation_ = TopicChoice(self.topics_, self.threshold_, float(state["area"]), areas)
-
-
-def check_topic(topic: Any, n_topics: int) -> None:
-    if not isinstance(topic, Integral) or not 0 <= int(topic) < n_topics:
-        raise ValueError(f"There is no topic {topic!r}: the topics are 0 to {n_topics - 1}.")
 
 
 def _best_split(scores: np.ndarray) -> float:

@@ -19,9 +19,9 @@ _TRIM = 0.04  # of the evidence is left out on each side, since a region centred
 
 def extents(images: Images, background: np.ndarray, windows: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Return each topic's object as a part (z, 4) of its `windows` (n, z, 4), from the images that have `shares`."""
-    frames = within(windows, np.float32([-_MARGIN, -_MARGIN, 1 + _MARGIN, 1 + _MARGIN]))
-    topics = range(shares.shape[1])
-    return np.float32([_outline(_evidence(images, background, frames[:, [z]], shares[:, [z]])) for z in topics])
+    frames = within(windows, np.array([-_MARGIN, -_MARGIN, 1 + _MARGIN, 1 + _MARGIN], np.float32))
+    maps = (_evidence(images, background, frames[:, [z]], shares[:, [z]]) for z in range(shares.shape[1]))
+    return np.array([_outline(evidence) for evidence in maps], np.float32)
 
 
 def _evidence(images: Images, background: np.ndarray, frames: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -29,7 +29,8 @@ def _evidence(images: Images, background: np.ndarray, frames: np.ndarray, shares
     layout = Layout(1, images.n_words, _GRID, 2, Layout.first_level - math.log2(1 + 2 * _MARGIN))
     members = np.flatnonzero(shares)
     halves = [images.count(layout, members[i::2].copy(), frames, shares) for i in (0, 1)]
-    return sum((halves[i] * log_ratios(halves[1 - i], background, _SMOOTHING)).sum(axis=(0, 1, 2)) for i in (0, 1))
+    first, second = (halves[i] * log_ratios(halves[1 - i], background, _SMOOTHING) for i in (0, 1))
+    return first.sum(axis=(0, 1, 2)) + second.sum(axis=(0, 1, 2))
 
 
 def _outline(evidence: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from .._progress import progress_bar
 from .._validation import check_choice, check_count, checked_array, generator
 from ..features.regions import Regions
 from .alignment import Alignment, Windows, log_mean_exp
-from .base import TopicModel, check_fraction, checked_probabilities
+from .base import TopicModel, check_fraction, check_topic, checked_probabilities
 from .em import Corpus
 from .proposals import mixture_boxes
 from .template import Images, Layout, lenient, log_ratios, within
@@ -197,8 +196,7 @@ class TsiPLSA(TopicModel):
         """
         windows = self._windows_of(X)
         check_count(n, "n")
-        if not isinstance(topic, Integral) or not 0 <= topic < len(self.extents_):
-            raise ValueError(f"topic must be an integer from 0 to {len(self.extents_) - 1}, not {topic!r}.")
+        check_topic(topic, len(self.extents_))
         scores, boxes = windows.scored(lenient(self._ratios, self._background), np.arange(len(X)))
         order = np.argsort(-scores[..., topic], axis=1, kind="stable")[:, :n]
         boxes = within(np.take_along_axis(boxes[:, :, topic], order[..., None], axis=1), self.extents_[topic])

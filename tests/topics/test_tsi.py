@@ -152,5 +152,5 @@ def test_the_chosen_box_leads_its_runners_up():
     assert (np.diff(scores) <= 0).all()
     assert ((boxes >= 0) & (boxes <= (200, 160, 200, 160))).all()
     for topic in (2, -1, 0.5):
-        with pytest.raises(ValueError, match="from 0 to 1"):
+        with pytest.raises(ValueError, match="topics are 0 to 1"):
             model.locate(regions, topic)
