@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from .._validation import check_count, check_number
 
 _LEAST_GAIN = 0.03
+_CLOSE = 0.1  # about two standard errors of the area, with a few dozen hits
 
 
 def validation_set(searches: Iterable[Any], background: Any, *, n_hits: int = 5) -> tuple[list[Any], np.ndarray]:
@@ -87,10 +88,13 @@ class TopicChoice:
 def pick_topics(weights: ArrayLike, labels: ArrayLike, *, max_topics: int = 3) -> TopicChoice:
     """Pick the topic whose weight best tells a validation set's hits from its background, and any that add to it.
 
-    The first has the largest area under the ROC curve. A category often splits, by viewpoint or by setting, so the
-    topic that adds most to that area joins in for as long as it adds 0.03. The threshold gives the largest
-    difference between the rates of hits and of false alarms. Wrong hits that look like the background shrink both
-    measures, but on average do not move their peaks.
+    Of the topics whose area under the ROC curve is within 0.1 of the largest, the first is the one whose mean weight
+    in the hits most exceeds that in the background. The area alone cannot tell the category's own topic from one that
+    responds to it faintly, and more strongly to other things.
+
+    A category often splits, by viewpoint or by setting, so the topic that adds most to the area joins in for as long
+    as it adds 0.03. The threshold gives the largest difference between the rates of hits and of false alarms. Wrong
+    hits that look like the background shrink all these measures, but on average do not move their peaks.
 
     Parameters
     ----------
@@ -118,7 +122,9 @@ def pick_topics(weights: ArrayLike, labels: ArrayLike, *, max_topics: int = 3) -
         return _Curve.of(labels, joint_weight(weights, topics))
 
     areas = np.array([curve((topic,)).area for topic in range(weights.shape[1])])
-    topics: tuple[int, ...] = (int(areas.argmax()),)
+    shares, is_hit = weights / weights.sum(axis=1, keepdims=True, dtype=np.float64), np.asarray(labels, bool)
+    margins = shares[is_hit].mean(axis=0) - shares[~is_hit].mean(axis=0)
+    topics: tuple[int, ...] = (int(np.where(areas >= areas.max() - _CLOSE, margins, -np.inf).argmax()),)
     while len(topics) < min(max_topics, len(areas) - 1):
         wider = max(((*topics, z) for z in range(len(areas)) if z not in topics), key=lambda more: curve(more).area)
         if curve(wider).area < curve(topics).area + _LEAST_GAIN:

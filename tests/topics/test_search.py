@@ -63,6 +63,15 @@ def test_the_right_topic_is_picked_though_two_hits_in_five_are_wrong(seed):
     assert (weights_of(others, rng)[:, 3] > choice.threshold).mean() < 0.25
 
 
+def test_wrong_hits_do_not_hand_the_choice_to_a_topic_that_responds_faintly():
+    """Topic 1 is a little above most of the background in every hit, but is strongest in other things."""
+    right, wrong, plain, other = [0.7, 0.15, 0.15], [0.1, 0.12, 0.78], [0.1, 0.1, 0.8], [0.1, 0.5, 0.4]
+    weights = np.repeat([right, wrong, plain, other], [25, 10, 45, 5], axis=0)
+    choice = pf.pick_topics(weights, np.arange(85) < 35, max_topics=1)
+    assert choice.areas.argmax() == 1
+    assert choice.topics == (0,)
+
+
 def test_a_category_that_is_split_gets_both_its_topics():
     rng = np.random.default_rng(0)
     weights = weights_of([3] * 20 + [5] * 12 + list(rng.choice([0, 1, 2, 4, 6, 7], 103)), rng)
