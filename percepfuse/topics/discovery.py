@@ -22,8 +22,8 @@ _MODELS: dict[str, Any] = {"plsa": PLSA, "abs": AbsPLSA, "tsi": TsiPLSA}
 class Discovery(BaseEstimator):
     """Discover categories in unlabelled images, pick one, and then rank, classify and box images by it.
 
-    Images are arrays or paths, as for `VisualWords`. After `fit`, each method also takes their `Regions` from
-    ``words_.transform``, which saves describing them again.
+    Images are arrays or paths, as for `VisualWords`. After `fit`, each method but `validate` also takes their
+    `Regions` from ``words_.transform``, which saves describing them again.
 
     Parameters
     ----------

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._validation import check_count, check_number
+from ..features.stream import check_images
 
 _LEAST_GAIN = 0.03
 _CLOSE = 0.1  # about two standard errors of the area, with a few dozen hits
@@ -58,8 +59,7 @@ def _first(images: Any, n: int | None) -> list[Any]:
         from ..io.images import list_images
 
         return list_images(images, limit=n)
-    if isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.ndim < 3:
-        raise ValueError(f"Expected a list of images or a folder, not one image of shape {images.shape}.")
+    check_images(images)
     return list(islice(images, n))
 
 

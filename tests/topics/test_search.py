@@ -40,7 +40,10 @@ def test_perfect_reversed_and_constant_scores():
         (lambda: pf.validation_set([[]], ["a"]), "at least one hit"),
         (lambda: pf.validation_set([["a"]], []), "background"),
         (lambda: pf.validation_set("folder", ["a"]), "one folder"),
-        (lambda: pf.validation_set([np.eye(9)], ["a"]), "not one image"),
+        (lambda: pf.validation_set([np.eye(9)], ["a"]), "is one image"),
+        (lambda: pf.validation_set([np.ones((9, 9, 3))], ["a"]), "is one image"),
+        (lambda: pf.validation_set([["a"]], np.ones((9, 9, 3))), "is one image"),
+        (lambda: pf.validation_set([["a"]], pf.Regions.from_images([[0]], [[(1, 1)]], (2, 2))), "not a Regions"),
         (lambda: pf.Discovery("lda").fit([np.eye(9)]), "model must be"),
     ],
 )
