@@ -154,7 +154,10 @@ class Discovery(BaseEstimator):
     def strongest(self, weights: np.ndarray) -> np.ndarray:
         """Given `transform`'s result, return each image's strongest chosen topic, or of all if none is chosen."""
         check_is_fitted(self)
-        topics = np.array(self.topics_ or range(weights.shape[1]))
+        weights, n_topics = np.asarray(weights), len(self.model_.components_)
+        if weights.ndim != 2 or weights.shape[1] != n_topics:
+            raise ValueError(f"weights must have shape (n, {n_topics}), not {weights.shape}.")
+        topics = np.array(self.topics_ or range(n_topics))
         return topics[weights[:, topics].argmax(axis=1)]
 
     def locate(self, images: Iterable[Any] | Regions, *, weights: np.ndarray | None = None) -> np.ndarray:
@@ -166,6 +169,8 @@ class Discovery(BaseEstimator):
         if not isinstance(self.model_, TsiPLSA):
             raise ValueError(f'{type(self.model_).__name__} finds no boxes; fit with model="tsi".')
         topics = self.strongest(self.transform(regions) if weights is None else weights)
+        if len(topics) != len(regions):
+            raise ValueError(f"There are {len(regions)} images, but weights for {len(topics)}.")
         boxes = np.empty((len(regions), 4), np.float32)
         for topic in np.unique(topics).tolist():
             boxes[topics == topic] = self.model_.locate(regions[topics == topic], topic)

@@ -106,6 +106,10 @@ def test_only_tsi_finds_boxes(found):
             found.locate(found.regions_)
         return
     regions = found.regions_[:15]
+    with pytest.raises(ValueError, match="15 images, but weights for 60"):
+        found.locate(regions, weights=found.weights_)
+    with pytest.raises(ValueError, match=r"shape \(n, 4\)"):
+        found.locate(regions, weights=found.weights_[:15, :3])
     for i, topic in enumerate(found.strongest(found.transform(regions))[:3]):
         assert topic in found.topics_
         np.testing.assert_allclose(found.locate(regions)[i], found.model_.locate(regions[i], topic)[0])
