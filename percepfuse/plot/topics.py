@@ -111,7 +111,7 @@ def plot_word_regions(model: Any, images: Sequence[Any], regions: Regions, topic
     """Circle a few regions of a topic's top words on each image, in the colours of `plot_word_places`.
 
     The top words are those that most set the topic apart: P(w | z) log (P(w | z) / P(w)) is largest. The regions
-    are those in the places where the topic most expects the word.
+    are those in the places where the topic most expects the word; for `PLSA`, a fixed random sample.
 
     Parameters
     ----------
@@ -138,13 +138,14 @@ def plot_word_regions(model: Any, images: Sequence[Any], regions: Regions, topic
     boxes = (
         model.locate(regions, topic) if isinstance(model, TsiPLSA) else np.hstack([0 * regions.sizes, regions.sizes])
     )
+    rng = np.random.default_rng(0)  # breaks ties, which would otherwise go to the smallest regions of the top rows
     for i, (place, box) in enumerate(zip(places, boxes, strict=True)):
         own = regions[i]
         radii = np.where(own.scales > 0, own.scales, own.sizes.min() / 10) / 2
         shares = (own.positions - box[:2]) / np.maximum(box[2:] - box[:2], 1e-6)
         inside = ((shares >= 0) & (shares <= 1)).all(axis=1)
         for word, colour in colours.items():
-            found = np.flatnonzero(inside & (own.words == word))
+            found = rng.permutation(np.flatnonzero(inside & (own.words == word)))
             found = found[np.argsort(-_expected(model, topic, word, shares[found]), kind="stable")]
             for j in _apart(found, own.positions, radii):
                 look = {"facecolor": (colour, 0.12), "edgecolor": colour, "linewidth": 1.4, "transform": place}

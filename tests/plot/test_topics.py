@@ -54,6 +54,13 @@ def test_regions_and_places_agree_on_words_and_colours(found):
         assert regions.words[same].tolist() == [words[circle.get_edgecolor()]]
 
 
+def test_plain_plsa_shows_regions_from_all_over_the_image():
+    places = np.mgrid[1:64:4, 1:80:4].reshape(2, -1).T[:, ::-1]
+    regions = pf.Regions.from_images([[0] * len(places)] * 4, [places] * 4, sizes=(80, 64))
+    circles = drawn(plot_word_regions(pf.PLSA(1).fit(regions), IMAGES[:4], regions, 0), Circle)
+    assert 20 < np.mean([circle.center[1] for circle in circles]) < 44
+
+
 def test_any_kind_of_array_can_be_shown(found):
     images = [IMAGES[0] / 255, IMAGES[0] - 500.0, IMAGES[0].astype(np.uint16) * 257, np.dstack(IMAGES[:4]), np.eye(1)]
     figure = plot_word_regions(found.model_, images, found.words_.transform(images), 0)
