@@ -95,6 +95,10 @@ def _verdict(found: Discovery, weights: np.ndarray) -> str:
         basis = f", with a validation AUC of {area:.2f}"
         if area < _WEAK_AREA:
             warnings.warn(f"No topic tells the hits from the background well: the AUC is {area:.2f}.", stacklevel=1)
+    if len(found.topics_) == weights.shape[1]:
+        warnings.warn("Every topic is chosen, so each image has a weight of 1 and the ranking is void.", stacklevel=1)
+    elif not np.isin(found.weights_.argmax(axis=1), found.topics_).any():
+        warnings.warn("No training image is strongest in a chosen topic, so the ranking may be void.", stacklevel=1)
     n_matches = np.count_nonzero(joint_weight(weights, found.topics_) > found.threshold_)
     return (
         f"Chose topic{'s' * (len(found.topics_) > 1)} {' + '.join(map(str, found.topics_))}{basis}. "

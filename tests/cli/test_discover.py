@@ -93,6 +93,13 @@ def test_a_saved_model_sorts_a_new_folder(folder):
     assert pf.load("sorted/model.percepfuse").topics_ == (2, 0)
 
 
+def test_a_choice_that_ranks_nothing_gets_a_warning(folder):
+    assert "warning: Every topic" in run("discover new --apply out/model.percepfuse --choose 0 1 2")[2]
+    assert run("discover new --topics 8 --words 30 -o many")[0] == 0
+    unused = min(set(range(8)) - set(pd.read_csv("many/ranking.csv").topic))
+    assert "warning: No training image" in run(f"discover new --apply many/model.percepfuse --choose {unused}")[2]
+
+
 @pytest.mark.parametrize("model", ["plsa", "abs"])
 def test_models_without_boxes_leave_none_from_an_earlier_run(folder, model):
     status, out, _ = run(f"discover new {SMALL} --model {model} -o out")
