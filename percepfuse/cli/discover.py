@@ -20,6 +20,7 @@ from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA
 
 OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", "model.percepfuse", "report.html")
+_HITS = 5
 _WEAK_AREA = 0.65
 
 
@@ -34,7 +35,8 @@ def run(args: Namespace) -> None:
 
     found = _prepare(args)
     paths = list_images(args.images, n_threads=args.threads)
-    searches = [list_images(folder, limit=args.hits, n_threads=args.threads) for folder in args.validation]
+    limit = args.hits or _HITS
+    searches = [list_images(folder, limit=limit, n_threads=args.threads) for folder in args.validation]
     background = list_images(args.background, n_threads=args.threads) if args.background else []
     inputs = [*paths, *(path for hits in searches for path in hits), *background, *filter(None, [args.apply])]
     print(f"Found {len(paths):,} image{'s' * (len(paths) > 1)} in {args.images}")
@@ -50,7 +52,7 @@ def run(args: Namespace) -> None:
             regions, weights = found.fit(paths).regions_, found.weights_
             note(f"Learnt {found.n_topics} {MODEL_NAMES[found.model]} topics from the images, without labels.")
         if searches:
-            found.validate(searches, background, n_hits=args.hits, max_topics=args.max_topics)
+            found.validate(searches, background, n_hits=limit, max_topics=args.max_topics)
             n_hits = sum(map(len, searches))
             note(f"Validated on {n_hits:,} hits against {len(background):,} background images.")
         elif args.choose:

@@ -38,13 +38,15 @@ def add_discover_options(parser: argparse.ArgumentParser) -> None:
         help="folders of search results, one for each language, ranked by file name",
     )
     choosing.add_argument("--background", type=Path, metavar="DIR", help="images of other things, for --validation")
-    choosing.add_argument("--hits", type=positive, default=5, metavar="N", help="taken from each folder (default: 5)")
+    choosing.add_argument("--hits", type=positive, metavar="N", help="taken from each folder (default: 5)")
     choosing.add_argument("--max-topics", type=positive, metavar="N", help="to pick (default: 1 for tsi, else 3)")
 
 
 def check_discover_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if bool(args.validation) != bool(args.background):
         parser.error("--validation and --background go together")
+    if (args.hits or args.max_topics) and not args.validation:
+        parser.error(f"{'--hits' if args.hits else '--max-topics'} needs --validation")
     for name in ("model", "topics", "words"):
         if args.apply and getattr(args, name):
             parser.error(f"--{name} cannot change the saved model of --apply")

@@ -132,6 +132,8 @@ def test_the_tables_are_features_for_fuse(folder):
         ("new --validation en", 2, "go together"),
         ("new --validation en --background other --choose 1", 2, "not allowed"),
         ("new --validation absent --background other", 1, "no folder absent"),
+        ("new --apply out/model.percepfuse --max-topics 2", 2, "--max-topics needs --validation"),
+        ("new --hits 9", 2, "--hits needs --validation"),
         ("new --choose 8", 1, "no topic 8"),
         ("new --topics 0", 2, "at least 1"),
         ("new --apply out/model.percepfuse --model abs", 2, "--model cannot change"),
