@@ -92,9 +92,10 @@ def pick_topics(weights: ArrayLike, labels: ArrayLike, *, max_topics: int = 3) -
     in the hits most exceeds that in the background. The area alone cannot tell the category's own topic from one that
     responds to it faintly, and more strongly to other things.
 
-    A category often splits, by viewpoint or by setting, so the topic that adds most to the area joins in for as long
-    as it adds 0.03. The threshold gives the largest difference between the rates of hits and of false alarms. Wrong
-    hits that look like the background shrink all these measures, but on average do not move their peaks.
+    A category often splits, by viewpoint or by setting. So of the other topics with more weight in the hits, the one
+    that adds most to the area joins in, for as long as it adds 0.03. The threshold gives the largest difference
+    between the rates of hits and of false alarms. Wrong hits that look like the background shrink all these
+    measures, but on average do not move their peaks.
 
     Parameters
     ----------
@@ -126,7 +127,8 @@ def pick_topics(weights: ArrayLike, labels: ArrayLike, *, max_topics: int = 3) -
     margins = shares[is_hit].mean(axis=0) - shares[~is_hit].mean(axis=0)
     topics: tuple[int, ...] = (int(np.where(areas >= areas.max() - _CLOSE, margins, -np.inf).argmax()),)
     while len(topics) < min(max_topics, len(areas) - 1):
-        wider = max(((*topics, z) for z in range(len(areas)) if z not in topics), key=lambda more: curve(more).area)
+        choices = ((*topics, z) for z in np.flatnonzero(margins > 0).tolist() if z not in topics)
+        wider = max(choices, key=lambda more: curve(more).area, default=topics)
         if curve(wider).area < curve(topics).area + _LEAST_GAIN:
             break
         topics = wider

@@ -75,6 +75,12 @@ def test_wrong_hits_do_not_hand_the_choice_to_a_topic_that_responds_faintly():
     assert choice.topics == (0,)
 
 
+def test_a_topic_of_the_background_does_not_join_to_lift_the_wrong_hits():
+    right, wrong, other = [0.8, 0, 0.2], [0.1, 0.4, 0.5], [0.1, 0.3, 0.6]
+    weights = np.repeat([right, wrong, other], [25, 10, 50], axis=0)
+    assert pf.pick_topics(weights, np.arange(85) < 35).topics == (0,)
+
+
 def test_a_category_that_is_split_gets_both_its_topics():
     rng = np.random.default_rng(0)
     weights = weights_of([3] * 20 + [5] * 12 + list(rng.choice([0, 1, 2, 4, 6, 7], 103)), rng)
