@@ -7,31 +7,46 @@ __version__ = "0.1.0"
 
 # Each name loads its module on first use, so that the command line starts fast.
 _HOMES = {
+    "AbsPLSA": "topics.absolute",
     "Classification": "fusion.classification",
     "DBM": "boltzmann.dbm",
+    "Discovery": "topics.discovery",
     "Distributions": "fusion.distributions",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
     "LinearImputer": "fusion.linear",
+    "PLSA": "topics.plsa",
     "Pooled": "fusion.pooling",
     "RBM": "boltzmann.rbm",
+    "Regions": "features.regions",
     "Structure": "fusion.structure",
+    "TopicChoice": "topics.search",
+    "TsiPLSA": "topics.tsi",
+    "VisualWords": "features.words",
     "classify": "fusion.classification",
     "compare_distributions": "fusion.distributions",
     "correlation_bounds": "fusion.bounds",
+    "equal_error_rate": "topics.search",
     "fuse": "fusion.fuse",
+    "list_images": "io.images",
     "load": "io.models",
     "perceptual_structure": "fusion.structure",
+    "pick_topics": "topics.search",
     "pool": "fusion.pooling",
     "pool_draws": "fusion.pooling",
+    "precision_at_recall": "topics.search",
+    "read_image": "io.images",
     "read_table": "io.tables",
     "save": "io.models",
+    "validation_set": "topics.search",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
+    from .features.regions import Regions as Regions
+    from .features.words import VisualWords as VisualWords
     from .fusion.bounds import correlation_bounds as correlation_bounds
     from .fusion.classification import Classification as Classification
     from .fusion.classification import classify as classify
@@ -46,9 +61,20 @@ if TYPE_CHECKING:
     from .fusion.result import Fusion as Fusion
     from .fusion.structure import Structure as Structure
     from .fusion.structure import perceptual_structure as perceptual_structure
+    from .io.images import list_images as list_images
+    from .io.images import read_image as read_image
     from .io.models import load as load
     from .io.models import save as save
     from .io.tables import read_table as read_table
+    from .topics.absolute import AbsPLSA as AbsPLSA
+    from .topics.discovery import Discovery as Discovery
+    from .topics.plsa import PLSA as PLSA
+    from .topics.search import TopicChoice as TopicChoice
+    from .topics.search import equal_error_rate as equal_error_rate
+    from .topics.search import pick_topics as pick_topics
+    from .topics.search import precision_at_recall as precision_at_recall
+    from .topics.search import validation_set as validation_set
+    from .topics.tsi import TsiPLSA as TsiPLSA
 
 
 def __getattr__(name: str) -> Any:

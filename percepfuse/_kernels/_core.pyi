@@ -6,6 +6,8 @@ from numpy.typing import DTypeLike
 
 SIDE: int
 REACH: int
+REGION: int
+DESCRIPTOR: int
 STATES: int
 ADAM_DECAY: float
 
@@ -60,6 +62,51 @@ class Trainer:
     ) -> None: ...
     def remember(self, columns: np.ndarray, memory: np.ndarray) -> None: ...
     def run(self, table: Table, batches: np.ndarray, rates: np.ndarray) -> None: ...
+
+def resize(instruction_set: str, image: np.ndarray, height: int, width: int) -> np.ndarray: ...
+def describe(
+    instruction_set: str, image: np.ndarray, lefts: np.ndarray, tops: np.ndarray, faint: float, out: np.ndarray
+) -> None: ...
+
+class Vocabulary:
+    def __init__(self, instruction_set: str, words: np.ndarray) -> None: ...
+    def nearest(self, descriptors: np.ndarray, n_threads: int = 1) -> np.ndarray: ...
+
+class Counts:
+    n_rows: int
+    n_columns: int
+    def __init__(self, indptr: np.ndarray, indices: np.ndarray, counts: np.ndarray, n_columns: int) -> None: ...
+    def transposed(self) -> Counts: ...
+
+class Aspects:
+    def __init__(
+        self,
+        instruction_set: str,
+        mixtures: np.ndarray,
+        topics: np.ndarray,
+        power: float,
+        mixture_prior: float,
+        term_prior: np.ndarray,
+        n_threads: int,
+    ) -> None: ...
+    def update_documents(self, documents: Counts, n_steps: int, tolerance: float) -> np.ndarray: ...
+    def update_terms(self, terms: Counts) -> None: ...
+    def mixtures(self) -> np.ndarray: ...
+    def topics(self) -> np.ndarray: ...
+
+class Scenes:
+    def __init__(
+        self, instruction_set: str, indptr: np.ndarray, words: np.ndarray, points: np.ndarray, sizes: np.ndarray
+    ) -> None: ...
+    def count(
+        self, layout: Any, images: np.ndarray, boxes: np.ndarray, weights: np.ndarray, n_threads: int
+    ) -> np.ndarray: ...
+    def score(
+        self, layout: Any, ratios: np.ndarray, images: np.ndarray, boxes: np.ndarray, n_threads: int
+    ) -> np.ndarray: ...
+    def search(
+        self, layout: Any, ratios: np.ndarray, images: np.ndarray, shapes: np.ndarray, overhang: float, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray]: ...
 
 class Gated:
     def __init__(

@@ -1,8 +1,9 @@
-"""Plots of a fusion. Each returns a matplotlib Figure, and neither uses pyplot nor changes matplotlib's settings."""
+"""Plots. Each returns a matplotlib Figure, and neither uses pyplot nor changes matplotlib's settings."""
 
 from .experiments import plot_classification, plot_distributions, plot_structure
 from .relations import plot_bounds, plot_correlations
 from .studies import plot_coverage, plot_imputability, plot_links, plot_shifts
+from .topics import plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
 __all__ = [
     "plot_bounds",
@@ -12,6 +13,10 @@ __all__ = [
     "plot_distributions",
     "plot_imputability",
     "plot_links",
+    "plot_proposed_boxes",
     "plot_shifts",
     "plot_structure",
+    "plot_top_images",
+    "plot_word_places",
+    "plot_word_regions",
 ]
