@@ -12,7 +12,7 @@ from .._progress import progress_bar
 from .._validation import export_columns, generator, restore_columns
 from ..features.regions import Regions
 from .aspect import AspectModel
-from .base import checked_probabilities
+from .base import check_fraction, checked_probabilities
 
 _MOST_TOKENS = 1e12  # Beyond this, the kernel's float32 sums could overflow.
 
@@ -35,6 +35,9 @@ class PLSA(AspectModel):
         Pseudo-counts of each word in each topic.
     mixture_smoothing : float, default=0.0
         Pseudo-counts of each topic in each document.
+    damping : float, optional
+        A word that occurs c times in a document counts c ** (1 - damping) times. By default, 0.5 for a model fitted
+        on `Regions`, where sky or foliage repeats one word, and 0 for one fitted on counts.
     tempering : float, default=1.0
         The power of P(word | topic) in the E step. Below 1, it makes the topics broader and overfits less.
     random_state : int, Generator or RandomState, optional
@@ -69,6 +72,7 @@ class PLSA(AspectModel):
         n_init: int = 1,
         smoothing: float = 0.01,
         mixture_smoothing: float = 0.0,
+        damping: float | None = None,
         tempering: float = 1.0,
         random_state: Any = None,
         n_threads: int | None = None,
@@ -80,6 +84,7 @@ class PLSA(AspectModel):
         self.n_init = n_init
         self.smoothing = smoothing
         self.mixture_smoothing = mixture_smoothing
+        self.damping = damping
         self.tempering = tempering
         self.random_state = random_state
         self.n_threads = n_threads
@@ -106,8 +111,11 @@ class PLSA(AspectModel):
         return self
 
     def _counts(self, X: Any, *, reset: bool) -> Any:
-        if not reset:
-            check_is_fitted(self)
+        if reset:
+            self._damping = (0.5 if isinstance(X, Regions) else 0.0) if self.damping is None else self.damping
+            check_fraction(self._damping, "damping")
+        else:
+            check_is_fitted(self, "components_")
         if isinstance(X, Regions):
             self._check_regions(X, reset=reset)
             X = X.counts()
@@ -117,17 +125,24 @@ class PLSA(AspectModel):
             raise ValueError(f"Negative values in data: document {document} has a count of {counts.data.min():g}.")
         if counts.data.sum() > _MOST_TOKENS:
             raise ValueError(f"The counts add up to more than {_MOST_TOKENS:g}. Divide them by a constant.")
+        if self._damping:
+            counts = counts.copy()
+            counts.sum_duplicates()
+            counts.eliminate_zeros()
+            counts.data **= np.float32(1 - self._damping)
         return counts
 
     def _topics(self) -> np.ndarray:
         return self.components_
 
     def _export(self) -> dict[str, Any]:
-        return super()._export() | export_columns(self) | {"components": self.components_}
+        return super()._export() | export_columns(self) | {"components": self.components_, "damping": self._damping}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
         restore_columns(self, state)
+        self._damping = state["damping"]
+        check_fraction(self._damping, "The saved damping")
         if len(self._seen) != self.n_features_in_:
             raise ValueError("The saved words do not fit the saved columns.")
         self.components_ = checked_probabilities(state, "components", (self.n_topics, self.n_features_in_))

@@ -69,6 +69,14 @@ def test_column_names_are_the_words_and_are_saved(tmp_path):
     assert pf.load(tmp_path / "model").top_words().tolist() == [["common", "rare"]]
 
 
+@pytest.mark.parametrize(("damping", "shares"), [(None, (3, 1)), (0, (9, 1)), (1, (1, 1))])
+def test_repeats_in_an_image_are_damped(damping, shares):
+    regions = pf.Regions.from_images([[0] * 9 + [1]], np.zeros((1, 10, 2)), (5, 5))
+    model = pf.PLSA(1, smoothing=0, damping=damping).fit(regions)
+    np.testing.assert_allclose(model.components_[0], np.divide(shares, sum(shares)), rtol=1e-5)
+    assert model.score(regions) == model.score(regions.counts())
+
+
 def test_unseen_words_are_ignored():
     model = pf.PLSA(2, smoothing=0, random_state=0).fit([[9, 1, 0], [0, 3, 0]])
     with_it, without = np.array([[2.0, 1, 50]]), np.array([[2.0, 1, 0]])
