@@ -1,19 +1,23 @@
-"""Time percepfuse beside hand-written PyTorch and scikit-learn, on simulated data.
+"""Time percepfuse beside hand-written PyTorch, scikit-learn and enstop.
 
-Usage: python benchmarks/peers.py [CASE ...]. Needs torch. Each contender has a process to itself, so that no two
-thread pools spin against each other.
+Usage: python benchmarks/peers.py [CASE ...]. Needs torch and enstop, and for the topics PERCEPFUSE_DATA/text/ap.dat.
+Each contender has a process to itself, so that no two thread pools spin against each other.
 """
 
 import multiprocessing
+import os
 import sys
 import timeit
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 from benchmarks.simulated import as_two_studies, factor_table
+from scipy.sparse import csr_matrix
 
 Job = Callable[[], object]
 
@@ -88,6 +92,22 @@ def imputation(name: str) -> Job:
     return partial(IMPUTERS[name], as_two_studies(factor_table(1000, 26, 5)).astype(float), 0)
 
 
+def topics(solver: str, n_topics: int) -> Job:
+    """100 EM iterations on the Associated Press counts."""
+    lines = Path(os.environ["PERCEPFUSE_DATA"], "text/ap.dat").read_text().splitlines()
+    cells = [(row, *map(int, entry.split(":"))) for row, line in enumerate(lines) for entry in line.split()[1:]]
+    rows, words, counts = np.transpose(cells)
+    X = csr_matrix((counts.astype(np.float32), (rows, words)))
+    if solver == "percepfuse":
+        import percepfuse as pf
+
+        return partial(pf.PLSA(n_topics, max_iter=100, tol=0, n_init=1).fit, X)
+    weights = {"sample_weight": np.ones(len(lines), np.float32)} if solver == "enstop.plsa" else {}
+    return partial(
+        import_module(solver).plsa_fit, X, n_topics, n_iter=100, n_iter_per_test=1000, tolerance=0, **weights
+    )
+
+
 def _training_case(*shape: int) -> dict[str, Callable[[], Job]]:
     peers = {f"PyTorch {kind}": partial(torch_training, kind, *shape) for kind in ("float32", "bfloat16")}
     return {"percepfuse": partial(our_training, *shape), **peers}
@@ -102,6 +122,11 @@ CASES = {
         "percepfuse": partial(imputation, "FusionImputer"),
         "iterated trees": partial(imputation, "iterated trees"),
     },
+} | {
+    f"topics-{n}": {
+        name: partial(topics, name, n) for name in ("percepfuse", "enstop.plsa", "enstop.block_parallel_plsa")
+    }
+    for n in (8, 64)
 }
 
 

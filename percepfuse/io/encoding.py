@@ -45,6 +45,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return {"dict": [each(pair) for pair in value.items()]}
         case np.random.RandomState() if (state := value.get_state(legacy=False))["bit_generator"] == "MT19937":
             return {"random_state": encode(state, arrays)}
+        case np.random.Generator() if isinstance(value.bit_generator, np.random.PCG64):
+            return {"generator": encode(dict(value.bit_generator.state), arrays)}
         case BaseEstimator() if getattr(percepfuse, type(value).__name__, None) is type(value):
             fitted = value._export()
             return {"estimator": each([type(value).__name__, value.get_params(deep=False), fitted])}
@@ -78,6 +80,10 @@ def decode(tree: Any, arrays: list[np.ndarray]) -> Any:
             return dict(decode(pairs, arrays))
         case {"random_state": state}:
             return _random_state(decode(state, arrays))
+        case {"generator": state}:
+            bits = np.random.PCG64(0)
+            bits.state = decode(state, arrays)
+            return np.random.Generator(bits)
         case {"estimator": [str(name), params, state]}:
             model = _estimator_class(name)(**decode(params, arrays))
             model._restore(decode(state, arrays))

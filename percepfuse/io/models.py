@@ -64,6 +64,10 @@ def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
         "written_by": percepfuse.__version__,
         "model": encode(model, arrays),
     }
+    try:
+        decode(manifest["model"], arrays)
+    except ValueError as error:
+        raise ValueError(f"This model would not load again; were its parameters changed after fit? {error}") from None
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
         for number, array in enumerate(arrays):

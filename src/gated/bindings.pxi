@@ -31,7 +31,8 @@ cdef class Gated(Owner):
     ):
         """Take one EM step with each member, on its line of `samples`, under a prior worth so many rows."""
         cdef c.pf_gated_rows rows = self.rows_of(Z)
-        cdef c.pf_gated_prior prior = c.pf_gated_prior(&mean[0], &covariance[0], mean_rows, covariance_rows, pooled_share)
+        cdef c.pf_gated_prior prior
+        prior = c.pf_gated_prior(&mean[0], &covariance[0], mean_rows, covariance_rows, pooled_share)
         cdef const int64_t *first = &samples[0, 0]
         p = self.machines.n_columns
         if (samples.shape[0], mean.shape[0], covariance.shape[0]) != (self.machines.n_members, p, c.pf_triangle(p)):

@@ -80,8 +80,15 @@ def test_column_names_from_pandas_come_back_as_an_array(path):
     assert list(load(path).option) == ["a", "b"]
 
 
-def test_a_random_state_carries_on_where_it_was(path):
-    generator = np.random.RandomState(1)
+def test_a_model_that_would_not_load_is_not_saved(path):
+    with pytest.raises(ValueError, match="changed after fit"):
+        save(percepfuse.PLSA(2, random_state=0).fit(np.eye(3)).set_params(n_topics=3), path)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
+def test_a_random_state_carries_on_where_it_was(path, kind):
+    generator = kind(1)
     generator.normal(size=3)
     save(Toy(generator).fit(), path)
     np.testing.assert_array_equal(load(path).option.normal(size=5), generator.normal(size=5))
