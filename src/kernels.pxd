@@ -67,13 +67,14 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct pf_layer_moments:
         pf_moments weights, bias, variance
         float *activity
+        float *floor
 
     ctypedef struct pf_trainer:
         pf_chains *data
         pf_chains *model
         pf_layer_moments *moments
         int persistent, model_sweeps, data_sweeps
-        float momentum, weight_decay, min_sd, max_sd, variance_pace
+        float momentum, weight_decay, max_sd, variance_pace
         float *transposed
         float *scratch
         float *memory

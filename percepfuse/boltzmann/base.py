@@ -24,7 +24,7 @@ from .._validation import (
     row_chunks,
 )
 from . import filling, likelihood
-from .columns import Columns
+from .columns import Columns, rounding_variances
 from .fitting import Fitting, check_parameters
 from .inference import Sampler
 from .network import Layer, Network, Precision
@@ -96,8 +96,9 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             warnings.warn(message, SparseDataWarning, stacklevel=3)
         layers = [self._columns.visible_layer(scaling, gaussian, self.centring), *hidden]
         gap_columns = np.flatnonzero((scaling.count < len(table)) & self._columns.on)
+        fitting = Fitting(self, self._columns, table, rng, gap_columns, rounding_variances(scaling))
         with serial_blas():
-            self._training = self._train(Fitting(self, self._columns, table, rng, gap_columns), layers, partial=partial)
+            self._training = self._train(fitting, layers, partial=partial)
         return self
 
     def transform(self, X: Any) -> np.ndarray:

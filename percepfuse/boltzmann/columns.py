@@ -18,6 +18,17 @@ def is_readable(X: np.ndarray) -> bool:
     return X.dtype in (np.float32, np.float64) and X.flags.aligned
 
 
+def rounding_variances(scaling: Scaling) -> np.ndarray:
+    """For a standardised column of two values, their distance squared over 12; 0 for other columns.
+
+    With less noise than that, a hidden unit would lock on to the column, and no chain could cross between its values.
+    """
+    most = (scaling.mean - scaling.low) * (scaling.high - scaling.mean)  # only two values reach this variance
+    two_valued = (scaling.scale > 0) & (scaling.scale**2 > 0.999 * most)
+    steps = np.divide(scaling.high - scaling.low, scaling.scale, out=np.zeros_like(most), where=two_valued)
+    return np.minimum(steps**2 / 12, 1)
+
+
 @dataclass(frozen=True)
 class Columns:
     """A unit's value is (cell - mean) / scale.

@@ -55,6 +55,7 @@ class Fitting:
     X: np.ndarray
     rng: np.random.Generator
     gap_columns: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
+    rounding_variances: np.ndarray | float = 0.0
 
     def train(
         self,
@@ -74,7 +75,9 @@ class Fitting:
         while True:
             copies = deepcopy(layers)
             network = Network.start(copies, self.rng) if blocks is None else Network(copies, [*map(aligned, blocks)])
-            training = Training(network, self._settings(network, below, partial, caution), self._seed(), boosts)
+            settings = self._settings(network, below, partial, caution)
+            floor = np.maximum(self.machine.min_variance, self.rounding_variances)
+            training = Training(network, settings, self._seed(), boosts, floor)
             try:
                 if partial:
                     self.resume(training)
@@ -163,7 +166,6 @@ class Fitting:
             data_sweeps=int(machine.data_sweeps),
             centring=bool(machine.centring),
             learn_variance=bool(machine.learn_variance),
-            min_variance=float(machine.min_variance),
             variance_pace=max(1, _VARIANCE_RATE * (1 if adam else 1 - machine.momentum) / rate),
             precision=machine.precision,
         )

@@ -48,7 +48,7 @@ class RBM(BoltzmannMachine):
     learn_variance : bool
         Learn each Gaussian column's variance given the hidden units, or keep it at the column's own.
     min_variance : float
-        The floor for that variance, as a share of the column's.
+        The floor for that variance, as a share of the column's. A column of two values gets at least a third.
     precision : {"auto", "float32", "low"}
         "low" multiplies in bfloat16 and 16-bit integers where the processor can, in training and sampling. "auto"
         does so from 16,384 weights up. Weights, and means given a row, are always float32.

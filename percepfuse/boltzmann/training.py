@@ -40,7 +40,6 @@ class Settings:
     data_sweeps: int = 1
     centring: bool = True
     learn_variance: bool = True
-    min_variance: float = 0.01
     max_variance: float = 4.0
     variance_pace: float = 1.0
     precision: Precision = "auto"
@@ -53,7 +52,14 @@ class Training:
     into calls.
     """
 
-    def __init__(self, network: Network, settings: Settings, seed: int, boosts: Sequence[float] | None = None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        settings: Settings,
+        seed: int,
+        boosts: Sequence[float] | None = None,
+        min_variance: np.ndarray | float = 0.01,
+    ) -> None:
         self.network, self.settings, self.seed, self.n_steps = network, settings, seed, 0
         self.boosts = list(boosts or [1.0] * len(network.layers))
         depth, widths = 1 + settings.adam, [n_blocks(n) * SIDE for n in network.sizes]
@@ -63,7 +69,10 @@ class Training:
             "bias": [core.zeros((depth, width)) for width in widths],
             "variance": [core.zeros((depth, widths[0]))] if learns else [],
             "activity": [core.zeros((width,)) for width in widths],
+            "floor": [core.zeros((widths[0],))] if learns else [],
         }
+        for floor in self.moments["floor"]:
+            floor[: network.sizes[0]] = np.sqrt(min_variance)
         # Between updates a chain is only its odd layers' means.
         self.chains = [core.zeros((n_blocks(settings.batch_size), width, SIDE)) for width in widths[1::2]]
         self.sweep_counts = [0, 0]
@@ -208,7 +217,7 @@ class Training:
     def _small_arrays(self) -> Iterator[tuple[str, np.ndarray]]:
         """Views of the state other than the weights' moments, without the units' padding."""
         sizes = self.network.sizes
-        for name in ("bias", "variance", "activity"):
+        for name in ("bias", "variance", "activity", "floor"):
             for level, array in enumerate(self.moments[name]):
                 yield f"{name}{level}", array[..., : sizes[level]]
         for number, values in enumerate(self.chains):

@@ -218,8 +218,8 @@ cdef class Chains(Owner):
 cdef class Trainer(Owner):
     """Updates a machine's arrays in place.
 
-    `moments` maps "weights", "bias", "variance" and "activity" to a list of arrays, one for each layer that has them.
-    All but the last have a leading axis, of length 1 for momentum or 2 for Adam.
+    `moments` maps "weights", "bias", "variance", "activity" and "floor" to a list of arrays, one for each layer that
+    has them. The first three have a leading axis, of length 1 for momentum or 2 for Adam.
     """
 
     cdef c.pf_trainer trainer
@@ -241,7 +241,7 @@ cdef class Trainer(Owner):
         trainer.persistent, trainer.momentum = settings.persistent, settings.momentum
         trainer.model_sweeps, trainer.data_sweeps = settings.model_sweeps, settings.data_sweeps
         trainer.weight_decay, trainer.variance_pace = settings.weight_decay, settings.variance_pace
-        trainer.min_sd, trainer.max_sd = settings.min_variance**0.5, settings.max_variance**0.5
+        trainer.max_sd = settings.max_variance**0.5
         trainer.transposed = self.floats(self.data.chains.max_blocks * depth)
         trainer.scratch = self.floats(self.n_threads * depth)
         trainer.moments = <c.pf_layer_moments *>self.allocate(machine.machine.n_layers * sizeof(c.pf_layer_moments))
@@ -251,6 +251,7 @@ cdef class Trainer(Owner):
             trainer.moments[i].activity = self.borrow(moments["activity"][i], units)
             if i < len(moments["variance"]):
                 self.attach(&trainer.moments[i].variance, moments["variance"][i], units)
+                trainer.moments[i].floor = self.borrow(moments["floor"][i], units)
             if layer.weights:
                 shape = (layer.n_blocks, layer.stride, c.PF_SIDE, c.PF_SIDE)
                 self.attach(&trainer.moments[i].weights, moments["weights"][i], shape)

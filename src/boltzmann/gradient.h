@@ -55,7 +55,8 @@ static void plan_stretch(const gradient_job *job, ptrdiff_t block, float *stretc
         if (moments.first) {
             const vf sd = load(layer->sd + at), step = job->rate * trainer->variance_pace * heading(moments, at);
             const vf moved = sd * exponential(larger(splat(-0.05f), smaller(splat(0.05f), step / 2)));
-            const vf bounded = larger(splat(trainer->min_sd), smaller(splat(trainer->max_sd), moved));
+            const vf least = load(trainer->moments[job->layer].floor + at);
+            const vf bounded = larger(least, smaller(splat(trainer->max_sd), moved));
             ratio = choose((sd > 0) & (load(layer->gain + at) > 0), bounded / sd, ratio);
         }
         store(stretch + lane, ratio);

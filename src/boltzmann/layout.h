@@ -85,13 +85,14 @@ typedef struct {
 typedef struct {
     pf_moments weights, bias, variance;
     float *activity; /* a running mean of s given the data */
+    float *floor;    /* each unit's least sd, if `variance` is there */
 } pf_layer_moments;
 
 typedef struct {
     pf_chains *data, *model;
     pf_layer_moments *moments;
     int persistent, model_sweeps, data_sweeps;
-    float momentum, weight_decay, min_sd, max_sd;
+    float momentum, weight_decay, max_sd;
     float variance_pace;      /* the log variances' learning rate over the other parameters' */
     float *transposed;        /* scratch: [block][data and model panels][row][unit] */
     float *scratch;           /* [thread][data and model panels][unit][row] */

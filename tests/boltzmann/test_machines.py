@@ -229,6 +229,16 @@ def test_linear_units_survive_one_strong_factor():
     assert error(truth, shown, pf.RBM(n_linear=4, random_state=0).fit(shown).impute(shown)) < 0.45
 
 
+@pytest.mark.parametrize("machine", [pf.RBM(12), pf.DBM((12, 4))], ids=["rbm", "dbm"])
+def test_a_column_of_two_values_is_drawn_at_its_rate(machine):
+    truth = ratings(600, 5)[0]
+    truth[:, 0] = truth[:, 1] + 10 * np.random.default_rng(5).standard_normal(600) > 57
+    shown = truth.copy()
+    shown[::2, 0] = np.nan
+    drawn = clone(machine).set_params(random_state=0).fit(shown).draw(shown, 5)[:, ::2, 0]
+    assert drawn.mean() == pytest.approx(truth[:, 0].mean(), abs=0.08)
+
+
 def test_a_stream_of_small_chunks_is_learnt():
     truth, shown = ratings(3000, missing=0.2)
     first = truth[:32].copy()

@@ -127,7 +127,7 @@ def test_an_update_matches_its_twin(instruction_set, visible, sizes, n, batch_si
 def test_weights_stretch_with_their_units_sd(instruction_set):
     network = twins.random_network("gaussian", (40, 9))
     sds, ratios = network.layers[0].sd.copy(), network.weights(0) / network.layers[0].sd[:, None]
-    training = Training(network, Settings(8, 0, variance_pace=1e8, min_variance=0.62**2), seed=0)
+    training = Training(network, Settings(8, 0, variance_pace=1e8), seed=0, min_variance=0.62**2)
     training.moments["variance"][0][0, :40] = heading = np.linspace(-0.2, 0.2, 40)
     training.open(1).run(twins.table_of(np.zeros((8, 40))), np.arange(8)[None], np.full(1, 1e-8, np.float32))
     visible = network.layers[0]
