@@ -14,7 +14,6 @@ def factor_table(n_rows: int, n_columns: int, n_factors: int = 20) -> np.ndarray
 
 
 def as_two_studies(table: np.ndarray, n_private: int = 9) -> np.ndarray:
-    """Blank out, in place, other leading columns in each half of the rows."""
-    half = len(table) // 2
-    table[:half, :n_private] = table[half:, n_private : 2 * n_private] = np.nan
+    """Blank out, in place, other leading columns in the odd and the even rows."""
+    table[::2, :n_private] = table[1::2, n_private : 2 * n_private] = np.nan
     return table
