@@ -26,7 +26,8 @@ def impute(
         gaps = np.isnan(cells)
         filled[rows[part], span] = np.where(gaps, columns.in_user_units(means, span), cells)
         if sds is not None:
-            sds[rows[part], span] = np.where(gaps, np.sqrt(variances) * columns.scale[span] + 0 * columns.mean[span], 0)
+            scale = np.where(np.isnan(columns.mean[span]), np.nan, columns.scale[span])  # an empty column has no SD
+            sds[rows[part], span] = np.where(gaps, np.sqrt(variances) * scale, 0)
     return filled, sds
 
 
