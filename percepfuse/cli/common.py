@@ -1,11 +1,17 @@
 """The options and kinds of value that several subcommands take. This module imports nothing heavy."""
 
 import argparse
+import csv
 
 
 def add_run_options(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
     group.add_argument("--threads", type=positive, metavar="N", help="default: all available cores")
+
+
+def split_list(text: str) -> list[str]:
+    """Split at commas; a name that holds one goes in double quotes."""
+    return [part.strip() for part in next(csv.reader([text], skipinitialspace=True)) if part.strip()]
 
 
 def whole(text: str, least: int = 0) -> int:

@@ -11,7 +11,7 @@ from ..io.features import read_features
 from ..io.output import staged_folder
 from ..io.tables import read_study
 from ..names import name_key
-from .parser import split_list
+from .common import split_list
 from .pipeline import fuse_into, output_names, report_into
 from .summary import print_fusion, print_study
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import percepfuse as pf
-from percepfuse.cli import main, parser
+from percepfuse.cli import fuse_options, main
 from percepfuse.datasets import simulate_studies
 from percepfuse.fusion.columns import MODELLED_KINDS
 
@@ -214,7 +214,7 @@ def test_kinds_are_printed_and_can_be_declared(files, quick, run):
     assert "likert: realistic" in run("fuse a.csv b.csv")[1]
     assert "unbounded: realistic" in run("fuse a.csv b.csv --column-type Realistic=unbounded")[1]
     assert pf.load("fused/model.percepfuse").column_types_["realistic"] == "unbounded"
-    assert set(parser._KINDS) == set(MODELLED_KINDS)
+    assert set(fuse_options._KINDS) == set(MODELLED_KINDS)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e9])

@@ -1,0 +1,131 @@
+"""The options of ``percepfuse fuse``, some of which ``demo`` shares. This module imports nothing heavy."""
+
+import argparse
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from .common import add_run_options, positive, split_list
+
+_KINDS = ("continuous", "unbounded", "bounded", "skewed", "likert", "binary")
+FUSE_EXAMPLE = """\
+example:
+  percepfuse fuse glasgow=glasgow.csv warriner=warriner.csv \\
+    --columns warriner=V.Mean.Sum,A.Mean.Sum \\
+    --same Valence=V.Mean.Sum --same Arousal=A.Mean.Sum -o words
+"""
+
+
+def add_fuse_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "studies", nargs="+", metavar="[STUDY=]FILE", help="two or more tables; the first sets the scales"
+    )
+    parser.add_argument("-o", "--output", type=Path, default="fused", metavar="DIR", help="default: %(default)s")
+
+    reading = parser.add_argument_group("reading (for all studies, or after STUDY= for one; repeat as needed)")
+    for option, value, text in (
+        ("--id", "COLUMN,...", "the columns of item ids; by default they are guessed"),
+        ("--rater", "COLUMN,...", "the columns of raters, in a file with a row for each rater and item"),
+        ("--sheet", "NAME", "the sheet of a workbook"),
+        ("--columns", "COLUMN,...", "the columns of ratings; by default all but row numbers, counts and SDs"),
+        ("--missing", "CODE,...", "values that mean missing, such as -99"),
+        ("--features", "FILE", "item features: a table with ids, or .npy or .mat with a row for each item"),
+    ):
+        reading.add_argument(option, action="append", default=[], metavar=f"[STUDY=]{value}", help=text)
+
+    fusing = parser.add_argument_group("fusing")
+    fusing.add_argument(
+        "--same",
+        action="append",
+        default=[],
+        type=_synonyms,
+        metavar="NAME=OTHER,...",
+        help="columns that rate one attribute under different names; repeat as needed",
+    )
+    fusing.add_argument(
+        "--suspects",
+        choices=("stop", "missing", "keep"),
+        default="stop",
+        help="what to do with values far off their column's scale (default: %(default)s)",
+    )
+    fusing.add_argument(
+        "--assume",
+        choices=("auto", "same-scale", "same-population"),
+        default="auto",
+        help="how to link an attribute with too few shared items (default: judge by the look of the ratings)",
+    )
+    fusing.add_argument(
+        "--column-type",
+        action="append",
+        default=[],
+        type=_column_type,
+        metavar="NAME=KIND",
+        help=f"an attribute's kind, in place of the one recognised: {', '.join(_KINDS)}; repeat as needed",
+    )
+    fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
+    add_model_options(parser)
+    add_report_options(parser, "none")
+
+
+def add_report_options(parser: argparse.ArgumentParser, default_target: str) -> None:
+    report = parser.add_argument_group("report").add_mutually_exclusive_group()
+    report.add_argument(
+        "--target",
+        action="append",
+        default=[],
+        type=_target,
+        metavar="NAME[=THRESHOLD]",
+        help=f"classify an attribute as above the threshold, or its median; repeatable (default: {default_target})",
+    )
+    report.add_argument("--no-report", dest="report", action="store_false", help="do not write report.html")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    model = parser.add_argument_group("model")
+    model.add_argument(
+        "--model",
+        choices=("ensemble", "dbm", "linear"),
+        default="ensemble",
+        help="an ensemble of small Boltzmann machines (the default), one deep one, or the linear baseline",
+    )
+    model.add_argument("--hidden", type=_layers, metavar="N,...", help="the DBM's layers (default: 1024,1024)")
+    add_run_options(model)
+
+
+def with_codes_attached(argv: Sequence[str]) -> list[str]:
+    """Join ``--missing -99,999`` into one word, since argparse takes such a value for an option."""
+    words: list[str] = []
+    for word in argv:
+        if words[-1:] == ["--missing"] and re.match(r"-\d", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
+def _layers(text: str) -> tuple[int, ...]:
+    return tuple(positive(size.strip()) for size in text.split(","))
+
+
+def _column_type(text: str) -> tuple[str, str]:
+    name, _, kind = (part.strip() for part in text.rpartition("="))
+    if not name or kind.lower() not in _KINDS:
+        raise argparse.ArgumentTypeError(f"expected NAME=KIND, with a kind among {', '.join(_KINDS)}, not {text!r}")
+    return name, kind.lower()
+
+
+def _target(text: str) -> tuple[str, float | None]:
+    name, _, value = text.rpartition("=")
+    try:
+        threshold = float(value)
+    except ValueError:
+        threshold = math.nan
+    return (name, threshold) if name and math.isfinite(threshold) else (text, None)  # a name may hold an "="
+
+
+def _synonyms(text: str) -> tuple[str, list[str]]:
+    name, _, others = text.partition("=")
+    if not name.strip() or not split_list(others):
+        raise argparse.ArgumentTypeError(f"expected NAME=OTHER, not {text!r}")
+    return name.strip(), split_list(others)
