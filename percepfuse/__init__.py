@@ -9,16 +9,23 @@ __version__ = "0.1.0"
 _HOMES = {
     "AbsPLSA": "topics.absolute",
     "Classification": "fusion.classification",
+    "ConvDeconv": "inversion.autoencoder",
     "DBM": "boltzmann.dbm",
+    "DeconvInverter": "inversion.deconv",
     "Discovery": "topics.discovery",
     "Distributions": "fusion.distributions",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
+    "HOG": "features.histograms",
     "LinearImputer": "fusion.linear",
+    "ObjectBank": "features.bank",
     "PLSA": "topics.plsa",
+    "PairedDictionary": "inversion.paired",
     "Pooled": "fusion.pooling",
+    "Progress": "_progress",
     "RBM": "boltzmann.rbm",
     "Regions": "features.regions",
+    "SVMInverter": "inversion.svm",
     "Structure": "fusion.structure",
     "TopicChoice": "topics.search",
     "TsiPLSA": "topics.tsi",
@@ -27,9 +34,13 @@ _HOMES = {
     "compare_distributions": "fusion.distributions",
     "correlation_bounds": "fusion.bounds",
     "equal_error_rate": "topics.search",
+    "explain": "inversion.explain",
     "fuse": "fusion.fuse",
+    "hog": "features.histograms",
     "list_images": "io.images",
     "load": "io.models",
+    "ncc": "inversion.quality",
+    "omp": "inversion.pursuit",
     "perceptual_structure": "fusion.structure",
     "pick_topics": "topics.search",
     "pool": "fusion.pooling",
@@ -43,8 +54,12 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from ._progress import Progress as Progress
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
+    from .features.bank import ObjectBank as ObjectBank
+    from .features.histograms import HOG as HOG
+    from .features.histograms import hog as hog
     from .features.regions import Regions as Regions
     from .features.words import VisualWords as VisualWords
     from .fusion.bounds import correlation_bounds as correlation_bounds
@@ -61,6 +76,13 @@ if TYPE_CHECKING:
     from .fusion.result import Fusion as Fusion
     from .fusion.structure import Structure as Structure
     from .fusion.structure import perceptual_structure as perceptual_structure
+    from .inversion.autoencoder import ConvDeconv as ConvDeconv
+    from .inversion.deconv import DeconvInverter as DeconvInverter
+    from .inversion.explain import explain as explain
+    from .inversion.paired import PairedDictionary as PairedDictionary
+    from .inversion.pursuit import omp as omp
+    from .inversion.quality import ncc as ncc
+    from .inversion.svm import SVMInverter as SVMInverter
     from .io.images import list_images as list_images
     from .io.images import read_image as read_image
     from .io.models import load as load

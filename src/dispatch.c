@@ -1,25 +1,47 @@
 /* Finds what the processor can run. Compiled with baseline flags only. */
-#include "kernels.h"
+#include "dispatch.h"
+
+#include <string.h>
 
 #ifdef _OPENMP
 #include <omp.h>
 #endif
 
-extern const pf_kernels pf_baseline, pf_avx2, pf_avx512, pf_avx512bf16, pf_neon;
+extern const struct table pf_baseline, pf_avx2, pf_avx512, pf_avx512bf16, pf_neon;
 
-const pf_kernels *pf_available(int index)
+#define SET(name) {#name, &pf_##name}
+static const struct {
+    const char *name;
+    const void *table;
+} sets[] = {
+#if defined(__x86_64__)
+    SET(baseline), SET(avx2), SET(avx512), SET(avx512bf16),
+#else
+    SET(neon),
+#endif
+};
+
+static int n_available(void)
 {
 #if defined(__x86_64__)
-    static const pf_kernels *const tables[] = {&pf_baseline, &pf_avx2, &pf_avx512, &pf_avx512bf16};
     __builtin_cpu_init(); /* these checks include the operating system's support */
     const int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     const int avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     const int bfloat16 = avx512 && __builtin_cpu_supports("avx512bf16");
-    return index <= avx2 + avx512 + bfloat16 ? tables[index] : NULL;
+    return 1 + avx2 + avx512 + bfloat16;
 #else
-    return index == 0 ? &pf_neon : NULL;
+    return 1;
 #endif
+}
+
+const char *pf_instruction_set(int index) { return index < n_available() ? sets[index].name : NULL; }
+
+const void *pf_table_named(const char *name)
+{
+    for (int index = n_available() - 1; index >= 0; index--)
+        if (!strcmp(name, sets[index].name)) return sets[index].table;
+    return NULL;
 }
 
 int pf_max_threads(void)

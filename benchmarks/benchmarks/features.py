@@ -5,6 +5,7 @@ from scipy import ndimage
 
 import percepfuse as pf
 from percepfuse import _kernels
+from percepfuse._kernels import _features
 from percepfuse.features.descriptors import describe, lay_out
 
 from . import THREADS
@@ -30,7 +31,7 @@ class Descriptors:
         self.grey = simulated_images(1, width * 3 // 4, width)[0] / np.float32(255)
         self.layout = lay_out(4 / 3, 1000, tuple(pf.VisualWords().diameters))
         self.descriptors = describe(self.grey, self.layout)
-        self.vocabulary = _kernels.core.Vocabulary(instruction_set, self.descriptors[:350])
+        self.vocabulary = _features.Vocabulary(instruction_set, self.descriptors[:350])
 
     def teardown(self, instruction_set: str, width: int) -> None:
         _kernels.instruction_set = self.default

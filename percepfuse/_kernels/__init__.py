@@ -13,9 +13,9 @@ if find_spec(f"{__name__}._core") is None:
         "checkout, it shadows the installed package: run Python from another folder, or use `pip install -e .`."
     )
 
-from . import _core as core
+from . import _core
 
-INSTRUCTION_SETS = core.instruction_sets()
+INSTRUCTION_SETS = _core.instruction_sets()
 
 
 def _choose_instruction_set() -> str:
@@ -51,10 +51,10 @@ def thread_count(n_threads: int | None = None, *, useful: float = float("inf")) 
         if not text.isdecimal() or int(text) < 1:
             raise ValueError(f"PERCEPFUSE_NUM_THREADS must be a positive integer, not {text!r}.")
         n_threads = int(text)
-    if _forked or useful < 2 or not core.max_threads():
+    if _forked or useful < 2 or not _core.max_threads():
         return 1
     if n_threads is None or n_threads == -1:
-        n_threads = min(core.max_threads(), cpu_count())
+        n_threads = min(_core.max_threads(), cpu_count())
     return int(min(n_threads, useful, 1024))
 
 
@@ -70,4 +70,4 @@ class Info:
 
 def info() -> Info:
     """Return the instruction set in use, those available, and the default thread count."""
-    return Info(instruction_set, tuple(INSTRUCTION_SETS), thread_count(), core.max_threads() > 0)
+    return Info(instruction_set, tuple(INSTRUCTION_SETS), thread_count(), _core.max_threads() > 0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import core
+from .._kernels import _boltzmann as core
 from .._validation import Scaling, checked_array, row_chunks
 from .inference import Sampler
 from .network import Layer

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels import core, thread_count
+from .._kernels import _boltzmann as core
+from .._kernels import thread_count
 from .network import SIDE, Network, Precision
 
 _WORK_PER_CALL = 5e9  # multiply-adds for each thread: about 0.1 s

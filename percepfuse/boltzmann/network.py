@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _kernels
-from .._kernels import core
+from .._kernels import _boltzmann as core
 from .._validation import checked_array
 
 SIDE = core.SIDE

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import core, thread_count
+from .._kernels import _boltzmann as core
+from .._kernels import thread_count
 from .._validation import checked_array
 from .network import SIDE, Network, Precision, from_blocks, n_blocks, to_blocks, zero_blocks
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .. import _kernels
-from .._kernels import core
+from .._kernels import _features as core
 
 _ROUNDS = 20
 _SETTLED = 0.002  # the share of descriptors that may still change word

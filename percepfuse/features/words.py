@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _kernels
-from .._kernels import core
+from .._kernels import _features as core
 from .._progress import progress_bar
 from .._validation import check_count, check_number, checked_array, generator
 from .descriptors import Layout, describe, lay_out

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._kernels import core, thread_count
+from .._kernels import _gated as core
+from .._kernels import thread_count
 from .._validation import checked_array
 from .normal import Normal
 from .patterns import pattern_ids, rarest_counts, rows_by_need

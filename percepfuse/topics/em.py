@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._kernels import core
+from .._kernels import _topics as core
 
 _FOLD_IN_STEPS = 200
 _FOLD_IN_TOLERANCE = 1e-4

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import _kernels
-from .._kernels import core
+from .._kernels import _topics as core
 from ..features.regions import Regions
 from .terms import region_weights
 

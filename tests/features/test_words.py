@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import NotFittedError
 
 import percepfuse as pf
-from percepfuse._kernels import core
+from percepfuse._kernels import _features as core
 from percepfuse.features.descriptors import lay_out
 from percepfuse.features.stream import in_parallel
 from percepfuse.features.vocabulary import k_means, sample_rows

@@ -6,7 +6,7 @@ import twins
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
-from percepfuse._kernels import core
+from percepfuse._kernels import _gated as core
 from percepfuse.fusion.gated import Ensemble
 
 K = core.STATES

@@ -6,7 +6,7 @@ import twins
 from scipy import stats
 from scipy.special import expit
 
-from percepfuse._kernels import core
+from percepfuse._kernels import _boltzmann as core
 from percepfuse.boltzmann.network import Layer, Network, zero_blocks
 
 

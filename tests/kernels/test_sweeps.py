@@ -6,7 +6,8 @@ import twins
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from percepfuse._kernels import core
+from percepfuse._kernels import INSTRUCTION_SETS
+from percepfuse._kernels import _boltzmann as core
 from percepfuse.boltzmann.inference import Sampler
 
 shapes = st.lists(st.sampled_from([1, 2, 7, 31, 32, 33, 64, 90, 170, 401]), min_size=2, max_size=4)
@@ -103,4 +104,4 @@ def test_wrong_sizes_never_reach_a_kernel():
     with pytest.raises(IndexError, match="no such units"):
         chains.read(1, 0, 4)
     with pytest.raises(ValueError, match="shape"):
-        core.Machine(next(iter(core.instruction_sets())), [50, 3], [x.units for x in network.layers], network.blocks)
+        core.Machine(next(iter(INSTRUCTION_SETS)), [50, 3], [x.units for x in network.layers], network.blocks)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import twins
 
-from percepfuse._kernels import core
+from percepfuse._kernels import _boltzmann as core
 from percepfuse.boltzmann.network import from_blocks, to_blocks
 from percepfuse.boltzmann.training import Settings, Training
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import percepfuse as pf
-from percepfuse._kernels import core
+from percepfuse._kernels import _topics as core
 from percepfuse.topics.em import Corpus, Settings
 
 

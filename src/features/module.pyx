@@ -1,4 +1,11 @@
-# Image descriptors and their vocabulary. Part of _core.pyx.
+"""Image descriptors and their vocabulary."""
+
+cimport features.kernels as c
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+
+import numpy as np
+
+include "common.pxi"
 
 REGION = c.PF_REGION
 DESCRIPTOR = c.PF_DESCRIPTOR

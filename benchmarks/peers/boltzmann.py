@@ -1,23 +1,10 @@
-"""Time percepfuse beside hand-written PyTorch, scikit-learn and enstop.
+"""Boltzmann machines beside hand-written PyTorch."""
 
-Usage: python benchmarks/peers.py [CASE ...]. Needs torch and enstop, and for the topics PERCEPFUSE_DATA/text/ap.dat.
-Each contender has a process to itself, so that no two thread pools spin against each other.
-"""
-
-import multiprocessing
-import os
-import sys
-import timeit
-import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from importlib import import_module
-from pathlib import Path
 
 import numpy as np
-from benchmarks.simulated import as_two_studies, factor_table
-from scipy.sparse import csr_matrix
+from benchmarks.simulated import factor_table
 
 Job = Callable[[], object]
 
@@ -86,28 +73,6 @@ def torch_sweeps(kind: str) -> Job:
     return sweep
 
 
-def imputation(name: str) -> Job:
-    from accuracy import IMPUTERS
-
-    return partial(IMPUTERS[name], as_two_studies(factor_table(1000, 26, 5)).astype(float), 0)
-
-
-def topics(solver: str, n_topics: int) -> Job:
-    """100 EM iterations on the Associated Press counts."""
-    lines = Path(os.environ["PERCEPFUSE_DATA"], "text/ap.dat").read_text().splitlines()
-    cells = [(row, *map(int, entry.split(":"))) for row, line in enumerate(lines) for entry in line.split()[1:]]
-    rows, words, counts = np.transpose(cells)
-    X = csr_matrix((counts.astype(np.float32), (rows, words)))
-    if solver == "percepfuse":
-        import percepfuse as pf
-
-        return partial(pf.PLSA(n_topics, max_iter=100, tol=0, n_init=1).fit, X)
-    weights = {"sample_weight": np.ones(len(lines), np.float32)} if solver == "enstop.plsa" else {}
-    return partial(
-        import_module(solver).plsa_fit, X, n_topics, n_iter=100, n_iter_per_test=1000, tolerance=0, **weights
-    )
-
-
 def _training_case(*shape: int) -> dict[str, Callable[[], Job]]:
     peers = {f"PyTorch {kind}": partial(torch_training, kind, *shape) for kind in ("float32", "bfloat16")}
     return {"percepfuse": partial(our_training, *shape), **peers}
@@ -118,35 +83,4 @@ CASES = {
     "small-training": _training_case(26, 64, 32, 50),
     "sweeps": {"percepfuse": our_sweeps}
     | {f"PyTorch {kind}": partial(torch_sweeps, kind) for kind in ("float32", "bfloat16")},
-    "imputation": {
-        "percepfuse": partial(imputation, "FusionImputer"),
-        "iterated trees": partial(imputation, "iterated trees"),
-    },
-} | {
-    f"topics-{n}": {
-        name: partial(topics, name, n) for name in ("percepfuse", "enstop.plsa", "enstop.block_parallel_plsa")
-    }
-    for n in (8, 64)
 }
-
-
-def best_time(case: str, contender: str) -> float:
-    warnings.simplefilter("ignore")
-    return min(timeit.repeat(CASES[case][contender](), number=1, repeat=3))
-
-
-def main() -> None:
-    for case in sys.argv[1:] or CASES:
-        times = {}
-        for contender in CASES[case]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                times[contender] = pool.submit(best_time, case, contender).result()
-        ours = times.pop("percepfuse")
-        peers = ", ".join(f"{name} {time:.3f} s" for name, time in times.items())
-        print(
-            f"{case}: percepfuse {ours:.3f} s, {peers}; {min(times.values()) / ours:.1f} times the fastest", flush=True
-        )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,14 +1,10 @@
 /* The entry points, as one table for each instruction set. None touches Python or allocates. */
-#ifndef PF_KERNELS_H
-#define PF_KERNELS_H
+#ifndef PF_BOLTZMANN_KERNELS_H
+#define PF_BOLTZMANN_KERNELS_H
 
-#include "boltzmann/layout.h"
-#include "features/layout.h"
-#include "gated/layout.h"
-#include "topics/layout.h"
+#include "layout.h"
 
 typedef struct {
-    const char *name;
     int has_pairs, lookup_bits;
 
     /* Refreshes the bfloat16 copies and look-up tables that a machine has room for. */
@@ -35,29 +31,6 @@ typedef struct {
     /* One update for each of rates[0..n-1], on the rows batches[step][0..batch_size-1], where -1 pads the end. */
     void (*train)(const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *batches,
                   ptrdiff_t batch_size, const float *rates, ptrdiff_t n, int n_threads);
-
-    /* Smooths and resamples an image to the size of `to`. */
-    void (*resize)(const pf_image *to, const pf_image *from, float *scratch);
-    /* descriptors[top][left][value]. One whose mean gradient is `faint` has a squared length of ½. */
-    void (*describe)(float *descriptors, const pf_image *, const pf_corners *, float faint, float *scratch);
-    /* words[i] = the nearest word to descriptors[i]. */
-    void (*nearest_words)(int32_t *words, const pf_vocabulary *, const float *descriptors, ptrdiff_t n, int n_threads);
-
-    pf_topic_kernels topics;
-
-    /* One EM step of each gated machine, on its own rows samples[member][0..sample_size-1]. */
-    void (*gated_learn)(const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *samples,
-                        ptrdiff_t sample_size, int n_threads);
-    /* Each gap's mean and mean square over the ensemble. The outputs' other cells are left alone. */
-    void (*gated_predict)(const pf_gated *, const pf_gated_rows *, float *means, float *squares, int n_threads);
-    /* Draws the gaps under the first member, given a standard normal for each cell and a uniform for each row. */
-    void (*gated_draw)(const pf_gated *, const pf_gated_rows *, const float *noise, const float *uniforms, float *draws,
-                       int n_threads);
 } pf_kernels;
-
-/* The tables that this processor can run, the slowest first; NULL past the last. */
-const pf_kernels *pf_available(int index);
-/* OpenMP's limit for the calling thread, or 0 in a build without OpenMP. */
-int pf_max_threads(void);
 
 #endif

@@ -1,15 +1,11 @@
-from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
-from topics.layout cimport pf_topic_kernels
+from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
 
-cdef extern from "kernels.h" nogil:
+cdef extern from "boltzmann/kernels.h" nogil:
     enum:
         PF_SIDE
         PF_BLOCK
         PF_REACH
         PF_ALIGN
-        PF_REGION
-        PF_DESCRIPTOR
-        PF_STATES
     const float PF_ADAM_DECAY
 
     ctypedef struct pf_tables:
@@ -81,45 +77,7 @@ cdef extern from "kernels.h" nogil:
         const Py_ssize_t *slots
         Py_ssize_t n_slots
 
-    ctypedef struct pf_image:
-        float *pixels
-        Py_ssize_t width, height
-
-    ctypedef struct pf_corners:
-        const int64_t *lefts
-        const int64_t *tops
-        Py_ssize_t n_lefts, n_tops
-
-    ctypedef struct pf_vocabulary:
-        const float *blocks
-        const float *biases
-        Py_ssize_t n_words
-
-    Py_ssize_t pf_padded(Py_ssize_t)
-    Py_ssize_t pf_resize_scratch(const pf_image *, const pf_image *)
-    Py_ssize_t pf_describe_scratch(Py_ssize_t)
-
-    ctypedef struct pf_gated:
-        Py_ssize_t n_members, n_columns
-        float *means
-        float *precisions
-        float *biases
-
-    ctypedef struct pf_gated_rows:
-        const float *cells
-        Py_ssize_t n_rows
-        float *scratch
-
-    ctypedef struct pf_gated_prior:
-        const float *mean
-        const float *covariance
-        float mean_rows, covariance_rows, pooled_share
-
-    Py_ssize_t pf_triangle(Py_ssize_t)
-    Py_ssize_t pf_gated_scratch(Py_ssize_t)
-
     ctypedef struct pf_kernels:
-        const char *name
         bint has_pairs
         int lookup_bits
         void (*prepare)(const pf_machine *, int) noexcept nogil
@@ -139,17 +97,3 @@ cdef extern from "kernels.h" nogil:
             const pf_machine *, const pf_trainer *, const pf_table *, const int64_t *, Py_ssize_t, const float *,
             Py_ssize_t, int
         ) noexcept nogil
-        void (*resize)(const pf_image *, const pf_image *, float *) noexcept nogil
-        void (*describe)(float *, const pf_image *, const pf_corners *, float, float *) noexcept nogil
-        void (*nearest_words)(int32_t *, const pf_vocabulary *, const float *, Py_ssize_t, int) noexcept nogil
-        pf_topic_kernels topics
-        void (*gated_learn)(
-            const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *, Py_ssize_t, int
-        ) noexcept nogil
-        void (*gated_predict)(const pf_gated *, const pf_gated_rows *, float *, float *, int) noexcept nogil
-        void (*gated_draw)(
-            const pf_gated *, const pf_gated_rows *, const float *, const float *, float *, int
-        ) noexcept nogil
-
-    const pf_kernels *pf_available(int)
-    int pf_max_threads()

@@ -1,33 +1,19 @@
-"""Python's view of the kernels: owns their buffers, checks every size, and calls them without the GIL."""
+# What every family's module needs. It includes this after `cimport FAMILY.kernels as c`.
 
-cimport kernels as c
-from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport uintptr_t
 
 import numpy as np
 
-SIDE = c.PF_SIDE
-REACH = c.PF_REACH * c.PF_SIDE
-STATES = c.PF_STATES
-ADAM_DECAY = c.PF_ADAM_DECAY
+
+cdef extern from "dispatch.h" nogil:
+    const void *pf_table_named(const char *)
 
 
-def instruction_sets():
-    """Map each instruction set that this processor runs, slowest first, to (has bfloat16, bits of a look-up)."""
-    cdef const c.pf_kernels *table
-    found = {}
-    while c.pf_available(len(found)):
-        table = c.pf_available(len(found))
-        found[table.name.decode()] = (table.has_pairs, table.lookup_bits)
-    return found
-
-
-cdef const c.pf_kernels *kernels_for(instruction_set) except NULL:
-    return c.pf_available(list(instruction_sets()).index(instruction_set))
-
-
-def max_threads():
-    """OpenMP's limit for this thread, or 0 in a build without OpenMP."""
-    return c.pf_max_threads()
+cdef const c.pf_kernels *kernels_for(str instruction_set) except NULL:
+    cdef const void *table = pf_table_named(instruction_set.encode())
+    if not table:
+        raise ValueError(f"This processor does not run {instruction_set!r}.")
+    return <const c.pf_kernels *>table
 
 
 def zeros(shape, dtype=np.float32):
@@ -66,9 +52,3 @@ cdef class Owner:
         cdef const float[::1] view = array.reshape(-1)
         self.arrays.append(array)
         return <float *>&view[0]
-
-
-include "boltzmann/bindings.pxi"
-include "features/bindings.pxi"
-include "gated/bindings.pxi"
-include "topics/bindings.pxi"

@@ -1,9 +1,13 @@
-# The topic models. Part of _core.pyx.
+"""The topic models."""
 
 cimport cython
-cimport topics.layout as tl
+cimport topics.kernels as c
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+include "common.pxi"
 
 cdef enum:
     TASK_ENTRIES = 4096  # of a sparse matrix, in one task
@@ -29,7 +33,7 @@ cdef check_indices(indices, Py_ssize_t limit):
 cdef class Counts:
     """A copy of a compressed sparse matrix, cut into tasks of about equal work."""
 
-    cdef tl.pf_counts matrix
+    cdef c.pf_counts matrix
     cdef object indptr, indices, counts, bounds
     cdef readonly Py_ssize_t n_rows, n_columns
     cdef Py_ssize_t n_tasks
@@ -44,12 +48,12 @@ cdef class Counts:
         if min(len(indptr) - 1, n_columns) < 1:
             raise ValueError("The matrix has no rows or no columns.")
         self.n_rows, self.n_columns, self.indptr = len(indptr) - 1, n_columns, np.array(indptr, np.int64)
-        self.indices = np.zeros(self.indptr[-1] + tl.PF_OVERRUN, np.int32)
+        self.indices = np.zeros(self.indptr[-1] + c.PF_OVERRUN, np.int32)
         self.counts = np.zeros(len(self.indices), np.float32)
         work = self.indptr + ROW_ENTRIES * np.arange(self.n_rows + 1)
         self.bounds = np.append(np.searchsorted(work, np.arange(0, work[-1], TASK_ENTRIES)), self.n_rows)
         self.n_tasks = len(self.bounds) - 1
-        self.matrix = tl.pf_counts(
+        self.matrix = c.pf_counts(
             <int64_t *>address(self.indptr), <int32_t *>address(self.indices), <float *>address(self.counts),
             <int64_t *>address(self.bounds),
         )
@@ -60,7 +64,7 @@ cdef class Counts:
         """Return the same matrix by columns."""
         check_indices(np.array([self.n_rows - 1]), self.n_rows)
         cdef Counts other = Counts.__new__(Counts)
-        cdef tl.pf_counts m = self.matrix
+        cdef c.pf_counts m = self.matrix
         cdef int64_t[::1] ends = np.zeros(self.n_columns + 1, np.int64)
         cdef Py_ssize_t row, at, to
         with nogil:
@@ -85,7 +89,7 @@ cdef class Aspects(Owner):
     `term_prior` (words, z) holds the pseudo-counts of each bin of a word. One row serves all words.
     """
 
-    cdef tl.pf_aspects model
+    cdef c.pf_aspects model
     cdef const c.pf_kernels *kernels
     cdef object padded_mixtures, table, scale, prior
     cdef int n_threads
@@ -94,14 +98,14 @@ cdef class Aspects(Owner):
         k, n_terms = topics.shape
         if min(k, n_terms, len(mixtures), len(term_prior)) < 1 or n_terms % len(term_prior):
             raise ValueError("The topics do not fit the documents or the prior.")
-        width = tl.PF_TOPIC_GROUP if k <= tl.PF_TOPIC_GROUP else 16 * ceil_div(k, 16)
+        width = c.PF_TOPIC_GROUP if k <= c.PF_TOPIC_GROUP else 16 * ceil_div(k, 16)
         self.kernels, self.n_threads = kernels_for(instruction_set), max(n_threads, 1)
         self.padded_mixtures, self.table, self.scale, self.prior = [
             zeros((n, width)) for n in (len(mixtures), n_terms, 1, len(term_prior))
         ]
         self.padded_mixtures[:, :k], self.scale[:, :k], self.prior[:, :k] = mixtures, 1, term_prior
         self.table[:, :k] = topics.T if power == 1 else topics.T**power
-        self.model = tl.pf_aspects(
+        self.model = c.pf_aspects(
             k, width, n_terms // len(term_prior), <float *>address(self.padded_mixtures), <float *>address(self.table),
             <float *>address(self.scale), power, mixture_prior, <float *>address(self.prior),
             width if len(term_prior) > 1 else 0, self.floats(self.n_threads * 2 * width),
@@ -120,7 +124,7 @@ cdef class Aspects(Owner):
         cdef Py_ssize_t first, step = self.tasks_per_call(n_steps)
         for first in range(0, documents.n_tasks, step):
             with nogil:
-                self.kernels.topics.documents(
+                self.kernels.documents(
                     &self.model, &documents.matrix, first, min(step, documents.n_tasks - first), n_steps, tolerance,
                     out, self.n_threads,
                 )
@@ -136,7 +140,7 @@ cdef class Aspects(Owner):
         cdef Py_ssize_t first, task, z, step = self.tasks_per_call(1)
         for first in range(0, terms.n_tasks, step):
             with nogil:
-                self.kernels.topics.terms(
+                self.kernels.terms(
                     &self.model, &terms.matrix, first, min(step, terms.n_tasks - first), out, self.n_threads
                 )
             PyErr_CheckSignals()
@@ -161,7 +165,7 @@ cdef class Scenes:
     A `layout` has the attributes of pf_template. `ratios` has the shape (z, level, word, line, column).
     """
 
-    cdef tl.pf_scenes scenes
+    cdef c.pf_scenes scenes
     cdef const c.pf_kernels *kernels
     cdef object indptr, words, points, sizes
     cdef Py_ssize_t n_words, most_regions
@@ -181,25 +185,25 @@ cdef class Scenes:
         self.n_words, self.most_regions = self.words.max(initial=0) + 1, lengths.max(initial=1)
         cdef float *first = <float *>address(self.points)
         cdef Py_ssize_t m = len(words)
-        self.scenes = tl.pf_scenes(
+        self.scenes = c.pf_scenes(
             <int64_t *>address(self.indptr), <int32_t *>address(self.words), first, first + m, first + 2 * m,
             first + 3 * m, <float *>address(self.sizes),
         )
 
-    cdef tl.pf_template template_of(self, layout, images) except *:
+    cdef c.pf_template template_of(self, layout, images) except *:
         check_indices(np.asarray(images), len(self.sizes))
-        cdef tl.pf_template t = tl.pf_template(
+        cdef c.pf_template t = c.pf_template(
             layout.n_topics, layout.n_words, layout.n_levels, layout.grid, layout.first_level, layout.level_step
         )
         if min(t.n_topics, t.n_levels, t.grid) < 1 or t.n_words < self.n_words or not t.level_step > 0:
             raise ValueError("The template does not fit the regions.")
         return t
 
-    cdef table_of(self, tl.pf_template t, ratios):
+    cdef table_of(self, c.pf_template t, ratios):
         if ratios.shape != (t.n_topics, t.n_levels, t.n_words, t.grid, t.grid):
             raise ValueError("The table does not fit the template.")
-        group = tl.PF_TOPIC_GROUP
-        table = zeros((ceil_div(t.n_topics, group), t.n_levels, t.n_words, t.grid, tl.pf_template_line(t.grid), group))
+        group = c.PF_TOPIC_GROUP
+        table = zeros((ceil_div(t.n_topics, group), t.n_levels, t.n_words, t.grid, c.pf_template_line(t.grid), group))
         for i, part in enumerate(table):
             some = ratios[i * group : (i + 1) * group, ..., ::-1, ::-1]
             part[..., : t.grid, : len(some)] = np.moveaxis(some, 0, -1)
@@ -211,7 +215,7 @@ cdef class Scenes:
     @cython.boundscheck(False)
     def count(self, layout, const int64_t[::1] images, boxes, const float[:, ::1] weights, int n_threads):
         """Return the weighted counts (z, level, word, line, column) inside `boxes` (images, z, 4)."""
-        cdef tl.pf_template t = self.template_of(layout, images)
+        cdef c.pf_template t = self.template_of(layout, images)
         cdef const float[:, :, ::1] corners = checked_boxes(boxes, len(images))
         if not (corners.shape[1] == weights.shape[1] == t.n_topics and len(weights) == len(images)):
             raise ValueError("The boxes or the weights do not fit the template.")
@@ -220,7 +224,7 @@ cdef class Scenes:
         cdef Py_ssize_t i, n = len(images), step = self.images_per_call(32 * t.n_topics)
         for i in range(0, n, step):
             with nogil:
-                self.kernels.topics.count(
+                self.kernels.count(
                     &self.scenes, &t, &images[i], min(step, n - i), &corners[i, 0, 0], &weights[i, 0], out, n_threads
                 )
             PyErr_CheckSignals()
@@ -229,7 +233,7 @@ cdef class Scenes:
     @cython.boundscheck(False)
     def score(self, layout, ratios, const int64_t[::1] images, boxes, int n_threads):
         """Return the scores (images, boxes, z) of `boxes` (images, boxes, 4)."""
-        cdef tl.pf_template t = self.template_of(layout, images)
+        cdef c.pf_template t = self.template_of(layout, images)
         cdef const float[:, :, ::1] corners = checked_boxes(boxes, len(images))
         table = self.table_of(t, ratios)
         cdef const float *entries = <float *>address(table)
@@ -237,7 +241,7 @@ cdef class Scenes:
         cdef float[:, :, ::1] scores = np.empty((n, m, t.n_topics), np.float32)
         for i in range(0, n, step):
             with nogil:
-                self.kernels.topics.score(
+                self.kernels.score(
                     &self.scenes, &t, entries, &images[i], min(step, n - i), &corners[i, 0, 0], m, &scores[i, 0, 0],
                     n_threads,
                 )
@@ -249,7 +253,7 @@ cdef class Scenes:
         self, layout, ratios, const int64_t[::1] images, const float[:, ::1] shapes, float overhang, int n_threads
     ):
         """Return the score (images, shapes, z) and the corners (images, shapes, z, 4) of each shape's best box."""
-        cdef tl.pf_template t = self.template_of(layout, images)
+        cdef c.pf_template t = self.template_of(layout, images)
         if shapes.shape[1] != 2 or not (t.grid / 1024 <= np.min(shapes) <= np.max(shapes) <= 4 and 0 <= overhang < 0.5):
             raise ValueError("The shapes or the overhang are out of range.")
         table = self.table_of(t, ratios)
@@ -257,13 +261,13 @@ cdef class Scenes:
         cdef Py_ssize_t i, n = len(images), m = len(shapes), cells = int(t.grid / np.min(shapes)) + 1
         cdef Py_ssize_t step = self.images_per_call(m * table[:, 0, 0].size)
         n_threads = max(n_threads, 1)
-        scratch = zeros((n_threads, tl.pf_search_scratch(t.grid, cells)))
-        cdef tl.pf_lattice lattice = tl.pf_lattice(&shapes[0, 0], m, overhang, <float *>address(scratch), cells)
+        scratch = zeros((n_threads, c.pf_search_scratch(t.grid, cells)))
+        cdef c.pf_lattice lattice = c.pf_lattice(&shapes[0, 0], m, overhang, <float *>address(scratch), cells)
         cdef float[:, :, ::1] scores = np.empty((n, m, t.n_topics), np.float32)
         cdef float[:, :, :, ::1] boxes = np.empty((n, m, t.n_topics, 4), np.float32)
         for i in range(0, n, step):
             with nogil:
-                self.kernels.topics.search(
+                self.kernels.search(
                     &self.scenes, &t, entries, &images[i], min(step, n - i), &lattice, &scores[i, 0, 0],
                     &boxes[i, 0, 0, 0], n_threads,
                 )

@@ -1,4 +1,15 @@
-# Boltzmann machines, their chains and their training. Part of _core.pyx.
+"""Boltzmann machines, their chains and their training."""
+
+cimport boltzmann.kernels as c
+from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
+
+import numpy as np
+
+include "common.pxi"
+
+SIDE = c.PF_SIDE
+REACH = c.PF_REACH * c.PF_SIDE
+ADAM_DECAY = c.PF_ADAM_DECAY
 
 
 cdef class Table(Owner):

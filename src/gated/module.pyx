@@ -1,4 +1,13 @@
-# Ensembles of gated machines. Part of _core.pyx.
+"""Ensembles of gated machines."""
+
+cimport gated.kernels as c
+from libc.stdint cimport int64_t
+
+import numpy as np
+
+include "common.pxi"
+
+STATES = c.PF_STATES
 
 
 cdef class Gated(Owner):
@@ -40,7 +49,7 @@ cdef class Gated(Owner):
         if not 0 <= np.min(samples) <= np.max(samples) < rows.n_rows:
             raise IndexError("A sample names a row that the table lacks.")
         with nogil:
-            self.kernels.gated_learn(&self.machines, &rows, &prior, first, samples.shape[1], self.n_threads)
+            self.kernels.learn(&self.machines, &rows, &prior, first, samples.shape[1], self.n_threads)
 
     def predict(self, Z):
         """Return each gap's mean and mean square, in arrays shaped like `Z` that are 0 elsewhere."""
@@ -50,7 +59,7 @@ cdef class Gated(Owner):
         cdef float *means = &view[0, 0, 0]
         cdef float *squares = &view[1, 0, 0]
         with nogil:
-            self.kernels.gated_predict(&self.machines, &rows, means, squares, self.n_threads)
+            self.kernels.predict(&self.machines, &rows, means, squares, self.n_threads)
         return moments[0], moments[1]
 
     def draw(self, Z, noise, const float[::1] uniforms):
@@ -63,5 +72,5 @@ cdef class Gated(Owner):
         cdef float *first = &view[0, 0]
         cdef const float *chances = &uniforms[0]
         with nogil:
-            self.kernels.gated_draw(&self.machines, &rows, normals.cells, chances, first, self.n_threads)
+            self.kernels.draw(&self.machines, &rows, normals.cells, chances, first, self.n_threads)
         return draws

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-cdef extern from "topics/layout.h" nogil:
+cdef extern from "topics/kernels.h" nogil:
     enum:
         PF_TOPIC_GROUP
         PF_OVERRUN
@@ -44,7 +44,7 @@ cdef extern from "topics/layout.h" nogil:
     Py_ssize_t pf_template_line(Py_ssize_t)
     Py_ssize_t pf_search_scratch(Py_ssize_t, Py_ssize_t)
 
-    ctypedef struct pf_topic_kernels:
+    ctypedef struct pf_kernels:
         void (*documents)(
             const pf_aspects *, const pf_counts *, Py_ssize_t, Py_ssize_t, Py_ssize_t, float, double *, int
         ) noexcept nogil

@@ -1,0 +1,13 @@
+import numpy as np
+
+REGION: int
+DESCRIPTOR: int
+
+def resize(instruction_set: str, image: np.ndarray, height: int, width: int) -> np.ndarray: ...
+def describe(
+    instruction_set: str, image: np.ndarray, lefts: np.ndarray, tops: np.ndarray, faint: float, out: np.ndarray
+) -> None: ...
+
+class Vocabulary:
+    def __init__(self, instruction_set: str, words: np.ndarray) -> None: ...
+    def nearest(self, descriptors: np.ndarray, n_threads: int = 1) -> np.ndarray: ...

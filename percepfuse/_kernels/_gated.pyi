@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.typing import DTypeLike
+
+STATES: int
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike = ...) -> np.ndarray: ...
+
+class Gated:
+    def __init__(
+        self, instruction_set: str, means: np.ndarray, precisions: np.ndarray, biases: np.ndarray, n_threads: int
+    ) -> None: ...
+    def learn(
+        self,
+        Z: np.ndarray,
+        samples: np.ndarray,
+        mean: np.ndarray,
+        covariance: np.ndarray,
+        mean_rows: float,
+        covariance_rows: float,
+        pooled_share: float,
+    ) -> None: ...
+    def predict(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+    def draw(self, Z: np.ndarray, noise: np.ndarray, uniforms: np.ndarray) -> np.ndarray: ...

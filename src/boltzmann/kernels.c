@@ -1,0 +1,18 @@
+/* Compiled once for each instruction set. Only the table leaves this file. */
+#include "kernels.h"
+
+#include "infer.h"
+#include "train.h"
+
+const pf_kernels PF_TABLE = {
+    .has_pairs = HAS_PAIRS,
+    .lookup_bits = LOOKUP_BITS,
+    .prepare = prepare,
+    .seed = seed_rows,
+    .clamp = clamp,
+    .sweep = sweep,
+    .settle = settle,
+    .sum_out = sum_out,
+    .read = read_layer,
+    .train = train,
+};

@@ -1,0 +1,12 @@
+/* Compiled once for each instruction set. Only the table leaves this file. */
+#include "kernels.h"
+
+#include "describe.h"
+#include "nearest.h"
+#include "resize.h"
+
+const pf_kernels PF_TABLE = {
+    .resize = resize,
+    .describe = describe,
+    .nearest_words = nearest_words,
+};

@@ -1,0 +1,16 @@
+/* The entry points, as one table for each instruction set. None touches Python or allocates. */
+#ifndef PF_FEATURES_KERNELS_H
+#define PF_FEATURES_KERNELS_H
+
+#include "layout.h"
+
+typedef struct {
+    /* Smooths and resamples an image to the size of `to`. */
+    void (*resize)(const pf_image *to, const pf_image *from, float *scratch);
+    /* descriptors[top][left][value]. One whose mean gradient is `faint` has a squared length of ½. */
+    void (*describe)(float *descriptors, const pf_image *, const pf_corners *, float faint, float *scratch);
+    /* words[i] = the nearest word to descriptors[i]. */
+    void (*nearest_words)(int32_t *words, const pf_vocabulary *, const float *descriptors, ptrdiff_t n, int n_threads);
+} pf_kernels;
+
+#endif

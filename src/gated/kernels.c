@@ -1,0 +1,10 @@
+/* Compiled once for each instruction set. Only the table leaves this file. */
+#include "kernels.h"
+
+#include "ensemble.h"
+
+const pf_kernels PF_TABLE = {
+    .learn = gated_learn,
+    .predict = gated_predict,
+    .draw = gated_draw,
+};

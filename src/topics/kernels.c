@@ -1,0 +1,13 @@
+/* Compiled once for each instruction set. Only the table leaves this file. */
+#include "kernels.h"
+
+#include "boxes.h"
+#include "em.h"
+
+const pf_kernels PF_TABLE = {
+    .documents = em_documents,
+    .terms = em_terms,
+    .count = count_in_boxes,
+    .score = score_boxes,
+    .search = search_boxes,
+};
