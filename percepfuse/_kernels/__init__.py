@@ -1,11 +1,15 @@
 """The compiled kernels, and the choice of instruction set and thread count."""
 
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from numbers import Integral
 
 from joblib import cpu_count
+from joblib.parallel import get_active_backend
 
 if find_spec(f"{__name__}._core") is None:
     raise ImportError(
@@ -39,11 +43,38 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_go_serial)
 
 
+class _Worker(threading.local):
+    share = 0  # the most threads that this thread's calls may use, or 0 if it is none of `in_parallel`'s workers
+
+
+_worker = _Worker()
+
+
+@contextmanager
+def as_worker(n_threads: int) -> Iterator[None]:
+    """Hold this thread's calls to `n_threads`, since other workers have the remaining cores."""
+    before, _worker.share = _worker.share, n_threads
+    try:
+        yield
+    finally:
+        _worker.share = before
+
+
+def is_worker() -> bool:
+    """Whether this thread is inside `as_worker`."""
+    return _worker.share > 0
+
+
+def _in_joblib_thread() -> bool:
+    """joblib tells its worker processes their share of the cores, but not its worker threads."""
+    return threading.current_thread() is not threading.main_thread() and bool(get_active_backend()[0].nesting_level)
+
+
 def thread_count(n_threads: int | None = None, *, useful: float = float("inf")) -> int:
     """Return how many threads a call should use, and at most `useful`.
 
     That is `n_threads` if given, then PERCEPFUSE_NUM_THREADS, then the lesser of OpenMP's limit and the CPU quota.
-    -1 is the same as None.
+    -1 is the same as None. All are read on every call.
     """
     if n_threads is not None and not (isinstance(n_threads, Integral) and (n_threads >= 1 or n_threads == -1)):
         raise ValueError(f"n_threads must be a positive integer or None, not {n_threads!r}.")
@@ -51,10 +82,11 @@ def thread_count(n_threads: int | None = None, *, useful: float = float("inf")) 
         if not text.isdecimal() or int(text) < 1:
             raise ValueError(f"PERCEPFUSE_NUM_THREADS must be a positive integer, not {text!r}.")
         n_threads = int(text)
+    useful = min(useful, _worker.share or useful)
     if _forked or useful < 2 or not _core.max_threads():
         return 1
     if n_threads is None or n_threads == -1:
-        n_threads = min(_core.max_threads(), cpu_count())
+        n_threads = 1 if _in_joblib_thread() else min(_core.max_threads(), cpu_count())
     return int(min(n_threads, useful, 1024))
 
 

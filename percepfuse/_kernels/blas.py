@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for libraries)
 from threadpoolctl import ThreadpoolController
 
+from .._parallel import in_threads
 from . import thread_count
 
 T = TypeVar("T")
@@ -57,9 +57,5 @@ def serial_blas() -> Iterator[None]:
 def map_tiles(function: Callable[[T], Any], tiles: Iterable[T], n_threads: int | None) -> list[Any]:
     """Apply `function` to each tile, in order, on as many threads as the kernels would take."""
     tiles = list(tiles)
-    n_threads = thread_count(n_threads, useful=len(tiles))
     with serial_blas():
-        if n_threads == 1:
-            return [function(tile) for tile in tiles]
-        with ThreadPoolExecutor(n_threads) as pool:
-            return list(pool.map(function, tiles))
+        return list(in_threads(function, tiles, thread_count(n_threads, useful=len(tiles))))
