@@ -17,8 +17,9 @@ FLAGS = ["-O3", "-fno-wrapv", "-ffp-contract=off", "-fno-math-errno"]
 COMMON = ["-g0", "-fvisibility=hidden", "-Wno-unused-function"]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
+BFLOAT16 = [*AVX512, "-mavx512bf16", "-mavx512vnni"]
 if platform.machine().lower() in ("x86_64", "amd64"):
-    INSTRUCTION_SETS = {"baseline": [], "avx2": AVX2, "avx512": AVX512, "avx512bf16": [*AVX512, "-mavx512bf16"]}
+    INSTRUCTION_SETS = {"baseline": [], "avx2": AVX2, "avx512": AVX512, "avx512bf16": BFLOAT16}
 else:
     INSTRUCTION_SETS = {"neon": []}
 

@@ -28,7 +28,7 @@ static int n_available(void)
     const int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     const int avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-    const int bfloat16 = avx512 && __builtin_cpu_supports("avx512bf16");
+    const int bfloat16 = avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni");
     return 1 + avx2 + avx512 + bfloat16;
 #else
     return 1;
