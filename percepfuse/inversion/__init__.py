@@ -1,0 +1,1 @@
+"""Turning image features back into pictures."""

@@ -1,0 +1,182 @@
+"""Images as the inverters work on them: grey, from 0 to 1 and of one size; and varied copies to train on."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from functools import lru_cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
+
+from .._kernels import thread_count
+from .._limits import PIXELS, check_memory
+from .._parallel import in_threads
+from .._progress import progress_bar
+from .._validation import row_chunks
+from ..features.stream import _LUMA, check_images
+
+Shape = tuple[int, int]
+THUMBNAIL: Shape = (64, 64)  # what images of mixed sizes are brought to
+_LOBES = 3
+
+
+def check_shape(shape: Any, name: str = "image_shape") -> Shape:
+    """Return a height and width as Python integers."""
+    if not (
+        isinstance(shape, Sequence | np.ndarray)
+        and len(shape) == 2
+        and all(isinstance(side, Integral) and not isinstance(side, bool) and int(side) > 0 for side in shape)
+    ):
+        raise ValueError(f"{name} must be a height and a width in pixels, such as (64, 64), not {shape!r}.")
+    PIXELS.check(int(shape[0]) * int(shape[1]), name)
+    return int(shape[0]), int(shape[1])
+
+
+def listed(images: Any) -> Any:
+    """Return images that can be counted and indexed, and that can be gone through twice."""
+    check_images(images)
+    images = images if isinstance(images, list | tuple | np.ndarray) else list(images)
+    if not len(images):
+        raise ValueError("There are no images.")
+    return images
+
+
+def common_shape(images: Any, n_threads: int | None = None) -> Shape | None:
+    """Return the height and width that all of the `listed` images have, or None if they differ."""
+    if _is_stack(images):
+        return images.shape[1], images.shape[2]
+
+    def shape_of(number: int) -> Shape:
+        if not isinstance(images[number], str | os.PathLike):
+            return _checked(images[number], f"Image {number}").shape[:2]
+        from ..io.images import read_reduced
+
+        return read_reduced(images[number], least_side=1)[1][::-1]
+
+    threads = thread_count(n_threads) if isinstance(images[0], str | os.PathLike) else 1
+    with closing(in_threads(shape_of, range(len(images)), threads)) as shapes:
+        first = next(shapes)
+        return first if all(shape == first for shape in shapes) else None
+
+
+def grey_stack(
+    images: Any, shape: Shape, n_threads: int | None = None, verbose: bool = False, *, first: int = 0
+) -> np.ndarray:
+    """Return `listed` images as float32 of shape (n, *shape) in C order, which may be the very array given.
+
+    Errors count the images from `first`.
+    """
+    ready = _is_stack(images) and images.shape[1:] == shape and images.dtype.kind == "f"
+    if ready and all(
+        images[rows].min() >= 0 and images[rows].max() <= 1 for rows in row_chunks(len(images), images[0].size)
+    ):
+        return np.ascontiguousarray(images, np.float32)
+    job = f"Holding {len(images):,} images of {shape[0]:,} × {shape[1]:,} pixels"
+    check_memory(4 * len(images) * shape[0] * shape[1], job, "Use fewer, or set a smaller image_shape.")
+    stack = np.empty((len(images), *shape), np.float32)
+    from_files = isinstance(images[0], str | os.PathLike)
+
+    def fill(number: int) -> None:
+        stack[number] = grey_image(images[number], shape, f"Image {first + number}")
+
+    threads = thread_count(n_threads) if from_files or np.size(images[0]) > 1 << 16 else 1
+    with progress_bar("Reading images", len(images), "image", verbose and from_files) as advance:
+        for _ in in_threads(fill, range(len(images)), threads):
+            advance(1)
+    return stack
+
+
+def grey_image(image: Any, shape: Shape | None = None, label: str = "The image") -> np.ndarray:
+    """Return an array's or a file's grey levels from 0 to 1 as float32, scaled and cropped to any `shape` given.
+
+    White is 1 for floats, 65,535 for uint16 and 255 for other integers. An image that passes black or white is
+    squeezed to fit. Opacity in an array is ignored.
+    """
+    if isinstance(image, str | os.PathLike):
+        from ..io.images import read_reduced
+
+        # A JPEG's own reduction is crude, so the filter is left a factor of two.
+        image, label = read_reduced(image, None if shape is None else 2 * max(shape))[0], str(image)
+    pixels = _checked(image, label)
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+    white = 1 if pixels.dtype.kind in "bf" else 65535 if pixels.dtype == np.uint16 else 255
+    low, high = float(pixels.min()), float(pixels.max())
+    if not np.isfinite(high - low):
+        raise ValueError(f"{label} has pixels that are NaN, infinite or too large.")
+    if low < 0 or high > white:
+        pixels, white = (pixels.astype(np.float64) - min(low, 0)) / (max(high, white) - min(low, 0)), 1
+    if pixels.ndim == 3:
+        pixels = sum(np.multiply(pixels[..., k], weight, dtype=np.float32) for k, weight in enumerate(_LUMA))
+    grey = np.divide(pixels, white, dtype=np.float32, order="C")
+    if shape is not None and grey.shape != shape:
+        step = min(grey.shape[0] / shape[0], grey.shape[1] / shape[1])
+        down, across = (_resampler(have, want, step) for have, want in zip(grey.shape, shape, strict=True))
+        grey = np.ascontiguousarray((across @ (down @ grey).T).T)
+    return grey.clip(0, 1, out=grey)
+
+
+def whole_cells(images: np.ndarray, cell: int) -> np.ndarray:
+    """Drop the rows at the bottom and the columns at the right that fill no cell; the result is in C order."""
+    return np.ascontiguousarray(images[:, : images.shape[1] // cell * cell, : images.shape[2] // cell * cell])
+
+
+def augmented(
+    images: np.ndarray,
+    chosen: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    shape: Shape | None = None,
+    shift: int = 0,
+    flip: bool = True,
+) -> np.ndarray:
+    """Return a random crop of each of ``images[chosen]``, as an array of shape (len(chosen), *shape).
+
+    A crop, by default of the whole size, may reach `shift` pixels past the border, where the image is mirrored. With
+    `flip`, half of the crops are turned left to right.
+    """
+    sides = images.shape[1:]
+    shape = (sides[0], sides[1]) if shape is None else shape
+    tops, lefts = (
+        rng.integers(side - crop + 2 * shift + 1, size=len(chosen)) for side, crop in zip(sides, shape, strict=True)
+    )
+    if shift:
+        needed, chosen = np.unique(chosen, return_inverse=True)
+        images = np.pad(images[needed], ((0, 0), (shift, shift), (shift, shift)), "reflect")
+    crops = np.ascontiguousarray(sliding_window_view(images, (1, *shape))[chosen, tops, lefts, 0])
+    if flip:
+        turned = rng.random(len(crops)) < 0.5
+        crops[turned] = crops[turned, :, ::-1]
+    return crops
+
+
+def _is_stack(images: Any) -> bool:
+    return isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.ndim == 3
+
+
+def _checked(image: Any, label: str) -> np.ndarray:
+    pixels = np.asarray(image)
+    if pixels.dtype.kind not in "biuf":
+        raise TypeError(f"{label} must be an array of numbers or a path, not {type(image).__name__} of {pixels.dtype}.")
+    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
+        raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
+    return pixels
+
+
+@lru_cache(maxsize=64)
+def _resampler(have: int, want: int, step: float) -> sparse.csr_array:
+    """The matrix that takes `want` samples, `step` apart, about the middle of a line.
+
+    Its filter is Lanczos's, since what is to be rebuilt must stay sharp.
+    """
+    width = max(step, 1.0)
+    centres = (have - 1) / 2 + step * (np.arange(want)[:, None] - (want - 1) / 2)
+    taps = np.ceil(centres - _LOBES * width).astype(np.intp) + np.arange(int(2 * _LOBES * width) + 1)
+    t = (taps - centres) / width
+    weights = np.sinc(t) * np.sinc(t / _LOBES) * ((abs(t) < _LOBES) & (taps >= 0) & (taps < have))
+    weights /= weights.sum(axis=1, keepdims=True)
+    starts = np.arange(want + 1) * taps.shape[1]
+    return sparse.csr_array((weights.astype(np.float32).ravel(), taps.clip(0, have - 1).ravel(), starts), (want, have))
