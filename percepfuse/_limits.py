@@ -37,6 +37,8 @@ CELLS = Limit(1 << 31, "cells")  # of a table in a file
 PIXELS = Limit(175_000_000, "pixels")  # of one image; Pillow's own limit is just above
 HIDDEN_UNITS = Limit(1 << 20, "units")  # of one layer
 WEIGHTS = Limit(1 << 29, "weights")  # of a network or dictionary
+MODEL_BYTES = Limit(1 << 34, "bytes")  # of a model file
+MODEL_JSON = Limit(1 << 26, "bytes of settings and names")  # in a model file
 TOPICS = Limit(4096, "topics")
 
 

@@ -15,7 +15,7 @@ from .grid import Grid
 
 _MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a", "#null!", "<na>"})
 
-_DECIMAL = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
+_DECIMAL = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _PLAIN = re.compile(r"[0-9.eE+-]+")
 _LEAD = r"[+-]?[1-9]\d{0,2}"
 _UNCLEAR = {mark: rf"{_LEAD}[{mark}]\d{{3}}" for mark in ".,"}  # 1,234 is 1234 or 1.234
@@ -28,6 +28,11 @@ _NUMBER = re.compile("|".join([_DECIMAL, *_GROUPED.values(), _SPACED, r"[+-]?(?i
 def is_number(text: str) -> bool:
     """Whether a cell is a number under some convention for decimals and thousands."""
     return _NUMBER.fullmatch(text.strip().replace("−", "-")) is not None
+
+
+def is_plain(cells: Iterable[str], missing: Missing) -> bool:
+    """Whether each cell is missing, or is a number with no sign of a comma or a space in it."""
+    return all(cell.lower() in missing.words or (_PLAIN.fullmatch(cell) and is_number(cell)) for cell in cells)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,12 @@ class Missing:
         numbers = [float(word.replace(",", ".")) for word in words if re.fullmatch(_DECIMAL, word)]
         return cls(_MISSING_WORDS.union(words), tuple(numbers))
 
+    @property
+    def spellings(self) -> list[str]:
+        """The words that are not numbers, in the letter cases that files mostly use."""
+        words = [word for word in self.words if not re.fullmatch(_DECIMAL, word)]
+        return ["NaN", *words, *map(str.upper, words), *map(str.title, words)]
+
     def is_text(self, cell: str) -> bool:
         """Whether a cell is neither a number nor missing."""
         return cell.strip().lower() not in self.words and not is_number(cell)
@@ -65,8 +76,9 @@ class Numbers:
     @property
     def is_whole(self) -> bool:
         """Whether the column holds whole numbers only, and at least one."""
-        present = self.values[~np.isnan(self.values)]
-        return not self.is_text and present.size > 0 and bool((present == np.round(present)).all())
+        if self.is_text or any((values > np.floor(values)).any() for values in (self.values[:64], self.values)):
+            return False
+        return not np.isnan(self.values).all()
 
 
 class NumberReader:
@@ -146,7 +158,8 @@ def _parse(cells: Any, missing: Missing, typed: bool) -> Numbers:
         return Numbers(_floats(pc.equal(pc.utf8_lower(cells), "true")))
 
     figures = cells.filter(is_numeric)
-    is_text = len(words) > len(figures) and len(pc.unique(words)) >= len(pc.unique(figures))
+    n_figures = len(pc.unique(figures))
+    is_text = len(words) > len(figures) and any(len(pc.unique(w)) >= n_figures for w in (words[: 2 * n_figures], words))
     stray = pc.index(is_numeric, False).as_py()
     return Numbers(np.full(len(cells), np.nan), is_text, stray)
 
@@ -196,4 +209,4 @@ def _matches(cells: Any, pattern: str) -> Any:
 
 
 def _floats(cells: Any) -> np.ndarray:
-    return cells.cast("float64", safe=False).to_numpy(zero_copy_only=False)
+    return (cells if cells.type == "double" else cells.cast("float64", safe=False)).to_numpy(zero_copy_only=False)

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._limits import check_memory
 from .._optional import require
-from .cells import Missing, is_number
-from .grid import Grid, make_grid, text_columns
+from .cells import Missing, is_number, is_plain
+from .grid import Grid, arrow_may_use_threads, check_size, make_grid, text_columns
 from .header import HEAD_COLUMNS, HEAD_ROWS, Header, find_header
+
+_COMMA_IN_NUMBER = r"\d,|,\d"
 
 
 def read_delimited(path: Path, missing: Missing) -> tuple[Grid, Header]:
     """Read a text file, working out its separator and where its header is."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = list(islice(file, HEAD_ROWS))
-            n_lines = len(lines) + sum(1 for _ in file)
+        lines, n_lines = _survey(path)
     except UnicodeDecodeError:
         raise ValueError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8" or as an .xlsx workbook.') from None
 
@@ -36,19 +38,32 @@ def read_delimited(path: Path, missing: Missing) -> tuple[Grid, Header]:
         # R's write.table gives its row names no header cell. Between commas, a decimal comma looks the same.
         names = ["", *names] if separator != "," or lines[skip].startswith('"') else names
     width = len(names) or max(map(len, below), default=0)
+    check_size(path.name, n_lines - skip, width)
 
-    regular = separator != " " and not any(f'{separator} "' in separator + line for line in lines)
-    columns = _split_regular(path, separator, skip, width) if regular and below else None
-    if columns is not None and len(columns[0]) == n_lines - skip:
-        rows = np.arange(skip + 1, n_lines + 1)
-    else:
-        columns, rows = _split_ragged(path, separator, skip, width)
-    return make_grid(path.name, names, columns, rows, separator=separator), header
+    if below and separator != " " and separator.isascii() and not any(f'{separator} "' in separator + x for x in lines):
+        body = _Regular(path, separator, skip, (n_lines - skip, width))
+        samples = enumerate(zip(*below[: max(2, 4096 // width)], strict=False))
+        numeric = [j for j, cells in samples if 0 < j < width and is_plain(cells, missing)]
+        if columns := body.with_numbers(numeric, missing) or body.split():
+            rows = np.arange(skip + 1, n_lines + 1)
+            return make_grid(path.name, names, columns, rows, separator=separator, as_typed=body.text), header
+    return make_grid(path.name, names, *_split_ragged(path, separator, skip, width), separator=separator), header
+
+
+def _survey(path: Path) -> tuple[list[str], int]:
+    """Return the first lines, and how many there are in all."""
+    check_memory(path.stat().st_size, f"Reading {path.name}")
+    with path.open(encoding="utf-8-sig") as file:
+        lines = list(islice(file, HEAD_ROWS))
+        n_lines, last = len(lines), "\n"
+        while piece := file.read(1 << 16):
+            n_lines, last = n_lines + np.count_nonzero(np.frombuffer(piece.encode(), np.uint8) == 10), piece[-1]
+    return lines, int(n_lines) + (last != "\n")
 
 
 def _find_separator(path: Path, lines: list[str], missing: Missing) -> str:
     """Choose the separator that sets the most numbers apart."""
-    if lines and (declared := re.fullmatch(r'"?sep=(.)"?\n?', lines[0])):
+    if lines and (declared := re.fullmatch(r'"?sep=([^"\0\n])"?\n?', lines[0])):
         return declared[1]
     starts = [line[: 20 * HEAD_COLUMNS] for line in lines if line.strip()]
     starts = starts[len(starts) // 2 :]  # below any titles
@@ -92,21 +107,56 @@ def _split(
     return rows, ends[1:]
 
 
-def _split_regular(path: Path, separator: str, skip: int, width: int) -> list[Any] | None:
-    """Split at Arrow's speed, or return None if the rows differ in length."""
-    pa, arrow_csv = require("pyarrow"), require("pyarrow.csv")
-    names = [str(j) for j in range(width)]
-    try:
-        with pa.OSFile(str(path)) as file:
-            table = arrow_csv.read_csv(
-                file,
-                arrow_csv.ReadOptions(skip_rows=skip, column_names=names, block_size=1 << 25, use_threads=False),
-                arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-    except pa.ArrowInvalid:
-        return None
-    return table.columns
+@dataclass(frozen=True)
+class _Regular:
+    """The lines below the header, split at Arrow's speed. That works if each is a row, and all are as long."""
+
+    path: Path
+    separator: str
+    skip: int
+    shape: tuple[int, int]
+
+    def split(self, numeric: Sequence[int] = (), gaps: Sequence[str] = (), only: Sequence[int] = ()) -> list[Any]:
+        """Return columns of text, or of floats where `numeric` says; or none, if the lines do not fit."""
+        pa, arrow_csv = require("pyarrow"), require("pyarrow.csv")
+        names = [str(j) for j in range(self.shape[1])]
+        types = dict.fromkeys(names, pa.string()) | {names[j]: pa.float64() for j in numeric}
+        block = min(max(1 << 20, len(names) << 13), 1 << 25)  # bytes: a small block stays cached, but costs each column
+        threaded = arrow_may_use_threads(self.shape[0] * self.shape[1])
+        try:
+            with pa.OSFile(str(self.path)) as file:
+                table = arrow_csv.read_csv(
+                    file,
+                    arrow_csv.ReadOptions(
+                        use_threads=threaded, block_size=block, skip_rows=self.skip, column_names=names
+                    ),
+                    arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                    arrow_csv.ConvertOptions(
+                        column_types=types, null_values=gaps, include_columns=[names[j] for j in only]
+                    ),
+                )
+        except pa.ArrowInvalid:
+            return []
+        return table.columns if len(table) == self.shape[0] else []
+
+    def with_numbers(self, numeric: list[int], missing: Missing) -> list[Any]:
+        """Like `split`, but return no columns where the way in which the numbers were typed could matter."""
+        pc = require("pyarrow.compute")
+        columns = self.split(numeric, missing.spellings) if numeric else []
+        texts = [cells for cells in columns if cells.type == "string"]
+        if not texts or any(pc.any(pc.match_substring_regex(cells, _COMMA_IN_NUMBER)).as_py() for cells in texts):
+            return []  # whether 1,234 is a fraction depends on the marks in the other columns
+        # A row of "NA" is an item, and an empty one is not.
+        doubtful = pc.equal(pc.utf8_trim_whitespace(columns[0]), "")
+        for j in numeric:
+            if not pc.any(doubtful).as_py():
+                break
+            doubtful = pc.and_(doubtful, columns[j].is_null())
+        return [] if pc.any(doubtful).as_py() else columns
+
+    def text(self, column: int, rows: np.ndarray) -> Any:
+        """Read one column again, as text."""
+        return self.split(only=[column])[0].take(rows - self.skip - 1)
 
 
 def _split_ragged(path: Path, separator: str, skip: int, width: int) -> tuple[list[Any], np.ndarray]:

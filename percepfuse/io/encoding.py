@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 import percepfuse
 
 from ..features.regions import Regions
+from .arrays import PLAIN_KINDS
 
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -26,7 +27,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     match value:
         case np.ndarray() if value.dtype == object:
             return {"objects": [list(value.shape), each(value.flat)]}
-        case np.ndarray() | np.generic():  # before float and str, of which NumPy's scalars are subclasses
+        case np.ndarray() | np.generic() if value.dtype.kind in PLAIN_KINDS:  # first, since np.float64 is a float
             arrays.append(np.asarray(value))
             return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
         case float() if not math.isfinite(value):
@@ -57,15 +58,15 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be saved: only percepfuse's estimators and plain values can.")
 
 
-def decode(tree: Any, arrays: list[np.ndarray]) -> Any:
-    """Rebuild the value that `encode` was given."""
+def decode(tree: Any, arrays: dict[int, np.ndarray]) -> Any:
+    """Rebuild the value that `encode` was given, taking each array out of ``arrays``, so that none serves twice."""
     match tree:
         case list():
             return [decode(item, arrays) for item in tree]
-        case {"array": int(number)}:
-            return arrays[number]
-        case {"scalar": int(number)}:
-            return arrays[number].reshape(())[()]
+        case {"array": int(number)} | {"scalar": int(number)}:
+            if number not in arrays:
+                raise ValueError(f"array {number} is missing, or is used twice")
+            return arrays.pop(number) if "array" in tree else arrays.pop(number).reshape(())[()]
         case {"objects": [list(shape), list(items)]}:
             return np.fromiter(decode(items, arrays), object, len(items)).reshape(shape)
         case {"float": str(text)}:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._optional import require
+from .arrays import read_array
 from .cells import Missing, NumberReader
 from .formats import read_grid, reading
 from .grid import listing
@@ -87,7 +88,7 @@ def _read_feature_table(path: Path, id: str | Sequence[str] | None) -> pd.DataFr
 
 def _read_npy(path: Path) -> np.ndarray:
     with path.open("rb") as file, reading(path, "a NumPy array of numbers"):
-        return np.lib.format.read_array(file, allow_pickle=False)
+        return read_array(file, path.stat().st_size)
 
 
 def _read_mat(path: Path) -> np.ndarray:

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import os
 import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._limits import check_memory
 from .._optional import require
 from ..names import name_key
 from .cells import Missing, is_number
 from .delimited import read_delimited
-from .grid import Grid, cell_text, listing, make_grid, text_columns
+from .grid import Grid, arrow_may_use_threads, cell_text, check_size, listing, make_grid, text_columns
 from .header import Header, find_header
 from .margins import trim_margins
 
+_SHEET_ROWS = 1 << 20
 _UNSUPPORTED = {
     ".xls",
     ".xlsb",
@@ -80,11 +84,12 @@ def _read_workbook(path: Path, sheet: str | int | None, missing: Missing) -> tup
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions, never about values
         with reading(path, "an Excel workbook"):
+            with zipfile.ZipFile(file) as archive:
+                check_memory(2 * sum(member.file_size for member in archive.infolist()), f"Unpacking {path.name}")
             workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
         with closing(workbook):
             chosen = _choose_sheets(path, workbook.worksheets, sheet)
-            with reading(path, "an Excel workbook"):
-                values = {page.title: _sheet_values(page) for page in chosen}
+            values = {page.title: _sheet_values(path, page) for page in chosen}
 
     sheets = {title: [list(map(cell_text, row)) for row in rows] for title, rows in values.items()}
     headers = {title: find_header(rows, missing) for title, rows in sheets.items()}
@@ -116,18 +121,36 @@ def _choose_sheets(path: Path, pages: list[Any], sheet: str | int | None) -> lis
     return chosen[:1]
 
 
-def _sheet_values(page: Any) -> list[list[Any]]:
-    page.reset_dimensions()  # some programs record a wrong size, which would cut the table short
-    rows = [list(row) for row in page.iter_rows(values_only=True)]
-    for row in rows:
-        while row and row[-1] is None:
-            row.pop()
-    return rows
+def _sheet_values(path: Path, page: Any) -> list[list[Any]]:
+    with reading(path, "an Excel workbook"):
+        page.reset_dimensions()  # some programs record a wrong size, which would cut the table short
+        unread = page.iter_rows(values_only=True)
+    rows: list[list[Any]] = []
+    width = 0
+    while len(rows) <= _SHEET_ROWS:
+        with reading(path, "an Excel workbook"):
+            batch = [_without_padding(row) for row in islice(unread, 1024)]
+        if not batch:
+            return rows
+        rows += batch
+        width = max(width, *map(len, batch))
+        check_size(path.name, len(rows), width)  # one stray cell far away makes a small file a large table
+    raise ValueError(f"{path.name} is damaged: a sheet has more than the {_SHEET_ROWS:,} rows that Excel allows.")
+
+
+def _without_padding(row: tuple[Any, ...]) -> list[Any]:
+    end = len(row)
+    while end and row[end - 1] is None:
+        end -= 1
+    return list(row[:end])
 
 
 def _read_spss(path: Path) -> Grid:
     pa, pyreadstat = require("pyarrow"), require("pyreadstat")
     require("pandas")
+    with reading(path, "an SPSS file"):
+        meta = pyreadstat.read_sav(str(path), metadataonly=True)[1]
+    check_size(path.name, meta.number_rows or 0, meta.number_columns)
     with reading(path, "an SPSS file"):
         frame, meta = pyreadstat.read_sav(str(path))
     # Likert items are often left marked as nominal, but unlike category codes they share their labels.
@@ -144,13 +167,19 @@ def _read_spss(path: Path) -> Grid:
 
 def _read_parquet(path: Path) -> Grid:
     parquet = require("pyarrow.parquet")
-    with reading(path, "a Parquet file"), parquet.ParquetFile(path) as file:
-        table = file.read()
-        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    names = table.column_names
-    order = sorted(range(len(names)), key=lambda j: names[j] not in index)  # pandas stores its index last
+    with reading(path, "a Parquet file"):
+        meta = parquet.read_metadata(path)
+        groups = [meta.row_group(number) for number in range(meta.num_row_groups)]
+    check_size(path.name, max(meta.num_rows, sum(abs(group.num_rows) for group in groups)), meta.num_columns)
+    with reading(path, "a Parquet file"), parquet.ParquetFile(path, metadata=meta) as file:
+        table = file.read(use_threads=arrow_may_use_threads(meta.num_rows * meta.num_columns))
+        table.validate(full=True)
+        index = set(map(str, (table.schema.pandas_metadata or {}).get("index_columns", [])))
+        names = table.column_names
+        order = sorted(range(len(names)), key=lambda j: names[j] not in index)  # pandas stores its index last
+        columns = [_plain(table.column(j)) for j in order]
     header = ["" if names[j].startswith("__index_level_") else names[j] for j in order]
-    return make_grid(path.name, header, [_plain(table.column(j)) for j in order], np.arange(len(table)) + 1)
+    return make_grid(path.name, header, columns, np.arange(len(table)) + 1)
 
 
 def _plain(cells: Any) -> Any:

@@ -6,17 +6,22 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from .._kernels import thread_count
+from .._limits import CELLS, COLUMNS, check_memory
 from .._optional import require
 from ..names import name_key
 
 # A spreadsheet runs a CSV cell that starts like this, unless an apostrophe comes first.
-FORMULA = re.compile(r"[\s']*[=+\-@]")
+FORMULA = re.compile("[\\s\xa0\u3000']*[=+\\-@＝＋－＠]")
+_MAY_BE_UNTIDY = r"^[^!-&(-~]|[^!-~]$|[^\x00-\x{2ff}]"  # no combining accent lies below U+0300
+_BYTES_A_CELL = 32  # its text, the place of that, and its number, twice
 
 
 @dataclass(frozen=True)
@@ -31,35 +36,50 @@ class Grid:
     coded: frozenset[int] = frozenset()  # columns that the file declares to hold category codes
     typed: frozenset[int] = frozenset()  # columns of text in which the file stored fractions as numbers
     separator: str | None = None  # of a text file
+    as_typed: Callable[[int, np.ndarray], Any] | None = None  # the text of some rows of a column that holds floats
+    _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
+    _counts: dict[int, int] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def has_header(self) -> bool:
         """Whether any column has a name."""
         return len(self.unnamed) < len(self.names)
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name_key(name): j for j, name in enumerate(self.names)}
+
     def find(self, name: str) -> int:
         """Return the position of a column, ignoring letter case and outer spaces."""
-        keys = [name_key(known) for known in self.names]
-        key = name_key(name)
+        keys, key = self._positions, name_key(name)
         if key in keys:
-            return keys.index(key)
+            return keys[key]
         close = [k for k in keys if k.startswith(f"{key} (column ")] or difflib.get_close_matches(key, keys)
         if close:
-            hint = f"Did you mean {listing([self.names[keys.index(k)] for k in close], ' or ')}?"
+            hint = f"Did you mean {listing([self.names[keys[k]] for k in close], ' or ')}?"
         else:
             hint = f"Its columns are {listing(self.names)}."
         raise ValueError(f"{self.source} has no column {name!r}. {hint}")
 
     def text(self, column: int) -> list[str]:
         """Return a column's cells as text, with '' for an empty cell."""
+        if column not in self._texts:
+            self._texts[column] = _tidy_texts(self._as_typed(column))
+        return self._texts[column]
+
+    def n_distinct(self, column: int) -> int:
+        """Count the different values of `text`."""
+        if column not in self._counts:
+            self._counts[column] = len(set(self.text(column)))
+        return self._counts[column]
+
+    def _as_typed(self, column: int) -> Any:
         cells = self.columns[column]
-        if require("pyarrow").types.is_floating(cells.type):
-            return [cell_text(value) for value in cells.to_pylist()]
-        return [tidy(value or "") for value in cells.cast("large_string").to_pylist()]
+        return self.as_typed(column, self.rows) if self.as_typed and cells.type == "double" else cells
 
     def cell(self, column: int, row: int) -> str:
         """Name a cell and its value, for a message."""
-        value = cell_text(self.columns[column][row].as_py())
+        value = cell_text(self._as_typed(column)[row].as_py())
         return f"{self.source}: column {self.names[column]!r}, row {self.rows[row]}, holds {value[:60]!r}"
 
     def keep(self, mask: np.ndarray) -> Grid:
@@ -70,6 +90,18 @@ class Grid:
         return replace(self, columns=[cells.filter(chosen) for cells in self.columns], rows=self.rows[mask])
 
 
+def check_size(source: str, n_rows: int, n_columns: int) -> None:
+    """Refuse a table that is past the limits or would not fit in memory, before its cells are read."""
+    COLUMNS.check(n_columns, source)
+    CELLS.check(n_rows * n_columns, f"{source}, with {n_rows:,} rows and {n_columns:,} columns,")
+    check_memory(n_rows * n_columns * _BYTES_A_CELL, f"Reading the {n_rows:,} × {n_columns:,} cells of {source}")
+
+
+def arrow_may_use_threads(n_cells: int) -> bool:
+    """Arrow uses its whole pool or one thread, so the pool must be no larger than this call's share."""
+    return thread_count(useful=n_cells >> 16) >= require("pyarrow").cpu_count() > 1
+
+
 def make_grid(source: str, header: Sequence[str], columns: list[Any], rows: np.ndarray, **details: Any) -> Grid:
     """Build a grid, naming by their position the columns whose header cell is empty or repeated."""
     header = [tidy(name) for name in header] + [""] * (len(columns) - len(header))
@@ -78,6 +110,8 @@ def make_grid(source: str, header: Sequence[str], columns: list[Any], rows: np.n
         f"column {place}" if not name else name if counts[name_key(name)] == 1 else f"{name} (column {place})"
         for place, name in enumerate(header, 1)
     ]
+    if len(set(map(name_key, names))) < len(names):
+        raise ValueError(f"{source}: some columns have no name or share one, and their positions do not settle it.")
     return Grid(source, names, columns, rows, frozenset(j for j, name in enumerate(header) if not name), **details)
 
 
@@ -98,6 +132,17 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
+def _tidy_texts(cells: Any) -> list[str]:
+    pa, pc = require("pyarrow"), require("pyarrow.compute")
+    if pa.types.is_floating(cells.type):
+        return [cell_text(value) for value in cells.to_pylist()]
+    cells = cells.cast(pa.string()).fill_null("")
+    texts = cells.to_numpy(zero_copy_only=False).tolist()
+    for row in np.flatnonzero(pc.match_substring_regex(cells, _MAY_BE_UNTIDY)).tolist():
+        texts[row] = tidy(texts[row])
+    return texts
+
+
 def tidy(text: str) -> str:
     """Drop from an id or a name what is no part of it: padding, and the apostrophe that guards a formula."""
     text = text.strip().strip("\0\ufeff")
@@ -109,4 +154,4 @@ def tidy(text: str) -> str:
 def listing(names: Sequence[str], joint: str = ", ", limit: int = 12) -> str:
     """Quote the first few names, for a message."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return joint.join(map(repr, names[:limit])) + more
+    return joint.join(repr(name[:200]) for name in names[:limit]) + more

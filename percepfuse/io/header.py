@@ -28,7 +28,8 @@ class Header:
 
 def find_header(rows: Sequence[Row], missing: Missing) -> Header:
     """Find the header among the first rows of a table, by where its columns turn from words to numbers."""
-    filled = {i: [c.strip() for c in row[:HEAD_COLUMNS]] for i, row in enumerate(rows[:HEAD_ROWS]) if _count(row)}
+    filled = {i: row for i, row in enumerate(rows[:HEAD_ROWS]) if any(map(str.strip, row))}
+    filled = {i: [cell.strip() for cell in row[:HEAD_COLUMNS]] for i, row in filled.items()}
     if not filled:
         return Header([], 0)
     width = max(map(len, filled.values()))

@@ -31,13 +31,13 @@ def find_ids(reader: NumberReader, id: str | Sequence[str] | None, raters: Seque
     if not columns:
         if raters:
             raise ValueError(f"{grid.source}: name the column that holds the items with `id`.")
-        return Ids([str(row + 1) for row in range(len(grid.rows))], (), "id", numbered=True)
+        return Ids(list(map(str, range(1, len(grid.rows) + 1))), (), "id", numbered=True)
     if set(columns) & set(raters):
         raise ValueError(f"{grid.source}: `id` and `rater` must name different columns.")
 
     labels = join_columns(grid, columns)
     name = JOINT.join("id" if column in grid.unnamed else grid.names[column] for column in columns)
-    if not raters and len(set(labels)) < len(labels):
+    if not raters and (grid.n_distinct(columns[0]) if len(columns) == 1 else len(set(labels))) < len(labels):
         raise ValueError(_describe_repeats(grid, labels, name))
     numbered = id is None and columns[0] in grid.unnamed and counts_rows(reader[columns[0]])
     return Ids(labels, tuple(columns), name, numbered)
@@ -50,12 +50,13 @@ def find_columns(grid: Grid, names: str | Sequence[str]) -> list[int]:
 
 def join_columns(grid: Grid, columns: Sequence[int]) -> list[str]:
     """Return one label for each row from the text of some columns, of which at least one must be filled."""
-    rows = list(zip(*map(grid.text, columns), strict=True))
-    for row, parts in zip(grid.rows, rows, strict=True):
-        if not any(parts):
-            names = " and ".join(repr(grid.names[column]) for column in columns)
-            raise ValueError(f"{grid.source}: row {row} has nothing in column {names}. Fill it in or delete the row.")
-    return [JOINT.join(parts) for parts in rows]
+    parts = [grid.text(column) for column in columns]
+    labels = parts[0] if len(parts) == 1 else list(map(JOINT.join, zip(*parts, strict=True)))
+    if (empty := JOINT * (len(parts) - 1)) in labels:
+        names = " and ".join(repr(grid.names[column]) for column in columns)
+        row = grid.rows[labels.index(empty)]
+        raise ValueError(f"{grid.source}: row {row} has nothing in column {names}. Fill it in or delete the row.")
+    return labels
 
 
 def _guess(reader: NumberReader, raters: Sequence[int]) -> list[int]:
@@ -63,8 +64,9 @@ def _guess(reader: NumberReader, raters: Sequence[int]) -> list[int]:
     n_rows = len(grid.rows)
     free = [j for j in range(len(grid.names)) if j not in raters and (j < HEAD_COLUMNS or j == len(grid.names) - 1)]
     cells = {j: grid.text(j) for j in free if reader[j].is_text or j == free[0] or _names_id(grid, j)}
-    cells = {j: text for j, text in cells.items() if 2 * text.count("") < n_rows}
-    share = {j: len(set(text) - {""}) / (n_rows - text.count("")) for j, text in cells.items()}  # of distinct cells
+    filled = {j: n_rows - text.count("") for j, text in cells.items()}
+    cells = {j: text for j, text in cells.items() if 2 * filled[j] > n_rows}
+    share = {j: (grid.n_distinct(j) - (filled[j] < n_rows)) / filled[j] for j in cells}  # of distinct cells
 
     counters = [j for j in cells if counts_rows(reader[j])]
     words = [j for j in cells if reader[j].is_text or (reader[j].stray is not None and _names_id(grid, j))]

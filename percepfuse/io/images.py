@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import thread_count
+from .._limits import PIXELS, check_memory
 from .._optional import require
 from .._validation import check_count
 from ..features.stream import in_parallel
@@ -22,6 +23,7 @@ from ..features.stream import in_parallel
 _FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "PPM", "AVIF", "JPEG2000")
 _ORIENTATION = 0x0112
 _MOST_NAMED = 20
+_BYTES_A_PIXEL = 20  # decoded, as an array, and as floats
 
 
 class SkippedFileWarning(UserWarning):
@@ -48,7 +50,7 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     Raises
     ------
     ValueError
-        If the file is damaged, or is not an image.
+        If the file is damaged, is not an image, or has over 175 million pixels.
 
     Examples
     --------
@@ -87,6 +89,8 @@ def _decoded(path: Path, least_side: int | None) -> Iterator[tuple[Any, tuple[in
         try:
             with pillow.open(file, formats=[name for name in _FORMATS if name in pillow.OPEN]) as image:
                 size = image.size
+                PIXELS.check(size[0] * size[1], "it")
+                check_memory(size[0] * size[1] * _BYTES_A_PIXEL, f"Reading {path}")
                 reduced = least_side and image.draft(None, (least_side, least_side))
                 image.load()
                 yield image, size if reduced else image.size  # loading turns a TIFF

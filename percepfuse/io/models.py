@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 import tokenize
@@ -15,14 +14,16 @@ from sklearn.base import BaseEstimator
 
 import percepfuse
 
+from .._limits import MODEL_BYTES, MODEL_JSON, check_memory
 from ..features.regions import Regions
+from .arrays import read_array, write_array
 from .encoding import decode, encode
 from .output import replacing
 
 FORMAT_VERSION = 1
 _FORMAT = "percepfuse model"
 _MANIFEST = "model.json"
-_DAMAGE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, RuntimeError, ArithmeticError)
+_DAMAGE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, RuntimeError, ArithmeticError, SyntaxError)
 _MISFIT = (ValueError, LookupError, TypeError, AttributeError)
 
 
@@ -44,6 +45,8 @@ def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
         If the estimator has not been fitted.
     TypeError
         If it is not one of this library's, or holds a value that the format cannot store.
+    ValueError
+        If the file would be too large to load.
 
     Examples
     --------
@@ -64,15 +67,25 @@ def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
         "written_by": percepfuse.__version__,
         "model": encode(model, arrays),
     }
+    text = json.dumps(manifest, allow_nan=False)
+    MODEL_JSON.check(len(text), "The model")
     try:
-        decode(manifest["model"], arrays)
+        decode(manifest["model"], dict(enumerate(arrays)))
     except ValueError as error:
         raise ValueError(f"This model would not load again; were its parameters changed after fit? {error}") from None
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
-        for number, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    with replacing(path) as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(_member(_MANIFEST), text)
+            for number, array in enumerate(arrays):
+                with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
+                    write_array(member, array)
+        MODEL_BYTES.check(file.tell(), "The model")
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(name)
+    member.create_system = 3  # Unix, so that Windows writes the same bytes
+    return member
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -89,7 +102,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises
     ------
     ValueError
-        If the file is truncated, altered, not a model, or in a newer format.
+        If the file is truncated, altered, not a model, in a newer format, or larger than 16 GiB.
+    MemoryError
+        If the model would not fit in memory.
 
     Examples
     --------
@@ -97,14 +112,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     path = Path(path)
     with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        MODEL_BYTES.check(size, path.name)
         try:
             with zipfile.ZipFile(file) as archive:
-                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-                    raise ValueError("it has been repacked")
-                manifest = json.loads(archive.read(_MANIFEST))
+                manifest = _read_manifest(archive, size)
                 if manifest["format"] != _FORMAT or manifest["version"] < 1:
                     raise ValueError("unknown format")
                 if manifest["version"] <= FORMAT_VERSION:
+                    check_memory(2 * size, f"Loading {path.name}")  # estimators lay their arrays out anew
                     return _read_model(archive, manifest["model"])
         except _DAMAGE + _MISFIT as error:
             cause = f"{error} is missing" if type(error) is KeyError and " " not in str(error) else error
@@ -115,12 +131,23 @@ def load(path: str | os.PathLike[str]) -> Any:
     )
 
 
+def _read_manifest(archive: zipfile.ZipFile, size: int) -> Any:
+    members = archive.infolist()
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError("it has been repacked")
+    if sum(max(member.file_size, member.compress_size) for member in members) > size:
+        raise ValueError("its members claim more bytes than it holds")
+    MODEL_JSON.check(archive.getinfo(_MANIFEST).compress_size, "it")
+    return json.loads(archive.read(_MANIFEST))
+
+
 def _read_model(archive: zipfile.ZipFile, tree: Any) -> BaseEstimator | Regions:
     # Reading a member to its end checks its CRC, so every byte is vouched for before an estimator sees any.
-    arrays = [
-        np.lib.format.read_array(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
-        for number in range(len(archive.namelist()) - 1)
-    ]
+    arrays = {}
+    for number in range(len(archive.infolist()) - 1):
+        entry = archive.getinfo(f"{number}.npy")
+        with archive.open(entry) as member:
+            arrays[number] = read_array(member, entry.file_size)
     model = decode(tree, arrays)
     if not isinstance(model, BaseEstimator | Regions):
         raise ValueError("it holds no estimator")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _CELLS_AT_ONCE = 1 << 19
+_SAMPLE = 2048
 _NEEDS_QUOTES = r'[",;|\t\r\n]'  # also the separators of other locales, where a spreadsheet would split the cell
 
 
@@ -46,14 +47,15 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     pa, pc = require("pyarrow"), require("pyarrow.compute")
     names = ["id" if name is None else name for name in frame.index.names] + list(frame.columns)
     columns = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    columns = [_to_arrow(column) for column in columns + [column for _, column in frame.items()]]
+    columns = [_formatter(_to_arrow(column)) for column in columns + [column for _, column in frame.items()]]
     step = max(1024, _CELLS_AT_ONCE // len(columns))
     with replacing(path) as file:
         header = _format(pa.array([str(name) for name in names], pa.string())).to_pylist()
         file.write((",".join(header) + "\n").encode("utf-8-sig"))  # without the mark, Excel misreads accents
         for start in range(0, len(frame), step):
-            lines = pc.binary_join_element_wise(*(_format(cells[start : start + step]) for cells in columns), ",")
-            file.write(("\n".join(lines.to_pylist()) + "\n").encode())
+            lines = pc.binary_join_element_wise(*(texts(slice(start, start + step)) for texts in columns), ",")
+            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
+            file.write(b"\n")
 
 
 def round_estimates(table: pd.DataFrame, estimated: pd.DataFrame, spreads: Mapping[str, float]) -> pd.DataFrame:
@@ -81,9 +83,23 @@ def round_estimates(table: pd.DataFrame, estimated: pd.DataFrame, spreads: Mappi
 def _to_arrow(column: Any) -> Any:
     pa = require("pyarrow")
     try:
-        return pa.array(column, from_pandas=True)
+        cells = pa.array(column, from_pandas=True)
+        return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # objects of mixed types
         return pa.array([str(value) for value in column], mask=np.asarray(column.isna()))
+
+
+def _formatter(cells: Any) -> Callable[[slice], Any]:
+    """Return a function from rows to their text. Ratings repeat, and then each value is formatted once."""
+    pa = require("pyarrow")
+    if not pa.types.is_dictionary(cells.type):
+        sample = cells[:_SAMPLE]
+        if len(sample) < _SAMPLE or len(sample.unique()) > 0.9 * (len(sample) - sample.null_count):
+            return lambda rows: _format(cells[rows])
+        cells = cells.dictionary_encode()
+    texts = pa.concat_arrays([_format(cells.dictionary), pa.array([""])])
+    places = cells.indices.cast("int32").fill_null(len(texts) - 1)
+    return lambda rows: texts.take(places[rows])
 
 
 def _format(cells: Any) -> Any:

@@ -83,7 +83,10 @@ def read_table(
     Raises
     ------
     ValueError
-        If the file is damaged or ambiguous, or a column of numbers holds text or infinity.
+        If the file is damaged or ambiguous, or a column of numbers holds text or infinity; or if it has over
+        2²⁰ columns or 2³¹ cells.
+    MemoryError
+        If the table would not fit in memory.
 
     Examples
     --------
@@ -162,7 +165,7 @@ def _read(
         if id is None and set(taken) & set(ids.columns) and not reader[ids.columns[0]].is_text:
             ids = find_ids(reader, [], raters)  # what was guessed to hold ids is a rating
 
-    values = np.column_stack([reader.checked(column) for column in taken])
+    values = np.stack([reader.checked(column) for column in taken]).T
     table = pandas.DataFrame(values, pandas.Index(ids.labels, name=ids.name), names, copy=False)
     if raters:
         table = _average_raters(table, list(zip(*map(grid.text, raters), strict=True)), grid.source)
