@@ -2,6 +2,7 @@
 #include "kernels.h"
 
 #include "describe.h"
+#include "hog.h"
 #include "nearest.h"
 #include "resize.h"
 
@@ -9,4 +10,5 @@ const pf_kernels PF_TABLE = {
     .resize = resize,
     .describe = describe,
     .nearest_words = nearest_words,
+    .hog = hog_tasks,
 };

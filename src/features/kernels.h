@@ -2,7 +2,7 @@
 #ifndef PF_FEATURES_KERNELS_H
 #define PF_FEATURES_KERNELS_H
 
-#include "layout.h"
+#include "hog_layout.h"
 
 typedef struct {
     /* Smooths and resamples an image to the size of `to`. */
@@ -11,6 +11,9 @@ typedef struct {
     void (*describe)(float *descriptors, const pf_image *, const pf_corners *, float faint, float *scratch);
     /* words[i] = the nearest word to descriptors[i]. */
     void (*nearest_words)(int32_t *words, const pf_vocabulary *, const float *descriptors, ptrdiff_t n, int n_threads);
+    /* Runs tasks first <= t < end of out[image][row][column][value], with plan->scratch floats for each thread. */
+    void (*hog)(float *out, const pf_hog *, const pf_pixels *, const pf_hog_plan *, ptrdiff_t first, ptrdiff_t end,
+                float *scratch, int n_threads);
 } pf_kernels;
 
 #endif

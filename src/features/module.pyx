@@ -1,4 +1,4 @@
-"""Image descriptors and their vocabulary."""
+"""Histograms of gradients, image descriptors and their vocabulary."""
 
 cimport features.kernels as c
 from libc.stdint cimport int32_t, int64_t, uintptr_t
@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uintptr_t
 import numpy as np
 
 include "common.pxi"
+include "hog.pxi"
 
 REGION = c.PF_REGION
 DESCRIPTOR = c.PF_DESCRIPTOR

@@ -1,0 +1,150 @@
+"""Checking the settings and pixels of a histogram of oriented gradients, and running its kernel."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels, _limits
+from .._kernels import _features as core
+from .._validation import check_choice, check_count
+
+VARIANTS = ("dalal", "felzenszwalb")
+_PIXELS_A_THREAD = 1 << 17  # Fewer take no longer than waking a thread.
+_READ_AS_THEY_ARE = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
+_LARGEST_PIXEL = 2.0**40  # The kernel squares gradients as float32.
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Checked settings, which `grid_of` makes. Sizes are (rows, columns), and `tail` is the shape of one block."""
+
+    soft: bool
+    cell: tuple[int, int]
+    block: tuple[int, int]
+    tail: tuple[int, ...]
+    kernel: core.Hog
+
+    def shape(self, height: int, width: int, label: str = "The image") -> tuple[int, ...]:
+        """Return the shape of the features of an image of this size."""
+        rows, columns = height // self.cell[0] - self.block[0] + 1, width // self.cell[1] - self.block[1] + 1
+        if rows < 1 or columns < 1:
+            raise ValueError(
+                f"{label} is too small: it has {height} rows and {width} columns of pixels, and one "
+                f"{'cell' if self.soft else 'block'} needs at least {self.block[0] * self.cell[0]} rows and "
+                f"{self.block[1] * self.cell[1]} columns."
+            )
+        _limits.PIXELS.check(height * width, label)
+        return (rows, columns, *self.tail)
+
+    def features(
+        self,
+        images: np.ndarray,
+        root: bool = False,
+        n_threads: int | None = 1,
+        label: str = "The image",
+        first: int = 0,
+    ) -> np.ndarray:
+        """Return float32 features of shape ``(n, *self.shape(height, width))``.
+
+        `images` has shape (n, height, width, channels), and `root` takes its square root first. In messages, `label`
+        names one image; of several, they are numbered from `first`.
+        """
+        n, height, width, _ = images.shape
+        shape = (n, *self.shape(height, width, label))
+        as_they_are = images.dtype in _READ_AS_THEY_ARE and not root
+        _limits.check_memory(4 * math.prod(shape) + (0 if as_they_are else 8 * images.size), "Computing HOG features")
+        # scikit-image takes integers at face value, which its block norms all but hide.
+        unit = 1.0 / (256**images.itemsize - 1) if self.soft and images.dtype.char in "BH" else 1.0
+        if not as_they_are:
+            images, unit = _floats(images, root, label), math.sqrt(unit) if root else unit
+        threads = _kernels.thread_count(n_threads, useful=images.size / _PIXELS_A_THREAD)
+        found = self.kernel(_kernels.instruction_set, images, unit, threads)
+        if found is None:
+            labels = [label] if n == 1 else [f"Image {first + i}" for i in range(n)]
+            tamed = np.stack(list(map(_tamed, images, labels)))
+            found = self.kernel(_kernels.instruction_set, tamed, unit, threads)
+            assert found is not None
+        return found.reshape(shape)
+
+
+def grid_of(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_block: Any, block_norm: Any) -> Grid:
+    """Check `hog`'s settings. A `block_norm` of None leaves the cells' mean votes as they are."""
+    try:
+        return _checked(variant, orientations, pixels_per_cell, cells_per_block, block_norm)
+    except TypeError:  # A list cannot be a key of the cache.
+        return _checked.__wrapped__(variant, orientations, pixels_per_cell, cells_per_block, block_norm)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _checked(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_block: Any, block_norm: Any) -> Grid:
+    check_choice(variant, "variant", *VARIANTS)
+    check_count(orientations, "orientations")
+    if orientations > core.MOST_BINS:
+        raise ValueError(f"orientations is {orientations}, and the limit is {core.MOST_BINS}.")
+    if block_norm is not None:
+        check_choice(block_norm, "block_norm", "L1", "L1-sqrt", "L2", "L2-Hys")
+    cell, block = pair(pixels_per_cell, "pixels_per_cell"), pair(cells_per_block, "cells_per_block")
+    bins = int(orientations)
+    if variant == "felzenszwalb":
+        return Grid(True, cell, (1, 1), (3 * bins + 4,), core.Hog(variant, _edges(bins), cell, (1, 1)))
+    return Grid(False, cell, block, (*block, bins), core.Hog(block_norm, _edges(bins), cell, block))
+
+
+def pair(value: Any, name: str) -> tuple[int, int]:
+    """Return two positive integers, given two or one."""
+    both = (value, value) if isinstance(value, Integral) else value
+    if not isinstance(both, tuple | list | np.ndarray) or np.shape(np.array(both, object)) != (2,):
+        raise ValueError(f"{name} must be a positive integer or a pair of them, not {value!r}.")
+    for side in both:
+        check_count(side, f"Each side of {name}")
+        _limits.PIXELS.check(int(side), f"A side of {name}")
+    return int(both[0]), int(both[1])
+
+
+def _edges(bins: int) -> np.ndarray:
+    """The cotangents of the angles at which bins end. scikit-image rounds those to float32, which decides ties."""
+    degrees = np.float32(180 / bins) * np.arange(1, bins + 1, dtype=np.float32)
+    return np.tan(np.radians(90 - degrees.astype(np.float64))).astype(np.float32)
+
+
+def _floats(images: np.ndarray, root: bool, label: str) -> np.ndarray:
+    """A copy in the precision in which scikit-image works, or in float32 where that is exact."""
+    if images.dtype.kind not in "biuf":
+        raise TypeError(f"{label} must be an array of real numbers, not of {images.dtype}.")
+    single = images.itemsize <= 4 if images.dtype.kind == "f" else images.itemsize <= 2 and not root
+    with np.errstate(over="ignore"):
+        pixels = images.astype(np.float32 if single else np.float64)
+    if not root:
+        return pixels
+    if images.dtype.kind in "bu" or pixels.min(initial=0) >= 0:
+        return np.sqrt(pixels, out=pixels)
+    return np.copysign(np.sqrt(np.abs(pixels, out=pixels), out=pixels), images, out=pixels)
+
+
+def _tamed(image: np.ndarray, label: str) -> np.ndarray:
+    """The image, divided by a power of two if it is huge. At that size, features do not depend on contrast."""
+    largest = float(np.abs(image).max())
+    if not math.isfinite(largest):
+        raise ValueError(f"{label} has pixels that are NaN or infinite.")
+    return np.ldexp(image, -math.ceil(math.log2(largest / _LARGEST_PIXEL))) if largest > _LARGEST_PIXEL else image
+
+
+def with_channels(image: Any, channel_axis: int | None, label: str = "The image") -> np.ndarray:
+    """Return a view of shape (height, width, channels). With no `channel_axis`, opacity is left out."""
+    pixels = np.asarray(image)
+    if pixels.ndim == 2 and channel_axis is None:
+        return pixels[..., None]
+    if pixels.ndim == 3 and channel_axis is not None and channel_axis in range(-3, 3) and pixels.shape[channel_axis]:
+        return pixels if channel_axis in (2, -1) else np.moveaxis(pixels, channel_axis, 2)
+    if pixels.ndim == 3 and channel_axis is None and 1 <= pixels.shape[2] <= 4:
+        return pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
+    if pixels.dtype.kind in "OSU":
+        raise TypeError(f"{label} must be an array of numbers, not a {type(image).__name__}. read_image reads a file.")
+    wanted = "(height, width) or (height, width, 1 to 4 channels)"
+    if channel_axis is not None:
+        wanted = f"two axes of pixels with channels along axis {channel_axis}"
+    raise ValueError(f"{label} has shape {pixels.shape}, not {wanted}.")

@@ -1,0 +1,63 @@
+/* Bytes as floats, the first few lanes of a vector, and sums across lanes. */
+#ifndef PF_LANES_H
+#define PF_LANES_H
+
+#include "vector.h"
+
+/* LANES bytes from any address. */
+#if defined(__AVX512F__)
+INLINE vi widen_bytes(const uint8_t *p) { return (vi)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)p)); }
+#elif defined(__AVX2__)
+INLINE vi widen_bytes(const uint8_t *p) { return (vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)p)); }
+#elif defined(__SSE2__)
+INLINE vi widen_bytes(const uint8_t *p)
+{
+    const __m128i zero = _mm_setzero_si128();
+    return (vi)_mm_unpacklo_epi16(_mm_unpacklo_epi8(_mm_cvtsi32_si128(AT(int32_t, p)), zero), zero);
+}
+#else
+INLINE vi widen_bytes(const uint8_t *p) { return (vi)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(AT(uint32_t, p))))); }
+#endif
+
+/* counts + 1 in the lanes where a <= b. */
+#if defined(__AVX512F__)
+INLINE vi count_if_at_most(vi counts, vf a, vf b)
+{
+    const __m512i n = (__m512i)counts;
+    return (vi)_mm512_mask_add_epi32(n, _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ), n, _mm512_set1_epi32(1));
+}
+#else
+INLINE vi count_if_at_most(vi counts, vf a, vf b) { return counts - (a <= b); }
+#endif
+
+INLINE vi first_lanes(ptrdiff_t n) { return lane_numbers() < (int32_t)MIN(n, LANES); }
+
+/* Stores the lanes that fall before `end`, which is past p. */
+INLINE void store_before(float *p, vf x, const float *end)
+{
+    if (__builtin_expect(end - p >= LANES, 1))
+        store(p, x);
+    else {
+        float lanes[LANES];
+        store(lanes, x);
+        memcpy(p, lanes, (size_t)(end - p) * sizeof(float));
+    }
+}
+
+/* Lane k of the result is the sum of the lanes of x[k], always added in the same order. Overwrites x. */
+INLINE vf sum_each(vf x[LANES])
+{
+    UNROLL for (int round = 1; round <= __builtin_ctz(LANES); round++)
+        UNROLL for (int k = 0; k < LANES >> round; k++)
+            x[k] = zip_lower(x[k], x[k + (LANES >> round)]) + zip_upper(x[k], x[k + (LANES >> round)]);
+    return x[0];
+}
+
+/* to[0..3] += from[0..3], at any width of vector. */
+INLINE void add_four(float *to, const float *from)
+{
+    typedef float __attribute__((vector_size(16))) four;
+    AT(four, to) += AT(four, from);
+}
+
+#endif
