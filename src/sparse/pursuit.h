@@ -1,0 +1,120 @@
+/* Orthogonal matching pursuit, as a pivoted Cholesky factorisation of the Gram matrix.
+ *
+ * Let q_s be the chosen atoms made orthonormal. Row s of `basis` holds every atom's product with q_s, and follows from
+ * the Gram row of the atom chosen at step s. The correlations with the residual then lose z_s times that row, where
+ * z_s is the signal's product with q_s. No system is solved until the end.
+ */
+
+typedef struct {
+    const pf_atoms *atoms;
+    const pf_batch *batch;
+    ptrdiff_t signal;
+    double excess; /* of the squared residual over the tolerance */
+    real noise;    /* a correlation below this is rounding error */
+    int n, goes_on;
+    int32_t *chosen;
+    real *z, *inverse_pivots, *weights, *copy, *correlations, **basis;
+} TYPED(walk);
+
+/* Lays a pursuit out in pf_walk_bytes of scratch. */
+static TYPED(walk) *TYPED(new_walk)(char *scratch, const pf_atoms *atoms, const pf_batch *batch)
+{
+    TYPED(walk) *walk = (void *)scratch;
+    double *lists = (double *)(scratch + PF_STRIP);
+    const ptrdiff_t length = pf_stride(batch->capacity, 8);
+    *walk = (TYPED(walk)){
+        .atoms = atoms,
+        .batch = batch,
+        .chosen = (int32_t *)lists,
+        .z = (real *)(lists + length),
+        .inverse_pivots = (real *)(lists + 2 * length),
+        .weights = (real *)(lists + 3 * length),
+        .basis = (real **)(lists + 4 * length),
+        .copy = (real *)(lists + 5 * length),
+    };
+    walk->correlations = walk->copy + STRIDE(atoms->size);
+    for (ptrdiff_t s = 0; s < batch->capacity - 1; s++)
+        walk->basis[s] = walk->correlations + (s + 1) * STRIDE(atoms->n_atoms);
+    return walk;
+}
+
+/* Solves for the coefficients, and writes the code. */
+static void TYPED(finish_walk)(TYPED(walk) *walk)
+{
+    for (int t = walk->n - 1; t >= 0; t--) {
+        const real value = walk->z[t] *= walk->inverse_pivots[t];
+        for (int s = 0; s < t; s++) walk->z[s] -= walk->basis[s][walk->chosen[t]] * value;
+    }
+    TYPED(write_code)(walk->batch, walk->signal, walk->chosen, walk->z, walk->n);
+    walk->goes_on = 0;
+}
+
+INLINE vr TYPED(scores)(const TYPED(walk) *walk, ptrdiff_t column)
+{
+    return TYPED(magnitude)(AT(vr, walk->correlations + column)) * AT(vr, (const real *)walk->atoms->scales + column);
+}
+
+/* Takes the first atom whose score is the largest of `best`, unless it would add nothing. */
+static void TYPED(take_atom)(TYPED(walk) *walk, vr best)
+{
+    const real top = TYPED(largest_lane)(best);
+    const ptrdiff_t n_atoms = walk->atoms->n_atoms;
+    ptrdiff_t atom = 0;
+    while (atom < n_atoms && !mask_to_bits((vi)(TYPED(scores)(walk, atom) == top))) atom += WIDTH;
+    if (atom < n_atoms) atom += TYPED(first_lane)((vi)(TYPED(scores)(walk, atom) == top));
+    if (atom < n_atoms && top > walk->noise && walk->excess > 0) {
+        const int t = walk->n;
+        const double square = ((const real *)walk->atoms->squares)[atom];
+        double outside = square; /* the squared distance from the span of the chosen atoms */
+        int is_new = 1;
+        for (int s = 0; s < t; s++) {
+            const double weight = walk->weights[s] = -walk->basis[s][atom];
+            outside -= weight * weight;
+            is_new &= walk->chosen[s] != atom;
+        }
+        if (is_new && outside > 16 * EPSILON * square) {
+            walk->chosen[t] = (int32_t)atom;
+            walk->inverse_pivots[t] = 1 / sqrt(outside);
+            walk->z[t] = walk->correlations[atom] * walk->inverse_pivots[t];
+            walk->excess -= (double)walk->z[t] * walk->z[t];
+            if (++walk->n < walk->batch->capacity && walk->excess > 0) return;
+        }
+    }
+    TYPED(finish_walk)(walk);
+}
+
+/* The first step. The correlations are in place. */
+static void TYPED(start_walk)(TYPED(walk) *walk, ptrdiff_t signal, double energy, double tolerance)
+{
+    walk->signal = signal, walk->n = 0, walk->goes_on = 1;
+    walk->excess = energy - tolerance, walk->noise = 8 * EPSILON * sqrt(energy);
+    vr best = {0};
+    for (ptrdiff_t column = 0; column < walk->atoms->n_atoms; column += WIDTH)
+        best = PRIMITIVE(larger)(TYPED(scores)(walk, column), best);
+    TYPED(take_atom)(walk, best);
+}
+
+/* Each later step, given the Gram row of the last atom. It may lie where the new row of the basis will. */
+static void TYPED(continue_walk)(TYPED(walk) *walk, const real *gram_row)
+{
+    const int t = walk->n - 1;
+    const ptrdiff_t n_runs = CEIL_DIV(walk->atoms->n_atoms, RUN);
+    const vr inverse_pivot = SPLAT(walk->inverse_pivots[t]), minus_z = SPLAT(-walk->z[t]);
+    const real *const *basis = (const real *const *)walk->basis, *weights = walk->weights, *scales = walk->atoms->scales;
+    real *row = walk->basis[t], *correlations = walk->correlations;
+    vr best[2] = {0};
+    for (ptrdiff_t k = 0; k < n_runs; k++) {
+        const ptrdiff_t column = (t & 1 ? n_runs - 1 - k : k) * RUN; /* to and fro, to find the last rows in cache */
+        vr run[RUN_SPAN];
+        TYPED(add_rows)(run, gram_row, basis, weights, t, column);
+        EACH_OF_RUN(v) {
+            const ptrdiff_t at = column + v * WIDTH;
+            const vr product = run[v] * inverse_pivot;
+            const vr rest = PRIMITIVE(multiply_add)(minus_z, product, AT(vr, correlations + at));
+            AT(vr, row + at) = product;
+            AT(vr, correlations + at) = rest;
+            best[v & 1] = PRIMITIVE(larger)(TYPED(magnitude)(rest) * AT(vr, scales + at), best[v & 1]);
+        }
+    }
+    TYPED(take_atom)(walk, PRIMITIVE(larger)(best[0], best[1]));
+}
