@@ -12,7 +12,8 @@ from .._progress import Callback, Monitor
 from .._validation import check_count, generator, row_chunks
 from .pursuit import Coder, as_rows, working_type
 
-_FORGETTING = 8  # Batch s of t counts (s / t) to this power, since early codes come from poor atoms.
+_FORGETTING = 6  # Batch s of t counts (s / t) to this power, since early codes come from poor atoms.
+_MEMORY = 6  # The sums stand for at least this many signals for each atom, or the atoms would overfit.
 _IDLE = 1e-4  # An atom with less than this share of the mean use is replaced.
 
 
@@ -124,7 +125,7 @@ class OnlineDictionary:
         learner, t = self._learner, self._n_batches
         learner.pack()
         learner.relate()
-        kept = (t / (t + 1)) ** _FORGETTING
+        kept = max((t / (t + 1)) ** _FORGETTING, 1 - len(batch) / (_MEMORY * len(learner.rows)))
         for codes in self._coder.batches(learner, batch, self._n_threads):
             learner.accumulate(codes, kept)
             kept = 1.0
