@@ -13,6 +13,7 @@ from .._kernels import thread_count
 from .._limits import check_memory
 from .._progress import Callback, Monitor, fitting
 from .._validation import check_choice, check_count, row_chunks
+from ..features.cells import grid_of
 from .images import THUMBNAIL, Shape, check_shape, common_shape, grey_stack, listed, whole_cells
 from .quality import ncc
 
@@ -292,11 +293,10 @@ class HogInverter(Inverter):
         return int(self.cell_size), _HOG_CHANNELS[self.variant]
 
     def _encode(self, images: np.ndarray) -> np.ndarray:
-        from ..features.histograms import HOG
-
-        cell = (self.cell_size_, self.cell_size_)
-        flat = HOG(pixels_per_cell=cell, variant=self.variant_, n_threads=self.n_threads).fit_transform(images)
-        return self._with_margin(np.asarray(flat).reshape(len(images), *self._map_shape(images.shape[1:])))
+        cells = grid_of(self.variant_, 9, self.cell_size_, 3, "L2-Hys").features(
+            images[..., None], False, self.n_threads
+        )
+        return self._with_margin(cells.reshape(*cells.shape[:3], self.n_channels_))
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         if state["n_channels"] not in _HOG_CHANNELS.values():
