@@ -25,6 +25,7 @@ class Machine:
         *,
         boosts: Sequence[float] | None = None,
         paired: bool = False,
+        in_bytes: bool = False,
         tables: Collection[tuple[int, int]] = (),
         n_threads: int = 1,
     ) -> None: ...

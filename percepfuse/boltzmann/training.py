@@ -85,8 +85,8 @@ class Training:
         size = self.settings.batch_size
         n_threads = thread_count(n_threads, useful=self.network.n_weights * size / _WORK_PER_THREAD)
         if self._trainer is None or n_threads != self._n_threads:
-            paired = self.network.is_low(self.settings.precision)
-            machine = self.network.bind(boosts=self.boosts, paired=paired, n_threads=n_threads)
+            low = self.network.is_low(self.settings.precision)
+            machine = self.network.bind(boosts=self.boosts, paired=low, in_bytes=low, n_threads=n_threads)
             trainer = core.Trainer(machine, self.moments, self.settings, n_threads)
             trainer.data.seed(self.seed, np.arange(size), self.sweep_counts[0])
             trainer.model.seed(self.seed, np.arange(size, 2 * size), self.sweep_counts[1])
@@ -173,8 +173,8 @@ class Training:
         """Move each binary hidden unit's offset to its mean activity. The distribution stays as it is."""
         for level, layer in enumerate(self.network.layers[1:], 1):
             activity = self.moments["activity"][level][: layer.n]
-            # In steps of 1/256, both of a unit's values are exact in bfloat16.
-            target = np.clip(np.rint((layer.offset + activity) * 256), 1, 255) / 256
+            # In steps of 1/64, both of a unit's values are exact in bfloat16 and in bytes.
+            target = np.clip(np.rint((layer.offset + activity) * 64), 1, 63) / 64
             shift = np.where(layer.sd > 0, 0, target - layer.offset)
             self.network.move_offsets(level, shift, self.boosts)
             activity -= shift

@@ -75,60 +75,99 @@ INLINE const float *batch_block(const gradient_job *job, int l, ptrdiff_t q, ptr
     return room;
 }
 
-/* Lays out the layer above as the product's vector operand, with the model's rows negated. */
-static void transpose_task(const void *context, ptrdiff_t task, int worker)
+INLINE ptrdiff_t batch_floats(const gradient_job *job) { return 2 * job->sides->count * PF_BLOCK; }
+
+INLINE float *scratch_of(const gradient_job *job, int worker)
 {
-    const gradient_job *job = context;
-    const ptrdiff_t count = job->sides->count, q = task % (2 * count);
-    const int paired = HAS_PAIRS && job->sides->machine->layers->up;
-    float room[PF_BLOCK] ALIGNED, by_row[PF_BLOCK] ALIGNED;
-    float *to = job->trainer->transposed + (task * PF_BLOCK >> paired), *plain = paired ? by_row : to;
-    transpose(plain, batch_block(job, job->layer + 1, q, task / (2 * count), room));
-    if (q >= count)
-        for (int at = 0; at < PF_BLOCK; at += LANES) store(plain + at, -load(plain + at));
-    if (paired) pair_lines(to, plain);
+    return job->trainer->scratch + worker * 2 * batch_floats(job);
 }
 
-/* Updates the weights above a block. coupling[unit][lane] gains W × gradient, to be summed over the lanes. */
-static void update_weights(const gradient_job *job, ptrdiff_t block, const factor *below, const float *stretch,
-                           float *coupling)
+/* Block j of the layer above, as the product's vector operand. In bytes, its units' scales come first. */
+INLINE float *operand_above(const gradient_job *job, ptrdiff_t j)
+{
+    const int in_bytes = HAS_BYTES && job->trainer->in_bytes;
+    return job->trainer->transposed + j * (in_bytes ? pf_bytes_size(2 * job->sides->count) : batch_floats(job));
+}
+
+/* Lays out a block of the layer above by rows, with the model's rows negated. */
+static void transpose_task(const void *context, ptrdiff_t j, int worker)
+{
+    const gradient_job *job = context;
+    const ptrdiff_t n_panels = 2 * job->sides->count;
+    const int in_bytes = HAS_BYTES && job->trainer->in_bytes;
+    float room[PF_BLOCK] ALIGNED, *to = operand_above(job, j), *by_row = in_bytes ? scratch_of(job, worker) : to;
+    for (ptrdiff_t q = 0; q < n_panels; q++)
+        transpose(by_row + q * PF_BLOCK, batch_block(job, job->layer + 1, q, j, room));
+    for (ptrdiff_t at = n_panels / 2 * PF_BLOCK; at < n_panels * PF_BLOCK; at += LANES)
+        store(by_row + at, -load(by_row + at));
+    if (in_bytes) {
+        scale_lanes(to, by_row, n_panels);
+        round_lanes(to + 2 * PF_SIDE, to, by_row, n_panels);
+    }
+}
+
+/* Updates the weights above a block, whose values are `below`. coupling[unit][lane] gains W × gradient, to be summed
+ * over the lanes. */
+INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *below, const float *stretch,
+                              float *restrict coupling, const int in_bytes, const int adam)
 {
     const pf_trainer *trainer = job->trainer;
     const pf_layer *layer = job->sides->machine->layers + job->layer;
-    const pf_moments moments = trainer->moments[job->layer].weights;
-    const ptrdiff_t depth = 2 * job->sides->count * PF_SIDE;
+    const pf_moments kept = trainer->moments[job->layer].weights, moments = {kept.first, adam ? kept.second : NULL};
+    const ptrdiff_t n_panels = 2 * job->sides->count;
     const int n_units = lines_in(layer->n, block);
-    const float per_row = job->per_row, rate = job->rate, momentum = trainer->momentum;
-    const float decay = trainer->weight_decay * (float)job->n_rows * per_row;
-    float *weights = layer->weights, sums[PF_BLOCK] ALIGNED;
+    const float rate = job->rate, momentum = trainer->momentum;
+    const float decay = trainer->weight_decay * (float)job->n_rows * job->per_row;
+    float *weights = layer->weights, *bytes = below + batch_floats(job);
+    float sums[PF_BLOCK] ALIGNED, lines[2 * PF_SIDE], per_row[PF_SIDE], variances[PF_SIDE];
 
+    if (in_bytes) round_lines(bytes, lines, below, n_panels);
+    EACH_VECTOR(lane) {
+        const vf sd = load(layer->sd + block * PF_SIDE + lane);
+        store(variances + lane, choose(sd > 0, sd * sd, splat(1)));
+        store(per_row + lane, (in_bytes ? load(lines + lane) : splat(1)) * job->per_row);
+    }
     for (ptrdiff_t j = 0; j < layer[1].n_blocks; j++) {
         const ptrdiff_t position = weights_position(layer, block, j);
+        const float *above = operand_above(job, j);
         lookahead ahead;
         ahead.n = 0;
-        if (below->paired) {
-            fetch_ahead(&ahead, up_block(layer, block, j), PF_BLOCK / 2);
-            fetch_ahead(&ahead, down_block(layer, block, j), PF_BLOCK / 2);
-        }
-        if (moments.second) fetch_ahead(&ahead, moments.second + position, PF_BLOCK);
+        if (layer->up) fetch_ahead(&ahead, up_block(layer, block, j), PF_BLOCK / 2);
+        if (layer->down) fetch_ahead(&ahead, down_block(layer, block, j), PF_BLOCK / 2);
+        if (adam) fetch_ahead(&ahead, moments.second + position, PF_BLOCK);
         fetch_ahead(&ahead, moments.first + position, PF_BLOCK);
         fetch_ahead(&ahead, weights + position, PF_BLOCK);
-        memset(sums, 0, sizeof sums);
-        multiply(sums, n_units, below, trainer->transposed + (j * depth * PF_SIDE >> below->paired), 0, depth, &ahead);
-        for (int i = 0; i < n_units; i++) {
-            const float sd = layer->sd[block * PF_SIDE + i];
-            const vf variance = splat(sd > 0 ? sd * sd : 1);
+        if (in_bytes)
+            multiply_bytes(sums, n_units, bytes, lines, above + 2 * PF_SIDE, n_panels, &ahead);
+        else {
+            clear_block(sums);
+            multiply(sums, n_units, &(factor){below, PF_BLOCK, 1, 0}, above, 0, n_panels * PF_SIDE, &ahead);
+        }
+        for (int i = 0; i < n_units; i++)
             EACH_VECTOR(lane) {
                 const int at = i * PF_SIDE + lane;
-                const vf w = load(weights + position + at), gradient = load(sums + at) * per_row;
+                const vf sum = in_bytes ? to_float((vi)load(sums + at)) * load(above + lane) : load(sums + at);
+                const vf w = load(weights + position + at), gradient = sum * per_row[i];
                 const vf decayed = multiply_add(w, splat(-decay), gradient);
-                const vf step = steer(moments, position + at, decayed, variance, momentum);
+                const vf step = steer(moments, position + at, decayed, splat(variances[i]), momentum);
                 store(coupling + at, multiply_add(w, gradient, load(coupling + at)));
                 store(weights + position + at, multiply_add(step, splat(rate), w) * stretch[i]);
             }
-        }
         pair_weights(layer, block, j);
     }
+    round_weights(layer, block);
+}
+
+static void update_weights(const gradient_job *job, ptrdiff_t block, float *below, const float *stretch,
+                           float *coupling)
+{
+    const int adam = job->trainer->moments[job->layer].weights.second != NULL;
+    if (HAS_BYTES && job->trainer->in_bytes)
+        adam ? update_weights_as(job, block, below, stretch, coupling, 1, 1)
+             : update_weights_as(job, block, below, stretch, coupling, 1, 0);
+    else
+        adam ? update_weights_as(job, block, below, stretch, coupling, 0, 1)
+             : update_weights_as(job, block, below, stretch, coupling, 0, 0);
 }
 
 /* Line sums of the blocks that an update of biases and variances needs. */
@@ -168,8 +207,8 @@ static void gradient_task(const void *context, ptrdiff_t block, int worker)
     const gradient_job *job = context;
     const pf_machine *machine = job->sides->machine;
     const ptrdiff_t count = job->sides->count;
-    const int has_weights = job->layer + 1 < machine->n_layers, paired = HAS_PAIRS && machine->layers->up;
-    float *below = job->trainer->scratch + worker * 2 * count * PF_BLOCK;
+    const int has_weights = job->layer + 1 < machine->n_layers;
+    float *below = scratch_of(job, worker);
     float statistics[N_STATISTICS][PF_BLOCK] ALIGNED, rooms[2][PF_BLOCK] ALIGNED, stretch[PF_SIDE];
 
     plan_stretch(job, block, stretch);
@@ -181,18 +220,13 @@ static void gradient_task(const void *context, ptrdiff_t block, int worker)
             const vf terms[] = {[ON_DATA] = d, [DIFFERENCE] = d - m, [SQUARES] = (d - m) * (d + m)};
             UNROLL for (int k = 0; k < COUPLING; k++)
                 store(statistics[k] + at, panel ? load(statistics[k] + at) + terms[k] : terms[k]);
-        }
-        for (int side = 0; side < 2 && has_weights; side++) {
-            float *to = below + ((side * count + panel) * PF_BLOCK >> paired);
-            if (paired)
-                pair_lanes(to, side ? model : data);
-            else
-                memcpy(to, side ? model : data, PF_BLOCK * sizeof(float));
+            store(below + panel * PF_BLOCK + at, d);
+            store(below + (count + panel) * PF_BLOCK + at, m);
         }
     }
     if (has_weights) {
-        memset(statistics[COUPLING], 0, sizeof statistics[COUPLING]);
-        update_weights(job, block, &(factor){below, PF_BLOCK >> paired, 1, paired}, stretch, statistics[COUPLING]);
+        clear_block(statistics[COUPLING]);
+        update_weights(job, block, below, stretch, statistics[COUPLING]);
     }
     update_units(job, block, stretch, statistics);
 }
@@ -205,7 +239,7 @@ static void apply_gradient(const panels *data, const panels *model, const pf_tra
     for (int l = 0; l < machine->n_layers; l++) {
         const gradient_job job = {{*data, *model}, trainer, n_rows, 1.0f / (float)batch_size, rate, l};
         if (l + 1 < machine->n_layers)
-            run_tasks(transpose_task, &job, machine->layers[l + 1].n_blocks * 2 * data->count, data->n_threads);
+            run_tasks(transpose_task, &job, machine->layers[l + 1].n_blocks, data->n_threads);
         run_tasks(gradient_task, &job, machine->layers[l].n_blocks, data->n_threads);
     }
 }

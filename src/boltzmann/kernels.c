@@ -6,6 +6,7 @@
 
 const pf_kernels PF_TABLE = {
     .has_pairs = HAS_PAIRS,
+    .has_bytes = HAS_BYTES,
     .lookup_bits = LOOKUP_BITS,
     .prepare = prepare,
     .seed = seed_rows,

@@ -5,9 +5,9 @@
 #include "layout.h"
 
 typedef struct {
-    int has_pairs, lookup_bits;
+    int has_pairs, has_bytes, lookup_bits;
 
-    /* Refreshes the bfloat16 copies and look-up tables that a machine has room for. */
+    /* Refreshes the copies in lower precision and look-up tables that a machine has room for. */
     void (*prepare)(const pf_machine *, int n_threads);
 
     /* Gives each row of the chains the random stream of its id. */

@@ -23,6 +23,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         float *weights
         float *up
         float *down
+        float *bytes
         pf_tables table_up, table_down
 
     ctypedef struct pf_machine:
@@ -32,6 +33,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
     ctypedef struct pf_state:
         float *value
         float *paired
+        float *bytes
         uint16_t *indices
 
     ctypedef struct pf_span:
@@ -56,6 +58,8 @@ cdef extern from "boltzmann/kernels.h" nogil:
         const double *mean
         const double *inverse_scale
 
+    Py_ssize_t pf_bytes_size(Py_ssize_t)
+
     ctypedef struct pf_moments:
         float *first
         float *second
@@ -71,6 +75,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         pf_layer_moments *moments
         int persistent, model_sweeps, data_sweeps
         float momentum, weight_decay, max_sd, variance_pace
+        bint in_bytes
         float *transposed
         float *scratch
         float *memory
@@ -78,7 +83,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         Py_ssize_t n_slots
 
     ctypedef struct pf_kernels:
-        bint has_pairs
+        bint has_pairs, has_bytes
         int lookup_bits
         void (*prepare)(const pf_machine *, int) noexcept nogil
         void (*seed)(pf_chains *, uint64_t, const int64_t *, Py_ssize_t) noexcept nogil

@@ -67,6 +67,31 @@ INLINE const pf_tables *tables_for(const layer_job *job, int direction)
     return !job->how.from_below_only && layer->table_down.entries ? &layer->table_down : NULL;
 }
 
+/* Each panel fetches its share of the next block's weights. */
+INLINE void fetch_share(lookahead *ahead, const panels *on, ptrdiff_t panel, const float *weights, ptrdiff_t size)
+{
+    fetch_ahead(ahead, weights + (panel - on->first) * (size / on->count), size / on->count);
+}
+
+/* Adds the input from the binary layer above, in bytes. */
+static void add_bytes(float *input, const layer_job *job, ptrdiff_t panel, ptrdiff_t block, int n_units)
+{
+    const pf_layer *layer = job->on.machine->layers + job->how.layer;
+    const ptrdiff_t size = pf_bytes_size(layer[1].n_blocks);
+    const float *lines = byte_lines(layer, block), *x = job->on.chains->states[job->how.layer + 1].bytes + panel * size;
+    float sums[PF_BLOCK] ALIGNED;
+    lookahead ahead;
+    ahead.n = 0;
+    if (block + 1 < layer->n_blocks) fetch_share(&ahead, &job->on, panel, lines + size, size);
+    multiply_bytes(sums, n_units, lines + 2 * PF_SIDE, lines, x, layer[1].n_blocks, &ahead);
+    for (int u = 0; u < n_units; u++)
+        EACH_VECTOR(lane) {
+            const int at = u * PF_SIDE + lane;
+            const vf sum = to_float((vi)load(sums + at));
+            store(input + at, multiply_add(sum, splat(lines[u] / ZERO_BYTE), load(input + at)));
+        }
+}
+
 /* Adds the input from the layer below (UP) or above (DOWN) to the first n_units lines of a block. */
 static void add_input(float *input, const layer_job *job, int direction, ptrdiff_t panel, ptrdiff_t block, int n_units)
 {
@@ -89,10 +114,8 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
         return;
     }
     if (w.stride <= PF_BLOCK && block + 1 < layers[l].n_blocks) {
-        /* Each panel fetches its share of the next block's weights. */
-        const ptrdiff_t share = source->n_blocks * w.stride / job->on.count;
         const factor next = weights_into(layers + MIN(l, from), direction, block + 1, paired);
-        fetch_ahead(&ahead, next.blocks + (panel - job->on.first) * share, share);
+        fetch_share(&ahead, &job->on, panel, next.blocks, source->n_blocks * w.stride);
     }
     multiply(input, n_units, &w, x, 0, source->n, &ahead);
 }
@@ -190,25 +213,36 @@ static void layer_task(const void *context, ptrdiff_t task, int worker)
         const pf_span span = l == 0 && chains->gaps ? span_of(&job->on, panel, block) : (pf_span){0, (uint8_t)n_units};
         float *input = mode == OBSERVE ? chains->base + block_position(layer, panel, block) : scratch;
         if (span.end && mode != DRAW) {
-            memset(input, 0, PF_BLOCK * sizeof(float));
+            clear_block(input);
             for (int direction = UP; direction <= DOWN; direction++)
                 if (tables[direction])
                     add_totals(input, n_units, totals[direction] + (panel - first) * PF_SIDE,
                                tables[direction]->scale + block * PF_SIDE, tables[direction]->shift + block * PF_SIDE);
-                else if (feeds[direction] && job->how.beta + job->how.previous_beta > 0)
+                else if (!feeds[direction] || job->how.beta + job->how.previous_beta == 0)
+                    continue;
+                else if (HAS_BYTES && direction == DOWN && layer->bytes)
+                    add_bytes(input, job, panel, block, span.end);
+                else
                     add_input(input, job, direction, panel, block, span.end);
         }
         activate(job, input, panel, block, span);
     }
 }
 
-static void index_task(const void *context, ptrdiff_t task, int worker)
+/* Packs a panel of drawn bits for the integer products. */
+static void pack_task(const void *context, ptrdiff_t task, int worker)
 {
     const layer_job *job = context;
     const pf_layer *layer = job->on.machine->layers + job->how.layer;
     const pf_state *state = job->on.chains->states + job->how.layer;
     const ptrdiff_t panel = job->on.first + task;
-    index_panel(state->indices, panel, state->value + block_position(layer, panel, 0), layer->n);
+    const float *values = state->value + block_position(layer, panel, 0);
+    if (LOOKUP_BITS > 0 && state->indices) index_panel(state->indices, panel, values, layer->n);
+    if (HAS_BYTES && state->bytes) {
+        float steps[PF_SIDE];
+        EACH_VECTOR(lane) store(steps + lane, splat(1.0f / ZERO_BYTE));
+        round_lanes(state->bytes + panel * pf_bytes_size(layer->n_blocks), steps, values, layer->n_blocks);
+    }
 }
 
 static void update_layer(const panels *on, update how)
@@ -217,8 +251,8 @@ static void update_layer(const panels *on, update how)
     if (tables_for(&job, UP) || tables_for(&job, DOWN)) job.reach = PF_REACH;
     const ptrdiff_t n_tasks = on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach);
     run_tasks(layer_task, &job, n_tasks, on->n_threads);
-    if (LOOKUP_BITS > 0 && how.mode & DRAW && on->chains->states[how.layer].indices)
-        run_tasks(index_task, &job, on->count, on->n_threads);
+    const pf_state *state = on->chains->states + how.layer;
+    if (how.mode & DRAW && (state->indices || state->bytes)) run_tasks(pack_task, &job, on->count, on->n_threads);
 }
 
 /* Updates every other layer, from how.layer up. They do not touch each other. */

@@ -33,6 +33,7 @@ typedef struct {
     float *weights;          /* [block][block above][unit][unit above] */
     ptrdiff_t stride;        /* blocks in a row of `weights` */
     float *up, *down;        /* bfloat16 copies, or NULL: [block above][block], and [block][block above] */
+    float *bytes;            /* in place of `down`, or NULL: [block][scales and starts, then bytes] */
     pf_tables table_up, table_down;
 } pf_layer;
 
@@ -44,6 +45,7 @@ typedef struct {
 typedef struct {
     float *value;      /* [panel][unit][row] */
     float *paired;     /* the same in bfloat16, or NULL */
+    float *bytes;      /* the same in steps of 1/64, or NULL */
     uint16_t *indices; /* the same as look-up indices, or NULL */
 } pf_state;
 
@@ -75,6 +77,9 @@ typedef struct {
     const double *mean, *inverse_scale;
 } pf_table;
 
+/* Floats of room for one block's weights as bytes, or for one panel's values. */
+static inline ptrdiff_t pf_bytes_size(ptrdiff_t n_blocks) { return 2 * PF_SIDE + (n_blocks + 1) / 2 * PF_BLOCK / 2; }
+
 #define PF_ADAM_DECAY 0.99f /* of the second moment */
 
 /* What the optimiser keeps for an array of parameters, in that array's shape. `second` is NULL for momentum. */
@@ -94,8 +99,9 @@ typedef struct {
     int persistent, model_sweeps, data_sweeps;
     float momentum, weight_decay, max_sd;
     float variance_pace;      /* the log variances' learning rate over the other parameters' */
+    int in_bytes;             /* whether the gradient's product is in 8-bit integers */
     float *transposed;        /* scratch: [block][data and model panels][row][unit] */
-    float *scratch;           /* [thread][data and model panels][unit][row] */
+    float *scratch;           /* [thread][floats, bytes][data and model panels][unit][row] */
     float *memory;            /* [table row][slot]: the last draw of each gap, or NULL */
     const ptrdiff_t *slots;   /* the columns that `memory` holds */
     ptrdiff_t n_slots;

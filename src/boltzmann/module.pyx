@@ -11,6 +11,9 @@ SIDE = c.PF_SIDE
 REACH = c.PF_REACH * c.PF_SIDE
 ADAM_DECAY = c.PF_ADAM_DECAY
 
+cdef enum:
+    BYTE_TERMS = 1 << 18  # the most whose sum fits 32 bits
+
 
 cdef class Table(Owner):
     """A float32 or float64 array of any strides, with the shift and factor that standardise each column."""
@@ -48,18 +51,22 @@ cdef class Machine(Owner):
     """A view of a network's arrays for one instruction set, with any copies in lower precision.
 
     `units` holds each layer's bias, offset, gain and sd. `tables` lists the (from, to) pairs of layers whose product
-    goes through look-up tables; the first of each must be binary. layout.h describes the arrays.
+    goes through look-up tables; the first of each must be binary. `in_bytes`, for training, makes the gradient's
+    product and those down from binary layers 8-bit. layout.h describes the arrays.
     """
 
     cdef c.pf_machine machine
     cdef const c.pf_kernels *kernels
-    cdef bint paired
+    cdef bint paired, in_bytes
 
-    def __init__(self, instruction_set, sizes, units, weights, *, boosts=None, paired=False, tables=(), n_threads=1):
+    def __init__(
+        self, instruction_set, sizes, units, weights, *, boosts=None, paired=False, in_bytes=False, tables=(),
+        n_threads=1,
+    ):
         cdef c.pf_layer *layer
         cdef int threads = n_threads
         self.kernels = kernels_for(instruction_set)
-        self.paired = paired and self.kernels.has_pairs
+        self.paired, self.in_bytes = paired and self.kernels.has_pairs, in_bytes and self.kernels.has_bytes
         if len(sizes) < 2 or min(sizes) < 1:
             raise ValueError("A machine needs two layers with units.")
         self.machine.n_layers = len(sizes)
@@ -73,15 +80,18 @@ cdef class Machine(Owner):
             layer.sd = layer.gain + layer.n_blocks * c.PF_SIDE
             layer.boost = boosts[i] if boosts else 1
             if i:
-                self.couple(layer - 1, weights[i - 1], (i - 1, i) in tables, (i, i - 1) in tables)
+                self.couple(layer - 1, weights[i - 1], not units[i][3].any(), (i - 1, i) in tables, (i, i - 1) in tables)
         with nogil:
             self.kernels.prepare(&self.machine, threads)
 
-    cdef couple(self, c.pf_layer *lower, weights, bint table_up, bint table_down):
+    cdef couple(self, c.pf_layer *lower, weights, bint binary, bint table_up, bint table_down):
         lower.stride = max(weights.shape[1], lower[1].n_blocks)
         lower.weights = self.borrow(weights, (lower.n_blocks, lower.stride, c.PF_SIDE, c.PF_SIDE))
         if self.paired:
             lower.up = self.floats(lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2)
+        if self.in_bytes and binary and lower[1].n <= BYTE_TERMS:
+            lower.bytes = self.floats(lower.n_blocks * c.pf_bytes_size(lower[1].n_blocks))
+        elif self.paired:
             lower.down = self.floats(lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2)
         if table_up and self.kernels.lookup_bits:
             self.make_tables(&lower.table_up, lower, lower + 1)
@@ -121,6 +131,8 @@ cdef class Chains(Owner):
             state.value = self.borrow(self.values[i], self.values[i].shape)
             if machine.paired:
                 state.paired = self.floats(self.values[i].size // 2)
+            if i and layers[i - 1].bytes:
+                state.bytes = self.floats(n_panels * c.pf_bytes_size(layers[i].n_blocks))
             if layers[i].table_up.entries or (i and layers[i - 1].table_down.entries):
                 n_groups = ceil_div(layers[i].n, machine.kernels.lookup_bits)
                 state.indices = <uint16_t *>self.allocate(
@@ -254,7 +266,8 @@ cdef class Trainer(Owner):
         trainer.weight_decay, trainer.variance_pace = settings.weight_decay, settings.variance_pace
         trainer.max_sd = settings.max_variance**0.5
         trainer.transposed = self.floats(self.data.chains.max_blocks * depth)
-        trainer.scratch = self.floats(self.n_threads * depth)
+        trainer.scratch = self.floats(self.n_threads * 2 * depth)
+        trainer.in_bytes = machine.in_bytes and 2 * settings.batch_size <= BYTE_TERMS
         trainer.moments = <c.pf_layer_moments *>self.allocate(machine.machine.n_layers * sizeof(c.pf_layer_moments))
         for i in range(machine.machine.n_layers):
             layer, units = &machine.machine.layers[i], (machine.machine.layers[i].n_blocks * c.PF_SIDE,)

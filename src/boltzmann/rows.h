@@ -51,8 +51,9 @@ static void load_task(const void *context, ptrdiff_t task, int worker)
     const ptrdiff_t stride = table->column_stride;
     const int n_units = lines_in(layer->n, block);
     const double *mean = table->mean + column, *inverse_scale = table->inverse_scale + column;
-    float by_row[PF_BLOCK] ALIGNED = {0}, *values = chains->states->value + position;
+    float by_row[PF_BLOCK] ALIGNED, *values = chains->states->value + position;
 
+    if (n_units < PF_SIDE || lines_in(job->n_rows, panel) < PF_SIDE) clear_block(by_row);
     for (int r = 0; r < lines_in(job->n_rows, panel); r++) {
         const char *cells = table->cells + job->rows[panel * PF_SIDE + r] * table->row_stride + column * stride;
         float *to = by_row + r * PF_SIDE;
@@ -83,7 +84,7 @@ static void load_task(const void *context, ptrdiff_t task, int worker)
     chains->spans[panel * layer->n_blocks + block] = span;
     pair_state(chains->states, position);
     if (span.end) {
-        memset(chains->fill.value + position, 0, PF_BLOCK * sizeof(float));
+        clear_block(chains->fill.value + position);
         pair_state(&chains->fill, position);
     }
 }

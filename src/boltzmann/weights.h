@@ -2,6 +2,7 @@
 #ifndef PF_WEIGHTS_H
 #define PF_WEIGHTS_H
 
+#include "../simd/bytes.h"
 #include "../simd/lookup.h"
 #include "../simd/tasks.h"
 #include "layout.h"
@@ -36,10 +37,22 @@ INLINE float *down_block(const pf_layer *lower, ptrdiff_t i, ptrdiff_t j)
 
 INLINE void pair_weights(const pf_layer *lower, ptrdiff_t i, ptrdiff_t j)
 {
-    if (!HAS_PAIRS || !lower->up) return;
     const float *block = lower->weights + weights_position(lower, i, j);
-    pair_lines(up_block(lower, i, j), block);
-    pair_lanes(down_block(lower, i, j), block);
+    if (HAS_PAIRS && lower->up) pair_lines(up_block(lower, i, j), block);
+    if (HAS_PAIRS && lower->down) pair_lanes(down_block(lower, i, j), block);
+}
+
+/* The scales and starts of the bytes that feed a block of `lower`. The bytes follow them. */
+INLINE float *byte_lines(const pf_layer *lower, ptrdiff_t block)
+{
+    return lower->bytes + block * pf_bytes_size(lower[1].n_blocks);
+}
+
+INLINE void round_weights(const pf_layer *lower, ptrdiff_t block)
+{
+    if (!HAS_BYTES || !lower->bytes) return;
+    float *lines = byte_lines(lower, block);
+    round_lines(lines + 2 * PF_SIDE, lines, lower->weights + weights_position(lower, block, 0), lower[1].n_blocks);
 }
 
 INLINE int16_t *tables_into(const pf_tables *tables, ptrdiff_t n_inputs, ptrdiff_t block)
@@ -63,6 +76,7 @@ static void prepare_task(const void *job, ptrdiff_t block, int worker)
     if (block < lower[1].n_blocks) tabulate(lower, UP, block);
     if (block >= lower->n_blocks) return;
     tabulate(lower, DOWN, block);
+    round_weights(lower, block);
     for (ptrdiff_t j = 0; j < lower[1].n_blocks; j++) pair_weights(lower, block, j);
 }
 

@@ -10,6 +10,14 @@
 /* How many of `n` lines fall in block number `block`. */
 INLINE int lines_in(ptrdiff_t n, ptrdiff_t block) { return (int)MIN(PF_SIDE, n - block * PF_SIDE); }
 
+/* For memset, compilers emit a string instruction that takes several times as long. */
+INLINE void clear_block(float *block)
+{
+    volatile float hidden = 0;
+    const vf zero = splat(hidden);
+    UNROLL for (int at = 0; at < PF_BLOCK; at += LANES) store(block + at, zero);
+}
+
 /* to[j][i] = from[i][j]. Each square is log2(LANES) perfect shuffles. */
 static void transpose(float *restrict to, const float *restrict from)
 {

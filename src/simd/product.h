@@ -10,6 +10,8 @@
 
 enum { TILE_OUTPUTS = REGISTERS / 4, TILE_VECTORS = 2, CHUNK_DEPTH = 128 }; /* a chunk of w and x fills L1 */
 
+enum { FLOATS, PAIRS, BYTES }; /* what the 32 bits of a lane hold */
+
 typedef struct {
     const float *blocks;
     ptrdiff_t stride; /* floats from one block to the next along k */
@@ -17,8 +19,8 @@ typedef struct {
     int paired;       /* whether w and x hold bfloat16 pairs along k */
 } factor;
 
-/* Memory that the caller needs next. The product fetches it into L2, half a cache line for each turn of its inner loop,
- * so that the wait hides behind the arithmetic. */
+/* Memory that the caller needs next. The product fetches it into L2, a little in each turn of its inner loop, so
+ * that the wait hides behind the arithmetic. */
 typedef struct {
     struct region {
         const char *next, *end;
@@ -32,14 +34,15 @@ INLINE void fetch_ahead(lookahead *ahead, const float *from, ptrdiff_t n_floats)
 }
 
 INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const float *x, size_t k, size_t end,
-                          lookahead *ahead, const int by_lines, const int paired)
+                          lookahead *ahead, const int by_lines, const int format)
 {
-    const size_t depth = PF_SIDE >> paired, w_step = by_lines ? 1 : PF_SIDE, w_output = by_lines ? depth : 1;
+    const size_t depth = PF_SIDE >> (format != FLOATS);
+    const size_t w_step = by_lines ? 1 : PF_SIDE, w_output = by_lines ? depth : 1;
     vf sum[TILE_OUTPUTS][TILE_VECTORS];
     UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sum[u][v] = load(out + u * PF_SIDE + v * LANES);
     while (k < end) {
-        const size_t stop = MIN(end, (k / depth + 1) * depth), advance = ahead->n ? 32 : 0;
+        const size_t stop = MIN(end, (k / depth + 1) * depth), advance = ahead->n ? 32 << (format == BYTES) : 0;
         const char *next = (const char *)x;
         if (ahead->n) {
             struct region *region = ahead->regions + ahead->n - 1;
@@ -55,7 +58,9 @@ INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const fl
                 vf weight = splat(weights[u * w_output]);
                 UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
                     vf input = load(line + v * LANES);
-                    sum[u][v] = paired ? pair_dot(weight, input, sum[u][v]) : multiply_add(weight, input, sum[u][v]);
+                    sum[u][v] = format == BYTES   ? byte_dot(weight, input, sum[u][v])
+                                : format == PAIRS ? pair_dot(weight, input, sum[u][v])
+                                                  : multiply_add(weight, input, sum[u][v]);
                 }
             }
         }
@@ -66,15 +71,16 @@ INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const fl
 }
 
 INLINE void multiply_as(float *out, int n_outputs, const factor *w, const float *x, size_t first, size_t end,
-                        lookahead *ahead, const int by_lines, const int paired)
+                        lookahead *ahead, const int by_lines, const int format)
 {
+    const int paired = format != FLOATS;
     first >>= paired;
     end = (end + paired) >> paired;
     for (size_t k = first; k < end; k += CHUNK_DEPTH)
         for (int lane = 0; lane < PF_SIDE; lane += TILE_VECTORS * LANES)
             for (int u = 0; u < n_outputs; u += TILE_OUTPUTS)
                 multiply_tile(out + u * PF_SIDE + lane, w->blocks + u * (by_lines ? PF_SIDE >> paired : 1), w->stride,
-                              x + lane, k, MIN(end, k + CHUNK_DEPTH), ahead, by_lines, paired);
+                              x + lane, k, MIN(end, k + CHUNK_DEPTH), ahead, by_lines, format);
 }
 
 /* Adds the terms first <= k < end. Lines of `out` past n_outputs may change too. */
@@ -83,13 +89,13 @@ static void multiply(float *out, int n_outputs, const factor *w, const float *x,
 {
     if (HAS_PAIRS && w->paired) {
         if (w->by_lines)
-            multiply_as(out, n_outputs, w, x, first, end, ahead, 1, 1);
+            multiply_as(out, n_outputs, w, x, first, end, ahead, 1, PAIRS);
         else
-            multiply_as(out, n_outputs, w, x, first, end, ahead, 0, 1);
+            multiply_as(out, n_outputs, w, x, first, end, ahead, 0, PAIRS);
     } else if (w->by_lines)
-        multiply_as(out, n_outputs, w, x, first, end, ahead, 1, 0);
+        multiply_as(out, n_outputs, w, x, first, end, ahead, 1, FLOATS);
     else
-        multiply_as(out, n_outputs, w, x, first, end, ahead, 0, 0);
+        multiply_as(out, n_outputs, w, x, first, end, ahead, 0, FLOATS);
 }
 
 #endif

@@ -127,6 +127,12 @@ INLINE vf zip_upper(vf a, vf b) { return SHUFFLE(a, b, ZIP(LANES / 2)); }
 INLINE vf evens(vf a, vf b) { return SHUFFLE(a, b, UNZIP(0)); }
 INLINE vf odds(vf a, vf b) { return SHUFFLE(a, b, UNZIP(1)); }
 
+INLINE float largest_lane(vf x)
+{
+    UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++) x = larger(zip_lower(x, x), zip_upper(x, x));
+    return x[0];
+}
+
 /* Two rows of 8 floats in one vector. spread_pair fills the halves with lanes 2 i and 2 i + 1. Narrower vectors never
  * reach the stand-ins. */
 #if defined(__AVX512F__)
@@ -153,6 +159,28 @@ enum { HAS_PAIRS = 0 };
 INLINE vf pair_neighbours(vf first, vf second) { __builtin_trap(); }
 INLINE vf pair_up(vf a, vf b) { __builtin_trap(); }
 INLINE vf pair_dot(vf a, vf b, vf c) { __builtin_trap(); }
+#endif
+
+/* byte_dot(a, b, c) adds to each int32 of c the four products of a's signed bytes with b's unsigned ones, which are
+ * at most 128. The stand-in is never reached. */
+#if defined(__AVX512VNNI__)
+enum { HAS_BYTES = 1 };
+INLINE vf byte_dot(vf a, vf b, vf c) { return (vf)_mm512_dpbusd_epi32((__m512i)c, (__m512i)b, (__m512i)a); }
+#elif defined(__AVX512F__)
+enum { HAS_BYTES = 1 };
+INLINE vf byte_dot(vf a, vf b, vf c)
+{
+    return (vf)((vu)c + (vu)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)b, (__m512i)a), _mm512_set1_epi16(1)));
+}
+#elif defined(__AVX2__)
+enum { HAS_BYTES = 1 };
+INLINE vf byte_dot(vf a, vf b, vf c)
+{
+    return (vf)((vu)c + (vu)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)b, (__m256i)a), _mm256_set1_epi16(1)));
+}
+#else
+enum { HAS_BYTES = 0 };
+INLINE vf byte_dot(vf a, vf b, vf c) { __builtin_trap(); }
 #endif
 
 /* look_up(table, index) is table[entry] in each 16-bit lane, where index = INDEX_ZERO + entry INDEX_STEP. */
