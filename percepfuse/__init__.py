@@ -14,6 +14,8 @@ _HOMES = {
     "DeconvInverter": "inversion.deconv",
     "Discovery": "topics.discovery",
     "Distributions": "fusion.distributions",
+    "Explainer": "inversion.explainer",
+    "Explanation": "inversion.explanation",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
     "HOG": "features.histograms",
@@ -79,6 +81,8 @@ if TYPE_CHECKING:
     from .inversion.autoencoder import ConvDeconv as ConvDeconv
     from .inversion.deconv import DeconvInverter as DeconvInverter
     from .inversion.explain import explain as explain
+    from .inversion.explainer import Explainer as Explainer
+    from .inversion.explanation import Explanation as Explanation
     from .inversion.paired import PairedDictionary as PairedDictionary
     from .inversion.pursuit import omp as omp
     from .inversion.quality import ncc as ncc

@@ -22,7 +22,7 @@ def random_network(visible, sizes, n_linear=0, *, seed=0, strength=1.0):
     rng = np.random.default_rng(seed)
     kinds = [np.full(sizes[0], visible == "gaussian"), np.arange(sizes[1]) < n_linear]
     kinds += [np.zeros(n, bool) for n in sizes[2:]]
-    layers = [Layer.of(kind, rng.integers(64, 192, len(kind)) / 256) for kind in kinds]
+    layers = [Layer.of(kind, rng.integers(16, 48, len(kind)) / 64) for kind in kinds]
     for layer in layers:
         layer.bias[:] = rng.normal(0, 0.5, layer.n)
     if visible == "gaussian":

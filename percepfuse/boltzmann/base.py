@@ -10,6 +10,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from .._kernels.blas import serial_blas
+from .._limits import check_memory
+from .._progress import Callback, Monitor, fitting
 from .._validation import (
     Scaling,
     SparseDataWarning,
@@ -27,7 +29,7 @@ from . import filling, likelihood
 from .columns import Columns, rounding_variances
 from .fitting import Fitting, check_parameters
 from .inference import Sampler
-from .network import Layer, Network, Precision
+from .network import PRECISIONS, Layer, Network, Precision
 from .training import DivergenceError, Training
 
 
@@ -39,6 +41,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     centring: bool
     random_state: Any
     n_threads: int | None
+    verbose: bool
     _columns: Columns
     _training: Training
 
@@ -50,7 +53,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _train(self, fitting: Fitting, layers: list[Layer], *, partial: bool) -> Training:
         """Build the network on `layers` and train it: in full, or for one epoch if `partial`."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         """Train on a table.
 
         Parameters
@@ -58,48 +61,54 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         X : array-like, pandas or Polars frame of shape (n, p)
             NaN marks a gap. A memory-mapped array is read a batch at a time.
         y : ignored
+        callback : callable, optional
+            Takes a `Progress` every so many updates, and stops the training by returning True.
 
         Raises
         ------
         DivergenceError
-            If the learning rate is too high. The machine is then left unfitted.
+            If the learning rate is too high. The machine is then left as it was.
         """
-        return self._start(X, partial=False)
+        return self._start(X, callback, partial=False)
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         """Train for one epoch on these rows, at a constant learning rate, going on from where training stopped.
 
         The first call fixes the columns' scaling and the training parameters, so it should see typical rows.
+        If training diverges, the machine is left unfitted.
         """
         if not self.__sklearn_is_fitted__():
-            return self._start(X, partial=True)
+            return self._start(X, callback, partial=True)
         table = self._checked(X)
         rng = np.random.default_rng([self._training.seed, self._training.n_steps])
         try:
-            Fitting(self, self._columns, table, rng).resume(self._training)
+            Fitting(self, self._columns, table, rng, Monitor(self.verbose, callback)).resume(self._training)
         except DivergenceError:
             del self._training
             raise
         return self
 
-    def _start(self, X: Any, *, partial: bool) -> Self:
-        self.__dict__.pop("_training", None)
+    def _start(self, X: Any, callback: Callback | None, *, partial: bool) -> Self:
+        with fitting(self, callback) as monitor, serial_blas():
+            self._fit(X, monitor, partial=partial)
+        return self
+
+    def _fit(self, X: Any, monitor: Monitor, *, partial: bool) -> None:
         check_parameters(self)
         hidden, rng = self._hidden_layers(), generator(self.random_state)
         table = check_table(self, X, reset=True, any_type=True)
         scaling, gaussian = Scaling.of(table), self.visible == "gaussian"
-        self._check_range(scaling.low, scaling.high)
+        if not gaussian:
+            self._check_range(scaling.low, scaling.high)
         self._columns = Columns.of(scaling, gaussian, more_to_come=partial)
         if len(empty := np.flatnonzero(scaling.count == 0)):
             others = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
             message = f"There is no value in {column_label(self, empty[0])}{others}: left empty."
-            warnings.warn(message, SparseDataWarning, stacklevel=3)
+            warnings.warn(message, SparseDataWarning, stacklevel=4)
         layers = [self._columns.visible_layer(scaling, gaussian, self.centring), *hidden]
         gap_columns = np.flatnonzero((scaling.count < len(table)) & self._columns.on)
-        fitting = Fitting(self, self._columns, table, rng, gap_columns, rounding_variances(scaling))
-        with serial_blas():
-            self._training = self._train(fitting, layers, partial=partial)
-        return self
+        call = Fitting(self, self._columns, table, rng, monitor, gap_columns, rounding_variances(scaling))
+        self._training = self._train(call, layers, partial=partial)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the top layer's mean activations given each row's observed cells, as float32 of shape (n, units)."""
@@ -166,10 +175,10 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_is_fitted(self)
         check_count(n, "n")
         check_count(n_sweeps, "n_sweeps")
+        check_memory(8 * int(n) * self.n_features_in_, f"Sampling {n:,} rows")
         rows = np.empty((n, self.n_features_in_))
-        for run in self._sampler().free(n, self._seed(random_state), n_sweeps):
-            run.sweep(n_sweeps)
-            rows[run.part] = self._columns.in_user_units(run.chains.read(0, 0, rows.shape[1]))
+        for run in self._sampler().samples(n, self._seed(random_state), n_sweeps):
+            self._columns.in_user_units(run.chains.read(0, 0, rows.shape[1]), out=rows[run.part])
         return rows
 
     def score_samples(
@@ -278,7 +287,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self._columns, self._training = Columns.restore(state["columns"], self.n_features_in_), training
 
     def _sampler(self) -> Sampler:
-        check_choice(self.precision, "precision", "auto", "float32", "low")
+        check_choice(self.precision, "precision", *PRECISIONS)
         return Sampler(self._network, self.precision, self.n_threads)
 
     def _seed(self, random_state: Any) -> int:
@@ -293,7 +302,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return table
 
     def _check_range(self, low: np.ndarray, high: np.ndarray) -> None:
-        if self.visible == "bernoulli" and len(outside := np.flatnonzero((low < 0) | (high > 1))):
+        if len(outside := np.flatnonzero((low < 0) | (high > 1))):
             j = outside[0]
             raise ValueError(
                 f"Bernoulli units take values from 0 to 1, but {column_label(self, j)} has "

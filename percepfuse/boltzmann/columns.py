@@ -95,8 +95,10 @@ class Columns:
             ids[part] = np.rint(cells * 61.7).astype(np.int64) @ factors
         return ids
 
-    def in_user_units(self, Z: np.ndarray, span: slice = slice(None)) -> np.ndarray:
-        return Z * self.scale[span] + self.mean[span]
+    def in_user_units(self, Z: np.ndarray, span: slice = slice(None), out: np.ndarray | None = None) -> np.ndarray:
+        out = np.multiply(Z, self.scale[span], out=out)
+        out += self.mean[span]
+        return out
 
     def export(self) -> dict[str, Any]:
         return {"mean": self.mean, "scale": self.scale}

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._kernels.blas import serial_blas
+from .._limits import check_memory
 from .._validation import row_chunks
 from . import exact
 from .columns import Columns
@@ -45,7 +46,9 @@ def draw(sampler: Sampler, columns: Columns, X: np.ndarray, n_draws: int, n_swee
 
 
 def _floats(X: np.ndarray, n_copies: int) -> np.ndarray:
-    copies = np.empty((n_copies, *X.shape), np.float32 if X.dtype == np.float32 else np.float64)
+    dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
+    check_memory(int(n_copies) * X.size * dtype.itemsize, f"Filling {n_copies:,} × {len(X):,} rows")
+    copies = np.empty((n_copies, *X.shape), dtype)
     copies[:] = X
     return copies
 

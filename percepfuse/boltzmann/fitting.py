@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._kernels import thread_count
-from .._progress import progress_bar
+from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number
 from .columns import Columns, is_readable
 from .inference import Sampler
-from .network import Layer, Network, aligned
+from .network import PRECISIONS, Layer, Network, aligned
 from .training import DivergenceError, Settings, Source, Training, gathered, shuffled_epochs
 
 _CACHED_CELLS = 1 << 24
@@ -30,7 +30,7 @@ def check_parameters(machine: Any) -> None:
     check_choice(machine.visible, "visible", "gaussian", "bernoulli")
     check_choice(machine.algorithm, "algorithm", "pcd", "cd")
     check_choice(machine.optimizer, "optimizer", "auto", "momentum", "adam")
-    check_choice(machine.precision, "precision", "auto", "float32", "low")
+    check_choice(machine.precision, "precision", *PRECISIONS)
     check_choice(machine.centring, "centring", True, False)
     check_choice(machine.learn_variance, "learn_variance", True, False)
     for name in ("batch_size", "k", "data_sweeps"):
@@ -54,6 +54,7 @@ class Fitting:
     columns: Columns
     X: np.ndarray
     rng: np.random.Generator
+    monitor: Monitor
     gap_columns: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
     rounding_variances: np.ndarray | float = 0.0
 
@@ -94,15 +95,15 @@ class Fitting:
         size, n_epochs = training.settings.batch_size, self.machine.n_epochs
         per_epoch = -(-len(self.X) // size)
         n_steps = per_epoch * (_default_epochs(training.network, per_epoch) if n_epochs == "auto" else n_epochs)
-        with progress_bar(label, n_steps, "update", self.machine.verbose) as progress:
+        with self.monitor.stage(label, n_steps, "update") as advance:
             training.run(
                 source,
                 shuffled_epochs(len(self.X), size, self.rng),
-                n_steps,
+                1 if self.monitor.stopped else n_steps,
                 anneal=True,
                 n_threads=self.machine.n_threads,
                 gaps=self._gaps if in_place else None,
-                progress=progress,
+                advance=advance,
             )
         training.close()
 
@@ -110,9 +111,9 @@ class Fitting:
         """One more epoch, at a constant rate."""
         size = training.settings.batch_size
         n_steps, epochs = -(-len(self.X) // size), shuffled_epochs(len(self.X), size, self.rng)
-        with progress_bar("Training", n_steps, "update", self.machine.verbose) as progress:
+        with self.monitor.stage("Training", n_steps, "update") as advance:
             training.run(
-                self._source(()), epochs, n_steps, anneal=False, n_threads=self.machine.n_threads, progress=progress
+                self._source(()), epochs, n_steps, anneal=False, n_threads=self.machine.n_threads, advance=advance
             )
 
     @cached_property

@@ -1,13 +1,15 @@
 """Mean field and Gibbs sampling with fixed weights, a chunk of rows at a time, in standardised units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._kernels import _boltzmann as core
 from .._kernels import thread_count
-from .network import SIDE, Network, Precision
+from .._limits import check_memory
+from .network import SIDE, Network, Precision, n_blocks
+from .reduction import reduction
 
 _WORK_PER_CALL = 5e9  # multiply-adds for each thread: about 0.1 s
 _WORK_PER_THREAD = 1 << 22
@@ -37,6 +39,7 @@ class Sampler:
         size = min(n, n_threads * max(SIDE, per_thread - per_thread % SIDE))
         if not size:
             return
+        check_memory(12 * (size + SIDE) * sum(self.network.sizes), "Running this machine's chains")
         chains = core.Chains(machine, size, not free, n_threads)
         per_call = max(1, int(_WORK_PER_CALL * n_threads / work / max(size, SIDE)))
         for start in range(0, n, size):
@@ -55,6 +58,7 @@ class Sampler:
 
     def hidden_means(self, table: core.Table, rows: np.ndarray, level: int) -> np.ndarray:
         """The mean-field values of a layer."""
+        check_memory(4 * len(rows) * self.network.sizes[level], f"The activations of {len(rows):,} rows")
         means = np.empty((len(rows), self.network.sizes[level]), np.float32)
         for run in self.mean_field(table, rows):
             means[run.part] = run.chains.read(level, 0, means.shape[1])
@@ -75,6 +79,23 @@ class Sampler:
             run.chains.seed(seed, np.arange(run.part.start, run.part.stop))
             run.sweep(np.zeros(2, np.float32))
             yield run
+
+    def samples(self, n: int, seed: int, n_sweeps: int) -> Iterator["Run"]:
+        """Run `n` free chains for `n_sweeps` sweeps."""
+        smaller = reduction(self.network, n * (n_sweeps - 1), self.n_threads)
+        for run in replace(self, network=smaller.network if smaller else self.network).free(n, seed, n_sweeps):
+            run.sweep(n_sweeps)
+            yield from self._widened(run, seed) if smaller else [run]
+
+    def _widened(self, reduced: "Run", seed: int) -> Iterator["Run"]:
+        """Draw this network's visible units, given the hidden ones of chains on its reduction."""
+        for run in replace(self, precision="float32")._chunks(reduced.chains.n_rows, 1, free=True):
+            part = slice(reduced.part.start + run.part.start, reduced.part.start + run.part.stop)
+            hidden = reduced.chains.values[1][run.part.start // SIDE : n_blocks(run.part.stop)]
+            run.chains.seed(seed, np.arange(part.start, part.stop), reduced.chains.step)
+            run.chains.values[1][: len(hidden)] = hidden
+            run.chains.draw_visible()
+            yield replace(run, part=part)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The log-likelihood of a row's observed cells: log Z(row) - log Z, where Z(row) sums over hidden units and gaps."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import entr
@@ -11,6 +12,7 @@ from . import exact
 from .columns import Columns
 from .inference import Run, Sampler
 from .network import SIDE, Network
+from .reduction import reduction
 
 _MAX_ENUMERATED = 20
 _MAX_ENUMERATED_CELLS = 1 << 26
@@ -73,11 +75,15 @@ def log_partition(sampler: Sampler, seed: int, n_temperatures: int, *, enumerate
         nothing = np.full((1, network.sizes[0]), np.nan)
         if enumerate_states:
             network.cache[key] = exact.log_sums(network, nothing)[0], 0.0
+        elif smaller := reduction(network, _FREE_CHAINS * n_temperatures, sampler.n_threads):
+            inner = replace(sampler, network=smaller.network)
+            estimate, error = log_partition(inner, seed, n_temperatures, enumerate_states=False)
+            network.cache[key] = estimate + smaller.log_z_shift, error
         else:
             runs = sampler.free(_FREE_CHAINS, seed, n_temperatures)
             weights = np.concatenate([run.chains.sum_out(0) + _anneal(network, run, n_temperatures) for run in runs])
-            estimate, error = _log_mean(weights)
-            network.cache[key] = float(estimate + _uncoupled(network, nothing)[0]), float(error)
+            estimate, error = map(float, _log_mean(weights))
+            network.cache[key] = estimate + float(_uncoupled(network, nothing)[0]), error
     return network.cache[key]
 
 

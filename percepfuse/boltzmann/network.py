@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from .. import _kernels
+from .. import _kernels, _limits
 from .._kernels import _boltzmann as core
 from .._validation import checked_array
 
 SIDE = core.SIDE
 Precision = Literal["auto", "float32", "low"]
+PRECISIONS = get_args(Precision)
 
 _LEAST_WEIGHTS_FOR_LOW_PRECISION = 1 << 14  # below this, converting costs more than it saves
 _LOOKUP_ERROR = 0.02  # the most that rounding may move a unit's input, as an SD in logits or in σ
 _LOOKUP_WEIGHTS = 1 << 24  # tables take up to 13 bytes a weight
 _LINEAR_LIMIT = 0.9995
-_MAX_HIDDEN = 1 << 20
-_MAX_WEIGHTS = 1 << 29  # training takes up to 16 bytes a weight
+_LARGEST_SAVED = 2e6  # gain or SD; a variance is at least 1e-6
 
 
 def n_blocks(n: int) -> int:
@@ -75,8 +75,7 @@ class Layer:
 
     @classmethod
     def hidden(cls, n_binary: int, n_linear: int = 0, *, centred: bool = True) -> "Layer":
-        if n_linear + n_binary > _MAX_HIDDEN:
-            raise ValueError(f"A hidden layer has {n_linear + n_binary:,} units, and the limit is {_MAX_HIDDEN:,}.")
+        _limits.HIDDEN_UNITS.check(n_linear + n_binary, "A hidden layer")
         return cls.of(np.arange(n_linear + n_binary) < n_linear, 0.5 * centred)
 
     @property
@@ -116,15 +115,16 @@ class Network:
     @classmethod
     def start(cls, layers: list[Layer], rng: np.random.Generator) -> "Network":
         """Small uniform weights."""
-        if (n_weights := sum(below.n * above.n for below, above in pairwise(layers))) > _MAX_WEIGHTS:
-            raise ValueError(f"This network has {n_weights:,} weights, and the limit is {_MAX_WEIGHTS:,}.")
+        n_weights = sum(below.n * above.n for below, above in pairwise(layers))
+        _limits.WEIGHTS.check(n_weights, "This network")
+        _limits.check_memory(12 * n_weights, "Training this network")
         blocks = []
         for below, above in pairwise(layers):
             weights = zero_blocks(below.n, above.n)
-            rng.random(out=weights, dtype=np.float32)
-            weights -= 0.5
-            spread = np.float32(min(0.2, 1 / np.sqrt(below.n + above.n)))
-            weights *= spread * (below.units[2] > 0).reshape(-1, 1, SIDE, 1)
+            spread = min(0.2, (below.n + above.n) ** -0.5)
+            steps = np.float32(spread / 65536) * (below.units[2] > 0).reshape(-1, 1, SIDE, 1)
+            whole = rng.integers(2**64, size=weights.size // 4, dtype=np.uint64).view(np.int16)
+            np.multiply(whole.reshape(weights.shape), steps, out=weights)
             weights[:, n_blocks(above.n) :] = 0
             weights[:, n_blocks(above.n) - 1, :, (above.n - 1) % SIDE + 1 :] = 0
             blocks.append(weights)
@@ -225,6 +225,8 @@ class Network:
             layer.units[:, : layer.n] = units
             if not layer.n or (units[1:] < 0).any() or (layer.offset >= 1).any():
                 raise ValueError("A saved layer has no units, or an offset, gain or SD out of range.")
+            if (units[2:] > _LARGEST_SAVED).any() or (layers and not (layer.gain == 1).all()):
+                raise ValueError("A saved layer has a gain or SD out of range.")
             layers.append(layer)
         if not len(layers) - 1 == len(state["couplings"]) >= 1:
             raise ValueError("The saved layers and weights do not make a machine.")

@@ -8,8 +8,10 @@ import numpy as np
 
 from .._kernels import _boltzmann as core
 from .._kernels import thread_count
-from .._validation import checked_array
-from .network import SIDE, Network, Precision, from_blocks, n_blocks, to_blocks, zero_blocks
+from .._limits import check_memory
+from .._progress import Advance
+from .._validation import check_choice, check_count, check_number, checked_array
+from .network import PRECISIONS, SIDE, Network, Precision, from_blocks, n_blocks, to_blocks, zero_blocks
 
 # Given batches of row numbers, a source returns a table that holds those rows, and the batches' numbers in it.
 Source = Callable[[np.ndarray], tuple[core.Table, np.ndarray]]
@@ -17,6 +19,7 @@ Source = Callable[[np.ndarray], tuple[core.Table, np.ndarray]]
 _WORK_PER_CALL = 4e9  # multiply-adds for each thread: well under 0.1 s
 _WORK_PER_THREAD = 1 << 19  # in one product; with less, a thread costs more than it saves
 _CELLS_PER_CALL = 1 << 23  # bounds what a source has to gather
+_MOST_COUNT = 1 << 24
 _UPKEEP_STEPS = 256
 _WARM_UP_STEPS = 10
 _LARGEST_PARAMETER = 1e3  # in standard deviations or logits
@@ -45,6 +48,18 @@ class Settings:
     variance_pace: float = 1.0
     precision: Precision = "auto"
 
+    def __post_init__(self) -> None:
+        for name in ("batch_size", "model_sweeps", "data_sweeps"):
+            check_count(getattr(self, name), name)
+            if getattr(self, name) > _MOST_COUNT:
+                raise ValueError(f"{name} is {getattr(self, name):,}, and the limit is {_MOST_COUNT:,}.")
+        for name in ("learning_rate", "weight_decay", "max_variance", "variance_pace"):
+            check_number(getattr(self, name), name, 0)
+        check_number(self.momentum, "momentum", 0, 1)
+        for name in ("adam", "persistent", "centring", "learn_variance"):
+            check_choice(getattr(self, name), name, True, False)
+        check_choice(self.precision, "precision", *PRECISIONS)
+
 
 class Training:
     """A network with its optimiser's moments and its persistent chains.
@@ -64,6 +79,8 @@ class Training:
         self.network, self.settings, self.seed, self.n_steps = network, settings, seed, 0
         self.boosts = list(boosts or [1.0] * len(network.layers))
         depth, widths = 1 + settings.adam, [n_blocks(n) * SIDE for n in network.sizes]
+        n_cells = n_blocks(settings.batch_size) * SIDE * sum(widths)
+        check_memory((4 * depth + 4) * network.n_weights + 32 * n_cells, "Training", "Try a smaller batch or network.")
         learns = settings.learn_variance and network.layers[0].n_gaussian > 0
         self.moments = {
             "weights": [zero_blocks(*widths[level : level + 2], depth) for level in range(len(network.blocks))],
@@ -108,12 +125,13 @@ class Training:
         anneal: bool,
         n_threads: int | None = None,
         gaps: tuple[np.ndarray, np.ndarray] | None = None,
-        progress: Callable[[int], object] | None = None,
+        advance: Advance | None = None,
     ) -> None:
         """Make `n_steps` updates, on batches that come an epoch at a time.
 
         With `anneal`, the learning rate falls to zero along a cosine. For a source that keeps its row numbers, `gaps`
         may give the columns with gaps and a (row, column) array that keeps their draws from visit to visit.
+        The run ends early if `advance` returns True.
         """
         trainer, settings = self.open(n_threads), self.settings
         if gaps is not None:
@@ -135,12 +153,11 @@ class Training:
             trainer.run(*source(waiting[:count]), (self._rates(count) * share).astype(np.float32))
             waiting, done, self.n_steps = waiting[count:], done + count, self.n_steps + count
             self.sweep_counts = [trainer.data.step, trainer.model.step]
-            self._check([layer.units[0] for layer in self.network.layers])
+            self._check([layer.units[0] for layer in self.network.layers] + trainer.largest)
             if self.n_steps == upkeep and settings.centring:
                 self._recentre()
-            if progress is not None:
-                progress(count)
-        self._check(self.network.blocks)
+            if advance is not None and advance(count):
+                break
         if anneal and self.network.layers[0].n_gaussian:
             # Bounded hidden units keep a machine finite even when its chains have left the data far behind.
             drawn = trainer.model.read(0, 0, self.network.sizes[0])

@@ -120,6 +120,7 @@ INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *b
     const float decay = trainer->weight_decay * (float)job->n_rows * job->per_row;
     float *weights = layer->weights, *bytes = below + batch_floats(job);
     float sums[PF_BLOCK] ALIGNED, lines[2 * PF_SIDE], per_row[PF_SIDE], variances[PF_SIDE];
+    vf largest[PF_SIDE / LANES] = {0};
 
     if (in_bytes) round_lines(bytes, lines, below, n_panels);
     EACH_VECTOR(lane) {
@@ -151,11 +152,15 @@ INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *b
                 const vf decayed = multiply_add(w, splat(-decay), gradient);
                 const vf step = steer(moments, position + at, decayed, splat(variances[i]), momentum);
                 store(coupling + at, multiply_add(w, gradient, load(coupling + at)));
-                store(weights + position + at, multiply_add(step, splat(rate), w) * stretch[i]);
+                const vf moved = multiply_add(step, splat(rate), w) * stretch[i];
+                store(weights + position + at, moved);
+                largest[lane / LANES] = larger(largest[lane / LANES], absolute(moved));
             }
         pair_weights(layer, block, j);
     }
     round_weights(layer, block);
+    EACH_VECTOR(lane) largest[0] = larger(largest[0], largest[lane / LANES]);
+    trainer->moments[job->layer].largest[block] = largest_lane(largest[0]);
 }
 
 static void update_weights(const gradient_job *job, ptrdiff_t block, float *below, const float *stretch,

@@ -106,6 +106,12 @@ static void sweep(const pf_machine *machine, pf_chains *chains, const float *bet
     chains->step += n;
 }
 
+static void draw_visible(const pf_machine *machine, pf_chains *chains, int n_threads)
+{
+    const panels all = {machine, chains, 0, chains->n_panels, n_threads};
+    update_layer(&all, (update){.layer = 0, .mode = SAMPLE, .beta = 1, .step = chains->step++});
+}
+
 typedef struct {
     ptrdiff_t n;
     float tolerance;

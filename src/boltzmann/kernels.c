@@ -12,6 +12,7 @@ const pf_kernels PF_TABLE = {
     .seed = seed_rows,
     .clamp = clamp,
     .sweep = sweep,
+    .draw_visible = draw_visible,
     .settle = settle,
     .sum_out = sum_out,
     .read = read_layer,

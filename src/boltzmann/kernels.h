@@ -20,6 +20,8 @@ typedef struct {
      * sums[panel][unit][mean, square][row], if given, gains the gaps' conditional means and their squares. */
     void (*sweep)(const pf_machine *, pf_chains *, const float *betas, ptrdiff_t n, int first, double *log_weights,
                   float *sums, int n_threads);
+    /* Draws the visible layer alone, given the one above. */
+    void (*draw_visible)(const pf_machine *, pf_chains *, int n_threads);
     /* Up to n mean-field iterations. A row stops for good once no unit of it moves by more than `tolerance`. */
     void (*settle)(const pf_machine *, pf_chains *, ptrdiff_t n, float tolerance, int n_threads);
     /* sums[row] gains the log of the sum over the odd layers' states, given the even layers. */

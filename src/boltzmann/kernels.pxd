@@ -68,6 +68,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         pf_moments weights, bias, variance
         float *activity
         float *floor
+        float *largest
 
     ctypedef struct pf_trainer:
         pf_chains *data
@@ -93,6 +94,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         void (*sweep)(
             const pf_machine *, pf_chains *, const float *, Py_ssize_t, int, double *, float *, int
         ) noexcept nogil
+        void (*draw_visible)(const pf_machine *, pf_chains *, int) noexcept nogil
         void (*settle)(const pf_machine *, pf_chains *, Py_ssize_t, float, int) noexcept nogil
         void (*sum_out)(const pf_machine *, pf_chains *, float, double *, int) noexcept nogil
         void (*read)(

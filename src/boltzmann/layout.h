@@ -91,6 +91,7 @@ typedef struct {
     pf_moments weights, bias, variance;
     float *activity; /* a running mean of s given the data */
     float *floor;    /* each unit's least sd, if `variance` is there */
+    float *largest;  /* [block]: the greatest size of its weights after an update */
 } pf_layer_moments;
 
 typedef struct {

@@ -199,6 +199,11 @@ cdef class Chains(Owner):
                 self.n_threads,
             )
 
+    def draw_visible(self):
+        """Draw the visible layer given `values[1]`, on a machine in float32."""
+        with nogil:
+            self.owner.kernels.draw_visible(&self.owner.machine, &self.chains, self.n_threads)
+
     def settle(self, Py_ssize_t n_iterations, float tolerance):
         """Run mean field from where `clamp`, or the last call, left off."""
         self.check_float32()
@@ -243,11 +248,13 @@ cdef class Trainer(Owner):
 
     `moments` maps "weights", "bias", "variance", "activity" and "floor" to a list of arrays, one for each layer that
     has them. The first three have a leading axis, of length 1 for momentum or 2 for Adam.
+    `largest` holds, for each layer and block of its units, the greatest size of a weight after the last update.
     """
 
     cdef c.pf_trainer trainer
     cdef Machine owner
     cdef readonly Chains data, model
+    cdef readonly list largest
     cdef Py_ssize_t memory_rows
     cdef int n_threads
 
@@ -256,7 +263,7 @@ cdef class Trainer(Owner):
         cdef const c.pf_layer *layer
         cdef Py_ssize_t depth = 2 * ceil_div(settings.batch_size, c.PF_SIDE) * c.PF_BLOCK
         cdef int i
-        self.owner, self.n_threads = machine, max(n_threads, 1)
+        self.owner, self.n_threads, self.largest = machine, max(n_threads, 1), []
         self.data = Chains(machine, settings.batch_size, True, n_threads)
         self.model = Chains(machine, settings.batch_size, False, n_threads)
         self.data.check_float32()
@@ -279,6 +286,8 @@ cdef class Trainer(Owner):
             if layer.weights:
                 shape = (layer.n_blocks, layer.stride, c.PF_SIDE, c.PF_SIDE)
                 self.attach(&trainer.moments[i].weights, moments["weights"][i], shape)
+                self.largest.append(zeros((layer.n_blocks,)))
+                trainer.moments[i].largest = self.borrow(self.largest[i], (layer.n_blocks,))
 
     cdef attach(self, c.pf_moments *moments, array, shape):
         moments.first = self.borrow(array[0], shape)

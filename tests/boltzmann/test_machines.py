@@ -250,6 +250,15 @@ def test_a_stream_of_small_chunks_is_learnt():
     assert pf.RBM(4).partial_fit(first).scale_[0] == 1
 
 
+@pytest.mark.parametrize("machine", [pf.RBM(8), pf.DBM((8, 4))], ids=["rbm", "dbm"])
+def test_a_callback_stops_the_training(machine):
+    X, seen = ratings(500)[0], []
+    machine = clone(machine).fit(X, callback=lambda progress: seen.append(progress) or len(seen) == 2)
+    assert [progress.done for progress in seen] == [16, 32]
+    assert machine.n_updates_ == (32 if isinstance(machine, pf.RBM) else 1)
+    assert np.isfinite(machine.sample(3, 5)).all()
+
+
 def test_a_refused_call_leaves_the_machine_fitted():
     X = ratings(50)[0]
     machine = pf.RBM(4, n_epochs=1).fit(X)

@@ -5,6 +5,8 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import twins
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from percepfuse._kernels import _boltzmann as core
 from percepfuse.boltzmann.network import from_blocks, to_blocks
@@ -141,6 +143,36 @@ def test_low_precision_gradient_is_close_on_a_wide_machine(instruction_set):
     Z = twins.random_rows(network, 200, missing=0)
     exact, low = (next(kernel_gradients(deepcopy(network), Z, 1, precision=p))[0] for p in ("float32", "low"))
     assert np.linalg.norm(low - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    visible=st.sampled_from(["gaussian", "bernoulli"]),
+    sizes=st.lists(st.integers(1, 130), min_size=2, max_size=4),
+    n=st.integers(1, 100),
+    missing=st.sampled_from([0, 0.2]),
+    layout=st.sampled_from(["C", "F", "strided", "float32"]),
+)
+def test_low_precision_products_on_any_shape(instruction_set, visible, sizes, n, missing, layout):
+    network = twins.random_network(visible, sizes)
+    Z = twins.random_rows(network, n, missing=missing)
+    Z = {"C": Z, "F": np.asfortranarray(Z), "strided": np.repeat(Z, 2, axis=1)[:, ::2], "float32": Z.astype("f4")}[
+        layout
+    ]
+    training = Training(network, Settings(n, 0, momentum=0, precision="low"), seed=9)
+    trainer = training.open(2)
+    trainer.run(twins.table_of(Z), np.arange(n)[None], np.zeros(1, np.float32))
+    trainer.data.seed(0, np.arange(n))
+    data, model = ([side.read(i, 0, size) for i, size in enumerate(sizes)] for side in (trainer.data, trainer.model))
+    for level in range(1, len(sizes), 2):  # their means take the products both up and down
+        np.testing.assert_allclose(model[level], twins.conditional_means(network, model, level), atol=0.02)
+    d, m = ([twins.coupled(*pair) for pair in zip(network.layers, side, strict=True)] for side in (data, model))
+    for level, layer in enumerate(network.layers[:-1]):
+        found = from_blocks(training.moments["weights"][level][0], *sizes[level : level + 2])
+        exact = (d[level].T @ d[level + 1] - m[level].T @ m[level + 1]) / n
+        below, above = (np.abs(np.vstack([d[i], m[i]])).max(axis=0) for i in (level, level + 1))
+        error = np.abs(found / np.where(layer.sd > 0, layer.sd**2, 1)[:, None] - exact)
+        assert (error <= 2 * (1 / 254 + 1 / 127) * np.outer(below, above) + 1e-6).all()  # half a step of each, twice
 
 
 def test_remembered_gaps_reach_their_distribution_with_one_sweep_a_visit(precision):
