@@ -39,6 +39,8 @@ HIDDEN_UNITS = Limit(1 << 20, "units")  # of one layer
 WEIGHTS = Limit(1 << 29, "weights")  # of a network or dictionary
 MODEL_BYTES = Limit(1 << 34, "bytes")  # of a model file
 MODEL_JSON = Limit(1 << 26, "bytes of settings and names")  # in a model file
+DETECTORS = Limit(4096, "detectors")  # of an object bank
+BANK_FEATURES = Limit(1 << 22, "features")  # that an object bank gives one image
 TOPICS = Limit(4096, "topics")
 
 

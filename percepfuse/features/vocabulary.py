@@ -13,12 +13,14 @@ _SETTLED = 0.002  # the share of descriptors that may still change word
 _PRODUCTS_A_CALL = 1 << 25  # descriptors times words: under 100 ms, so that Ctrl-C works
 
 
-def sample_rows(batches: Iterable[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
+def sample_rows(
+    batches: Iterable[np.ndarray], size: int, rng: np.random.Generator, width: int = core.DESCRIPTOR
+) -> np.ndarray:
     """Return `size` rows drawn evenly from a stream of arrays, or all if there are fewer, holding at most twice that.
 
     Each row gets a random key, and the least keys win.
     """
-    rows, keys = [np.empty((0, core.DESCRIPTOR), np.float32)], [np.empty(0)]
+    rows, keys = [np.empty((0, width), np.float32)], [np.empty(0)]
     limit, held = 1.0, 0
 
     def winners() -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,119 @@
+"""An image as a pyramid of cells that hold HOG and colour, and the responses of linear detectors on it."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels import _bank, _features
+from .._limits import PIXELS
+from .._validation import row_chunks
+from .histograms import hog_stack
+
+CELL = 8  # pixels
+HOG_CHANNELS, CHANNELS = 31, 34  # the last three are brightness, blueness and redness (Y, Cb, Cr)
+_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32)
+_WIDEST = 8.0  # A longer strip is squeezed to this shape.
+_PRODUCTS_A_CALL = 1 << 30  # under 100 ms, so that Ctrl-C works
+
+Shape = tuple[int, int]
+
+
+def read_planes(number: int, image: Any, least_cells: float) -> tuple[np.ndarray, Shape]:
+    """Return an image's one or three planes, which for a large file may be reduced, and its full height and width."""
+    if isinstance(image, str | os.PathLike):
+        from ..io.images import read_reduced
+
+        pixels, (width, height) = read_reduced(image, math.ceil(CELL * least_cells))
+        return colour_planes(pixels, str(image)), (height, width)
+    planes = colour_planes(image, f"Image {number}")
+    return planes, (planes.shape[1], planes.shape[2])
+
+
+def colour_planes(image: Any, label: str) -> np.ndarray:
+    """Return float32 planes from 0 to 1, of shape (1 or 3, height, width). Opacity is ignored."""
+    pixels = np.asarray(image)
+    if pixels.dtype.kind not in "biuf":
+        raise TypeError(f"{label} must be an array of numbers or a path, not {type(image).__name__} of {pixels.dtype}.")
+    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
+        raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
+    PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
+    planes = pixels[None] if pixels.ndim == 2 else np.moveaxis(pixels, 2, 0)[: 3 if pixels.shape[2] >= 3 else 1]
+    white = 1.0 if planes.dtype.kind in "bf" else 65535.0 if planes.dtype == np.uint16 else 255.0
+    if planes.dtype not in (np.uint8, np.uint16):
+        low, high = float(planes.min()), float(planes.max())
+        if not math.isfinite(high - low):
+            raise ValueError(f"{label} has pixels that are NaN, infinite or too large.")
+        if low < 0 or high > white:
+            planes, white = (planes.astype(np.float64) - min(low, 0)) / (max(high, white) - min(low, 0)), 1.0
+    planes = planes.astype(np.float32, order="C")
+    planes /= white
+    return planes
+
+
+def level_shapes(size: Shape, side: int, scales: Sequence[float]) -> list[Shape]:
+    """The rows and columns of cells at which a window of `side` cells has each share of the root of the area."""
+    stretch = math.sqrt(min(max(size[1] / size[0], 1 / _WIDEST), _WIDEST))
+    return [(max(1, round(side / scale / stretch)), max(1, round(side / scale * stretch))) for scale in scales]
+
+
+def cell_pyramid(planes: np.ndarray, shapes: Sequence[Shape]) -> list[np.ndarray]:
+    """Return float32 cells of shape (rows, columns, CHANNELS) for each shape. The first must be the finest."""
+    grey = planes[0] if len(planes) == 1 else np.einsum("c,cij->ij", _YCBCR[0], planes)
+    colours = np.array([_resize(plane, shapes[0]) for plane in planes])
+    colours = colours if len(planes) == 1 else np.einsum("dc,cij->dij", _YCBCR, colours)
+    levels: list[np.ndarray] = []
+    for rows, columns in shapes:
+        image = _resize(grey, (rows * CELL, columns * CELL))
+        if not levels and 2 * image.size < grey.size:
+            grey = image  # so a large image is read once
+        cells = np.zeros((rows, columns, CHANNELS), np.float32)
+        cells[..., :HOG_CHANNELS] = hog_stack(image[None], CELL, n_threads=1)[0]
+        for channel, plane in enumerate(colours, HOG_CHANNELS):
+            cells[..., channel] = _resize(plane, (rows, columns)) if levels else plane
+        levels.append(cells)
+    return levels
+
+
+def _resize(plane: np.ndarray, shape: Shape) -> np.ndarray:
+    return _features.resize(_kernels.instruction_set, np.ascontiguousarray(plane), *shape)
+
+
+def pack(detectors: np.ndarray) -> np.ndarray:
+    """Lay out detectors of shape (n, side, side, channels) for `respond`."""
+    n_groups = -(-len(detectors) // _bank.GROUP)
+    packed = _bank.zeros((n_groups, *detectors.shape[1:], _bank.GROUP))
+    for group, first in zip(packed, range(0, len(detectors), _bank.GROUP), strict=True):
+        members = detectors[first : first + _bank.GROUP]
+        group[..., : len(members)] = np.moveaxis(members, 0, -1)
+    return packed
+
+
+def margins(shape: Shape, side: int, overhang: int) -> Shape:
+    """The rows and columns by which a window may pass each edge: `overhang`, or more if it would not fit."""
+    return max(overhang, (side - shape[0] + 1) // 2), max(overhang, (side - shape[1] + 1) // 2)
+
+
+def respond(cells: np.ndarray, mean: np.ndarray, packed: np.ndarray, overhang: int) -> np.ndarray:
+    """Return the detectors' responses to the cells less their `mean`, which cells beyond the image count as.
+
+    The shape is (rows, columns, whole groups of detectors). Position (i, j) is the window that starts at cell (i, j)
+    less the `margins`.
+    """
+    side, (height, width, channels) = packed.shape[1], cells.shape
+    top, left = margins((height, width), side, overhang)
+    padded = np.zeros((height + 2 * top, width + 2 * left, channels), np.float32)
+    np.subtract(cells, mean, out=padded[top : top + height, left : left + width])
+    rows, columns = padded.shape[0] - side + 1, padded.shape[1] - side + 1
+    responses = np.empty((rows, columns, len(packed) * _bank.GROUP), np.float32)
+    for band in row_chunks(rows, columns * packed.size, _PRODUCTS_A_CALL):
+        _bank.respond(_kernels.instruction_set, padded[band.start : band.stop + side - 1], packed, responses[band])
+    return responses
+
+
+def pool(responses: np.ndarray, grids: Sequence[int]) -> np.ndarray:
+    """Return the greatest responses, of shape (bins, channels), in the bins of each square grid, row by row."""
+    return _bank.pool(_kernels.instruction_set, responses, np.array(grids, np.intp))
