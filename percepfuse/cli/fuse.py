@@ -1,5 +1,6 @@
 """``percepfuse fuse``: from files of ratings to a folder with the fused table."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..io.output import staged_folder
 from ..io.tables import read_study
 from ..names import name_key
 from .common import split_list
+from .fuse_images import BANK, image_features
 from .pipeline import fuse_into, output_names, report_into
 from .summary import print_fusion, print_study
 
@@ -23,18 +25,30 @@ def run(args: Namespace) -> None:
     """Read, fuse and write; the output folder changes only if all of it succeeds."""
     paths = _study_paths(args.studies)
     options = {name: _reading_options(args, name, paths) for name in paths}
-    feature_paths = _feature_paths(args.features, paths)
+    feature_paths = _item_data_paths("features", args.features, paths)
+    image_folders = _item_data_paths("images", args.images, paths)
+    if image_folders and feature_paths:
+        raise ValueError("Give either --images or --features, not both.")
+    if args.bank and not image_folders:
+        raise ValueError("--bank needs --images.")
     same: dict[str, list[str]] = {}
     for name, others in args.same:
         same.setdefault(name, []).extend(others)
 
     choices = {"suspects": args.suspects, "assume": args.assume, "min_r2": args.min_r2}
-    names = output_names(args)
+    names = (*output_names(args), *([BANK] if image_folders else []))
 
-    with staged_folder(args.output, inputs=[*paths.values(), *feature_paths.values()], names=names) as folder:
-        sources = _read_studies(paths, options)
+    with (
+        staged_folder(args.output, inputs=[*paths.values(), *feature_paths.values()], names=names) as folder,
+        warnings.catch_warnings(),
+    ):
+        sources = _read_studies(paths, options, image_folders)
         _check_targets(args.target, sources, same)
-        features = _read_features(feature_paths, options)
+        if image_folders:
+            features = image_features(image_folders, sources, args, folder)
+            warnings.filterwarnings("ignore", "There are no features for")  # those items have just been named
+        else:
+            features = _read_features(feature_paths, options)
         try:
             kinds = dict(args.column_type)
             fusion = fuse_into(folder, sources, args, same=same, features=features, column_types=kinds, **choices)
@@ -69,7 +83,7 @@ def _by_study(option: str, words: Sequence[str], studies: Collection[str]) -> di
         name, equals, value = word.partition("=")
         if equals and name in studies:
             values.setdefault(name, []).append(value)
-        elif equals and not (option == "features" and Path(word).exists()):
+        elif equals and not (option in ("features", "images") and Path(word).exists()):
             raise ValueError(f"--{option} names the study {name!r}, but the studies are {', '.join(studies)}.")
         else:
             values.setdefault(None, []).append(word)
@@ -93,18 +107,23 @@ def _reading_options(args: Namespace, study: str, paths: dict[str, Path]) -> dic
     return options
 
 
-def _feature_paths(words: Sequence[str], studies: Collection[str]) -> dict[str | None, Path]:
-    paths = {study: Path(path).expanduser() for study, (path,) in _by_study("features", words, studies).items()}
+def _item_data_paths(option: str, words: Sequence[str], studies: Collection[str]) -> dict[str | None, Path]:
+    paths = {study: Path(path).expanduser() for study, (path,) in _by_study(option, words, studies).items()}
     if None in paths and len(paths) > 1:
-        raise ValueError("Give --features either once for all items, or as STUDY=FILE for each study.")
+        value = "FILE" if option == "features" else "DIR"
+        raise ValueError(f"Give --{option} either once for all items, or as STUDY={value} for each study.")
     return paths
 
 
-def _read_studies(paths: dict[str, Path], options: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _read_studies(
+    paths: dict[str, Path], options: dict[str, dict[str, Any]], pictured: Collection[str | None]
+) -> dict[str, Any]:
     studies = {}
     for name, path in paths.items():
         studies[name] = read_study(path, **options[name])
         print_study(name, path, studies[name])
+        if not studies[name].id_columns and (name in pictured or None in pictured):
+            raise ValueError(f"{name} has no ids to match the images to. Name the ids with --id.")
     if len(numbered := [name for name, study in studies.items() if not study.id_columns]) > 1:
         warn(f"{' and '.join(numbered)} have no ids, so their rows are matched by position. Name the ids with --id.")
     return {name: study.table for name, study in studies.items()}

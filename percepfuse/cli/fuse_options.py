@@ -31,6 +31,7 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
         ("--columns", "COLUMN,...", "the columns of ratings; by default all but row numbers, counts and SDs"),
         ("--missing", "CODE,...", "values that mean missing, such as -99"),
         ("--features", "FILE", "item features: a table with ids, or .npy or .mat with a row for each item"),
+        ("--images", "DIR", "the items' images, named after their ids; features are computed from them"),
     ):
         reading.add_argument(option, action="append", default=[], metavar=f"[STUDY=]{value}", help=text)
 
@@ -64,6 +65,9 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
         help=f"an attribute's kind, in place of the one recognised: {', '.join(_KINDS)}; repeat as needed",
     )
     fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
+    fusing.add_argument(
+        "--bank", type=Path, metavar="FILE", help="a saved ObjectBank for --images (default: learn one from them)"
+    )
     add_model_options(parser)
     add_report_options(parser, "none")
 

@@ -1,0 +1,58 @@
+"""``percepfuse fuse --images``: from folders of images to the items' features."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import percepfuse as pf
+
+from .._optional import require
+from ..io.image_ids import match_images
+
+BANK = "bank.percepfuse"
+
+
+def image_features(folders: Mapping[str | None, Path], sources: Mapping[str, Any], args: Namespace, to: Path) -> Any:
+    """Return object-bank features for the items that have an image, and save the bank in the folder `to`.
+
+    `folders` holds one folder for all items, under None, or a folder for each of some studies.
+    """
+    bank = _given_bank(args.bank) if args.bank else None
+    paths = _item_paths(folders, sources, args.threads)
+    files = list(dict.fromkeys(paths.values()))
+    settings: dict[str, Any] = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
+    if bank is None:
+        print("Learning detectors from the images")
+        bank = pf.ObjectBank(random_state=args.seed, **settings).fit(files)
+    values = bank.set_params(**settings).transform(list(paths.values()))
+    print(f"Computed {values.shape[1]:,} object-bank features for each of {len(values):,} items")
+    pf.save(bank.set_params(n_threads=None, verbose=False), to / BANK)
+    pandas = require("pandas")
+    return pandas.DataFrame(values, pandas.Index(list(paths)), bank.get_feature_names_out(), copy=False)
+
+
+def _given_bank(path: Path) -> pf.ObjectBank:
+    bank = pf.load(path)
+    if not isinstance(bank, pf.ObjectBank):
+        raise ValueError(f"--bank needs a saved ObjectBank, such as {BANK}, but {path} holds a {type(bank).__name__}.")
+    return bank
+
+
+def _item_paths(
+    folders: Mapping[str | None, Path], sources: Mapping[str, Any], n_threads: int | None
+) -> dict[Hashable, Path]:
+    """Each item's image, from the first study's folder that has one."""
+    items: dict[Path, dict[Hashable, None]] = {}
+    for study, table in sources.items():
+        if folder := folders.get(study, folders.get(None)):
+            items.setdefault(folder, {}).update(dict.fromkeys(table.index))
+    paths: dict[Hashable, Path] = {}
+    for folder, wanted in items.items():
+        found = match_images(folder, wanted, n_threads=n_threads)
+        print(f"Read images from {folder}: {len(found):,} of {len(wanted):,} items have one")
+        paths = found | paths
+    if lacking := len({item for table in sources.values() for item in table.index} - paths.keys()):
+        print(f"  without an image, and imputed from their ratings alone: {lacking:,}")
+    return paths
