@@ -52,6 +52,13 @@ class Monitor:
             raise TypeError(f"callback must be a function that takes a Progress, not {callback!r}.")
         self._verbose, self._callback, self.stopped = verbose, callback, False
 
+    def report(self, progress: Progress) -> bool:
+        """Tell the callback, and return whether to stop. This method is the callback for a fit within a fit."""
+        if self._callback is not None and not self.stopped:
+            answer = self._callback(progress)
+            self.stopped = answer is True or answer is np.True_  # ``lambda p: log.write(...)`` returns a number
+        return self.stopped
+
     @contextmanager
     def stage(self, name: str, total: int, unit: str) -> Iterator[Advance]:
         """Yield a function that takes how many more units are done, and returns True if the job should stop."""
@@ -64,9 +71,7 @@ class Monitor:
                 if bar is not None:
                     bar.update(count)
                 if self._callback is not None:
-                    # Only True stops: ``lambda progress: log.write(...)`` returns a number.
-                    answer = self._callback(Progress(name, done, int(total), unit))
-                    self.stopped = answer is True or answer is np.True_
+                    self.report(Progress(name, done, int(total), unit))
             return self.stopped
 
         with ExitStack() as stack:

@@ -1,15 +1,19 @@
 """pLSA over words and their absolute positions."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 
-from .._progress import progress_bar
+from .._limits import WEIGHTS
+from .._progress import Advance, Callback, fitting
 from .._validation import check_count, generator
 from ..features.regions import Regions
 from .aspect import AspectModel
 from .base import check_fraction, checked_probabilities
+from .em import Fit
+from .restarts import likeliest
 from .terms import region_weights, term_counts, word_corpus
 
 _PLAIN_ITERATIONS = 150
@@ -84,29 +88,38 @@ class AbsPLSA(AspectModel):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Regions, y: None = None) -> Self:
+    def fit(self, X: Regions, y: None = None, *, callback: Callback | None = None) -> Self:
         """Learn the topics.
 
         Parameters
         ----------
         X : Regions
         y : ignored
+        callback : callable, optional
+            Gets a `Progress` after each iteration, and may return True to stop with the likeliest run so far.
         """
-        corpus = self._corpus(self._counts(X, reset=True))
-        words = word_corpus(X, region_weights(X, self.damping), _PLAIN_ITERATIONS, self.n_threads)
-        rng, shape = generator(self.random_state), (self.n_topics, X.n_words, *self._grid())
-        fits = []
-        with progress_bar("ABS-pLSA", self.n_init * self.max_iter, "iteration", self.verbose) as advance:
-            for _ in range(self.n_init):
-                plain = words.plain_fit(self.n_topics, rng)
+        with fitting(self, callback) as monitor:
+            self._keep_settings()
+            self._check_regions(X, reset=True)
+            rng, shape = generator(self.random_state), (int(self.n_topics), X.n_words, *self._grid())
+            WEIGHTS.check(math.prod(shape), "The model", "Use fewer topics, words or bins.")
+            weights = region_weights(X, self.damping)
+            corpus = self._corpus(term_counts(X, weights, *shape[2:]), self.n_topics, self.max_iter, self.tol)
+            words = word_corpus(X, weights, _PLAIN_ITERATIONS, self.n_threads)
+            pseudo_counts = self.smoothing * X.n_words
+
+            def run(start: tuple[np.ndarray, np.ndarray], advance: Advance) -> Fit:
+                plain = words.plain_fit(start[0])
                 # Random places part the topics that the words alone could not.
-                places = 1 + rng.random(shape, np.float32).reshape(*shape[:2], -1) / 4
+                places = 1 + start[1].reshape(*shape[:2], -1) / 4
                 topics = plain.topics[..., None] * places / places.sum(axis=2, keepdims=True)
-                prior = self.smoothing * X.n_words * plain.topics.T
-                fits.append(corpus.fit([(plain.mixtures, topics.reshape(self.n_topics, -1))], prior, advance))
-        fit = max(fits, key=lambda fit: fit.history[-1])
-        self._adopt(fit.topics.reshape(shape))
-        self.history_, self._seen = fit.history, np.bincount(X.words, minlength=X.n_words) > 0
+                return corpus.fit(plain.mixtures, topics.reshape(shape[0], -1), pseudo_counts * plain.topics.T, advance)
+
+            starts = ((words.random_topics(shape[0], rng), rng.random(shape, np.float32)) for _ in range(self.n_init))
+            with monitor.stage("ABS-pLSA", self.n_init * self.max_iter, "iteration") as advance:
+                fit = likeliest(run, starts, self.n_init, self.max_iter, advance)
+            self._adopt(fit.topics.reshape(shape))
+            self.history_, self._seen = fit.history, np.bincount(X.words, minlength=X.n_words) > 0
         return self
 
     def _adopt(self, word_bins: np.ndarray) -> None:
@@ -122,9 +135,12 @@ class AbsPLSA(AspectModel):
 
     def _counts(self, X: Regions, *, reset: bool) -> Any:
         self._check_regions(X, reset=reset)
+        return term_counts(X, region_weights(X, self._fitted["damping"]), *self.word_bins_.shape[2:])
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
         check_fraction(self.damping, "damping")
-        rows, columns = self._grid() if reset else self.word_bins_.shape[2:]
-        return term_counts(X, region_weights(X, self.damping), rows, columns)
+        self._grid()
 
     def _topics(self) -> np.ndarray:
         return self.word_bins_.reshape(len(self.word_bins_), -1)
@@ -132,6 +148,6 @@ class AbsPLSA(AspectModel):
     def _export(self) -> dict[str, Any]:
         return super()._export() | {"word_bins": self.word_bins_}
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        super()._restore(state)
+    def _restore_parameters(self, state: Mapping[str, Any]) -> None:
+        super()._restore_parameters(state)
         self._adopt(checked_probabilities(state, "word_bins", (self.n_topics, len(self._seen), *self._grid())))

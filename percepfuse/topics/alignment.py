@@ -1,12 +1,13 @@
 """EM for a mixture of templates, in which each image takes its best window for each topic."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from .._progress import Advance
+from .em import Corpus
 from .extent import extents
 from .template import Images, Layout, log_ratios, within
 
@@ -25,6 +26,12 @@ class Windows:
     images: Images
     layout: Layout
     proposed: np.ndarray | None
+
+    @classmethod
+    def of(cls, images: Images, words: Corpus | None, plain: np.ndarray, grid: int) -> "Windows":
+        """Those of a search; or, given the images' `words`, the Gaussians' for the `plain` pLSA topics (z, words)."""
+        proposed = None if words is None else images.scenes.propose(words.fold_in(plain), plain, images.n_threads)
+        return cls(images, Layout(len(plain), images.n_words, grid), proposed)
 
     def scored(self, ratios: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return scores (chosen, m, z) and windows (chosen, m, z, 4). A search gives its best of each size."""
@@ -50,34 +57,27 @@ class Windows:
 class Alignment:
     """One run of EM, from each image's `shares` (n, z) in the topics.
 
-    An image's own words would hold it in its first window and topic. So the images are dealt into folds, and each
-    fold in turn is scored by the templates of the others.
+    An image's own words would hold it in its first window and topic. So the images are dealt into folds, in a random
+    `order`, and each fold in turn is scored by the templates of the others.
     """
 
-    def __init__(self, windows: Windows, background: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, windows: Windows, background: np.ndarray, shares: np.ndarray, order: np.ndarray) -> None:
         self._windows, self._images, self._background = windows, windows.images, background
         self.shares, self.boxes = shares, windows.first()
         self.history: list[float] = []
-        order = rng.permutation(len(shares))
         self._folds = [np.sort(order[i::_FOLDS]) for i in range(min(_FOLDS, len(order)))]
         self._counts = [self._count(fold) for fold in self._folds]
 
-    def run(
-        self, max_iter: int, tol: float, smoothing: float, tempering: float, advance: Callable[[int], object]
-    ) -> None:
+    def run(self, max_iter: int, tol: float, smoothing: float, tempering: float, advance: Advance) -> None:
         """Iterate until the held-out log-likelihood ratio of a region moves by less than `tol`."""
         for iteration in range(max_iter):
             self.history.append(self._step(smoothing, tempering))
-            advance(1)
+            if advance(1):
+                break
             if iteration in _REFRAMINGS and iteration < max_iter - 1 and self._windows.proposed is None:
                 self._reframe()
             elif iteration > max(_REFRAMINGS) and abs(self.history[-1] - self.history[-2]) < tol:
                 break
-        advance(max_iter - len(self.history))
-
-    def extents(self) -> np.ndarray:
-        """Return each topic's object, as a part (z, 4) of its window."""
-        return extents(self._images, self._background, self.boxes, self.shares)
 
     def _count(self, fold: np.ndarray) -> np.ndarray:
         return self._images.count(self._windows.layout, fold, self.boxes, self.shares)
@@ -85,7 +85,9 @@ class Alignment:
     def _step(self, smoothing: float, tempering: float) -> float:
         total = 0.0
         for i, fold in enumerate(self._folds):
-            others = sum(self._counts[:i] + self._counts[i + 1 :], np.zeros_like(self._counts[i]))
+            others = np.zeros_like(self._counts[i])
+            for counts in self._counts[:i] + self._counts[i + 1 :]:
+                others += counts
             scores, self.boxes[fold] = self._windows.best(log_ratios(others, self._background, smoothing), fold)
             shares = softmax(tempering * scores, axis=1) * trust(scores)
             self.shares[fold] = np.where(shares < 0.01, 0, shares)
@@ -95,7 +97,7 @@ class Alignment:
 
     def _reframe(self) -> None:
         """Centre each window on its object and fit it closer, so that the bins are spent on the object."""
-        parts = self.extents()
+        parts = extents(self._images, self._background, self.boxes, self.shares)
         middle = (parts[:, :2] + parts[:, 2:]) / 2
         reach = np.clip(_SLACK * (parts[:, 2:] - parts[:, :2]).max(axis=1, keepdims=True), 0.6, 1.2) / 2
         self.boxes = within(self.boxes, np.hstack([middle - reach, middle + reach]))

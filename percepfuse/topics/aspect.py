@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._limits import check_memory
 from .._validation import check_number, checked_array
 from .base import TopicModel
 from .em import Corpus, Settings
@@ -13,6 +14,7 @@ from .em import Corpus, Settings
 class AspectModel(TopicModel):
     """A subclass turns its input into counts of terms, and fits their probabilities."""
 
+    _KEPT = ("damping", "mixture_smoothing", "tempering")
     mixture_smoothing: float
     _seen: np.ndarray  # for each word, whether the training set held it
 
@@ -69,11 +71,16 @@ class AspectModel(TopicModel):
         if not self._seen.all():
             counts = counts.copy()
             counts.data *= self._seen[counts.indices // (counts.shape[1] // len(self._seen))]
-        return self._corpus(counts)
+        # Folding in uses neither max_iter nor tol.
+        return self._corpus(counts, len(self.components_), max_iter=0, tol=0)
 
-    def _corpus(self, counts: Any) -> Corpus:
-        self._check_settings()
-        return Corpus(counts, Settings(self.max_iter, self.tol, self.tempering, self.mixture_smoothing, self.n_threads))
+    def _corpus(self, counts: Any, n_topics: int, max_iter: int, tol: float) -> Corpus:
+        n_documents, n_terms = counts.shape
+        # The kernel pads the topics. A fit also holds its start, its result and the best so far.
+        n_bytes = (n_documents + n_terms) * (int(n_topics) + 8) * (16 if max_iter else 8) + 16 * counts.nnz
+        check_memory(n_bytes, f"A model of {n_topics:,} topics on {n_documents:,} documents by {n_terms:,} terms")
+        tempering, smoothing = self._fitted["tempering"], self._fitted["mixture_smoothing"]
+        return Corpus(counts, Settings(max_iter, tol, tempering, smoothing, self.n_threads))
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -82,6 +89,5 @@ class AspectModel(TopicModel):
     def _export(self) -> dict[str, Any]:
         return super()._export() | {"seen": self._seen}
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        super()._restore(state)
+    def _restore_parameters(self, state: Mapping[str, Any]) -> None:
         self._seen = checked_array(state, "seen", (None,), np.bool_)

@@ -8,13 +8,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._limits import TOPICS
 from .._validation import check_count, check_number, checked_array
 from ..features.regions import Regions
 
 
 class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A model whose `components_` are P(word | topic)."""
+    """A model whose `components_` are P(word | topic).
 
+    `_fitted` keeps the settings named in `_KEPT` as they were at the fit, so that `set_params` changes no answer.
+    """
+
+    _KEPT: tuple[str, ...]
+    _fitted: dict[str, Any]
     n_topics: int
     max_iter: int
     tol: float
@@ -53,7 +59,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """
         check_is_fitted(self)
         check_count(n, "n")
-        order = np.argsort(-self.components_, axis=1, kind="stable")[:, :n]
+        order = np.array([_largest(topic, min(n, len(topic))) for topic in self.components_])
         names = getattr(self, "feature_names_in_", None) if vocabulary is None else np.asarray(vocabulary)
         if names is None:
             return order
@@ -78,9 +84,14 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _check_settings(self) -> None:
         for name in ("n_topics", "max_iter", "n_init"):
             check_count(getattr(self, name), name)
+        TOPICS.check(self.n_topics, "The model")
         check_number(self.tol, "tol", 0)
         check_number(self.smoothing, "smoothing", 0, 1e6)
         check_fraction(self.tempering, "tempering", least=0.01)
+
+    def _keep_settings(self, **resolved: Any) -> None:
+        self._check_settings()
+        self._fitted = {name: getattr(self, name) for name in self._KEPT} | resolved
 
     def _check_regions(self, regions: Any, *, reset: bool) -> None:
         if not reset:
@@ -100,11 +111,33 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {"history": self.history_}
+        return {"history": self.history_, "settings": self._fitted}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         self._check_settings()
-        self.history_ = checked_array(state, "history", (None,), np.float64)
+        settings = state["settings"]
+        if not isinstance(settings, dict) or set(settings) != set(self._KEPT) or None in settings.values():
+            raise ValueError(f"The saved settings are not {', '.join(self._KEPT)}.")
+        type(self)(**settings)._check_settings()
+        self._fitted, self.history_ = settings, checked_array(state, "history", (None,), np.float64)
+        if not len(self.history_):
+            raise ValueError("The saved history is empty.")
+        self._restore_parameters(state)
+        check_names(state, self._export())
+
+    def _restore_parameters(self, state: Mapping[str, Any]) -> None:
+        raise NotImplementedError
+
+
+def _largest(values: np.ndarray, n: int) -> np.ndarray:
+    """The positions of the `n` largest values, falling, and ties in order."""
+    found = np.flatnonzero(values >= np.partition(values, -n)[-n])
+    return found[np.argsort(-values[found], kind="stable")[:n]]
+
+
+def check_names(state: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
+    if odd := state.keys() ^ expected.keys():
+        raise ValueError(f"The saved model has other entries than expected: {', '.join(sorted(map(repr, odd)))}.")
 
 
 def check_topic(topic: Any, n_topics: int) -> None:
@@ -120,6 +153,17 @@ def check_fraction(value: Any, name: str, least: float = 0) -> None:
 def checked_probabilities(state: Mapping[str, Any], key: str, shape: tuple[int | None, ...]) -> np.ndarray:
     """Return the float32 array ``state[key]``, or raise ValueError unless each ``array[i]`` is a distribution."""
     array = checked_array(state, key, shape, np.float32)
-    if (array < 0).any() or not np.allclose(array.reshape(len(array), -1).sum(axis=1, dtype=float), 1, atol=1e-3):
+    totals = array.sum(axis=tuple(range(1, array.ndim)), dtype=float)
+    if not array.size or (array < 0).any() or not np.allclose(totals, 1, atol=1e-3):
         raise ValueError(f"The saved array {key!r} does not hold probabilities.")
+    return array
+
+
+def checked_between(
+    state: Mapping[str, Any], key: str, shape: tuple[int | None, ...], low: float, high: float
+) -> np.ndarray:
+    """Return the float32 array ``state[key]``, or raise ValueError unless it has values, all from `low` to `high`."""
+    array = checked_array(state, key, shape, np.float32)
+    if not array.size or array.min() < low or array.max() > high:
+        raise ValueError(f"The saved array {key!r} does not hold values from {low:g} to {high:g}.")
     return array

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._progress import Callback, fitting
 from .._validation import check_choice, check_number, checked_array
 from ..features.regions import Regions
 from ..features.words import VisualWords
 from .absolute import AbsPLSA
-from .base import check_topic, checked_probabilities
+from .base import check_names, check_topic, checked_probabilities
 from .plsa import PLSA
 from .search import TopicChoice, joint_weight, pick_topics, validation_set
 from .tsi import TsiPLSA
@@ -19,7 +20,7 @@ from .tsi import TsiPLSA
 _MODELS: dict[str, Any] = {"plsa": PLSA, "abs": AbsPLSA, "tsi": TsiPLSA}
 
 
-class Discovery(BaseEstimator):
+class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Discover categories in unlabelled images, pick one, and then rank, classify and box images by it.
 
     Images are arrays or paths, as for `VisualWords`. After `fit`, each method but `validate` also takes their
@@ -89,17 +90,28 @@ class Discovery(BaseEstimator):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, images: Iterable[Any], y: None = None) -> Self:
-        """Learn the words and the topics. No topic is chosen yet."""
-        check_choice(self.model, "model", *_MODELS)
-        shared: dict[str, Any] = {name: getattr(self, name) for name in ("random_state", "n_threads", "verbose")}
-        words = VisualWords(self.n_words, **shared)
-        model = _MODELS[self.model](self.n_topics, **shared | (self.options or {}))
-        model._check_settings()
-        regions = words.fit_transform(images)
-        self.model_, self.words_, self.regions_ = model.fit(regions), words, regions
-        self.weights_ = model.transform(regions)
-        return self.choose()
+    def fit(self, images: Iterable[Any], y: None = None, *, callback: Callback | None = None) -> Self:
+        """Learn the words and the topics. No topic is chosen yet.
+
+        `callback` gets the `Progress` of both, and may return True to stop.
+        """
+        with fitting(self, callback) as monitor:
+            check_choice(self.model, "model", *_MODELS)
+            shared: dict[str, Any] = {name: getattr(self, name) for name in ("random_state", "n_threads", "verbose")}
+            self.words_ = VisualWords(self.n_words, **shared)
+            self.model_ = _MODELS[self.model](self.n_topics, **shared | (self.options or {}))
+            self.model_._check_settings()
+            self.regions_ = self.words_.fit_transform(images)
+            self.weights_ = np.asarray(self.model_.fit_transform(self.regions_, callback=monitor.report))
+            return self.choose()
+
+    def fit_transform(self, images: Iterable[Any], y: None = None, *, callback: Callback | None = None) -> np.ndarray:
+        """Do `fit`, and return the images' topic weights."""
+        return self.fit(images, callback=callback).weights_.copy()
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.model_.components_)
 
     def validate(
         self, searches: Iterable[Any], background: Any, *, n_hits: int = 5, max_topics: int | None = None
@@ -109,10 +121,11 @@ class Discovery(BaseEstimator):
         `validation_set` and `pick_topics` explain the arguments. `max_topics` is 3 by default, but 1 for `TsiPLSA`,
         whose weights already pool related topics.
         """
+        check_is_fitted(self)
         if max_topics is None:
-            max_topics = 1 if self.model == "tsi" else 3
+            max_topics = 1 if isinstance(self.model_, TsiPLSA) else 3
         images, labels = validation_set(searches, background, n_hits=n_hits)
-        choice = pick_topics(self.transform(images), labels, max_topics=max_topics)
+        choice = pick_topics(self._weights(images), labels, max_topics=max_topics)
         self.choose(*choice.topics, threshold=choice.threshold).validation_ = choice
         return self
 
@@ -133,15 +146,14 @@ class Discovery(BaseEstimator):
 
     def transform(self, images: Iterable[Any] | Regions) -> np.ndarray:
         """Return P(topic | image), of shape (n, n_topics)."""
-        regions = self._regions(images)
-        return self.model_.transform(regions)
+        return self._weights(images)
 
     def score_samples(self, images: Iterable[Any] | Regions) -> np.ndarray:
         """Return the chosen topics' joint weight in each image."""
         check_is_fitted(self)
         if not self.topics_:
             raise ValueError("No topic is chosen yet: call validate or choose.")
-        return joint_weight(self.transform(images), self.topics_)
+        return joint_weight(self._weights(images), self.topics_)
 
     def predict(self, images: Iterable[Any] | Regions) -> np.ndarray:
         """Return whether each image shows the chosen category."""
@@ -168,13 +180,18 @@ class Discovery(BaseEstimator):
         regions = self._regions(images)
         if not isinstance(self.model_, TsiPLSA):
             raise ValueError(f'{type(self.model_).__name__} finds no boxes; fit with model="tsi".')
-        topics = self.strongest(self.transform(regions) if weights is None else weights)
+        topics = self.strongest(self._weights(regions) if weights is None else weights)
         if len(topics) != len(regions):
             raise ValueError(f"There are {len(regions)} images, but weights for {len(topics)}.")
         boxes = np.empty((len(regions), 4), np.float32)
         for topic in np.unique(topics).tolist():
             boxes[topics == topic] = self.model_.locate(regions[topics == topic], topic)
         return boxes
+
+    def _weights(self, images: Iterable[Any] | Regions) -> np.ndarray:
+        """As an array, whatever scikit-learn's `transform_output` is."""
+        regions = self._regions(images)
+        return np.asarray(self.model_.transform(regions))
 
     def _regions(self, images: Iterable[Any] | Regions) -> Regions:
         check_is_fitted(self)
@@ -196,10 +213,14 @@ class Discovery(BaseEstimator):
         if n_words != len(self.words_.vocabulary_):
             raise ValueError("The saved topics do not fit the saved vocabulary.")
         self.weights_ = checked_probabilities(state, "weights", (None, n_topics))
+        check_number(state["threshold"], "The saved threshold", 0)
         self.choose(*state["topics"], threshold=state["threshold"])
         if "area" in state:
             areas = checked_array(state, "areas", (n_topics,), np.float64)
+            for area in (state["area"], areas.min(), areas.max()):
+                check_number(area, "A saved area", 0, 1.001)
             self.validation_ = TopicChoice(self.topics_, self.threshold_, float(state["area"]), areas)
+        check_names(state, self._export())
 
 
 def _best_split(scores: np.ndarray) -> float:

@@ -1,13 +1,15 @@
 """EM for pLSA over terms. A term is a word in a spatial bin, numbered ``word * n_bins + bin``."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _kernels
 from .._kernels import _topics as core
+from .._progress import Advance
+from .restarts import never_stop
 
 _FOLD_IN_STEPS = 200
 _FOLD_IN_TOLERANCE = 1e-4
@@ -40,29 +42,37 @@ class Corpus:
     def __init__(self, counts: Any, settings: Settings) -> None:
         self._settings = settings
         self._documents = core.Counts(counts.indptr, counts.indices, counts.data, counts.shape[1])
-        self._n_threads = _kernels.thread_count(settings.n_threads, useful=counts.nnz / _ENTRIES_A_THREAD)
+        self._useful_threads = counts.nnz / _ENTRIES_A_THREAD
         self.n_documents, self.n_tokens = counts.shape[0], float(counts.data.sum(dtype=np.float64))
 
-    def random_start(self, n_topics: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Return even mixtures and random topics."""
+    @cached_property
+    def _terms(self) -> core.Counts:
+        return self._documents.transposed()
+
+    def random_topics(self, n_topics: int, rng: np.random.Generator) -> np.ndarray:
+        """Return topics (z, terms) to start from."""
         topics = rng.random((self._documents.n_columns, n_topics), np.float32)
         topics *= 2 / len(topics)
-        return self._even(n_topics), topics.T
+        return topics.T
 
-    def fit(
-        self, starts: Iterable[tuple[np.ndarray, np.ndarray]], prior: np.ndarray, advance: Callable[[int], object]
-    ) -> Fit:
-        """Run EM from each start of mixtures and topics, and return the likeliest result.
+    def fit(self, mixtures: np.ndarray | None, topics: np.ndarray, prior: np.ndarray, advance: Advance) -> Fit:
+        """Run EM from `topics` and `mixtures`, which are even if None.
 
         `prior`, of shape (words, z) or (1, z), holds the pseudo-counts of each bin of a word.
         """
-        terms = self._documents.transposed()
-        fits = (self._run(self._model(*start, prior), terms, advance) for start in starts)
-        return max(fits, key=lambda fit: fit.history[-1])
+        model = self._model(self._even(len(topics)) if mixtures is None else mixtures, topics, prior)
+        history: list[float] = []
+        model.update_documents(self._documents, 1, 0)
+        while len(history) < self._settings.max_iter and not _has_settled(history, self._settings.tol):
+            model.update_terms(self._terms)
+            history.append(model.update_documents(self._documents, 1, 0).sum() / self.n_tokens)
+            if advance(1):
+                break
+        return Fit(model.mixtures(), model.topics(), np.array(history))
 
-    def plain_fit(self, n_topics: int, rng: np.random.Generator) -> Fit:
-        """Run EM once from a random start, with little smoothing, to start a spatial model."""
-        return self.fit([self.random_start(n_topics, rng)], np.full((1, n_topics), 0.01), lambda count: None)
+    def plain_fit(self, topics: np.ndarray) -> Fit:
+        """Run EM from `topics` with little smoothing, to start a spatial model."""
+        return self.fit(None, topics, np.full((1, len(topics)), 0.01), never_stop)
 
     def fold_in(self, topics: np.ndarray) -> np.ndarray:
         """Return each document's mixture under fixed topics."""
@@ -88,18 +98,8 @@ class Corpus:
             power or settings.tempering,
             settings.mixture_smoothing,
             np.zeros((1, len(topics))) if prior is None else prior,
-            self._n_threads,
+            _kernels.thread_count(settings.n_threads, useful=self._useful_threads),
         )
-
-    def _run(self, model: core.Aspects, terms: core.Counts, advance: Callable[[int], object]) -> Fit:
-        history: list[float] = []
-        model.update_documents(self._documents, 1, 0)
-        while len(history) < self._settings.max_iter and not _has_settled(history, self._settings.tol):
-            model.update_terms(terms)
-            history.append(model.update_documents(self._documents, 1, 0).sum() / self.n_tokens)
-            advance(1)
-        advance(self._settings.max_iter - len(history))
-        return Fit(model.mixtures(), model.topics(), np.array(history))
 
 
 def _has_settled(history: list[float], tol: float, span: int = 10) -> bool:

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from .._parallel import in_threads
 from .template import Images, Layout, log_ratios, within
 
 _GRID = 24
@@ -15,13 +16,20 @@ _MARGIN = 0.3  # of the window's side, on each side
 _SMOOTHING = 0.25
 _FLOOR = 0.1  # Evidence below this share of the peak is put down to the surroundings.
 _TRIM = 0.04  # of the evidence is left out on each side, since a region centred beside the object still sees it
+_WHOLE = np.array([0, 0, 1, 1], np.float32)
 
 
 def extents(images: Images, background: np.ndarray, windows: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Return each topic's object as a part (z, 4) of its `windows` (n, z, 4), from the images that have `shares`."""
     frames = within(windows, np.array([-_MARGIN, -_MARGIN, 1 + _MARGIN, 1 + _MARGIN], np.float32))
-    maps = (_evidence(images, background, frames[:, [z]], shares[:, [z]]) for z in range(shares.shape[1]))
-    return np.array([_outline(evidence) for evidence in maps], np.float32)
+
+    def extent(z: int) -> np.ndarray:
+        return _outline(_evidence(images, background, frames[:, [z]], shares[:, [z]]))
+
+    parts, used = np.tile(_WHOLE, (shares.shape[1], 1)), np.flatnonzero(shares.any(axis=0))
+    for z, part in zip(used, in_threads(extent, used, images.n_threads), strict=True):
+        parts[z] = part
+    return parts
 
 
 def _evidence(images: Images, background: np.ndarray, frames: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -37,7 +45,7 @@ def _outline(evidence: np.ndarray) -> np.ndarray:
     """The rectangle that holds nearly all of the evidence, or the whole window if there is none."""
     peak = np.quantile(evidence, 0.98)
     if peak <= 0:
-        return np.array([0, 0, 1, 1])
+        return _WHOLE
     mass = np.maximum(evidence - _FLOOR * peak, 0)
     edges = np.linspace(-_MARGIN, 1 + _MARGIN, _GRID + 1)
     passed = (np.cumsum([0, *mass.sum(axis=axis)]) / mass.sum() for axis in (0, 1))

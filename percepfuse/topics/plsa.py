@@ -8,11 +8,14 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._progress import progress_bar
-from .._validation import export_columns, generator, restore_columns
+from .._progress import Advance, Callback, fitting
+from .._validation import export_columns, generator, restore_columns, row_chunks
 from ..features.regions import Regions
 from .aspect import AspectModel
 from .base import check_fraction, checked_probabilities
+from .em import Fit
+from .restarts import likeliest
+from .terms import term_counts
 
 _MOST_TOKENS = 1e12  # Beyond this, the kernel's float32 sums could overflow.
 
@@ -90,7 +93,7 @@ class PLSA(AspectModel):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: None = None, *, callback: Callback | None = None) -> Self:
         """Learn the topics.
 
         Parameters
@@ -98,51 +101,64 @@ class PLSA(AspectModel):
         X : array-like or sparse matrix of shape (n, n_words), or Regions
             Counts, or other weights that are not negative.
         y : ignored
+        callback : callable, optional
+            Gets a `Progress` after each iteration, and may return True to stop with the likeliest run so far.
         """
-        counts = self._counts(X, reset=True)
-        corpus, rng = self._corpus(counts), generator(self.random_state)
-        if not corpus.n_tokens:
-            raise ValueError("Every document is empty, so there is nothing to learn.")
-        starts = (corpus.random_start(self.n_topics, rng) for _ in range(self.n_init))
-        with progress_bar("pLSA", self.n_init * self.max_iter, "iteration", self.verbose) as advance:
-            fit = corpus.fit(starts, np.full((1, self.n_topics), self.smoothing), advance)
-        self.components_, self.history_ = fit.topics, fit.history
-        self._seen = np.ones(counts.shape[0], counts.dtype) @ counts > 0
+        with fitting(self, callback) as monitor:
+            by_default = 0.5 if isinstance(X, Regions) else 0.0
+            self._keep_settings(damping=by_default if self.damping is None else self.damping)
+            counts = self._counts(X, reset=True)
+            corpus, rng = self._corpus(counts, self.n_topics, self.max_iter, self.tol), generator(self.random_state)
+            if not corpus.n_tokens:
+                raise ValueError("Every document is empty, so there is nothing to learn.")
+            prior = np.full((1, self.n_topics), self.smoothing)
+
+            def run(topics: np.ndarray, advance: Advance) -> Fit:
+                return corpus.fit(None, topics, prior, advance)
+
+            starts = (corpus.random_topics(self.n_topics, rng) for _ in range(self.n_init))
+            with monitor.stage("pLSA", self.n_init * self.max_iter, "iteration") as advance:
+                fit = likeliest(run, starts, self.n_init, self.max_iter, advance)
+            self.components_, self.history_ = fit.topics, fit.history
+            self._seen = np.ones(counts.shape[0], counts.dtype) @ counts > 0
         return self
 
     def _counts(self, X: Any, *, reset: bool) -> Any:
-        if reset:
-            self._damping = (0.5 if isinstance(X, Regions) else 0.0) if self.damping is None else self.damping
-            check_fraction(self._damping, "damping")
-        else:
+        if not reset:
             check_is_fitted(self, "components_")
         if isinstance(X, Regions):
             self._check_regions(X, reset=reset)
-            X = X.counts()
-        counts = sparse.csr_array(validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32))
+            X = term_counts(X, np.ones(len(X.words), np.float32))
+        # A large array is converted a few rows at a time, never as a whole.
+        as_it_is = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=None if as_it_is else np.float32)
+        counts = sparse.csr_array(X) if sparse.issparse(X) else _compressed(X)
         if counts.data.min(initial=0) < 0:
             document = np.searchsorted(counts.indptr, counts.data.argmin(), side="right") - 1
             raise ValueError(f"Negative values in data: document {document} has a count of {counts.data.min():g}.")
-        if counts.data.sum() > _MOST_TOKENS:
+        if counts.data.sum(dtype=np.float64) > _MOST_TOKENS:
             raise ValueError(f"The counts add up to more than {_MOST_TOKENS:g}. Divide them by a constant.")
-        if self._damping:
+        if damping := self._fitted["damping"]:
             counts = counts.copy()
             counts.sum_duplicates()
             counts.eliminate_zeros()
-            counts.data **= np.float32(1 - self._damping)
+            counts.data **= np.float32(1 - damping)
         return counts
 
     def _topics(self) -> np.ndarray:
         return self.components_
 
-    def _export(self) -> dict[str, Any]:
-        return super()._export() | export_columns(self) | {"components": self.components_, "damping": self._damping}
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.damping is not None:
+            check_fraction(self.damping, "damping")
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        super()._restore(state)
+    def _export(self) -> dict[str, Any]:
+        return super()._export() | export_columns(self) | {"components": self.components_}
+
+    def _restore_parameters(self, state: Mapping[str, Any]) -> None:
+        super()._restore_parameters(state)
         restore_columns(self, state)
-        self._damping = state["damping"]
-        check_fraction(self._damping, "The saved damping")
         if len(self._seen) != self.n_features_in_:
             raise ValueError("The saved words do not fit the saved columns.")
         self.components_ = checked_probabilities(state, "components", (self.n_topics, self.n_features_in_))
@@ -152,3 +168,16 @@ class PLSA(AspectModel):
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def _compressed(X: np.ndarray) -> sparse.csr_array:
+    """Dense counts as a float32 CSR matrix."""
+    data, indices, lengths = [], [], [np.zeros(1, np.intp)]
+    for part in row_chunks(*X.shape, 1 << 20):
+        block = X[part]
+        rows, columns = np.divmod(np.flatnonzero(block != 0), X.shape[1])
+        with np.errstate(over="ignore"):
+            data.append(block[rows, columns].astype(np.float32))
+        indices.append(columns)
+        lengths.append(np.bincount(rows, minlength=len(block)))
+    return sparse.csr_array((np.concatenate(data), np.concatenate(indices), np.concatenate(lengths).cumsum()), X.shape)

@@ -1,6 +1,8 @@
 """Templates: how likely each word is in each bin of a box, beside how likely it is outside."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -36,13 +38,29 @@ class Images:
 
     def __init__(self, regions: Regions, damping: float, n_threads: int | None) -> None:
         self.indptr, self.words, self.n_words = regions.indptr, regions.words, regions.n_words
-        self.units, self.n_threads = regions.sizes.max(axis=1), _kernels.thread_count(n_threads)
+        self.units, self._n_threads = regions.sizes.max(axis=1), n_threads
         self.sizes = regions.sizes / self.units[:, None]
-        self.points = np.vstack([regions.positions.T, regions.scales, region_weights(regions, damping)])
-        self.points[:3] /= np.repeat(self.units, np.diff(regions.indptr))
-        self.points[2] = np.log2(np.clip(self.points[2], 1e-6, 1e6))
-        self.weights = self.points[3]
-        self.scenes = core.Scenes(_kernels.instruction_set, self.indptr, self.words, self.points, self.sizes)
+        self.points = np.empty((4, len(self.words)), np.float32)
+        units = np.repeat(self.units, np.diff(regions.indptr))
+        for row, values in zip(self.points, (*regions.positions.T, regions.scales), strict=False):
+            np.divide(values, units, out=row)
+        np.log2(np.clip(self.points[2], 1e-6, 1e6, out=units), out=self.points[2])
+        self.points[3] = region_weights(regions, damping)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.points[3]
+
+    @property
+    def n_threads(self) -> int:
+        return _kernels.thread_count(self._n_threads)
+
+    @cached_property
+    def scenes(self) -> core.Scenes:
+        return core.Scenes(_kernels.instruction_set, self.indptr, self.words, self.points, self.sizes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "scenes"}
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -3,26 +3,30 @@
 import numpy as np
 from scipy import sparse
 
+from .._kernels import _topics as core
 from ..features.regions import Regions
 from .em import Corpus, Settings
 
 
 def region_weights(regions: Regions, damping: float) -> np.ndarray:
     """Return c ** -damping for each region, where c is how often its image holds its word."""
-    pairs = np.repeat(np.arange(len(regions)) * regions.n_words, np.diff(regions.indptr)) + regions.words
-    _, pair, repeats = np.unique(pairs, return_inverse=True, return_counts=True)
-    return (repeats ** -float(damping)).astype(np.float32)[pair]
+    repeats = core.repeats(regions.indptr, regions.words) - 1
+    return (np.arange(1, repeats.max(initial=0) + 2) ** -float(damping)).astype(np.float32)[repeats]
 
 
 def term_counts(regions: Regions, weights: np.ndarray, rows: int = 1, columns: int = 1) -> sparse.csr_array:
     """Sum the regions' `weights` by image and term. Terms are ordered by word, row and column."""
-    shares = regions.positions / np.repeat(regions.sizes, np.diff(regions.indptr), axis=0)
-    column, row = np.minimum((shares * (columns, rows)).astype(np.int64), (columns - 1, rows - 1)).T
-    terms = (regions.words.astype(np.int64) * rows + row) * columns + column
+    terms, lengths = regions.words, np.diff(regions.indptr)
+    for axis, n_bins in ((1, rows), (0, columns)):
+        if n_bins > 1:
+            shares = regions.positions[:, axis] / np.repeat(regions.sizes[:, axis], lengths)
+            terms = terms.astype(np.int64) * n_bins
+            terms += np.minimum((shares * np.float64(n_bins)).astype(np.int64), n_bins - 1)
     shape = (len(regions), regions.n_words * rows * columns)
-    counts = sparse.csr_array((weights.copy(), terms, regions.indptr.copy()), shape=shape)
+    # Turning the matrix over and back sorts it in linear time.
+    counts = sparse.csr_array((weights, terms, regions.indptr), shape=shape).tocsc()
     counts.sum_duplicates()
-    return counts
+    return counts.tocsr()
 
 
 def word_corpus(regions: Regions, weights: np.ndarray, n_iterations: int, n_threads: int | None) -> Corpus:

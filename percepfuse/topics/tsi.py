@@ -1,24 +1,36 @@
 """pLSA that is invariant to translation and scale."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from .._progress import progress_bar
-from .._validation import check_choice, check_count, checked_array, generator
+from .._limits import WEIGHTS, check_memory
+from .._progress import Advance, Callback, fitting
+from .._validation import check_choice, check_count, generator
 from ..features.regions import Regions
-from .alignment import Alignment, Windows, log_mean_exp
-from .base import TopicModel, check_fraction, check_topic, checked_probabilities
-from .em import Corpus
-from .proposals import mixture_boxes
+from .alignment import SHAPES, Alignment, Windows, log_mean_exp
+from .base import TopicModel, check_fraction, check_topic, checked_between, checked_probabilities
+from .extent import extents
+from .restarts import likeliest
 from .template import Images, Layout, lenient, log_ratios, within
 from .terms import region_weights, term_counts, word_corpus
 from .weights import affinities, topic_weights
 
 _PLAIN_ITERATIONS = 50
 _ALIGNING_GRID = 6  # Finer bins cost more, and align no better.
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Each image's windows (n, z, 4) and shares (n, z) after one run, and the pLSA topics that it started from."""
+
+    boxes: np.ndarray
+    shares: np.ndarray
+    history: list[float]
+    plain: np.ndarray
 
 
 class TsiPLSA(TopicModel):
@@ -78,6 +90,8 @@ class TsiPLSA(TopicModel):
     True
     """
 
+    _KEPT = ("damping", "proposals")
+
     def __init__(
         self,
         n_topics: int = 8,
@@ -107,37 +121,60 @@ class TsiPLSA(TopicModel):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Regions, y: None = None) -> Self:
+    def fit(self, X: Regions, y: None = None, *, callback: Callback | None = None) -> Self:
         """Learn the topics, and which part of each one's window is the object.
 
         Parameters
         ----------
         X : Regions
         y : ignored
+        callback : callable, optional
+            Gets a `Progress` after each iteration, and may return True to stop with the likeliest run so far.
         """
-        self._check_settings()
-        self._check_regions(X, reset=True)
-        images, rng = Images(X, self.damping, self.n_threads), generator(self.random_state)
-        words, background = self._words(X, images), images.background()
-
-        def align(advance: Callable[[int], object]) -> tuple[Alignment, np.ndarray]:
-            plain = words.plain_fit(self.n_topics, rng)
-            windows = self._windows(X, images, plain.topics, min(self.grid, _ALIGNING_GRID))
-            run = Alignment(windows, background, plain.mixtures, rng)
-            run.run(self.max_iter, self.tol, self.smoothing, self.tempering, advance)
-            return run, plain.topics
-
-        with progress_bar("TSI-pLSA", self.n_init * self.max_iter, "iteration", self.verbose) as advance:
-            run, self._plain = max((align(advance) for _ in range(self.n_init)), key=lambda each: each[0].history[-1])
-        everyone, layout = np.arange(len(X)), Layout(self.n_topics, X.n_words, self.grid)
-        self._background = background
-        self._ratios = log_ratios(images.count(layout, everyone, run.boxes, run.shares), background, self.smoothing)
-        self.extents_, self.history_ = run.extents(), np.array(run.history)
-        counts = images.count(replace(layout, n_levels=1), everyone, within(run.boxes, self.extents_), run.shares)[:, 0]
-        counts += background[:, None, None]
-        self._adopt(counts / counts.sum(axis=(1, 2, 3), keepdims=True))
-        self._affinities = affinities(self.evidence(X))
+        self._fit(X, callback)
         return self
+
+    def fit_transform(self, X: Regions, y: None = None, *, callback: Callback | None = None) -> np.ndarray:
+        """Do `fit` and then `transform`, with one search less."""
+        evidence = self._fit(X, callback)
+        return topic_weights(evidence, self._affinities)
+
+    def _fit(self, X: Regions, callback: Callback | None) -> np.ndarray:
+        """Return the training images' `evidence`."""
+        with fitting(self, callback) as monitor:
+            self._keep_settings()
+            self._check_regions(X, reset=True)
+            layout = Layout(int(self.n_topics), X.n_words, int(self.grid))
+            WEIGHTS.check(math.prod(layout.shape), "The model", "Use fewer topics, words or bins.")
+            _check_room(X, layout, n_tables=10)
+            images = Images(X, self.damping, self.n_threads)
+            self._background = background = images.background()
+            with monitor.stage("TSI-pLSA", self.n_init * self.max_iter, "iteration") as advance:
+                run = self._align(X, images, advance)
+            everyone, self._plain, self.history_ = np.arange(len(X)), run.plain, np.array(run.history)
+            self._ratios = log_ratios(images.count(layout, everyone, run.boxes, run.shares), background, self.smoothing)
+            self.extents_ = extents(images, background, run.boxes, run.shares)
+            objects = within(run.boxes, self.extents_)
+            counts = images.count(replace(layout, n_levels=1), everyone, objects, run.shares)[:, 0]
+            counts += background[:, None, None]
+            self._adopt(counts / counts.sum(axis=(1, 2, 3), keepdims=True))
+            evidence = self._evidence(self._windows(X, images))
+            self._affinities = affinities(evidence)
+        return evidence
+
+    def _align(self, X: Regions, images: Images, advance: Advance) -> _Run:
+        words, rng = word_corpus(X, images.weights, _PLAIN_ITERATIONS, self.n_threads), generator(self.random_state)
+        proposing, grid = words if self.proposals == "gaussians" else None, min(self.grid, _ALIGNING_GRID)
+        background, settings = self._background, (self.max_iter, self.tol, self.smoothing, self.tempering)
+
+        def run(start: tuple[np.ndarray, np.ndarray], advance: Advance) -> _Run:
+            plain = words.plain_fit(start[0])
+            em = Alignment(Windows.of(images, proposing, plain.topics, grid), background, plain.mixtures, start[1])
+            em.run(*settings, advance)
+            return _Run(em.boxes, em.shares, em.history, plain.topics)
+
+        starts = ((words.random_topics(self.n_topics, rng), rng.permutation(len(X))) for _ in range(self.n_init))
+        return likeliest(run, starts, self.n_init, self.max_iter, advance)
 
     def evidence(self, X: Regions) -> np.ndarray:
         """Return each topic's score in its best window, whatever the other topics score.
@@ -148,7 +185,7 @@ class TsiPLSA(TopicModel):
         -------
         ndarray of shape (n, n_topics), float32
         """
-        return self._windows_of(X).best(lenient(self._ratios, self._background), np.arange(len(X)))[0]
+        return self._evidence(self._windows_of(X))
 
     def transform(self, X: Regions) -> np.ndarray:
         """Return each image's topic weights, which sum to 1.
@@ -170,7 +207,7 @@ class TsiPLSA(TopicModel):
 
     def perplexity(self, X: Regions) -> float:
         """Return exp(-log-likelihood a word), with words counted as `damping` says. Lower is better."""
-        return self._perplexity(self.score_samples(X), region_weights(X, self.damping).sum(dtype=float))
+        return self._perplexity(self.score_samples(X), region_weights(X, self._fitted["damping"]).sum(dtype=float))
 
     def locate(self, X: Regions, topic: int) -> np.ndarray:
         """Return where the topic's object is in each image, if it is there at all.
@@ -203,18 +240,17 @@ class TsiPLSA(TopicModel):
         boxes = np.clip(boxes * windows.images.units[:, None, None], 0, np.tile(X.sizes, 2)[:, None])
         return boxes, np.take_along_axis(scores[..., topic], order, axis=1)
 
-    def _words(self, X: Regions, images: Images) -> Corpus:
-        return word_corpus(X, images.weights, _PLAIN_ITERATIONS, self.n_threads)
+    def _evidence(self, windows: Windows) -> np.ndarray:
+        return windows.best(lenient(self._ratios, self._background), np.arange(len(windows.images)))[0]
 
-    def _windows(self, X: Regions, images: Images, plain: np.ndarray, grid: int) -> Windows:
-        proposed = None
-        if self.proposals == "gaussians":
-            proposed = mixture_boxes(images, self._words(X, images).fold_in(plain), plain)
-        return Windows(images, Layout(self.n_topics, X.n_words, grid), proposed)
+    def _windows(self, X: Regions, images: Images) -> Windows:
+        words = word_corpus(X, images.weights, 0, self.n_threads) if self._fitted["proposals"] == "gaussians" else None
+        return Windows.of(images, words, self._plain, self._ratios.shape[-1])
 
     def _windows_of(self, X: Regions) -> Windows:
         self._check_regions(X, reset=False)
-        return self._windows(X, Images(X, self.damping, self.n_threads), self._plain, self.grid)
+        _check_room(X, Layout(*self._plain.shape, self._ratios.shape[-1]), n_tables=3)
+        return self._windows(X, Images(X, self._fitted["damping"], self.n_threads))
 
     def _adopt(self, word_bins: np.ndarray) -> None:
         self.word_bins_, self.components_ = word_bins, word_bins.sum(axis=(2, 3))
@@ -237,15 +273,21 @@ class TsiPLSA(TopicModel):
             "word_bins": self.word_bins_,
         }
 
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        super()._restore(state)
-        self._background = checked_array(state, "background", (None,), np.float32)
+    def _restore_parameters(self, state: Mapping[str, Any]) -> None:
+        self._background = checked_between(state, "background", (None,), 1e-30, 1)
         k, n_words = self.n_topics, len(self._background)
-        self._ratios = checked_array(state, "ratios", Layout(k, n_words, self.grid).shape, np.float32)
-        self._affinities = checked_array(state, "affinities", (k, k), np.float32)
+        self._ratios = checked_between(state, "ratios", Layout(k, n_words, self.grid).shape, -200, 200)
+        self._affinities = checked_between(state, "affinities", (k, k), 0, 1)
         self._plain = checked_probabilities(state, "plain", (k, n_words))
-        self.extents_ = checked_array(state, "extents", (k, 4), np.float32)
+        self.extents_ = checked_between(state, "extents", (k, 4), -1, 2)
         sides = self.extents_[:, 2:] - self.extents_[:, :2]
-        if not all((each > 0).all() for each in (self._background, self._affinities.diagonal(), sides)):
-            raise ValueError("The saved background, affinities or extents are not positive.")
+        if not (self._affinities.diagonal() > 0).all() or not (sides > 0).all():
+            raise ValueError("The saved affinities or extents are not positive.")
         self._adopt(checked_probabilities(state, "word_bins", (k, n_words, self.grid, self.grid)))
+
+
+def _check_room(X: Regions, layout: Layout, n_tables: int) -> None:
+    """Count the templates, two copies of the regions, and each image's scored windows."""
+    k, n_windows = layout.n_topics, len(X) * layout.n_topics * len(SHAPES)
+    n_bytes = 4 * n_tables * math.prod(layout.shape) + 48 * len(X.words) + 20 * n_windows
+    check_memory(n_bytes, f"A model of {k:,} topics and {X.n_words:,} words on {len(X):,} images")

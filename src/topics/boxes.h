@@ -27,11 +27,16 @@ INLINE float level_origin(const pf_template *t, float width, float height)
     return t->first_level + 0.5f * log2f(width * height);
 }
 
+INLINE int32_t level_of(const pf_template *t, float octave, float origin)
+{
+    const int32_t level = (int32_t)((octave - origin) * (1 / t->level_step)), last = (int32_t)t->n_levels - 1;
+    return MIN(MAX(level, 0), last);
+}
+
 /* The region's place among the [level][word] of a table. */
 INLINE ptrdiff_t term_of(const pf_template *t, const pf_scenes *s, ptrdiff_t region, float origin)
 {
-    const float level = (s->octaves[region] - origin) * (1 / t->level_step);
-    return (ptrdiff_t)MIN(MAX(level, 0), (float)(t->n_levels - 1)) * t->n_words + s->words[region];
+    return level_of(t, s->octaves[region], origin) * t->n_words + s->words[region];
 }
 
 INLINE ptrdiff_t term_floats(const pf_template *t) { return t->grid * pf_template_line(t->grid) * PF_TOPIC_GROUP; }
@@ -40,6 +45,27 @@ INLINE const float *group_table(const box_job *job, ptrdiff_t first_topic)
 {
     const pf_template *t = job->template;
     return job->table + first_topic / PF_TOPIC_GROUP * t->n_levels * t->n_words * term_floats(t);
+}
+
+/* A task is one word at one level, for one group of topics. */
+static void tabulate_task(const void *context, ptrdiff_t task, int worker)
+{
+    const box_job *job = context;
+    const pf_template t = *job->template;
+    const ptrdiff_t g = t.grid, n_terms = t.n_levels * t.n_words, first = task / n_terms * PF_TOPIC_GROUP;
+    const ptrdiff_t line = pf_template_line(g);
+    for (ptrdiff_t z = first; z < MIN(first + PF_TOPIC_GROUP, t.n_topics); z++) {
+        const float *bin = job->table + (z * n_terms + task % n_terms) * g * g;
+        float *entry = job->out + task * term_floats(&t) + z - first;
+        for (ptrdiff_t v = g - 1; v >= 0; v--)
+            for (ptrdiff_t u = g - 1; u >= 0; u--) entry[(v * line + u) * PF_TOPIC_GROUP] = *bin++;
+    }
+}
+
+static void tabulate(const pf_template *template, const float *ratios, float *table, int n_threads)
+{
+    const ptrdiff_t n_tasks = CEIL_DIV(template->n_topics, PF_TOPIC_GROUP) * template->n_levels * template->n_words;
+    run_tasks(tabulate_task, &(box_job){.template = template, .table = ratios, .out = table}, n_tasks, n_threads);
 }
 
 /* Each region is shared among the four bins around it, which smooths the counts. */
@@ -127,7 +153,7 @@ INLINE search_axis axis_of(float image, float box, ptrdiff_t grid, float overhan
  * of their own, where the bins of a line are neighbours. A box then gathers the PF_PHASES² steps of its first bin. */
 INLINE void search_shape(const box_job *job, ptrdiff_t task, ptrdiff_t z, float *votes, ptrdiff_t grid)
 {
-    enum { P = PF_PHASES, G = PF_TOPIC_GROUP };
+    enum { P = PF_PHASES, G = PF_TOPIC_GROUP, BATCH = 256 };
     const pf_template t = *job->template;
     const pf_scenes s = *job->scenes;
     const pf_lattice *lattice = job->lattice;
@@ -136,19 +162,30 @@ INLINE void search_shape(const box_job *job, ptrdiff_t task, ptrdiff_t z, float 
     const float origin = level_origin(&t, width, height), *table = group_table(job, z);
     const search_axis x = axis_of(s.sizes[2 * image], width, grid, lattice->overhang);
     const search_axis y = axis_of(s.sizes[2 * image + 1], height, grid, lattice->overhang);
-    const ptrdiff_t line = pf_template_line(grid) * G, back = grid - 1;
+    const ptrdiff_t line = pf_template_line(grid) * G;
+    const uint32_t back = (uint32_t)grid - 1;
     const ptrdiff_t pitch = (x.end / P + 2) * G, plane = (y.end / P + 1) * pitch;
     memset(votes, 0, (size_t)(P * P * plane) * sizeof(float));
 
-    for (ptrdiff_t r = s.indptr[image]; r < s.indptr[image + 1]; r++) {
-        const size_t u = (size_t)(ptrdiff_t)((s.x[r] - x.start) * (1 / x.step));
-        const size_t v = (size_t)(ptrdiff_t)((s.y[r] - y.start) * (1 / y.step));
-        const float *entry = table + term_of(&t, &s, r, origin) * grid * line;
-        float *at = votes + (v % P * P + u % P) * plane + (v / P - back) * pitch + (u / P - back) * G;
-        const vf weight = splat(s.weights[r]);
-        for (ptrdiff_t i = 0; i < grid; i++, at += pitch, entry += line)
-            for (ptrdiff_t j = 0; j < line; j += LANES)
-                store(at + j, multiply_add(weight, load(entry + j), load(at + j)));
+    for (ptrdiff_t first = s.indptr[image], end = s.indptr[image + 1]; first < end; first += BATCH) {
+        /* The compiler turns this loop into vectors. A lattice is small enough for 32 bits. */
+        const ptrdiff_t n = MIN(end - first, BATCH);
+        uint32_t offsets[BATCH];
+        int32_t levels[BATCH];
+        for (ptrdiff_t r = 0; r < n; r++) {
+            const uint32_t u = (uint32_t)(int32_t)((s.x[first + r] - x.start) * (1 / x.step));
+            const uint32_t v = (uint32_t)(int32_t)((s.y[first + r] - y.start) * (1 / y.step));
+            offsets[r] = (v % P * P + u % P) * (uint32_t)plane + (v / P - back) * (uint32_t)pitch + (u / P - back) * G;
+            levels[r] = level_of(&t, s.octaves[first + r], origin);
+        }
+        for (ptrdiff_t r = 0; r < n; r++) {
+            const float *entry = table + (levels[r] * t.n_words + s.words[first + r]) * grid * line;
+            const vf weight = splat(s.weights[first + r]);
+            float *at = votes + offsets[r];
+            for (ptrdiff_t i = 0; i < grid; i++, at += pitch, entry += line)
+                for (ptrdiff_t j = 0; j < line; j += LANES)
+                    store(at + j, multiply_add(weight, load(entry + j), load(at + j)));
+        }
     }
 
     typedef int32_t places __attribute__((vector_size(4 * G)));

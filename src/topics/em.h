@@ -13,6 +13,10 @@
 
 #define LEAST_COUNT 1e-12f /* keeps every probability positive, so that none is stuck at zero */
 #define LEAST_PROBABILITY 1e-30f
+enum {
+    STRIP = 4,           /* vectors of a row that are summed at once */
+    BATCH_FLOATS = 4096, /* in the rows of a batch of entries */
+};
 
 /* Adds neighbouring lanes until n vectors are one, whose lanes hold the sums of consecutive runs of n. */
 INLINE vf sum_runs(vf *v, int n)
@@ -31,27 +35,63 @@ INLINE vf count_ratios(const pf_counts *m, ptrdiff_t at, ptrdiff_t end, vf p, vf
     return n / p;
 }
 
-/* own[z] becomes own[z] Σ_j n_j other[j][z] / (own · other[j]). `sums` is scratch. */
+/* own · other[index[j]] in lane j. */
+INLINE vf dot_rows(const float *own, const float *other, const int32_t *index, ptrdiff_t width)
+{
+    enum { N = MIN(LANES, 8) };
+    vf parts[LANES / N];
+    UNROLL for (int part = 0; part < LANES / N; part++, index += N) {
+        vf dots[N];
+        UNROLL for (int j = 0; j < N; j++) dots[j] = load(own) * load(other + index[j] * width);
+        for (ptrdiff_t z = LANES; z < width; z += LANES)
+            UNROLL for (int j = 0; j < N; j++)
+                dots[j] = multiply_add(load(own + z), load(other + index[j] * width + z), dots[j]);
+        parts[part] = sum_runs(dots, N);
+    }
+    return sum_runs(parts, LANES / N);
+}
+
+/* Adds Σ_j ratios[j] other[index[j]] to n vectors of `sums`, and fetches the same part of the rows `ahead`. */
+INLINE void add_rows(float *sums, int n, const float *other, const int32_t *index, const float *ratios, ptrdiff_t count,
+                     ptrdiff_t width, const int32_t *ahead)
+{
+    vf even[STRIP], odd[STRIP];
+    UNROLL for (int i = 0; i < n; i++) even[i] = load(sums + i * LANES);
+    for (ptrdiff_t at = 0; at < count; at += LANES) {
+        UNROLL for (int i = 0; i < n; i++) odd[i] = splat(0);
+        UNROLL for (int j = 0; j < LANES; j++) {
+            const float *row = other + index[at + j] * width;
+            vf *chain = j % 2 ? odd : even;
+            UNROLL for (int i = 0; i < n; i++) {
+                if (width > 16 && i * LANES % 16 == 0) /* such rows mostly come from beyond the core's own cache */
+                    __builtin_prefetch(other + ahead[at + j] * width + i * LANES);
+                chain[i] = multiply_add(splat(ratios[at + j]), load(row + i * LANES), chain[i]);
+            }
+        }
+        UNROLL for (int i = 0; i < n; i++) even[i] += odd[i];
+    }
+    UNROLL for (int i = 0; i < n; i++) store(sums + i * LANES, even[i]);
+}
+
+/* own[z] becomes own[z] Σ_j n_j other[j][z] / (own · other[j]). `sums` is scratch.
+ *
+ * A ratio comes at the end of a long chain of instructions. So those of a batch of entries, whose rows stay in the
+ * first cache, are all found before any is used. */
 INLINE void expect_wide(const pf_counts *m, ptrdiff_t row, const float *other, ptrdiff_t width, float *restrict own,
                         float *restrict sums, vf *likelihood)
 {
+    const ptrdiff_t batch = MIN(MAX(BATCH_FLOATS / width / LANES, 1) * LANES, PF_OVERRUN);
+    float ratios[PF_OVERRUN] ALIGNED;
     for (ptrdiff_t z = 0; z < width; z += LANES) store(sums + z, splat(0));
-    for (ptrdiff_t at = m->indptr[row], end = m->indptr[row + 1]; at < end; at += LANES) {
+    for (ptrdiff_t at = m->indptr[row], end = m->indptr[row + 1]; at < end; at += batch) {
         const int32_t *index = m->indices + at;
-        vf dots[LANES];
-        UNROLL for (int j = 0; j < LANES; j++) dots[j] = load(own) * load(other + index[j] * width);
-        for (ptrdiff_t z = LANES; z < width; z += LANES)
-            UNROLL for (int j = 0; j < LANES; j++)
-                dots[j] = multiply_add(load(own + z), load(other + index[j] * width + z), dots[j]);
-        const vf ratios = count_ratios(m, at, end, sum_runs(dots, LANES), likelihood);
-        for (ptrdiff_t z = 0; z < width; z += LANES) {
-            if (width > 16 && z % 16 == 0) /* rows this wide mostly come from beyond the core's own cache */
-                UNROLL for (int j = 0; j < LANES; j++) __builtin_prefetch(other + index[LANES + j] * width + z);
-            vf chains[2] = {load(sums + z), splat(0)};
-            UNROLL for (int j = 0; j < LANES; j++)
-                chains[j % 2] = multiply_add(splat(ratios[j]), load(other + index[j] * width + z), chains[j % 2]);
-            store(sums + z, chains[0] + chains[1]);
-        }
+        const ptrdiff_t count = MIN(end - at, batch);
+        for (ptrdiff_t j = 0; j < count; j += LANES)
+            store(ratios + j, count_ratios(m, at + j, end, dot_rows(own, other, index + j, width), likelihood));
+        ptrdiff_t z = 0;
+        UNROLL for (int n = STRIP; n; n /= 2)
+            for (; z + n * LANES <= width; z += n * LANES)
+                add_rows(sums + z, n, other + z, index, ratios, count, width, index + count);
     }
     for (ptrdiff_t z = 0; z < width; z += LANES) store(own + z, load(own + z) * load(sums + z));
 }
@@ -165,6 +205,7 @@ INLINE void update_terms(const em_job *job, ptrdiff_t task, float *counts, ptrdi
         if (width == 8) update(job, task, local, 8);                                                 \
         else if (width == 16) update(job, task, local, 16);                                          \
         else if (width == 32) update(job, task, local, 32);                                          \
+        else if (width == 48) update(job, task, local, 48);                                          \
         else if (width == 64) update(job, task, local, 64);                                          \
         else update(job, task, job->model->scratch + worker * 2 * width, MAX(width, 16));            \
     }

@@ -3,11 +3,14 @@
 
 #include "boxes.h"
 #include "em.h"
+#include "gaussians.h"
 
 const pf_kernels PF_TABLE = {
     .documents = em_documents,
     .terms = em_terms,
     .count = count_in_boxes,
+    .tabulate = tabulate,
+    .propose = propose_boxes,
     .score = score_boxes,
     .search = search_boxes,
 };

@@ -15,6 +15,11 @@ typedef struct {
     /* counts[z][level][word][line][column] gains the regions in boxes[i][z], times weights[i][z]. */
     void (*count)(const pf_scenes *, const pf_template *, const int64_t *images, ptrdiff_t n_images, const float *boxes,
                   const float *weights, float *counts, int n_threads);
+    /* Fills a table, whose padding is already zero, from ratios[z][level][word][line][column]. */
+    void (*tabulate)(const pf_template *, const float *ratios, float *table, int n_threads);
+    /* boxes[image][3][z]: those of one Gaussian and of a mixture of two. An image without regions is skipped. */
+    void (*propose)(const pf_scenes *, const pf_proposer *, ptrdiff_t first_image, ptrdiff_t n_images, float *boxes,
+                    int n_threads);
     /* scores[i][box][z] for boxes[i][box]. */
     void (*score)(const pf_scenes *, const pf_template *, const float *table, const int64_t *images, ptrdiff_t n_images,
                   const float *boxes, ptrdiff_t n_boxes, float *scores, int n_threads);

@@ -41,6 +41,13 @@ cdef extern from "topics/kernels.h" nogil:
         float *scratch
         Py_ssize_t max_cells
 
+    ctypedef struct pf_proposer:
+        Py_ssize_t n_topics, n_words
+        const float *mixtures
+        const float *topics
+        float *scratch
+        Py_ssize_t room
+
     Py_ssize_t pf_template_line(Py_ssize_t)
     Py_ssize_t pf_search_scratch(Py_ssize_t, Py_ssize_t)
 
@@ -53,6 +60,8 @@ cdef extern from "topics/kernels.h" nogil:
             const pf_scenes *, const pf_template *, const int64_t *, Py_ssize_t, const float *, const float *, float *,
             int
         ) noexcept nogil
+        void (*tabulate)(const pf_template *, const float *, float *, int) noexcept nogil
+        void (*propose)(const pf_scenes *, const pf_proposer *, Py_ssize_t, Py_ssize_t, float *, int) noexcept nogil
         void (*score)(
             const pf_scenes *, const pf_template *, const float *, const int64_t *, Py_ssize_t, const float *,
             Py_ssize_t, float *, int

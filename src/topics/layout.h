@@ -56,6 +56,14 @@ typedef struct {
     ptrdiff_t max_cells; /* bins of the smallest shape along an image's longer side */
 } pf_lattice;
 
+/* What weights the regions for Gaussian mixtures: P(z | image) is mixtures[image][z], P(word | z) topics[z][word]. */
+typedef struct {
+    ptrdiff_t n_topics, n_words;
+    const float *mixtures, *topics;
+    float *scratch; /* [thread][4][room] */
+    ptrdiff_t room; /* at least PF_OVERRUN more than any image's regions */
+} pf_proposer;
+
 /* Bins in a line of a template's table, which is [group][level][word][grid][line][topic of the group]. */
 static inline ptrdiff_t pf_template_line(ptrdiff_t grid) { return grid + grid % 2; }
 

@@ -44,6 +44,10 @@ cdef class Counts:
         self.reserve(indptr, n_columns)
         self.indices[: len(indices)], self.counts[: len(indices)] = indices, counts
 
+    def __reduce__(self):
+        n = self.indptr[-1]
+        return Counts, (self.indptr, self.indices[:n], self.counts[:n], self.n_columns)
+
     cdef reserve(self, indptr, Py_ssize_t n_columns):
         if min(len(indptr) - 1, n_columns) < 1:
             raise ValueError("The matrix has no rows or no columns.")
@@ -81,6 +85,25 @@ cdef class Counts:
                     ends[m.indices[at]] = to + 1
                     indices[to], counts[to] = <int32_t>row, m.counts[at]
         return other
+
+
+@cython.boundscheck(False)
+def repeats(const int64_t[::1] indptr, const int32_t[::1] words):
+    """Return how often each region's image holds its word."""
+    check_rows(np.asarray(indptr), len(words))
+    check_indices(np.asarray(words), 2**31)
+    cdef int64_t[::1] tally = np.zeros(int(np.max(words, initial=0)) + 1, np.int64)
+    cdef int64_t[::1] found = np.empty(len(words), np.int64)
+    cdef Py_ssize_t image, at
+    with nogil:
+        for image in range(indptr.shape[0] - 1):
+            for at in range(indptr[image], indptr[image + 1]):
+                tally[words[at]] += 1
+            for at in range(indptr[image], indptr[image + 1]):
+                found[at] = tally[words[at]]
+            for at in range(indptr[image], indptr[image + 1]):
+                tally[words[at]] = 0
+    return np.asarray(found)
 
 
 cdef class Aspects(Owner):
@@ -199,14 +222,15 @@ cdef class Scenes:
             raise ValueError("The template does not fit the regions.")
         return t
 
-    cdef table_of(self, c.pf_template t, ratios):
+    cdef table_of(self, c.pf_template t, ratios, int n_threads):
         if ratios.shape != (t.n_topics, t.n_levels, t.n_words, t.grid, t.grid):
             raise ValueError("The table does not fit the template.")
-        group = c.PF_TOPIC_GROUP
+        ratios, group = np.ascontiguousarray(ratios, np.float32), c.PF_TOPIC_GROUP
         table = zeros((ceil_div(t.n_topics, group), t.n_levels, t.n_words, t.grid, c.pf_template_line(t.grid), group))
-        for i, part in enumerate(table):
-            some = ratios[i * group : (i + 1) * group, ..., ::-1, ::-1]
-            part[..., : t.grid, : len(some)] = np.moveaxis(some, 0, -1)
+        cdef const float *source = <float *>address(ratios)
+        cdef float *entries = <float *>address(table)
+        with nogil:
+            self.kernels.tabulate(&t, source, entries, n_threads)
         return table
 
     cdef Py_ssize_t images_per_call(self, Py_ssize_t region_work):
@@ -230,12 +254,34 @@ cdef class Scenes:
             PyErr_CheckSignals()
         return counts
 
+    def propose(self, const float[:, ::1] mixtures, const float[:, ::1] topics, int n_threads):
+        """Return boxes (images, 3 z, 4): for each topic, those of one Gaussian and of a mixture of two.
+
+        `mixtures` (images, z) and `topics` (z, words) weight the regions. An image without any gets its own outline.
+        """
+        cdef Py_ssize_t i, n = len(self.sizes), k = topics.shape[0], room = self.most_regions + c.PF_OVERRUN
+        if not (n and k) or (mixtures.shape[0], mixtures.shape[1]) != (n, k) or topics.shape[1] < self.n_words:
+            raise ValueError("The mixtures or the topics do not fit the regions.")
+        n_threads = max(n_threads, 1)
+        boxes, scratch = np.zeros((n, 3 * k, 4), np.float32), zeros((n_threads, 4, room))
+        boxes[..., 2:] = np.maximum(self.sizes, 0.01)[:, None]
+        cdef float *out = <float *>address(boxes)
+        cdef c.pf_proposer proposer = c.pf_proposer(
+            k, topics.shape[1], &mixtures[0, 0], &topics[0, 0], <float *>address(scratch), room
+        )
+        cdef Py_ssize_t step = self.images_per_call(32 * k)
+        for i in range(0, n, step):
+            with nogil:
+                self.kernels.propose(&self.scenes, &proposer, i, min(step, n - i), out, n_threads)
+            PyErr_CheckSignals()
+        return boxes
+
     @cython.boundscheck(False)
     def score(self, layout, ratios, const int64_t[::1] images, boxes, int n_threads):
         """Return the scores (images, boxes, z) of `boxes` (images, boxes, 4)."""
         cdef c.pf_template t = self.template_of(layout, images)
         cdef const float[:, :, ::1] corners = checked_boxes(boxes, len(images))
-        table = self.table_of(t, ratios)
+        table = self.table_of(t, ratios, n_threads)
         cdef const float *entries = <float *>address(table)
         cdef Py_ssize_t i, n = len(images), m = corners.shape[1], step = self.images_per_call(32 * m * len(table))
         cdef float[:, :, ::1] scores = np.empty((n, m, t.n_topics), np.float32)
@@ -256,7 +302,7 @@ cdef class Scenes:
         cdef c.pf_template t = self.template_of(layout, images)
         if shapes.shape[1] != 2 or not (t.grid / 1024 <= np.min(shapes) <= np.max(shapes) <= 4 and 0 <= overhang < 0.5):
             raise ValueError("The shapes or the overhang are out of range.")
-        table = self.table_of(t, ratios)
+        table = self.table_of(t, ratios, n_threads)
         cdef const float *entries = <float *>address(table)
         cdef Py_ssize_t i, n = len(images), m = len(shapes), cells = int(t.grid / np.min(shapes)) + 1
         cdef Py_ssize_t step = self.images_per_call(m * table[:, 0, 0].size)

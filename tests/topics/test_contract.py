@@ -1,5 +1,6 @@
 """What every topic model promises."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -104,6 +105,48 @@ def test_a_state_of_the_wrong_shape_is_refused(model):
         if isinstance(state[key], np.ndarray):
             with pytest.raises(ValueError, match="saved"):
                 clone(model)._restore(state | {key: state[key][1:]})
+
+
+def test_a_state_with_wrong_names_or_values_is_refused(model):
+    state = model._export()
+    wrong = [{"more": 1}, {"history": np.zeros(0)}, {"settings": {}}, {"settings": state["settings"] | {"damping": 2}}]
+    floats = [key for key, value in state.items() if getattr(value, "dtype", None) == np.float32]
+    wrong += [{key: np.full_like(state[key], value)} for key in floats for value in (np.nan, -1e3, 1e30)]
+    for change in wrong:
+        with pytest.raises(ValueError, match=r"saved|damping"):
+            clone(model)._restore(state | change)
+
+
+def test_set_params_changes_no_answer(model, tmp_path):
+    changed, expected = copy.deepcopy(model), answers(model, REGIONS[:5])
+    other = "search" if getattr(model, "proposals", "") == "gaussians" else "gaussians"
+    for new in (
+        {"damping": 0.1, "tempering": 0.3, "mixture_smoothing": 9, "proposals": other},
+        {"n_topics": 2, "grid": 2, "max_iter": -1, "damping": "none"},
+    ):
+        changed.set_params(**{name: new[name] for name in new.keys() & model.get_params().keys()})
+        np.testing.assert_array_equal(answers(changed, REGIONS[:5]), expected)
+        assert changed.perplexity(REGIONS[:5]) == model.perplexity(REGIONS[:5])
+        if "n_topics" not in new:
+            pf.save(changed, tmp_path / "model")
+            np.testing.assert_array_equal(answers(pf.load(tmp_path / "model"), REGIONS[:5]), expected)
+
+
+def test_a_stopped_fit_is_a_shorter_one(model):
+    stopped = clone(model).set_params(n_init=3).fit(REGIONS[:9], callback=lambda progress: progress.done == 2)
+    shorter = clone(model).set_params(n_init=1, max_iter=2).fit(REGIONS[:9])
+    np.testing.assert_array_equal(stopped.components_, shorter.components_)
+    assert stopped.n_iter_ == 2
+
+
+def test_a_model_too_large_is_refused_at_once(model, monkeypatch):
+    with pytest.raises(ValueError, match="5,000 topics, and the limit is 4,096"):
+        clone(model).set_params(n_topics=5000).fit(REGIONS)
+    monkeypatch.setattr("percepfuse._limits.available_memory", lambda: 1e8)
+    with pytest.raises(MemoryError, match=r"2,000 topics.* 100 MB is free"):
+        clone(model).set_params(n_topics=2000).fit(
+            random_regions([9], n_words=10_000 if isinstance(model, pf.PLSA) else 1000)
+        )
 
 
 def test_it_is_silent_unless_verbose(model, capsys):

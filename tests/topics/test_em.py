@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import percepfuse as pf
 from percepfuse._kernels import _topics as core
-from percepfuse.topics.em import Corpus, Settings
+from percepfuse.topics.em import Corpus
 
 
 def expected_counts(X, mixtures, topics, power):
@@ -40,10 +39,10 @@ def starts(monkeypatch):
     """Records where each run of EM started, and under what prior."""
     seen, fit = [], Corpus.fit
 
-    def recording(self, given, prior, advance):
-        given = list(given)
-        seen.extend((*(part.astype(float) for part in start), prior) for start in given)
-        return fit(self, given, prior, advance)
+    def recording(self, mixtures, topics, prior, advance):
+        even = np.full((self.n_documents, len(topics)), 1 / len(topics))
+        seen.append((even if mixtures is None else mixtures.astype(float), topics.astype(float), prior))
+        return fit(self, mixtures, topics, prior, advance)
 
     monkeypatch.setattr(Corpus, "fit", recording)
     return seen
@@ -58,6 +57,19 @@ def test_plsa_is_plain_em(instruction_set, starts, n_topics, smoothing, mixture_
     _, topics, history = plain_em(X, *starts[0][:2], 6, smoothing, mixture_smoothing, tempering)
     np.testing.assert_allclose(model.components_, topics, rtol=2e-4, atol=1e-8)
     np.testing.assert_allclose(model.history_, history, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_counts_of_any_shape_type_and_order(instruction_set, starts, seed):
+    rng = np.random.default_rng(seed)
+    n, n_words = rng.choice([1, 2, 17, 33, 65, 130], 2)
+    X = rng.poisson(3, (n, 2 * n_words)) * (rng.random((n, 2 * n_words)) < rng.uniform(0.05, 1))
+    X[0, 0] = 1
+    X = np.asarray(X, rng.choice(["u1", "i8", "f2", "f4", "f8", "?"]), order="CF"[seed % 2])[:, ::2]
+    options = {"max_iter": 3, "random_state": 0, "n_threads": 1 + seed % 3}
+    model = pf.PLSA(int(rng.choice([2, 7, 16, 17, 48, 100, 300])), **options).fit(X)
+    topics = plain_em(X.astype(float), *starts[0][:2], 3, model.smoothing)[1]
+    np.testing.assert_allclose(model.components_, topics, rtol=2e-4, atol=1e-8)
 
 
 def test_abs_plsa_is_plain_em(instruction_set, starts):
@@ -104,10 +116,9 @@ def test_the_likelihood_never_falls_in_a_long_run(instruction_set, n_topics):
 
 
 def test_the_likeliest_run_is_kept():
-    corpus = Corpus(sparse.csr_array(random_counts()), Settings(20, 0, 1, 0, 1))
-    given = [corpus.random_start(4, np.random.default_rng(seed)) for seed in range(4)]
-    *each, best = (corpus.fit(some, np.zeros((1, 4)), int).history[-1] for some in [*zip(given), given])
-    assert best == max(each) > min(each)
+    X, rng = random_counts(), np.random.default_rng(0)
+    each = [pf.PLSA(4, max_iter=20, random_state=rng).fit(X).history_[-1] for _ in range(4)]
+    assert pf.PLSA(4, max_iter=20, n_init=4, random_state=0).fit(X).history_[-1] == max(each) > min(each)
 
 
 def test_the_kernel_refuses_a_broken_matrix():

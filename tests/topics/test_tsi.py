@@ -9,7 +9,7 @@ from scipy.special import softmax
 import percepfuse as pf
 from percepfuse.topics import alignment
 from percepfuse.topics.alignment import OVERHANG, SHAPES, Alignment, Windows
-from percepfuse.topics.proposals import mixture_boxes
+from percepfuse.topics.restarts import never_stop
 from percepfuse.topics.template import Images, Layout, log_ratios
 
 
@@ -73,8 +73,8 @@ def test_alignment_is_plain_em_by_folds(instruction_set):
     corners = rng.uniform(-0.1, 0.1, (8, 5, 2))
     proposed = np.concatenate([corners, corners + rng.uniform(0.3, 0.9, (8, 5, 2))], axis=2).astype(np.float32)
     shares, background = rng.dirichlet(np.ones(3), 8).astype(np.float32), images.background()
-    run = Alignment(Windows(images, layout, proposed), background, shares.copy(), rng)
-    run.run(3, 0, 0.5, 0.7, int)
+    run = Alignment(Windows(images, layout, proposed), background, shares.copy(), rng.permutation(8))
+    run.run(3, 0, 0.5, 0.7, never_stop)
 
     boxes = proposed[:, :3].copy()
     for fold in 3 * run._folds:
@@ -101,9 +101,83 @@ def test_two_gaussians_outline_two_clumps():
     clumps = np.array([(10, 20, 30, 60), (60, 10, 90, 30)])
     places = np.random.default_rng(0).uniform(clumps[:, :2], clumps[:, 2:], (1000, 2, 2)).reshape(-1, 2)
     images = Images(pf.Regions.from_images([[], [0] * 2000], [[], places], (100, 80)), 0, 1)
-    boxes = 100 * mixture_boxes(images, np.ones((2, 1)), np.ones((1, 1)))
+    boxes = 100 * images.scenes.propose(np.ones((2, 1), np.float32), np.ones((1, 1), np.float32), 1)
     np.testing.assert_allclose(boxes[0], [(0, 0, 100, 80)] * 3, atol=1e-4)
     np.testing.assert_allclose(boxes[1, 1:], clumps, atol=1)
+
+
+def plain_gaussians(points, weights):
+    """The boxes (3, 4) of one Gaussian and of a mixture of two."""
+
+    def moments(shares):
+        mean = shares @ points / shares.sum(axis=1, keepdims=True)
+        return mean, np.maximum(shares @ points**2 / shares.sum(axis=1, keepdims=True) - mean**2, 0.02**2)
+
+    one_mean, one_variance = moments(weights[None])
+    step = np.sqrt(one_variance) * (one_variance == one_variance.max())
+    mass, mean, variance = np.ones(2), one_mean + [[-1], [1]] * step, np.tile(one_variance, (2, 1))
+    for _ in range(8):
+        logs = np.log(mass) - ((points[:, None] - mean) ** 2 / variance + np.log(variance)).sum(axis=2) / 2
+        shares = weights * softmax(logs, axis=1).T
+        mass, (mean, variance) = shares.sum(axis=1), moments(shares)
+    mean, reach = np.vstack([one_mean, mean]), np.sqrt(3 * np.vstack([one_variance, variance]))
+    return np.hstack([mean - reach, mean + reach])
+
+
+def any_case(seed):
+    """Images of any number, shape and fullness, the first of them empty; a layout; and a generator."""
+    rng = np.random.default_rng(seed)
+    lengths = [0, *rng.choice([1, 2, 15, 16, 17, 70, 300], rng.integers(1, 5))]
+    sizes, n_words = rng.uniform(10, 300, (len(lengths), 2)), int(rng.integers(1, 12))
+    regions = pf.Regions.from_images(
+        [rng.integers(n_words, size=m) for m in lengths],
+        [rng.random((m, 2)) * size for m, size in zip(lengths, sizes, strict=True)],
+        sizes,
+        scales=[rng.uniform(0, 60, m) * (seed % 3) for m in lengths],
+        n_words=n_words,
+    )
+    layout = Layout(int(rng.integers(1, 19)), n_words, int(rng.integers(1, 10)), int(rng.integers(1, 4)))
+    return Images(regions, rng.random(), 1 + seed % 3), layout, rng
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_counts_and_scores_of_any_shape(instruction_set, seed):
+    images, layout, rng = any_case(seed)
+    corners = rng.uniform(-0.3, 0.5, (len(images), layout.n_topics, 2))
+    boxes = np.concatenate([corners, corners + rng.uniform(0.05, 1.2, corners.shape)], axis=2).astype(np.float32)
+    shares, chosen = rng.random(corners.shape[:2], np.float32).round(1), rng.permutation(len(images))
+    expected = plain_counts(images, layout, chosen, boxes, shares)
+    np.testing.assert_allclose(images.count(layout, chosen, boxes, shares), expected, atol=1e-4)
+
+    ratios = np.asfortranarray(rng.normal(size=layout.shape))
+    expected = [[plain_scores(images, layout, ratios, i, box) for box in boxes[i]] for i in chosen]
+    np.testing.assert_allclose(Windows(images, layout, boxes).scored(ratios, chosen)[0], expected, atol=1e-4)
+
+    scores, found = Windows(images, layout, None).scored(ratios, chosen)
+    expected = [
+        [plain_scores(images, layout, ratios, i, box)[-1] for box in windows[:, -1]]
+        for i, windows in zip(chosen, found, strict=True)
+    ]
+    np.testing.assert_allclose(scores[..., -1], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_gaussians_of_any_shape(instruction_set, seed):
+    images, layout, rng = any_case(seed)
+    k = layout.n_topics
+    mixtures, topics = (0.1 + rng.random(shape, np.float32) for shape in ((len(images), k), (k, layout.n_words)))
+    boxes = images.scenes.propose(mixtures, topics, images.n_threads).reshape(-1, 3, k, 4)
+    assert (boxes[0] == [0, 0, *images.sizes[0]]).all()
+    for i in range(1, len(images)):
+        part = slice(*images.indptr[i : i + 2])
+        weights = mixtures[i, :, None] * topics[:, images.words[part]].astype(float)
+        expected = [plain_gaussians(images.points[:2, part].T.astype(float), w) for w in weights / weights.sum(axis=0)]
+        np.testing.assert_allclose(boxes[i].swapaxes(0, 1), expected, atol=2e-3)
+
+
+def test_a_region_is_weighted_by_the_repeats_of_its_word():
+    regions = pf.Regions.from_images([[2, 0, 2, 2, 2], [], [2, 1]], [np.zeros((m, 2)) for m in (5, 0, 2)], (9, 9))
+    assert Images(regions, 0.5, 1).weights.tolist() == [0.5, 1, 0.5, 0.5, 0.5, 1, 1]
 
 
 def planted(seed, n=120):
