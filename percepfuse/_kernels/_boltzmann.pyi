@@ -25,7 +25,7 @@ class Machine:
         *,
         boosts: Sequence[float] | None = None,
         paired: bool = False,
-        in_bytes: bool = False,
+        in_bytes: Collection[tuple[int, int]] = (),
         tables: Collection[tuple[int, int]] = (),
         n_threads: int = 1,
     ) -> None: ...
@@ -56,7 +56,12 @@ class Trainer:
     model: Chains
     largest: list[np.ndarray]
     def __init__(
-        self, machine: Machine, moments: Mapping[str, Sequence[np.ndarray]], settings: Any, n_threads: int
+        self,
+        machine: Machine,
+        moments: Mapping[str, Sequence[np.ndarray]],
+        settings: Any,
+        in_bytes: bool,
+        n_threads: int,
     ) -> None: ...
     def remember(self, columns: np.ndarray, memory: np.ndarray) -> None: ...
     def run(self, table: Table, batches: np.ndarray, rates: np.ndarray) -> None: ...

@@ -1,9 +1,13 @@
 """Fills the gaps of a table in the user's units: with means, their standard deviations, or draws."""
 
+from functools import reduce
+
 import numpy as np
 
+from .._kernels import thread_count
 from .._kernels.blas import serial_blas
 from .._limits import check_memory
+from .._parallel import in_threads
 from .._validation import row_chunks
 from . import exact
 from .columns import Columns
@@ -11,15 +15,14 @@ from .inference import Sampler
 
 _MAX_ENUMERATED = 8
 _MAX_SAMPLED_WEIGHTS = 1 << 14
-_MEAN_SWEEPS, _SPREAD_SWEEPS = 400, 48
+_MEAN_RUN, _SPREAD_RUN = (2, 200), (1, 48)  # chains for each row, and their sweeps
 
 
 def impute(
     sampler: Sampler, columns: Columns, X: np.ndarray, seed: int, return_std: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return `X` with means in its gaps and, if asked, each cell's standard deviation."""
-    filled = _floats(X, 1)[0]
-    rows, span = _gaps(filled)
+    (filled,), rows, span = _copies(X, 1, sampler.n_threads)
     sds = np.zeros_like(filled) if return_std else None
     for part in row_chunks(len(rows), X.shape[1], 1 << 24):
         means, variances = _moments(sampler, columns, filled, rows[part], span, seed, return_std)
@@ -34,8 +37,7 @@ def impute(
 
 def draw(sampler: Sampler, columns: Columns, X: np.ndarray, n_draws: int, n_sweeps: int, seed: int) -> np.ndarray:
     """Return `n_draws` copies of `X` with draws in their gaps."""
-    draws = _floats(X, n_draws)
-    rows, span = _gaps(draws[0])
+    draws, rows, span = _copies(X, n_draws, sampler.n_threads)
     flat = draws.reshape(-1, X.shape[1])
     ids = (rows + len(X) * np.arange(n_draws)[:, None]).ravel()
     for run in sampler.clamped(columns.table(flat), ids, seed, ids, n_sweeps):
@@ -45,22 +47,21 @@ def draw(sampler: Sampler, columns: Columns, X: np.ndarray, n_draws: int, n_swee
     return draws
 
 
-def _floats(X: np.ndarray, n_copies: int) -> np.ndarray:
+def _copies(X: np.ndarray, n_copies: int, n_threads: int | None) -> tuple[np.ndarray, np.ndarray, slice]:
+    """Copies of `X` in floats, the rows that have gaps, and the run of columns that holds them all."""
     dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
     check_memory(int(n_copies) * X.size * dtype.itemsize, f"Filling {n_copies:,} × {len(X):,} rows")
-    copies = np.empty((n_copies, *X.shape), dtype)
-    copies[:] = X
-    return copies
+    copies, in_rows = np.empty((n_copies, *X.shape), dtype), np.empty(len(X), bool)
 
-
-def _gaps(X: np.ndarray) -> tuple[np.ndarray, slice]:
-    """The rows that have gaps, and the run of columns that holds them all."""
-    in_rows, in_columns = np.empty(len(X), bool), np.zeros(X.shape[1], bool)
-    for part in row_chunks(len(X), X.shape[1], 1 << 18):
-        gaps = np.isnan(X[part])
+    def copy(part: slice) -> np.ndarray:
+        copies[:, part] = X[part]
+        gaps = np.isnan(copies[0, part])
         in_rows[part] = gaps.any(axis=1)
-        in_columns |= gaps.any(axis=0)
-    return np.flatnonzero(in_rows), slice(int(in_columns.argmax()), X.shape[1] - int(in_columns[::-1].argmax()))
+        return gaps.any(axis=0)
+
+    parts = row_chunks(len(X), X.shape[1], max(1 << 18, 32 * X.shape[1]))
+    in_columns = reduce(np.logical_or, in_threads(copy, parts, thread_count(n_threads, useful=copies.size >> 20)))
+    return copies, np.flatnonzero(in_rows), slice(int(in_columns.argmax()), X.shape[1] - int(in_columns[::-1].argmax()))
 
 
 def _moments(
@@ -84,15 +85,18 @@ def _moments(
         for run in sampler.mean_field(table, rows):
             means[run.part] = run.chains.read(0, span.start, span.stop)
     if by_sampling or (spread and visible.n_gaussian):
-        n_sweeps, noise = _MEAN_SWEEPS if by_sampling else _SPREAD_SWEEPS, visible.sd[span] ** 2
-        for run in sampler.clamped(table, rows, seed, columns.row_ids(X, rows), n_sweeps):
+        (n_chains, n_sweeps), noise = _MEAN_RUN if by_sampling else _SPREAD_RUN, visible.sd[span] ** 2
+        ids = (columns.row_ids(X, rows)[:, None] + np.arange(n_chains)).ravel()
+        for run in sampler.clamped(table, np.repeat(rows, n_chains), seed, ids, n_sweeps):
             run.sweep(n_sweeps // 4)
-            first, second = run.moments(n_sweeps, span.start, span.stop)
+            part = slice(run.part.start // n_chains, run.part.stop // n_chains)
+            by_chain = run.moments(n_sweeps, span.start, span.stop)
+            first, second = by_chain.reshape(2, -1, n_chains, len(noise)).mean(axis=2)
             # E[cell | hidden] is σ² s for a Gaussian unit, and s + offset for a binary one.
             if by_sampling:
-                means[run.part] = first * noise if visible.n_gaussian else first + visible.offset[span]
-            centre = means[run.part]
-            variances[run.part] = noise + np.maximum(second * noise**2 - 2 * first * noise * centre + centre**2, 0)
+                means[part] = first * noise if visible.n_gaussian else first + visible.offset[span]
+            centre = means[part]
+            variances[part] = noise + np.maximum(second * noise**2 - 2 * first * noise * centre + centre**2, 0)
     if not visible.n_gaussian:
         variances[:] = np.clip(means, 0, 1, out=means) * (1 - means)
     return moments

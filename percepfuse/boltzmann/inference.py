@@ -1,5 +1,6 @@
 """Mean field and Gibbs sampling with fixed weights, a chunk of rows at a time, in standardised units."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from .network import SIDE, Network, Precision, n_blocks
 from .reduction import reduction
 
 _WORK_PER_CALL = 5e9  # multiply-adds for each thread: about 0.1 s
+_SHORT_CALL = 0.04  # seconds
 _WORK_PER_THREAD = 1 << 22
 _UNIT_WORK = 30  # a unit's sigmoid and draw, in multiply-adds
 _CELLS_PER_THREAD = 1 << 22
@@ -32,8 +34,10 @@ class Sampler:
 
     def _chunks(self, n: int, n_sweeps: int, *, means: bool = False, free: bool = False) -> Iterator["Run"]:
         work = self._sweep_work()
-        n_threads = thread_count(self.n_threads, useful=max(n, SIDE) * max(n_sweeps, 1) * work / _WORK_PER_THREAD)
-        machine = self.network.machine("float32" if means else self.precision, free=free, n_threads=n_threads)
+        # With few rows, the threads share each layer and wait for each other after it.
+        between_waits = max(n_sweeps, 1) if n >= core.REACH // 2 else 4
+        n_threads = thread_count(self.n_threads, useful=max(n, SIDE) * between_waits * work / _WORK_PER_THREAD)
+        machine = self.network.machine("float32" if means else self.precision, n_free=n * free, n_threads=n_threads)
         # A thread takes whole ranges of REACH rows if they fit, and several at a time if they are light.
         per_thread = min(core.REACH * max(1, min(8, (1 << 17) // work)), _CELLS_PER_THREAD // sum(self.network.sizes))
         size = min(n, n_threads * max(SIDE, per_thread - per_thread % SIDE))
@@ -116,8 +120,12 @@ class Run:
         """Sweep at each of ``betas[1:]``, or that many times at 1, in calls short enough to be interrupted."""
         if not isinstance(betas, np.ndarray):
             betas = np.broadcast_to(np.float32(1), betas + 1)
-        for start in range(0, len(betas) - 1, self.per_call):
-            self.chains.sweep(betas[start : start + self.per_call + 1].copy(), odd_first, log_weights, sums)
+        count = self.per_call
+        while len(betas) > 1:
+            start = time.perf_counter()
+            self.chains.sweep(betas[: count + 1].copy(), odd_first, log_weights, sums)
+            # Clamped cells cost nothing, so the clock tells better than the sizes. The cuts change no result.
+            betas, count = betas[count:], count * (2 if time.perf_counter() - start < _SHORT_CALL else 1)
 
     def moments(self, n_sweeps: int, first: int, end: int) -> np.ndarray:
         """Sweep, and return the means of E[s | hidden] and of its square for visible units, as (2, row, unit)."""

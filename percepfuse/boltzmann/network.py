@@ -17,8 +17,9 @@ Precision = Literal["auto", "float32", "low"]
 PRECISIONS = get_args(Precision)
 
 _LEAST_WEIGHTS_FOR_LOW_PRECISION = 1 << 14  # below this, converting costs more than it saves
-_LOOKUP_ERROR = 0.02  # the most that rounding may move a unit's input, as an SD in logits or in σ
+_ROUNDING_ERROR = 0.02  # the most that rounding may move a unit's input, as an SD in logits or in σ
 _LOOKUP_WEIGHTS = 1 << 24  # tables take up to 13 bytes a weight
+_CACHED_WEIGHTS = 1 << 21
 _LINEAR_LIMIT = 0.9995
 _LARGEST_SAVED = 2e6  # gain or SD; a variance is at least 1e-6
 
@@ -101,6 +102,12 @@ class Layer:
         return sums * self.gain + self.log_normalisers()
 
 
+def _is_fine(layer: Layer, steps: np.ndarray, n_roundings: float) -> bool:
+    """Whether so many roundings to each unit's step leave its input close enough."""
+    errors = steps.ravel()[: layer.n] * np.sqrt(n_roundings / 12)
+    return bool((errors <= _ROUNDING_ERROR * np.where(layer.sd > 0, layer.sd, 1)).all())
+
+
 @dataclass
 class Network:
     """Layers, the visible one first, and the blocked weights between them.
@@ -162,29 +169,36 @@ class Network:
         units = [layer.units for layer in self.layers]
         return core.Machine(_kernels.instruction_set, self.sizes, units, self.blocks, **options)
 
-    def machine(self, precision: Precision = "float32", *, free: bool = False, n_threads: int = 1) -> core.Machine:
-        """A cached view for inference. In low precision it serves only sampling, of clamped or `free` chains."""
+    def machine(self, precision: Precision = "float32", *, n_free: int = 0, n_threads: int = 1) -> core.Machine:
+        """A cached view for inference. In low precision it serves only sampling: of clamped chains, or `n_free` free."""
         low = self.is_low(precision)
-        key = (_kernels.instruction_set, low, low and free)
+        # Large tables come from main memory, which only many rows repay.
+        visible_tables = low and n_free >= (1 if self.blocks[0].size < _CACHED_WEIGHTS else core.REACH // 2)
+        key = (_kernels.instruction_set, low, visible_tables)
         if key not in self.cache:
-            self.cache[key] = self.bind(paired=low, tables=self._lookups(free) if low else (), n_threads=n_threads)
+            forms = self._integer_products(visible_tables) if low else {}
+            self.cache[key] = self.bind(paired=low, n_threads=n_threads, **forms)
         return self.cache[key]
 
-    def _lookups(self, free: bool) -> list[tuple[int, int]]:
-        """The products from binary layers for which 16-bit sums are fine enough."""
+    def binary_downwards(self) -> list[tuple[int, int]]:
+        """Each binary layer's number, with that of the layer below."""
+        return [(level, level - 1) for level, layer in enumerate(self.layers) if level and not layer.n_gaussian]
+
+    def _integer_products(self, visible_tables: bool) -> dict[str, list[tuple[int, int]]]:
+        """The products from binary layers for which 16-bit sums, or else 8-bit weights, are fine enough."""
         bits = _kernels.INSTRUCTION_SETS[_kernels.instruction_set][1]
-        found = []
-        for level in range(0 if free else 1, len(self.blocks) if bits else 0):
-            if self.sizes[level] * self.sizes[level + 1] > _LOOKUP_WEIGHTS:
-                continue
-            sizes = np.abs(self.blocks[level])
-            for source, target, axes in ((level, level + 1, (0, 2)), (level + 1, level, (1, 3))):
-                below, layer = self.layers[source], self.layers[target]
-                step = sizes.sum(axis=axes).ravel()[: layer.n] / 65536
-                error = step * np.sqrt(below.n / bits / 12) / np.where(layer.sd > 0, layer.sd, 1)
-                if not below.n_gaussian and below.n <= 1 << 15 and error.max() <= _LOOKUP_ERROR:
-                    found.append((source, target))
-        return found
+        tables, in_bytes = [], []
+        for level, blocks in enumerate(self.blocks if bits else ()):
+            sizes, fits = np.abs(blocks), (level or visible_tables) and blocks.size <= _LOOKUP_WEIGHTS
+            for pair, axes in (((level, level + 1), (0, 2)), ((level + 1, level), (1, 3))):
+                source, target = (self.layers[number] for number in pair)
+                if source.n_gaussian:
+                    continue
+                if fits and source.n <= 1 << 15 and _is_fine(target, sizes.sum(axis=axes) / 65536, source.n / bits):
+                    tables.append(pair)
+                elif pair[1] == level and _is_fine(target, sizes.max(axis=1).max(axis=2) / 127, source.n / 4):
+                    in_bytes.append(pair)
+        return {"tables": tables, "in_bytes": in_bytes}
 
     def move_offsets(self, level: int, shift: np.ndarray, boosts: Sequence[float]) -> None:
         """Add `shift` to a hidden layer's offsets, and make up for it in its neighbours' biases."""

@@ -103,8 +103,10 @@ class Training:
         n_threads = thread_count(n_threads, useful=self.network.n_weights * size / _WORK_PER_THREAD)
         if self._trainer is None or n_threads != self._n_threads:
             low = self.network.is_low(self.settings.precision)
-            machine = self.network.bind(boosts=self.boosts, paired=low, in_bytes=low, n_threads=n_threads)
-            trainer = core.Trainer(machine, self.moments, self.settings, n_threads)
+            machine = self.network.bind(
+                boosts=self.boosts, paired=low, in_bytes=self.network.binary_downwards() * low, n_threads=n_threads
+            )
+            trainer = core.Trainer(machine, self.moments, self.settings, low, n_threads)
             trainer.data.seed(self.seed, np.arange(size), self.sweep_counts[0])
             trainer.model.seed(self.seed, np.arange(size, 2 * size), self.sweep_counts[1])
             for values, kept in zip(trainer.model.values[1::2], self.chains, strict=True):

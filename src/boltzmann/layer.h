@@ -133,6 +133,7 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
     const float beta = job->how.beta * layer->boost, previous_beta = job->how.previous_beta * layer->boost;
     const float boost = layer->boost;
     const uint64_t layer_key = job->key;
+    const ptrdiff_t next = block_position(layer, 1, 0);
     float *values = state->value + position, *sums = gaps && job->how.sums ? job->how.sums + 2 * position : NULL;
     vf tally[PF_SIDE / LANES] = {0};
 
@@ -141,6 +142,10 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
         const uint64_t key = mode & DRAW ? derive_key(layer_key, block * PF_SIDE + i) : 0;
         EACH_VECTOR(lane) {
             const int at = i * PF_SIDE + lane;
+            if (lane % 16 == 0) { /* the next panel's */
+                __builtin_prefetch(values + next + at, 1, 2);
+                if (base) __builtin_prefetch(base + next + at, 0, 2);
+            }
             const vf fixed = mode != DRAW && base ? load(base + at) * boost : splat(0);
             const vf free = mode != DRAW ? load(input + at) : splat(0), drive = multiply_add(free, splat(beta), fixed);
             vf s = mode & MEAN ? unit_mean(u, drive) : load(values + at), log_sum = splat(0);

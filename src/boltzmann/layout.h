@@ -104,7 +104,7 @@ typedef struct {
     float *transposed;        /* scratch: [block][data and model panels][row][unit] */
     float *scratch;           /* [thread][floats, bytes][data and model panels][unit][row] */
     float *memory;            /* [table row][slot]: the last draw of each gap, or NULL */
-    const ptrdiff_t *slots;   /* the columns that `memory` holds */
+    const ptrdiff_t *slots;   /* [column]: its slot in `memory`, or -1 */
     ptrdiff_t n_slots;
 } pf_trainer;
 

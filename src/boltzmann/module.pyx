@@ -51,22 +51,22 @@ cdef class Machine(Owner):
     """A view of a network's arrays for one instruction set, with any copies in lower precision.
 
     `units` holds each layer's bias, offset, gain and sd. `tables` lists the (from, to) pairs of layers whose product
-    goes through look-up tables; the first of each must be binary. `in_bytes`, for training, makes the gradient's
-    product and those down from binary layers 8-bit. layout.h describes the arrays.
+    goes through look-up tables; the first of each must be binary. `in_bytes` lists such pairs, going down, whose
+    product is 8-bit. With `paired`, the rest are bfloat16. layout.h describes the arrays.
     """
 
     cdef c.pf_machine machine
     cdef const c.pf_kernels *kernels
-    cdef bint paired, in_bytes
+    cdef bint paired
 
     def __init__(
-        self, instruction_set, sizes, units, weights, *, boosts=None, paired=False, in_bytes=False, tables=(),
+        self, instruction_set, sizes, units, weights, *, boosts=None, paired=False, in_bytes=(), tables=(),
         n_threads=1,
     ):
         cdef c.pf_layer *layer
         cdef int threads = n_threads
         self.kernels = kernels_for(instruction_set)
-        self.paired, self.in_bytes = paired and self.kernels.has_pairs, in_bytes and self.kernels.has_bytes
+        self.paired = paired and self.kernels.has_pairs
         if len(sizes) < 2 or min(sizes) < 1:
             raise ValueError("A machine needs two layers with units.")
         self.machine.n_layers = len(sizes)
@@ -80,23 +80,25 @@ cdef class Machine(Owner):
             layer.sd = layer.gain + layer.n_blocks * c.PF_SIDE
             layer.boost = boosts[i] if boosts else 1
             if i:
-                self.couple(layer - 1, weights[i - 1], not units[i][3].any(), (i - 1, i) in tables, (i, i - 1) in tables)
+                up, down = (i - 1, i), (i, i - 1)
+                self.couple(layer - 1, weights[i - 1], up in tables, down in tables, down in in_bytes)
         with nogil:
             self.kernels.prepare(&self.machine, threads)
 
-    cdef couple(self, c.pf_layer *lower, weights, bint binary, bint table_up, bint table_down):
+    cdef couple(self, c.pf_layer *lower, weights, bint table_up, bint table_down, bint bytes_down):
+        cdef Py_ssize_t n_pairs = lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2
         lower.stride = max(weights.shape[1], lower[1].n_blocks)
         lower.weights = self.borrow(weights, (lower.n_blocks, lower.stride, c.PF_SIDE, c.PF_SIDE))
-        if self.paired:
-            lower.up = self.floats(lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2)
-        if self.in_bytes and binary and lower[1].n <= BYTE_TERMS:
-            lower.bytes = self.floats(lower.n_blocks * c.pf_bytes_size(lower[1].n_blocks))
-        elif self.paired:
-            lower.down = self.floats(lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2)
         if table_up and self.kernels.lookup_bits:
             self.make_tables(&lower.table_up, lower, lower + 1)
+        elif self.paired:
+            lower.up = self.floats(n_pairs)
         if table_down and self.kernels.lookup_bits:
             self.make_tables(&lower.table_down, lower + 1, lower)
+        elif bytes_down and self.kernels.has_bytes and lower[1].n <= BYTE_TERMS:
+            lower.bytes = self.floats(lower.n_blocks * c.pf_bytes_size(lower[1].n_blocks))
+        elif self.paired:
+            lower.down = self.floats(n_pairs)
 
     cdef make_tables(self, c.pf_tables *tables, const c.pf_layer *source, const c.pf_layer *target):
         cdef Py_ssize_t n_outputs = target.n_blocks * c.PF_SIDE, n_groups = ceil_div(source.n, self.kernels.lookup_bits)
@@ -129,7 +131,7 @@ cdef class Chains(Owner):
             state = &self.chains.states[i]
             self.values.append(zeros((n_panels, layers[i].n_blocks * c.PF_SIDE, c.PF_SIDE)))
             state.value = self.borrow(self.values[i], self.values[i].shape)
-            if machine.paired:
+            if layers[i].up or (i and layers[i - 1].down):
                 state.paired = self.floats(self.values[i].size // 2)
             if i and layers[i - 1].bytes:
                 state.bytes = self.floats(n_panels * c.pf_bytes_size(layers[i].n_blocks))
@@ -149,7 +151,7 @@ cdef class Chains(Owner):
             self.chains.spans = <c.pf_span *>self.allocate(n_panels * layers[0].n_blocks * sizeof(c.pf_span))
             self.chains.base = self.floats(self.values[1].size)
             self.chains.fill.value = self.floats(self.values[0].size)
-            if machine.paired:
+            if layers[0].up:
                 self.chains.fill.paired = self.floats(self.values[0].size // 2)
 
     @property
@@ -206,7 +208,7 @@ cdef class Chains(Owner):
 
     def settle(self, Py_ssize_t n_iterations, float tolerance):
         """Run mean field from where `clamp`, or the last call, left off."""
-        self.check_float32()
+        self.check_means(False)
         with nogil:
             self.owner.kernels.settle(&self.owner.machine, &self.chains, n_iterations, tolerance, self.n_threads)
 
@@ -236,11 +238,11 @@ cdef class Chains(Owner):
             raise ValueError("The sums need a place for every row of every panel.")
         return &sums[0]
 
-    cdef check_float32(self):
+    cdef check_means(self, bint with_bytes):
         cdef int i
         for i in range(self.owner.machine.n_layers):
-            if self.chains.states[i].indices:
-                raise ValueError("Look-up tables serve only samples, not means.")
+            if self.chains.states[i].indices or (self.chains.states[i].bytes and not with_bytes):
+                raise ValueError("Look-up tables and bytes serve only samples, not means.")
 
 
 cdef class Trainer(Owner):
@@ -249,6 +251,7 @@ cdef class Trainer(Owner):
     `moments` maps "weights", "bias", "variance", "activity" and "floor" to a list of arrays, one for each layer that
     has them. The first three have a leading axis, of length 1 for momentum or 2 for Adam.
     `largest` holds, for each layer and block of its units, the greatest size of a weight after the last update.
+    `in_bytes` makes the gradient's product 8-bit.
     """
 
     cdef c.pf_trainer trainer
@@ -258,7 +261,7 @@ cdef class Trainer(Owner):
     cdef Py_ssize_t memory_rows
     cdef int n_threads
 
-    def __init__(self, Machine machine, moments, settings, int n_threads):
+    def __init__(self, Machine machine, moments, settings, bint in_bytes, int n_threads):
         cdef c.pf_trainer *trainer = &self.trainer
         cdef const c.pf_layer *layer
         cdef Py_ssize_t depth = 2 * ceil_div(settings.batch_size, c.PF_SIDE) * c.PF_BLOCK
@@ -266,7 +269,7 @@ cdef class Trainer(Owner):
         self.owner, self.n_threads, self.largest = machine, max(n_threads, 1), []
         self.data = Chains(machine, settings.batch_size, True, n_threads)
         self.model = Chains(machine, settings.batch_size, False, n_threads)
-        self.data.check_float32()
+        self.data.check_means(True)
         trainer.data, trainer.model = &self.data.chains, &self.model.chains
         trainer.persistent, trainer.momentum = settings.persistent, settings.momentum
         trainer.model_sweeps, trainer.data_sweeps = settings.model_sweeps, settings.data_sweeps
@@ -274,7 +277,7 @@ cdef class Trainer(Owner):
         trainer.max_sd = settings.max_variance**0.5
         trainer.transposed = self.floats(self.data.chains.max_blocks * depth)
         trainer.scratch = self.floats(self.n_threads * 2 * depth)
-        trainer.in_bytes = machine.in_bytes and 2 * settings.batch_size <= BYTE_TERMS
+        trainer.in_bytes = in_bytes and machine.kernels.has_bytes and 2 * settings.batch_size <= BYTE_TERMS
         trainer.moments = <c.pf_layer_moments *>self.allocate(machine.machine.n_layers * sizeof(c.pf_layer_moments))
         for i in range(machine.machine.n_layers):
             layer, units = &machine.machine.layers[i], (machine.machine.layers[i].n_blocks * c.PF_SIDE,)
@@ -297,8 +300,11 @@ cdef class Trainer(Owner):
         """Keep the last draw of each gap in these columns in `memory`, so that a row's chain goes on from there."""
         if not 0 <= min(columns) <= max(columns) < self.owner.machine.layers[0].n:
             raise IndexError("The machine has no such units.")
-        self.arrays.append(columns)
-        self.trainer.slots, self.trainer.n_slots = &columns[0], columns.shape[0]
+        slots = np.full(self.owner.machine.layers[0].n, -1, np.intp)
+        slots[np.asarray(columns)] = np.arange(len(columns))
+        cdef const Py_ssize_t[::1] view = slots
+        self.arrays.append(slots)
+        self.trainer.slots, self.trainer.n_slots = &view[0], columns.shape[0]
         self.trainer.memory, self.memory_rows = self.borrow(memory, (len(memory), len(columns))), len(memory)
 
     def run(self, Table table, batches, const float[::1] rates):

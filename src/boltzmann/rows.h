@@ -2,6 +2,8 @@
 #ifndef PF_ROWS_H
 #define PF_ROWS_H
 
+#include <inttypes.h>
+
 #include "layer.h"
 
 static void seed_rows(pf_chains *chains, uint64_t seed, const int64_t *ids, ptrdiff_t n_rows)
@@ -40,22 +42,16 @@ INLINE void standardise(float *restrict to, const char *cells, ptrdiff_t stride,
     }
 }
 
-static void load_task(const void *context, ptrdiff_t task, int worker)
+/* values[unit][row] for a block of the table, from `column` on, whose rows lie together in memory. */
+static void read_by_rows(float *values, const pf_table *table, const int64_t *rows, int n_rows, ptrdiff_t column,
+                         int n_units)
 {
-    const load_job *job = context;
-    const pf_table *table = job->table;
-    const pf_chains *chains = job->on.chains;
-    const pf_layer *layer = job->on.machine->layers;
-    const ptrdiff_t panel = job->on.first + task / layer->n_blocks, block = task % layer->n_blocks;
-    const ptrdiff_t position = block_position(layer, panel, block), column = block * PF_SIDE;
     const ptrdiff_t stride = table->column_stride;
-    const int n_units = lines_in(layer->n, block);
     const double *mean = table->mean + column, *inverse_scale = table->inverse_scale + column;
-    float by_row[PF_BLOCK] ALIGNED, *values = chains->states->value + position;
-
-    if (n_units < PF_SIDE || lines_in(job->n_rows, panel) < PF_SIDE) clear_block(by_row);
-    for (int r = 0; r < lines_in(job->n_rows, panel); r++) {
-        const char *cells = table->cells + job->rows[panel * PF_SIDE + r] * table->row_stride + column * stride;
+    float by_row[PF_BLOCK] ALIGNED;
+    if (n_units < PF_SIDE || n_rows < PF_SIDE) clear_block(by_row);
+    for (int r = 0; r < n_rows; r++) {
+        const char *cells = table->cells + rows[r] * table->row_stride + column * stride;
         float *to = by_row + r * PF_SIDE;
         __builtin_prefetch(cells + 2 * PF_SIDE * stride);
         __builtin_prefetch(cells + 5 * PF_SIDE / 2 * stride);
@@ -68,7 +64,36 @@ static void load_task(const void *context, ptrdiff_t task, int worker)
                         : standardise(to, cells, stride, mean, inverse_scale, n_units, 0);
     }
     transpose(values, by_row);
+}
 
+/* The same for a table whose columns lie together, as a data frame's do. */
+static void read_by_columns(float *values, const pf_table *table, const int64_t *rows, int n_rows, ptrdiff_t column,
+                            int n_units)
+{
+    if (n_units < PF_SIDE || n_rows < PF_SIDE) clear_block(values);
+    for (ptrdiff_t i = column; i < column + n_units; i++, values += PF_SIDE)
+        for (int r = 0; r < n_rows; r++) {
+            const char *cell = table->cells + i * table->column_stride + rows[r] * table->row_stride;
+            __builtin_prefetch(cell + 2 * table->column_stride);
+            standardise(values + r, cell, 0, table->mean + i, table->inverse_scale + i, 1, table->is_double);
+        }
+}
+
+static void load_task(const void *context, ptrdiff_t task, int worker)
+{
+    const load_job *job = context;
+    const pf_table *table = job->table;
+    const pf_chains *chains = job->on.chains;
+    const pf_layer *layer = job->on.machine->layers;
+    /* Tasks follow each other along the table's memory. */
+    const int by_columns = imaxabs(table->row_stride) < imaxabs(table->column_stride);
+    const ptrdiff_t panel = job->on.first + (by_columns ? task % job->on.count : task / layer->n_blocks);
+    const ptrdiff_t block = by_columns ? task / job->on.count : task % layer->n_blocks;
+    const ptrdiff_t position = block_position(layer, panel, block), column = block * PF_SIDE;
+    const int n_units = lines_in(layer->n, block), n_rows = lines_in(job->n_rows, panel);
+    float *values = chains->states->value + position;
+
+    (by_columns ? read_by_columns : read_by_rows)(values, table, job->rows + panel * PF_SIDE, n_rows, column, n_units);
     pf_span span = {0, 0};
     for (int i = 0; i < n_units; i++) {
         const unit u = unit_of(layer, column + i);

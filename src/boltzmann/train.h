@@ -26,30 +26,44 @@ static int has_gaps(const panels *data)
     return 0;
 }
 
-/* Copies the gaps' values from the memory to the chains, or back. A row's chain so goes on from epoch to epoch. */
+typedef struct {
+    const panels *data;
+    const pf_trainer *trainer;
+    const int64_t *rows;
+    int recall;
+} exchange_job;
+
+/* Copies a block's gaps from the memory to the chains, or back. A row's chain so goes on from epoch to epoch. */
+static void exchange_task(const void *context, ptrdiff_t task, int worker)
+{
+    const exchange_job *job = context;
+    const pf_trainer *trainer = job->trainer;
+    const pf_layer *layer = job->data->machine->layers;
+    const pf_chains *chains = job->data->chains;
+    const ptrdiff_t panel = task / layer->n_blocks, block = task % layer->n_blocks;
+    const ptrdiff_t position = block_position(layer, panel, block);
+    const pf_span span = span_of(job->data, panel, block);
+    for (int i = span.first; i < span.end; i++) {
+        const ptrdiff_t slot = trainer->slots[block * PF_SIDE + i];
+        const float gain = layer->gain[block * PF_SIDE + i], inverse_gain = 1 / gain;
+        float *fill = chains->fill.value + position + i * PF_SIDE;
+        for (uint32_t gaps = slot < 0 ? 0 : chains->gaps[position / PF_SIDE + i]; gaps; gaps &= gaps - 1) {
+            const int lane = __builtin_ctz(gaps);
+            float *kept = trainer->memory + job->rows[panel * PF_SIDE + lane] * trainer->n_slots + slot;
+            __builtin_prefetch(kept + 2 * PF_SIDE);
+            if (job->recall)
+                fill[lane] = *kept * gain;
+            else
+                *kept = fill[lane] * inverse_gain;
+        }
+    }
+    if (job->recall && span.end) pair_state(&chains->fill, position);
+}
+
 static void exchange_gaps(const panels *data, const pf_trainer *trainer, const int64_t *rows, int recall)
 {
-    const pf_layer *layer = data->machine->layers;
-    const pf_chains *chains = data->chains;
-    if (!trainer->memory) return;
-    for (ptrdiff_t panel = 0; panel < data->count; panel++) {
-        const ptrdiff_t start = block_position(layer, panel, 0);
-        for (ptrdiff_t slot = 0; slot < trainer->n_slots; slot++) {
-            const ptrdiff_t column = trainer->slots[slot];
-            const float gain = layer->gain[column], inverse_gain = 1 / gain;
-            float *fill = chains->fill.value + start + column * PF_SIDE;
-            for (uint32_t gaps = chains->gaps[start / PF_SIDE + column]; gaps; gaps &= gaps - 1) {
-                const int lane = __builtin_ctz(gaps);
-                float *kept = trainer->memory + rows[panel * PF_SIDE + lane] * trainer->n_slots + slot;
-                if (recall)
-                    fill[lane] = *kept * gain;
-                else
-                    *kept = fill[lane] * inverse_gain;
-            }
-        }
-        for (ptrdiff_t block = 0; block < layer->n_blocks && recall; block++)
-            if (span_of(data, panel, block).end) pair_state(&chains->fill, start + block * PF_BLOCK);
-    }
+    const ptrdiff_t n_tasks = trainer->memory ? data->count * data->machine->layers->n_blocks : 0;
+    run_tasks(exchange_task, &(exchange_job){data, trainer, rows, recall}, n_tasks, data->n_threads);
 }
 
 static void start_from_data(const panels *model, const panels *data)

@@ -88,7 +88,7 @@ def test_look_up_sums_survive_the_largest_total(instruction_set):
 
 def test_coarse_look_up_tables_are_not_used(instruction_set):
     network = twins.random_network("bernoulli", (300, 300), strength=300)
-    assert network._lookups(free=True) == []
+    assert network._integer_products(True) == {"tables": [], "in_bytes": []}
 
 
 def test_wrong_sizes_never_reach_a_kernel():
