@@ -106,18 +106,23 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
     lookahead ahead;
     ahead.n = 0;
 
-    if (gaps_only) {
-        for (ptrdiff_t b = 0; b < source->n_blocks; b++) {
-            const pf_span span = span_of(&job->on, panel, b);
-            if (span.end) multiply(input, n_units, &w, x, b * PF_SIDE + span.first, b * PF_SIDE + span.end, &ahead);
-        }
-        return;
-    }
     if (w.stride <= PF_BLOCK && block + 1 < layers[l].n_blocks) {
         const factor next = weights_into(layers + MIN(l, from), direction, block + 1, paired);
         fetch_share(&ahead, &job->on, panel, next.blocks, source->n_blocks * w.stride);
     }
-    multiply(input, n_units, &w, x, 0, source->n, &ahead);
+    ptrdiff_t first = 0, end = gaps_only ? 0 : source->n;
+    for (ptrdiff_t b = 0; gaps_only && b < source->n_blocks; b++) {
+        const pf_span span = span_of(&job->on, panel, b);
+        if (!span.end) continue;
+        /* Spans that almost meet are multiplied as one, with the zeros between them. */
+        if (!end || b * PF_SIDE + span.first > end + PF_SIDE / 4) {
+            if (end) multiply(input, n_units, &w, x, first, end, &(lookahead){.n = 0});
+            first = b * PF_SIDE + span.first;
+        }
+        end = b * PF_SIDE + span.end;
+    }
+    if (2 * (end - first) < source->n) ahead.n = 0;
+    if (end) multiply(input, n_units, &w, x, first, end, &ahead);
 }
 
 INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t panel, ptrdiff_t block, pf_span span,
