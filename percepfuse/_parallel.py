@@ -53,7 +53,7 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int
         yield from map(work, items)
         return
     pending: deque[Future[_Out]] = deque()
-    pool = ThreadPoolExecutor(n_threads)
+    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="percepfuse")
     try:
         for item in items:
             pending.append(pool.submit(_Job(work, [item], 1).one))
