@@ -10,6 +10,14 @@ from .. import __version__
 from .common import positive, whole
 from .discover_options import DISCOVER_EXAMPLE, add_discover_options, check_discover_options
 from .fuse_options import FUSE_EXAMPLE, add_fuse_options, add_model_options, add_report_options, with_codes_attached
+from .invert_options import (
+    EXPLAIN_EXAMPLE,
+    INVERT_EXAMPLE,
+    add_explain_options,
+    add_invert_options,
+    check_explain_options,
+    check_invert_options,
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,17 +37,27 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _add_demo_options(demo)
     discover = _add_command(commands, "discover", "find, rank and box object categories in images", DISCOVER_EXAMPLE)
     add_discover_options(discover)
+    invert = _add_command(commands, "invert", "turn images into features, and those back into pictures", INVERT_EXAMPLE)
+    add_invert_options(invert)
+    explain = _add_command(commands, "explain", "draw what rated attributes look like", EXPLAIN_EXAMPLE)
+    add_explain_options(explain)
     _add_command(commands, "info", "show versions, the instruction set in use and the thread count")
 
     args, rest = parser.parse_known_args(with_codes_attached(argv))
     if args.command == "fuse" and not any(word.startswith("-") for word in rest):
         args.studies += rest  # studies may also follow options
+    elif args.command == "invert" and not any(word.startswith("-") for word in rest):
+        args.images += map(Path, rest)
     elif rest:
         commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
     if getattr(args, "hidden", None) and args.model != "dbm":
         commands.choices[args.command].error("--hidden needs --model dbm")
     if args.command == "discover":
         check_discover_options(discover, args)
+    elif args.command == "invert":
+        check_invert_options(invert, args)
+    elif args.command == "explain":
+        check_explain_options(explain, args)
     return args
 
 

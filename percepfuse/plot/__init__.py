@@ -2,6 +2,7 @@
 
 from .experiments import plot_classification, plot_distributions, plot_structure
 from .relations import plot_bounds, plot_correlations
+from .strips import plot_inversions, plot_strips
 from .studies import plot_coverage, plot_imputability, plot_links, plot_shifts
 from .topics import plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
@@ -12,9 +13,11 @@ __all__ = [
     "plot_coverage",
     "plot_distributions",
     "plot_imputability",
+    "plot_inversions",
     "plot_links",
     "plot_proposed_boxes",
     "plot_shifts",
+    "plot_strips",
     "plot_structure",
     "plot_top_images",
     "plot_word_places",

@@ -1,5 +1,4 @@
 import contextlib
-import io
 import os
 import re
 import shutil
@@ -8,30 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import listing, run, write
 from pictures import pictures
-from PIL import Image
 
 import percepfuse as pf
-from percepfuse.cli import discover, main
+from percepfuse.cli import discover
 
 ODD_NAMES = ["=1+1.png", "<script>alert(1)&$x$.png", 'a,"b".png', os.fsdecode(b"caf\xe9.png")]
 SMALL = "--topics 3 --words 30"
-
-
-def run(command):
-    out, err = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        try:
-            status = main(command.split())
-        except SystemExit as stop:
-            status = stop.code
-    return status, out.getvalue(), err.getvalue()
-
-
-def write(folder, images, names=()):
-    Path(folder).mkdir()
-    for i, image in enumerate(images):
-        Image.fromarray(image).save(Path(folder, names[i] if i < len(names) else f"{i}.png"))
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +36,6 @@ def first_run(tmp_path_factory):
 def folder(first_run, tmp_path, monkeypatch):
     shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-
-
-def listing():
-    return {str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 def test_a_search_is_ranked_and_boxed(first_run, folder):

@@ -1,0 +1,87 @@
+"""``percepfuse explain``: from ratings and their images to strips that show what each attribute looks like."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._optional import require
+from ..fusion.sources import Source
+from ..fusion.suspects import SuspectValuesError, find_suspects, without_suspects
+from ..inversion.explainer import PORTRAIT, Explainer
+from ..inversion.explanation import Explanation
+from ..io.image_ids import match_images
+from ..io.models import load, save
+from ..io.output import staged_folder, write_table
+from ..io.tables import read_study
+from ..plot.strips import plot_strips
+from .inverters import MODEL, new_inverter, running, saved_inverter, write_figure
+from .summary import print_study
+
+_TABLE = "strips.csv"
+_STRIPS_A_PAGE = 30
+
+
+def run(args: Namespace) -> None:
+    """Fit or load, draw, and write; the output folder changes only if all of it succeeds."""
+    asked = {"units": args.unit, "given": dict(args.given), "n_steps": args.steps, "exaggerate": args.exaggerate}
+    attributes = args.attribute or None
+    if args.model:
+        explainer, inputs = _saved(args.model, args), [args.model]
+    else:
+        inverter = saved_inverter(args.inverter, args) if args.inverter else new_inverter(args, PORTRAIT)
+        explainer = Explainer(inverter=inverter, random_state=args.seed, **running(args))
+        ratings = _read_ratings(args)
+        images = match_images(args.images, ratings.index, n_threads=args.threads)
+        print(f"Found images for {len(images):,} of the {len(ratings):,} items in {args.images}")
+        inputs = [args.ratings, *images.values(), *filter(None, [args.inverter])]
+    others = [_TABLE] if args.model else [_TABLE, MODEL]
+
+    with staged_folder(args.output, inputs=inputs, names=[_page_name(0), *others]) as folder:
+        if args.model:
+            found = explainer.explain(attributes, **asked)
+        else:
+            found = explainer.fit_explain(ratings.loc[list(images)], list(images.values()), attributes, **asked)
+            save(explainer.set_params(inverter=None), folder / MODEL)  # or a loaded inverter is stored twice
+        starts = range(0, len(found.names), _STRIPS_A_PAGE)
+        for page, start in enumerate(starts):
+            write_figure(folder / _page_name(page), plot_strips, found, slice(start, start + _STRIPS_A_PAGE))
+        columns = {"low": found.values[:, 0], "high": found.values[:, -1], "reliability": found.reliability.round(3)}
+        pandas = require("pandas")
+        table = pandas.DataFrame(columns | {"note": found.notes}, pandas.Index(found.names, name="strip"))
+        write_table(table, folder / _TABLE)
+    _print_strips(found)
+    print(f"\nWrote {', '.join([*map(_page_name, range(len(starts))), *others])} in {args.output}")
+
+
+def _page_name(page: int) -> str:
+    return f"strips-{page + 1}.png" if page else "strips.png"
+
+
+def _saved(path: Path, args: Namespace) -> Explainer:
+    found = load(path)
+    if not isinstance(found, Explainer):
+        raise ValueError(f"{path} holds a {type(found).__name__}, not a model from percepfuse explain.")
+    for part in (found.machine_, found.inverter_):
+        part.set_params(**running(args))
+    return found
+
+
+def _read_ratings(args: Namespace) -> Any:
+    options = {name: getattr(args, name) or None for name in ("id", "rater", "sheet", "columns", "missing")}
+    study = read_study(args.ratings, **options)
+    print_study(args.ratings.stem, args.ratings, study)
+    source = Source(args.ratings.stem, study.table, ())
+    suspects = () if args.suspects == "keep" else tuple(find_suspects(source))
+    if suspects and args.suspects != "missing":
+        raise ValueError(SuspectValuesError(suspects).explain("--suspects {}"))
+    return without_suspects(source, suspects).table
+
+
+def _print_strips(found: Explanation) -> None:
+    width = min(max(map(len, found.names)), 40)
+    print(f"\n{'':{width}}  {'low':>9}  {'high':>9}  reliability")
+    for name, values, share, note in zip(found.names, found.values, found.reliability, found.notes, strict=True):
+        shown = "" if np.isnan(share) else f"{share:.2f}"
+        print(f"{name:{width}}  {values[0]:9.3g}  {values[-1]:9.3g}  {shown:>11}  {note}".rstrip())

@@ -1,0 +1,158 @@
+"""The options of ``percepfuse invert`` and ``percepfuse explain``. This module imports nothing heavy."""
+
+import argparse
+import math
+from pathlib import Path
+
+from .common import add_run_options, positive, split_list, whole
+
+METHODS = {"deconv": "DeconvInverter", "paired": "PairedDictionary", "svm": "SVMInverter", "conv": "ConvDeconv"}
+INVERT_EXAMPLE = """\
+examples:
+  percepfuse invert house.jpg barn.jpg --train houses -o inverted
+  percepfuse invert more-houses --model inverted/model.percepfuse -o more
+"""
+EXPLAIN_EXAMPLE = """\
+examples:
+  percepfuse explain ratings.csv --images faces --attribute happy,age --unit 0,1 -o explained
+  percepfuse explain --model explained/model.percepfuse --attribute long-haired --given gender=80 -o more
+"""
+_TRAINING = ("method", "size", "cell", "channels")
+_READING = ("id", "rater", "sheet", "columns", "missing")
+
+
+def add_invert_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGE", help="image files, or folders of them")
+    parser.add_argument("-o", "--output", type=_folder, default="inverted", metavar="DIR", help="default: %(default)s")
+    parser.add_argument("--full-size", action="store_true", help="do not scale the images to the training size")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--train", type=Path, metavar="DIR", help="a folder of similar images to learn from")
+    source.add_argument("--model", type=Path, metavar="FILE", help="use a saved inverter, and learn nothing")
+    _add_training_options(parser, "64")
+
+
+def add_explain_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ratings", type=Path, nargs="?", metavar="RATINGS", help="a table with a row for each item")
+    parser.add_argument("--images", type=Path, metavar="DIR", help="the items' images, named after their ids")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="use a saved model in place of both")
+    parser.add_argument("-o", "--output", type=_folder, default="explained", metavar="DIR", help="default: %(default)s")
+
+    strips = parser.add_argument_group("strips (by default, one for each attribute)")
+    listing = {"action": "extend", "default": []}
+    strips.add_argument("--attribute", type=split_list, metavar="NAME,...", help="attributes to draw", **listing)
+    strips.add_argument("--unit", type=_units, metavar="K,...", help="hidden units to draw, counting from 0", **listing)
+    strips.add_argument(
+        "--given",
+        action="append",
+        default=[],
+        type=_held,
+        metavar="NAME=VALUE",
+        help="hold another attribute at this value; repeat as needed",
+    )
+    strips.add_argument("--steps", type=_steps, default=7, metavar="N", help="pictures in a strip (default: 7)")
+    strips.add_argument(
+        "--exaggerate", type=_factor, default=1.0, metavar="X", help="multiply the change along a strip (default: 1)"
+    )
+
+    reading = parser.add_argument_group("reading the ratings")
+    reading.add_argument("--id", type=split_list, metavar="COLUMN,...", help="the columns of item ids")
+    reading.add_argument("--rater", type=split_list, metavar="COLUMN,...", help="the columns of raters, if any")
+    reading.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    reading.add_argument("--columns", type=split_list, metavar="COLUMN,...", help="the ratings to model")
+    reading.add_argument("--missing", type=split_list, metavar="CODE,...", help="values that mean missing")
+    reading.add_argument(
+        "--suspects",
+        choices=("stop", "missing", "keep"),
+        help="what to do with values far off their column's scale (default: stop)",
+    )
+    training = _add_training_options(parser, "96")
+    training.add_argument("--inverter", type=Path, metavar="FILE", help="use an inverter saved by percepfuse invert")
+
+
+def _add_training_options(parser: argparse.ArgumentParser, default_size: str) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("training")
+    group.add_argument(
+        "--method",
+        choices=tuple(METHODS),
+        help="from HOG: a network (deconv, the default), a paired dictionary or an SVM; conv learns its own features",
+    )
+    group.add_argument(
+        "--size", type=_size, metavar="W[xH]", help=f"scale and crop to this many pixels (default: {default_size})"
+    )
+    group.add_argument("--cell", type=positive, metavar="N", help="the side of a HOG cell in pixels (default: 8)")
+    group.add_argument("--channels", type=_channels, metavar="A,B,C", help="for --method conv (default: 8,4,8)")
+    add_run_options(group)
+    return group
+
+
+def check_invert_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    _refuse_with(parser, args, "model", _TRAINING)
+    if args.channels and args.method != "conv":
+        parser.error("--channels needs --method conv")
+    if args.cell and args.method == "conv":
+        parser.error("--method conv has no HOG cells, so --cell does not apply")
+
+
+def check_explain_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    if bool(args.model) == bool(args.ratings) or bool(args.ratings) != bool(args.images):
+        parser.error("give either RATINGS and --images, or --model")
+    _refuse_with(parser, args, "model", (*_READING, "suspects", "inverter"))
+    _refuse_with(parser, args, "inverter", _TRAINING)
+    check_invert_options(parser, args)
+    if args.given and args.unit:
+        parser.error("--given applies to attributes, not to --unit")
+
+
+def _refuse_with(parser: argparse.ArgumentParser, args: argparse.Namespace, saved: str, names: tuple[str, ...]) -> None:
+    for name in names:
+        if getattr(args, saved) and getattr(args, name):
+            parser.error(f"--{name} cannot change what --{saved} loads")
+
+
+def _folder(text: str) -> Path:
+    if Path(text).suffix.lower() in (".png", ".jpg", ".jpeg", ".pdf", ".svg") and not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"expected a folder, since several files are written, not {text!r}")
+    return Path(text)
+
+
+def _size(text: str) -> tuple[int, int]:
+    """The height and width."""
+    width, cross, height = text.lower().partition("x")
+    return positive(height if cross else width), positive(width)
+
+
+def _channels(text: str) -> tuple[int, ...]:
+    counts = text.replace("-", ",").split(",")
+    if len(counts) != 3:
+        raise argparse.ArgumentTypeError(f"expected three numbers, such as 8,4,8, not {text!r}")
+    return tuple(positive(count.strip()) for count in counts)
+
+
+def _units(text: str) -> list[int]:
+    return [whole(unit.strip()) for unit in text.split(",")]
+
+
+def _steps(text: str) -> int:
+    if whole(text, 2) > 25:
+        raise argparse.ArgumentTypeError(f"expected at most 25 pictures, not {text}")
+    return int(text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _factor(text: str) -> float:
+    if not 0 < _number(text) < 100:
+        raise argparse.ArgumentTypeError(f"expected a number between 0 and 100, not {text!r}")
+    return float(text)
+
+
+def _held(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    if not name.strip() or not math.isfinite(_number(value)):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name.strip(), float(value)

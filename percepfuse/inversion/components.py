@@ -1,0 +1,80 @@
+"""Principal components of image features: few enough that a handful of ratings do not drown among them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+from sklearn.utils.extmath import randomized_svd
+
+from .._kernels.blas import serial_blas
+from .._validation import checked_array
+
+_FAINTEST = 1e-3  # of the first component's spread; below it there is only rounding
+_FEWEST_TO_JUDGE = 10
+_CHANCE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """Features are about ``mean + scores @ axes``, where the axes are orthonormal."""
+
+    mean: np.ndarray  # (n_features,)
+    axes: np.ndarray  # (k, n_features)
+
+    @classmethod
+    def of(cls, features: np.ndarray, most: int, rng: np.random.Generator) -> "Components":
+        mean = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        if not np.ptp(features, axis=0).any():
+            raise ValueError("All the images have the same features, so there is nothing to explain.")
+        with serial_blas():
+            seed = int(rng.integers(2**32))
+            _, spreads, axes = randomized_svd(features - mean, min(most, *features.shape), n_iter=4, random_state=seed)
+        return cls(mean, np.ascontiguousarray(axes[spreads >= _FAINTEST * spreads[0]], np.float32))
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        with serial_blas():
+            return (features - self.mean) @ self.axes.T
+
+    def features(self, scores: np.ndarray) -> np.ndarray:
+        """One row at a time, so that a picture does not depend on what else is drawn."""
+        with serial_blas():
+            return np.stack([self.mean + row @ self.axes for row in scores.astype(np.float32)])
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], n_features: int) -> "Components":
+        mean = checked_array(state, "mean", (n_features,), np.float32)
+        return cls(mean, checked_array(state, "axes", (None, n_features), np.float32))
+
+
+def slopes(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return each column's least-squares slope on `values`, or 0 if those are constant."""
+    return _products(values, scores).mean(axis=0) / (values.var() or np.inf)
+
+
+def reliability(values: np.ndarray, scores: np.ndarray) -> float:
+    """Return the share of the squared `slopes` that is not sampling noise, or 0 if chance could well give them all."""
+    products = _products(values, scores)
+    signal, noise = np.square(products.mean(axis=0)), products.var(axis=0) / max(len(values) - 2, 1)
+    varied = noise > 0
+    if len(values) < _FEWEST_TO_JUDGE or not varied.any():
+        return 0.0
+    # Principal components are uncorrelated, so under chance their ratios sum to a χ².
+    if chdtrc(np.count_nonzero(varied), (signal[varied] / noise[varied]).sum()) > _CHANCE:
+        return 0.0
+    return max(0.0, float(1 - noise.sum() / signal.sum()))
+
+
+def _products(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return (values - values.mean())[:, None] * (scores - scores.mean(axis=0, dtype=np.float64))
+
+
+def correlations(values: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Return the correlation of `values` with each column's observed cells, or 0 where either is constant."""
+    result = np.zeros(table.shape[1])
+    for j, column in enumerate(table.T):
+        x, y = values[~np.isnan(column)], column[~np.isnan(column)]
+        if len(x) > 2 and np.ptp(x) > 0 and np.ptp(y) > 0:
+            result[j] = np.corrcoef(x, y)[0, 1]
+    return result

@@ -1,0 +1,310 @@
+"""A Boltzmann machine of ratings and image features, with an inverter that draws what it expects."""
+
+import copy
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from .._progress import Callback, Monitor, Progress, fitting
+from .._validation import (
+    SparseDataWarning,
+    check_count,
+    check_table,
+    checked_array,
+    export_columns,
+    frame_library,
+    generator,
+    restore_columns,
+    row_chunks,
+)
+from ..boltzmann.base import BoltzmannMachine
+from ..boltzmann.rbm import RBM
+from .base import Inverter
+from .components import Components, correlations, reliability, slopes
+from .explanation import Explanation
+from .images import Shape, listed
+from .request import Request
+
+PORTRAIT: Shape = (96, 96)
+_FEWEST_ITEMS = 10
+_MOST_IMAGES = 5000  # that the inverter and the components are learnt from
+_ITEMS_A_COMPONENT = 4
+_BINARY_UNITS = 8  # the most for which expectations are exact
+_MOST_LINEAR_UNITS = 64
+_RANGE = (0.02, 0.98)  # the quantiles that a strip runs between
+
+
+class Explainer(BaseEstimator):
+    """Show what rated attributes look like, by way of a Boltzmann machine of the ratings and the images' features.
+
+    The features are reduced to their leading principal components, each scaled to unit variance, so that a few ratings
+    do not drown among thousands of columns. To draw an attribute, it is clamped at each of several values, and the
+    machine infers the components while the other ratings vary as they usually do with it. `inverter` turns those into
+    pictures. A strip shows what goes with a rating in these images, which need not be what causes it.
+
+    Parameters
+    ----------
+    machine : RBM or DBM, optional
+        A copy of it is trained. The default is an `RBM` with a linear unit for each attribute, up to 64, and 8 binary
+        units, whose expectations are exact. Without linear units, strips are far less faithful.
+    inverter : inverter, optional
+        One that is fitted is used as it is, and of any other a copy is trained. The default is `DeconvInverter`.
+    n_components : int, default=100
+        The most components, of which there is at most one for every four items.
+    image_shape : (height, width), default=(96, 96)
+        What images are scaled and cropped to, for the default inverter.
+    random_state : int, Generator or RandomState, optional
+        Seeds the components, and a machine or inverter that has no seed of its own.
+    n_threads : int, optional
+        By default, all that are allowed. It does not change the result.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    machine_ : RBM or DBM
+        Its columns are the ratings and then the components.
+    inverter_ : inverter
+
+    Examples
+    --------
+    >>> import percepfuse as pf
+    >>> size = np.random.default_rng(0).uniform(4, 14, (200, 1))
+    >>> discs = np.hypot(*np.mgrid[-16:16, -16:16]) < size[:, None]  # simulated
+    >>> explainer = Explainer(inverter=pf.SVMInverter(), random_state=0).fit(size, discs)
+    >>> explainer.explain(units=[0, 1], n_steps=5).pictures.shape
+    (2, 5, 32, 32)
+    """
+
+    def __init__(
+        self,
+        *,
+        machine: BoltzmannMachine | None = None,
+        inverter: Inverter | None = None,
+        n_components: int = 100,
+        image_shape: Shape = PORTRAIT,
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.machine = machine
+        self.inverter = inverter
+        self.n_components = n_components
+        self.image_shape = image_shape
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, ratings: Any, images: Any, *, callback: Callback | None = None) -> Self:
+        """Learn from rated items.
+
+        Parameters
+        ----------
+        ratings : DataFrame or array of shape (n, p)
+            A row for each item. NaN is a gap.
+        images : folder, stack, or iterable of arrays or paths
+            One image for each row, in order; or a folder whose files are named after the ids in the index of
+            `ratings`. Warnings name the items and the files that are then left out.
+        callback : callable, optional
+            Called with a `Progress` as training goes on. If it returns True, training stops, and keeps what it has.
+        """
+        with fitting(self, callback) as monitor:
+            self._train(*self._read(ratings, images), monitor, callback)
+        return self
+
+    def fit_explain(
+        self, ratings: Any, images: Any, attributes: Any = None, *, callback: Callback | None = None, **asked: Any
+    ) -> Explanation:
+        """Do `fit` and then `explain`, but refuse a mistyped request before the training rather than after it."""
+        with fitting(self, callback) as monitor:
+            table, images = self._read(ratings, images)
+            n_units = [layer.n for layer in self._new_machine()._hidden_layers()]
+            request = Request.of(self._names, table, n_units, attributes, **asked)
+            self._train(table, images, monitor, callback)
+        return self._answer(request)
+
+    def explain(
+        self,
+        attributes: Any = None,
+        *,
+        units: int | Iterable[int] = (),
+        layer: int = -1,
+        given: Mapping[Any, float] | None = None,
+        n_steps: int = 7,
+        exaggerate: float = 1.0,
+    ) -> Explanation:
+        """Draw strips that run from the 2nd to the 98th percentile of each attribute or unit.
+
+        Parameters
+        ----------
+        attributes : name or sequence of names, optional
+            The columns to draw; positions if the ratings had no names. By default all, unless `units` are asked for.
+        units : int or sequence of int
+            Hidden units to draw, counting from 0. A unit's features are those expected of an item that activates it
+            so much, by least squares over the training items.
+        layer : int, default=-1
+            The hidden layer of those units; by default the top one.
+        given : mapping of name to value, optional
+            Other attributes to hold fixed, in their own units.
+        n_steps : int, default=7
+            The pictures in a strip.
+        exaggerate : float, default=1
+            Multiply the features' change along a strip, as a caricature does.
+
+        Returns
+        -------
+        Explanation
+        """
+        check_is_fitted(self)
+        asked = {"units": units, "layer": layer, "given": given, "n_steps": n_steps, "exaggerate": exaggerate}
+        n_units = list(self.machine_._network.sizes[1:])
+        return self._answer(Request.of(self._names, self._ratings, n_units, attributes, **asked))
+
+    @property
+    def _names(self) -> list[str]:
+        return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
+
+    def _read(self, ratings: Any, images: Any) -> tuple[np.ndarray, Any]:
+        """Check the settings, and return the ratings with an image for each row."""
+        check_count(self.n_components, "n_components")
+        if not isinstance(self.machine, BoltzmannMachine | None):
+            raise TypeError(f"machine must be an RBM or a DBM, not a {type(self.machine).__name__}.")
+        if not isinstance(self.inverter, Inverter | None):
+            raise TypeError(f"inverter must be one of percepfuse's inverters, not a {type(self.inverter).__name__}.")
+        ratings = ratings.to_frame() if hasattr(ratings, "to_frame") else ratings
+        if isinstance(images, str | os.PathLike):
+            ratings, images = _matched(ratings, images, self.n_threads)
+        table, images = check_table(self, ratings, reset=True), listed(images)
+        if len(images) != len(table):
+            raise ValueError(f"There are {len(table):,} rows of ratings, but {len(images):,} images.")
+        if len(table) < _FEWEST_ITEMS:
+            raise ValueError(f"Explaining takes at least {_FEWEST_ITEMS} rated images, and there are {len(table)}.")
+        return np.array(table, np.float64), images
+
+    def _new_machine(self) -> BoltzmannMachine:
+        if self.machine is not None:
+            return clone(self.machine)
+        # Chains mix badly with one sweep or small variances, and then the states' odds come out wrong.
+        return RBM(_BINARY_UNITS, n_linear=min(self.n_features_in_, _MOST_LINEAR_UNITS), k=3, min_variance=0.2)
+
+    def _new_inverter(self) -> Inverter:
+        if self.inverter is not None:
+            return clone(self.inverter)
+        from .deconv import DeconvInverter
+
+        return DeconvInverter(image_shape=self.image_shape)
+
+    def _train(self, table: np.ndarray, images: Any, monitor: Monitor, callback: Callback | None) -> None:
+        def relay(progress: Progress) -> bool:
+            """A stop holds for all the parts that follow."""
+            if callback is not None and not monitor.stopped:
+                answer = callback(progress)
+                monitor.stopped = answer is True or answer is np.True_
+            return monitor.stopped
+
+        rng = generator(self.random_state)
+        seeds = rng.integers(2**32, size=2).tolist()
+        chosen = np.sort(rng.permutation(len(images))[:_MOST_IMAGES])
+        some = images[chosen] if isinstance(images, np.ndarray) else [images[i] for i in chosen]
+        if self.inverter is not None and self.inverter.__sklearn_is_fitted__():
+            self.inverter_ = copy.copy(self.inverter)
+        else:
+            self.inverter_ = self._set_to_run(self._new_inverter(), seeds[0]).fit(some, callback=relay)
+        features = np.asarray(self.inverter_.transform(some))
+        most = min(self.n_components, len(table) // _ITEMS_A_COMPONENT)
+        self._components = Components.of(features, most, rng)
+        chunks = row_chunks(len(images), 1, _MOST_IMAGES)
+        parts = [features] if len(some) == len(images) else (self.inverter_.transform(images[rows]) for rows in chunks)
+        self._scores = np.concatenate([self._components.scores(np.asarray(part)) for part in parts])
+        self._ratings, self.machine_ = table, self._set_to_run(self._new_machine(), seeds[1])
+        self.machine_.fit(self._table(), callback=relay)
+
+    def _set_to_run(self, part: Any, seed: int) -> Any:
+        """Pass on the settings that a machine or an inverter leaves open."""
+        return part.set_params(
+            random_state=seed if part.random_state is None else part.random_state,
+            n_threads=self.n_threads if part.n_threads is None else part.n_threads,
+            verbose=self.verbose or part.verbose,
+        )
+
+    def _table(self) -> np.ndarray:
+        """What the machine learns from. An empty column is made constant, which the machine ignores in silence."""
+        return np.hstack([np.where(np.isnan(self._ratings).all(axis=0), 0, self._ratings), self._scores])
+
+    def _answer(self, request: Request) -> Explanation:
+        strips = [self._attribute(j, request) for j in request.columns]
+        if request.units:
+            activations = self.machine_.activations(self._table(), request.layer)
+            strips += [self._unit(k, activations[:, k].astype(np.float64), request.n_steps) for k in request.units]
+        names, notes, values, scores, shares = zip(*strips, strict=True)
+        middles = np.mean(scores, axis=1, keepdims=True)
+        scores = middles + request.exaggerate * (np.array(scores) - middles)
+        features = self._components.features(np.concatenate(scores))
+        pictures = self.inverter_.inverse_transform(features)
+        features, pictures = (x.reshape(len(names), request.n_steps, *x.shape[1:]) for x in (features, pictures))
+        found = Explanation(names, notes, np.array(values), features, pictures, np.array(shares), self)
+        if weak := ", ".join(repr(names[k]) for k in np.flatnonzero(found.unreliable)):
+            message = f"The images say little about {weak}: most of the change that is drawn is noise."
+            warnings.warn(message, SparseDataWarning, stacklevel=3)
+        return found
+
+    def _attribute(self, j: int, request: Request) -> tuple[str, str, np.ndarray, np.ndarray, float]:
+        """A strip's name, note, values, component scores and reliability."""
+        rated = ~np.isnan(self._ratings[:, j])
+        values = _steps(self._ratings[rated, j], request.n_steps)
+        rows = np.full((len(values), self.machine_.n_features_in_), np.nan)
+        rows[:, list(request.given)] = list(request.given.values())
+        rows[:, j] = values
+        scores = self.machine_.impute(rows)[:, self.n_features_in_ :]
+        held = ", ".join(f"{self._names[k]} = {value:g}" for k, value in request.given.items())
+        share = reliability(self._ratings[rated, j], self._scores[rated])
+        return self._names[j], held and f"given {held}", values, scores, share
+
+    def _unit(self, k: int, activations: np.ndarray, n_steps: int) -> tuple[str, str, np.ndarray, np.ndarray, float]:
+        values = _steps(activations, n_steps)
+        scores = self._scores.mean(axis=0) + np.outer(values - activations.mean(), slopes(activations, self._scores))
+        r = correlations(activations, self._ratings)
+        note = ", ".join(f"{self._names[j]} {r[j]:+.2f}" for j in np.argsort(-abs(r), kind="stable")[:3] if r[j])
+        return f"unit {k}", note and f"correlates with {note}", values, scores, np.nan
+
+    def _export(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        parts = {"machine": self.machine_, "inverter": self.inverter_, "components": vars(self._components)}
+        return export_columns(self) | parts | {"ratings": self._ratings, "scores": self._scores}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        restore_columns(self, state)
+        machine, inverter = state["machine"], state["inverter"]
+        for part, kind in ((machine, BoltzmannMachine), (inverter, Inverter)):
+            if not (isinstance(part, kind) and part.__sklearn_is_fitted__()):
+                raise ValueError(f"The saved model has no fitted {kind.__name__}.")
+        self._components = Components.restore(state["components"], inverter._n_features_out)
+        self._ratings = checked_array(state, "ratings", (None, self.n_features_in_), np.float64, allow_nan=True)
+        self._scores = checked_array(state, "scores", (len(self._ratings), len(self._components.axes)), np.float32)
+        if machine.n_features_in_ != self.n_features_in_ + self._scores.shape[1]:
+            raise ValueError("The saved machine does not fit the saved ratings and components.")
+        self.machine_, self.inverter_ = machine, inverter
+
+
+def _steps(values: np.ndarray, n_steps: int) -> np.ndarray:
+    """Evenly spaced values; over the whole range if nearly all are the same, as a rare yes is."""
+    low, high = np.quantile(values, _RANGE)
+    return np.linspace(*((low, high) if low < high else (values.min(), values.max())), n_steps)
+
+
+def _matched(ratings: Any, folder: str | os.PathLike[str], n_threads: int | None) -> tuple[Any, list[Any]]:
+    """The rows that have an image in the folder, and those images."""
+    if frame_library(ratings) is None:
+        raise TypeError("To find images in a folder, the ratings must be a DataFrame with the items' ids.")
+    from ..fusion.sources import indexed_by_item
+    from ..io.image_ids import match_images
+
+    frame = indexed_by_item(ratings)
+    found = match_images(folder, frame.index, n_threads=n_threads)
+    frame = frame[frame.index.isin(list(found))]
+    return frame, [found[item] for item in frame.index]

@@ -1,0 +1,88 @@
+import contextlib
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from commands import listing, run, write
+from discs import rated_discs
+
+import percepfuse as pf
+from percepfuse.cli import explain
+
+FIT = "explain ratings.csv --images discs --method svm --size 32"
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    root = tmp_path_factory.mktemp("explain")
+    with contextlib.chdir(root):
+        ratings, images = rated_discs(101)
+        write("discs", images[:100], ["stray.png"])
+        Path("discs/Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
+        table = pd.DataFrame(ratings).rename(columns={"rightward": "=$x^$", "noise": "other"}).round(3)
+        table.iloc[::7, 0] = np.nan
+        table.to_csv("ratings.csv", index_label="id")
+        return root, run(f"{FIT} --attribute size,=$x^$ --unit 1 --steps 4 -o out")
+
+
+@pytest.fixture
+def folder(first_run, tmp_path, monkeypatch):
+    shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_it_writes_strips_and_names_what_it_left_out(first_run):
+    root, (status, out, err) = first_run
+    assert status == 0 and "images for 99 of the 101 items" in out
+    assert all(name in err for name in ("Thumbs.db", "stray.png", "'0', '100'"))
+    assert {path.name for path in (root / "out").iterdir()} == {"strips.png", "strips.csv", "model.percepfuse"}
+    table = pd.read_csv(root / "out/strips.csv")
+    assert table["strip"].tolist() == ["size", "'=$x^$", "unit 1"] and (table["low"] < table["high"]).all()
+
+
+def test_the_saved_model_draws_the_same_and_inverts(folder):
+    assert run("explain --model out/model.percepfuse --attribute size,=$x^$ --unit 1 --steps 4 -o again")[0] == 0
+    assert Path("again/strips.png").read_bytes() == Path("out/strips.png").read_bytes()
+    assert run("invert discs/1.png --model out/model.percepfuse")[0] == 0
+
+
+def test_a_saved_inverter_is_used_and_many_strips_take_pages(folder, monkeypatch):
+    monkeypatch.setattr(explain, "_STRIPS_A_PAGE", 1)
+    pf.save(pf.SVMInverter().fit(rated_discs(12)[1]), "inverter")
+    status, out, _ = run("explain ratings.csv --images discs --inverter inverter --given size=8 --steps 2")
+    assert status == 0 and "given size = 8" in out and Path("explained/strips-2.png").exists()
+    assert len(pf.load("explained/model.percepfuse").inverter_.classes_) == 12
+
+
+def test_codes_for_missing_values_stop_it(folder):
+    table = pd.read_csv("ratings.csv")
+    table.loc[3, "size"] = -99
+    table.to_csv("ratings.csv", index=False)
+    status, _, err = run(FIT)
+    assert status == 1 and "-99 in column 'size'" in err and "--suspects missing" in err
+    for remedy in ("--suspects missing", "--missing -99"):
+        assert run(f"{FIT} {remedy} --attribute size --steps 2")[0] == 0
+        assert pf.load("explained/model.percepfuse")._ratings[:, 0].tolist().count(-99) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("explain", 2, "either RATINGS and --images, or --model"),
+        ("explain ratings.csv", 2, "either RATINGS"),
+        ("explain --model out/model.percepfuse --size 48", 2, "--size cannot change"),
+        (f"{FIT} --given size", 2, "NAME=VALUE"),
+        (f"{FIT} --given size=8 --unit 0", 2, "not to --unit"),
+        (f"{FIT} --attribute sise -o out", 1, "Did you mean 'size'"),
+        (f"{FIT} --unit 99 -o out", 1, "no unit 99"),
+        ("explain ratings.csv --images out --method svm", 1, "No image in out matches"),
+        ("explain --model ratings.csv", 1, "not a percepfuse model"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(folder, command, status, message):
+    before = listing()
+    found, _, err = run(command)
+    assert found == status and message in err.splitlines()[-1]
+    assert listing() == before

@@ -1,0 +1,173 @@
+import numpy as np
+import pandas as pd
+import pytest
+from discs import rated_discs
+from PIL import Image
+from sklearn.exceptions import NotFittedError
+
+import percepfuse as pf
+from percepfuse._validation import SparseDataWarning
+from percepfuse.inversion import explainer as explainer_module
+from percepfuse.io.image_ids import UnmatchedImageWarning
+
+RATINGS, IMAGES = rated_discs(400)
+RATINGS = pd.DataFrame(RATINGS)
+SEEN = ["size", "rightward"]
+
+
+def quick(**settings):
+    return pf.Explainer(**{"inverter": pf.SVMInverter(), "n_components": 20, "random_state": 0} | settings)
+
+
+@pytest.fixture(scope="module")
+def explainer():
+    return quick().fit(RATINGS, IMAGES)
+
+
+def areas(pictures):
+    return (pictures > 0.5).sum(axis=(-2, -1))
+
+
+def centres(pictures):
+    return ((pictures > 0.5) * np.arange(pictures.shape[-1])).sum(axis=(-2, -1)) / areas(pictures)
+
+
+def agreement(found, features, ratings, share=1 / 3):
+    """The cosine of each strip's change with that between the mean features of the real highest and lowest items."""
+    for name, strip in zip(found.names, found.features, strict=True):
+        low, high = ratings[name].quantile([share, 1 - share])
+        real = features[ratings[name] >= high].mean(axis=0) - features[ratings[name] <= low].mean(axis=0)
+        yield pf.ncc([strip[-1] - strip[0]], [real], centre=False)
+
+
+def test_strips_show_their_attribute(explainer):
+    found = explainer.explain(SEEN, n_steps=3)
+    assert found.names == tuple(SEEN) and found.pictures.shape == (2, 3, 32, 32)
+    assert (np.diff(areas(found.pictures[0])) > 0).all() and (np.diff(centres(found.pictures[1])) > 0).all()
+    np.testing.assert_allclose(found.values[:, [0, -1]], RATINGS[SEEN].quantile([0.02, 0.98]).T)
+    np.testing.assert_array_equal(found.pictures[1], explainer.inverter_.inverse_transform(found.features[1]))
+    assert min(agreement(found, explainer.inverter_.transform(IMAGES), RATINGS)) > 0.9
+
+
+def test_a_strip_is_the_same_alone_and_at_any_thread_count(explainer):
+    together = explainer.explain(SEEN).features
+    np.testing.assert_array_equal(explainer.explain(" RIGHTWARD").features[0], together[1])
+    again = pf.explain(RATINGS, IMAGES, SEEN, **quick(n_threads=3).get_params(deep=False))
+    np.testing.assert_array_equal(again.features, together)
+
+
+def test_ratings_may_have_gaps_and_empty_columns():
+    ratings = RATINGS[SEEN].mask(np.random.default_rng(0).random((400, 2)) < 0.5).assign(empty=np.nan, flat=3)
+    explainer = quick().fit(ratings, IMAGES)
+    with pytest.warns(SparseDataWarning, match="'empty', 'flat'"):
+        found = explainer.explain()
+    assert found.names == tuple(SEEN)
+    assert min(agreement(found, explainer.inverter_.transform(IMAGES), RATINGS)) > 0.85
+    with pytest.raises(ValueError, match="'flat' is empty or constant"):
+        explainer.explain("flat")
+
+
+def test_an_attribute_that_the_images_do_not_show_is_flagged(explainer):
+    with pytest.warns(SparseDataWarning, match="say little about 'noise':"):
+        found = explainer.explain()
+    assert found.unreliable.tolist() == [False, False, True]
+    assert "mostly noise" in [text.get_text() for text in found.plot().axes[0].texts]
+
+
+def test_a_given_attribute_is_held(explainer):
+    left, right = (explainer.explain("size", given={"rightward": value}) for value in (-5, 5))
+    assert (centres(left.pictures) + 3 < centres(right.pictures)).all()
+    assert left.notes == ("given rightward = -5",)
+
+
+def test_exaggeration_scales_the_change(explainer):
+    plain, doubled = (np.diff(explainer.explain("size", exaggerate=x).features, axis=1) for x in (1, 2))
+    np.testing.assert_allclose(doubled, 2 * plain, atol=1e-5)
+
+
+@pytest.mark.parametrize(("machine", "layer"), [(None, -1), (pf.DBM((6, 2), n_epochs=100), 0)])
+def test_a_units_strip_runs_from_the_items_that_activate_it_least_to_most(machine, layer):
+    explainer = quick(machine=machine).fit(RATINGS, IMAGES)
+    found = explainer.explain(units=[0, 2], layer=layer)
+    activations = explainer.machine_.activations(explainer._table(), layer)
+    units = pd.DataFrame(activations[:, [0, 2]], columns=["unit 0", "unit 2"])
+    assert min(agreement(found, explainer.inverter_.transform(IMAGES), units)) > 0.85
+    assert found.notes[0].startswith("correlates with")
+
+
+def test_a_folder_is_matched_by_id(tmp_path):
+    for i in range(1, 61):
+        Image.fromarray(IMAGES[i]).save(tmp_path / f"{i}.png")
+    ratings = RATINGS[SEEN][:61].rename(index=str).sample(frac=1, random_state=0)
+    with pytest.warns(UnmatchedImageWarning, match="1 item: '0'"):
+        matched = quick().fit(ratings, tmp_path).explain("size")
+    ratings = ratings.drop("0")
+    listed = quick().fit(ratings, IMAGES[ratings.index.astype(int)]).explain("size")
+    np.testing.assert_array_equal(matched.features, listed.features)
+
+
+def test_many_items_train_the_inverter_on_some_and_the_machine_on_all(monkeypatch):
+    monkeypatch.setattr(explainer_module, "_MOST_IMAGES", 150)
+    explainer = quick().fit(RATINGS.to_numpy(), list(IMAGES))
+    assert len(explainer.inverter_.classes_) == 150 and len(explainer._scores) == 400
+    assert (np.diff(areas(explainer.explain(0, n_steps=3).pictures)) > 0).all()
+
+
+def test_a_fitted_inverter_is_not_trained_again_and_all_is_saved(tmp_path):
+    inverter = pf.SVMInverter().fit(IMAGES[:30])
+    explainer = quick(inverter=inverter).fit(RATINGS, IMAGES)
+    assert len(explainer.inverter_.classes_) == 30
+    pf.save(explainer, tmp_path / "model")
+    saved, own = (model.explain("size", units=1) for model in (pf.load(tmp_path / "model"), explainer))
+    np.testing.assert_array_equal(saved.pictures, own.pictures)
+    with pytest.raises(ValueError, match="saved"):
+        pf.Explainer()._restore(explainer._export() | {"scores": explainer._scores[1:]})
+
+
+def test_a_stop_holds_for_every_stage():
+    seen = []
+    explainer = quick().fit(RATINGS, IMAGES, callback=lambda progress: seen.append(progress) is None)
+    assert len(seen) == 1 and np.isfinite(explainer.explain("size").pictures).all()
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"attributes": "sise"}, "Did you mean 'size'"),
+        ({"attributes": []}, "nothing to draw"),
+        ({"units": 11}, "the layer has 11"),
+        ({"units": 0, "layer": 1}, "1 hidden layer"),
+        ({"units": 0, "given": {"size": 8}}, "not of units"),
+        ({"attributes": "size", "given": {"size": 8}}, "both vary"),
+        ({"given": {"size": 900}}, "runs from"),
+        ({"n_steps": 1}, "n_steps"),
+        ({"exaggerate": 0}, "exaggerate"),
+    ],
+)
+def test_a_bad_request_is_refused_before_training(asked, message):
+    explainer = quick()
+    with pytest.raises(ValueError, match=message):
+        explainer.fit_explain(RATINGS, IMAGES, callback=pytest.fail, **asked)
+    with pytest.raises(NotFittedError):
+        explainer.explain()
+
+
+@pytest.mark.parametrize(
+    ("ratings", "images", "message"),
+    [
+        (RATINGS, IMAGES[1:], "400 rows of ratings, but 399 images"),
+        (RATINGS[:5], IMAGES[:5], "at least 10"),
+        (RATINGS, 0 * IMAGES, "same features"),
+    ],
+)
+def test_bad_data_is_named(ratings, images, message):
+    with pytest.raises(ValueError, match=message):
+        quick().fit(ratings, images)
+
+
+def test_on_real_faces_the_machine_expects_what_high_and_low_items_have(data):
+    ratings = pf.read_table(data / "faces/ratings.csv")
+    paths = [data / f"faces/images/{item}.jpg" for item in ratings.index]
+    inverter = pf.SVMInverter(image_shape=(48, 48)).fit(paths[:5])
+    found = pf.explain(ratings, paths, ["happy", "age", "long-haired"], inverter=inverter, random_state=0)
+    assert min(agreement(found, inverter.transform(paths), ratings, 0.1)) > 0.85
