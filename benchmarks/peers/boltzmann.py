@@ -175,3 +175,15 @@ CASES = {
     "free-sampling": _beside_torch(our_free_chains, torch_free_chains, False),
     "annealing": _beside_torch(our_free_chains, torch_free_chains, True),
 }
+_LOWER, _UPPER = 5602 * 1024, 1024 * 1024  # weights
+WORK = {
+    # For each row: two products up, and in bytes one down and two for the gradient.
+    "training": {"bfloat16": 2 * _LOWER * 4096 * 4, "int8": 3 * _LOWER * 4096 * 4},
+    "small-training": {"float32": 5 * 26 * 64 * 4096 * 50},
+    "bernoulli": {"bfloat16": 2 * 784 * 256 * 16384, "int8": 3 * 784 * 256 * 16384},
+    "joint-training": {"bfloat16": (2 * _LOWER + 5 * _UPPER) * 4096, "int8": (3 * _LOWER + 6 * _UPPER) * 4096},
+    "sweeps": {"bfloat16": _LOWER * 2000, "look-up": 2 * _UPPER * 2000 * 100},
+    # These run on the reduced machine, of 1,024 × 1,024. Sampling ends with one product down.
+    "free-sampling": {"bfloat16": _UPPER * 1024 * 40, "look-up": _UPPER * 1024 * 40, "float32": _LOWER * 1024},
+    "annealing": {"bfloat16": _UPPER * 128 * 300, "look-up": _UPPER * 128 * 300},
+}
