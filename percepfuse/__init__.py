@@ -18,7 +18,7 @@ _HOMES = {
     "Explanation": "inversion.explanation",
     "Fusion": "fusion.result",
     "FusionImputer": "fusion.imputer",
-    "HOG": "features.histograms",
+    "HOG": "features.transformer",
     "LinearImputer": "fusion.linear",
     "ObjectBank": "features.bank",
     "PLSA": "topics.plsa",
@@ -60,9 +60,9 @@ if TYPE_CHECKING:
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
     from .features.bank import ObjectBank as ObjectBank
-    from .features.histograms import HOG as HOG
     from .features.histograms import hog as hog
     from .features.regions import Regions as Regions
+    from .features.transformer import HOG as HOG
     from .features.words import VisualWords as VisualWords
     from .fusion.bounds import correlation_bounds as correlation_bounds
     from .fusion.classification import Classification as Classification

@@ -41,6 +41,8 @@ MODEL_BYTES = Limit(1 << 34, "bytes")  # of a model file
 MODEL_JSON = Limit(1 << 26, "bytes of settings and names")  # in a model file
 DETECTORS = Limit(4096, "detectors")  # of an object bank
 BANK_FEATURES = Limit(1 << 22, "features")  # that an object bank gives one image
+WORDS = Limit(1 << 24, "words")  # of a visual vocabulary
+REGIONS = Limit(1 << 20, "regions")  # that VisualWords takes from one image
 TOPICS = Limit(4096, "topics")
 
 

@@ -41,30 +41,25 @@ class Grid:
         return (rows, columns, *self.tail)
 
     def features(
-        self,
-        images: np.ndarray,
-        root: bool = False,
-        n_threads: int | None = 1,
-        label: str = "The image",
-        first: int = 0,
+        self, images: np.ndarray, root: bool = False, n_threads: int | None = 1, label: str = "The image"
     ) -> np.ndarray:
         """Return float32 features of shape ``(n, *self.shape(height, width))``.
 
-        `images` has shape (n, height, width, channels), and `root` takes its square root first. In messages, `label`
-        names one image; of several, they are numbered from `first`.
+        `images` has shape (n, height, width, channels), and `root` takes its square root first. `label` starts a
+        message about what is wrong with the images.
         """
         n, height, width, _ = images.shape
         shape = (n, *self.shape(height, width, label))
         as_they_are = images.dtype in _READ_AS_THEY_ARE and not root
         _limits.check_memory(4 * math.prod(shape) + (0 if as_they_are else 8 * images.size), "Computing HOG features")
         # scikit-image takes integers at face value, which its block norms all but hide.
-        unit = 1.0 / (256**images.itemsize - 1) if self.soft and images.dtype.char in "BH" else 1.0
+        unit = unit_of(images) if self.soft else 1.0
         if not as_they_are:
             images, unit = _floats(images, root, label), math.sqrt(unit) if root else unit
         threads = _kernels.thread_count(n_threads, useful=images.size / _PIXELS_A_THREAD)
         found = self.kernel(_kernels.instruction_set, images, unit, threads)
         if found is None:
-            labels = [label] if n == 1 else [f"Image {first + i}" for i in range(n)]
+            labels = [label] if n == 1 else [f"Image {i}" for i in range(n)]
             tamed = np.stack(list(map(_tamed, images, labels)))
             found = self.kernel(_kernels.instruction_set, tamed, unit, threads)
             assert found is not None
@@ -105,16 +100,25 @@ def pair(value: Any, name: str) -> tuple[int, int]:
     return int(both[0]), int(both[1])
 
 
+def unit_of(pixels: np.ndarray) -> float:
+    """Return what puts uint8 or uint16 pixels on the scale from 0 to 1, or 1 for others."""
+    return 1.0 / (256**pixels.itemsize - 1) if pixels.dtype.char in "BH" else 1.0
+
+
 def _edges(bins: int) -> np.ndarray:
     """The cotangents of the angles at which bins end. scikit-image rounds those to float32, which decides ties."""
     degrees = np.float32(180 / bins) * np.arange(1, bins + 1, dtype=np.float32)
     return np.tan(np.radians(90 - degrees.astype(np.float64))).astype(np.float32)
 
 
+def check_real(pixels: np.ndarray, label: str) -> None:
+    if pixels.dtype.kind not in "biuf":
+        raise TypeError(f"{label} must be an array of real numbers, not of {pixels.dtype}.")
+
+
 def _floats(images: np.ndarray, root: bool, label: str) -> np.ndarray:
     """A copy in the precision in which scikit-image works, or in float32 where that is exact."""
-    if images.dtype.kind not in "biuf":
-        raise TypeError(f"{label} must be an array of real numbers, not of {images.dtype}.")
+    check_real(images, label)
     single = images.itemsize <= 4 if images.dtype.kind == "f" else images.itemsize <= 2 and not root
     with np.errstate(over="ignore"):
         pixels = images.astype(np.float32 if single else np.float64)
@@ -143,7 +147,7 @@ def with_channels(image: Any, channel_axis: int | None, label: str = "The image"
     if pixels.ndim == 3 and channel_axis is None and 1 <= pixels.shape[2] <= 4:
         return pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
     if pixels.dtype.kind in "OSU":
-        raise TypeError(f"{label} must be an array of numbers, not a {type(image).__name__}. read_image reads a file.")
+        raise TypeError(f"{label} must be an array of numbers, not {image!r:.40}. read_image reads a file.")
     wanted = "(height, width) or (height, width, 1 to 4 channels)"
     if channel_axis is not None:
         wanted = f"two axes of pixels with channels along axis {channel_axis}"

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .. import _kernels
+from .. import _kernels, _limits
 from .._kernels import _features as core
 
 FAINT = 0.01  # A region whose mean gradient is below this share of the image's range fades towards the flat word.
@@ -65,6 +65,7 @@ def _spread(n: int, places: int) -> np.ndarray:
 
 def describe(grey: np.ndarray, layout: Layout) -> np.ndarray:
     """Return the float32 descriptors, of shape (m, 128), of a C-ordered float32 image that runs from 0 to 1."""
+    _limits.check_memory(4 * core.DESCRIPTOR * len(layout.diameters), "Describing an image")
     descriptors = np.empty((len(layout.diameters), core.DESCRIPTOR), np.float32)
     source, first = grey, 0
     for level in layout.levels:

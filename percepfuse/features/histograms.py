@@ -95,7 +95,7 @@ def hog_stack(images: ArrayLike, cell: int | tuple[int, int] = 8, *, n_threads: 
 
     Parameters
     ----------
-    images : array-like of shape (n, height, width) or (n, height, width, channels)
+    images : array-like of shape (n, height, width) or (n, height, width, 3)
     cell : int or (int, int), default=8
         A cell's height and width.
     n_threads : int, optional
@@ -111,7 +111,7 @@ def hog_stack(images: ArrayLike, cell: int | tuple[int, int] = 8, *, n_threads: 
     (5, 8, 8, 31)
     """
     stack = np.asarray(images)
-    if stack.ndim not in (3, 4) or (stack.ndim == 4 and not stack.shape[3]):
+    if stack.ndim not in (3, 4) or (stack.ndim == 4 and stack.shape[3] not in (1, 3)):
         raise ValueError(f"The images have shape {stack.shape}, not (n, height, width) or (n, height, width, 3).")
     grid = grid_of("felzenszwalb", 9, cell, 1, None)
     return grid.features(stack[..., None] if stack.ndim == 3 else stack, False, n_threads, "Each image")

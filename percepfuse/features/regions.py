@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
+from .. import _limits
 from .._validation import check_count
 
 
@@ -52,6 +53,7 @@ class Regions:
 
     def __post_init__(self) -> None:
         check_count(self.n_words, "n_words")
+        _limits.WORDS.check(self.n_words, "The vocabulary")
         object.__setattr__(self, "n_words", int(self.n_words))
         self._adopt("indptr", np.int64, (None,))
         self._adopt("words", np.int32, (None,))
@@ -142,16 +144,21 @@ class Regions:
         lengths = np.diff(self.indptr)[chosen]
         indptr = np.concatenate([[0], np.cumsum(lengths)])
         taken = np.repeat(self.indptr[chosen] - indptr[:-1], lengths) + np.arange(indptr[-1])
-        return Regions(
-            indptr, self.words[taken], self.positions[taken], self.scales[taken], self.sizes[chosen], self.n_words
-        )
+        words, positions, scales = (part.take(taken, axis=0) for part in (self.words, self.positions, self.scales))
+        return Regions(indptr, words, positions, scales, self.sizes[chosen], self.n_words)
 
     def __repr__(self) -> str:
         return f"Regions({len(self)} images, {len(self.words)} regions, {self.n_words} words)"
 
     def counts(self) -> sparse.csr_array:
         """Return how often each image holds each word, as an int32 CSR array of shape (n, n_words)."""
-        ones = np.ones(len(self.words), np.int32)
-        counts = sparse.csr_array((ones, self.words.copy(), self.indptr.copy()), shape=(len(self), self.n_words))
-        counts.sum_duplicates()
-        return counts
+        n, shape = len(self), (len(self), self.n_words)
+        if n * self.n_words > 4 * len(self.words):  # Most cells are empty, so sorting beats a dense table.
+            ones = np.ones(len(self.words), np.int32)
+            counts = sparse.csr_array((ones, self.words.copy(), self.indptr.copy()), shape=shape)
+            counts.sum_duplicates()
+            return counts
+        table = sparse.csr_array((np.ones(len(self.words), np.int32), self.words, self.indptr), shape=shape).toarray()
+        cells = np.flatnonzero(table != 0)
+        indptr = np.searchsorted(cells, np.arange(n + 1) * self.n_words)
+        return sparse.csr_array((table.ravel()[cells], cells % self.n_words, indptr), shape=shape)

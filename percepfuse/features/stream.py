@@ -1,34 +1,52 @@
 """Taking images as users give them, and working through them in parallel with few in memory."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
 
-_In = TypeVar("_In")
+from .. import _kernels, _limits
+from .._parallel import in_parallel
+
 _Out = TypeVar("_Out")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_PIXELS_A_GROUP = 1 << 21
+
+Group = list[tuple[int, Any]]  # images, each after its number
 
 
-def in_parallel(work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int) -> Generator[_Out, None, None]:
-    """Like `map`, with a few items ahead under way on other threads."""
-    if n_threads == 1:
-        yield from map(work, items)
-        return
-    pending: deque[Future[_Out]] = deque()
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 4 * n_threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+def in_groups(
+    work: Callable[[Group], _Out], images: Any, most: int, n_threads: int | None, chosen: np.ndarray | None = None
+) -> Generator[tuple[int, _Out], None, None]:
+    """Yield the size of each group of images, or of those chosen, and what `work` makes of it, as `in_parallel` does.
+
+    Handing over a small image costs more than its features, so up to `most` arrays go together.
+    """
+    total = count_of(images if chosen is None else chosen)
+    threads = _kernels.thread_count(n_threads, useful=total or np.inf)
+    numbered = enumerate(images) if chosen is None else ((int(i), images[i]) for i in chosen)
+    groups = _groups(numbered, min(most, -(-total // (4 * threads))) if total else most)
+    with closing(in_parallel(lambda group: (len(group), work(group)), groups, threads)) as results:
+        yield from results
+
+
+def _groups(numbered: Iterable[tuple[int, Any]], most: int) -> Iterator[Group]:
+    group, pixels = [], 0
+    for item in numbered:
+        group.append(item)
+        pixels += item[1].size if isinstance(item[1], np.ndarray) else _PIXELS_A_GROUP
+        if len(group) == most or pixels >= _PIXELS_A_GROUP:
+            yield group
+            group, pixels = [], 0
+    if group:
+        yield group
+
+
+def count_of(images: Any) -> int:
+    """Return the number of images, or 0 if it is not known."""
+    return len(images) if isinstance(images, Sized) else 0
 
 
 def check_images(images: Any) -> None:
@@ -52,6 +70,8 @@ def grey_levels(image: Any, label: str) -> np.ndarray:
         raise TypeError(f"{label} must be an array of numbers or a path, not {type(image).__name__} of {pixels.dtype}.")
     if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
         raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
+    _limits.PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
+    _limits.check_memory(8 * pixels.size, f"Turning {label} grey")
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     if pixels.itemsize > 2:  # Any offset and unit go first, since float32 may not hold them.

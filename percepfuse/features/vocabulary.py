@@ -1,63 +1,90 @@
 """Learning words from descriptors."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy import sparse
 
 from .. import _kernels
 from .._kernels import _features as core
+from .._progress import Monitor
+from .._validation import row_chunks
 
 _ROUNDS = 20
 _SETTLED = 0.002  # the share of descriptors that may still change word
-_PRODUCTS_A_CALL = 1 << 25  # descriptors times words: under 100 ms, so that Ctrl-C works
+_PRODUCTS_A_CALL = 1 << 24  # descriptors times words: under 100 ms, so that Ctrl-C works
 
 
-def sample_rows(
-    batches: Iterable[np.ndarray], size: int, rng: np.random.Generator, width: int = core.DESCRIPTOR
-) -> np.ndarray:
+def sample_rows(batches: Iterable[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
     """Return `size` rows drawn evenly from a stream of arrays, or all if there are fewer, holding at most twice that.
 
-    Each row gets a random key, and the least keys win.
+    Each row gets a random key, and the least keys win. Later winners take the places of the rows that they beat.
     """
-    rows, keys = [np.empty((0, width), np.float32)], [np.empty(0)]
-    limit, held = 1.0, 0
+    rows, keys, limit = np.empty((0, 0), np.float32), np.empty(0), 1.0
+    waiting: list[tuple[np.ndarray, np.ndarray]] = []
+    held = 0
 
-    def winners() -> tuple[np.ndarray, np.ndarray]:
-        every = np.concatenate(keys)
-        order = np.argsort(every, kind="stable")[:size]
-        return np.concatenate(rows)[order], every[order]
+    def contest() -> None:
+        nonlocal rows, keys, limit
+        new_rows, new_keys = map(np.concatenate, zip(*waiting, strict=True))
+        waiting.clear()
+        if not len(keys):
+            rows, keys, new_rows, new_keys = new_rows[:size], new_keys[:size], new_rows[size:], new_keys[size:]
+        order = np.argpartition(np.concatenate([keys, new_keys]), len(keys) - 1)
+        kept, beaten = order[: len(keys)], order[len(keys) :]
+        winners, places = kept[kept >= len(keys)] - len(keys), beaten[beaten < len(keys)]
+        rows[places], keys[places] = new_rows[winners], new_keys[winners]
+        limit = keys.max(initial=0)
 
     for batch in batches:
         drawn = rng.random(len(batch))
-        rows.append(batch[drawn < limit])
-        keys.append(drawn[drawn < limit])
-        held += len(keys[-1])
-        if held >= 2 * size:
-            rows[:], keys[:] = ([part] for part in winners())
-            limit, held = keys[0][-1], size
-    return winners()[0]
+        waiting.append((batch[drawn < limit], drawn[drawn < limit]))
+        held += len(waiting[-1][1])
+        if held >= (size / 8 if len(keys) else size):
+            contest()
+            held = 0
+    if waiting:
+        contest()
+    return rows[np.argsort(keys, kind="stable")]
 
 
-def k_means(descriptors: np.ndarray, n_words: int, rng: np.random.Generator, n_threads: int) -> np.ndarray:
+def word_finder(words: np.ndarray, n_threads: int = 1) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that gives the number of each descriptor's nearest word."""
+    vocabulary, step = core.Vocabulary(_kernels.instruction_set, words), max(1, _PRODUCTS_A_CALL // len(words))
+
+    def find(descriptors: np.ndarray) -> np.ndarray:
+        starts = range(0, len(descriptors), step)
+        parts = [vocabulary.nearest(descriptors[i : i + step], n_threads) for i in starts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    return find
+
+
+def k_means(
+    descriptors: np.ndarray, n_words: int, rng: np.random.Generator, n_threads: int, monitor: Monitor | None = None
+) -> np.ndarray:
     """Return the float32 centres, of shape (n_words, 128), after Lloyd's algorithm from random descriptors.
 
     Threads only search, and the sums run in one order, so the thread count does not change the result.
     """
     n = len(descriptors)
-    centres = descriptors[rng.choice(n, n_words, replace=n < n_words)]
-    words, step = np.full(n, -1), max(1, _PRODUCTS_A_CALL // n_words)
-    for _ in range(_ROUNDS):
-        vocabulary, before = core.Vocabulary(_kernels.instruction_set, centres), words
-        words = np.concatenate([vocabulary.nearest(descriptors[i : i + step], n_threads) for i in range(0, n, step)])
-        members = sparse.csc_array((np.ones(n, np.float32), words, np.arange(n + 1)), shape=(n_words, n))
-        counts = np.bincount(words, minlength=n_words)
-        used = counts > 0
-        centres[used] = (members @ descriptors)[used] / counts[used, None]
-        if not used.all():  # An unused word moves to a descriptor that is served badly, as in k-means++.
-            errors = np.square(descriptors - centres[words]).sum(axis=1, dtype=np.float64)
-            if errors.any():
-                centres[~used] = descriptors[rng.choice(n, np.count_nonzero(~used), p=errors / errors.sum())]
-        if np.mean(words != before) <= _SETTLED:
-            break
+    centres, words = descriptors[rng.choice(n, n_words, replace=n < n_words)], np.full(n, -1)
+    with (monitor or Monitor()).stage("Learning words", _ROUNDS, "iteration") as advance:
+        for _ in range(0 if advance(0) else _ROUNDS):
+            words, before = word_finder(centres, n_threads)(descriptors), words
+            members = sparse.csc_array((np.ones(n, np.float32), words, np.arange(n + 1)), shape=(n_words, n))
+            counts = np.bincount(words, minlength=n_words)
+            used = counts > 0
+            centres[used] = (members @ descriptors)[used] / counts[used, None]
+            if not used.all():  # An unused word moves to a descriptor that is served badly, as in k-means++.
+                errors = np.concatenate(
+                    [
+                        np.square(descriptors[rows] - centres[words[rows]]).sum(axis=1, dtype=np.float64)
+                        for rows in row_chunks(*descriptors.shape)
+                    ]
+                )
+                if errors.any():
+                    centres[~used] = descriptors[rng.choice(n, np.count_nonzero(~used), p=errors / errors.sum())]
+            if advance(1) or np.mean(words != before) <= _SETTLED:
+                break
     return centres

@@ -2,25 +2,30 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _kernels
+from .. import _kernels, _limits
 from .._kernels import _features as core
-from .._progress import progress_bar
+from .._progress import Callback, Monitor, fitting
 from .._validation import check_count, check_number, checked_array, generator
 from .descriptors import Layout, describe, lay_out
 from .regions import Regions
-from .stream import check_images, grey_levels, in_parallel
-from .vocabulary import k_means, sample_rows
+from .stream import Group, check_images, count_of, grey_levels, in_groups
+from .vocabulary import k_means, sample_rows, word_finder
 
 _Result = TypeVar("_Result")
+_Described = tuple[np.ndarray, Layout, tuple[int, int]]  # an image's descriptors, their layout, its width and height
 _SAMPLES_A_WORD = 128
 _MOST_IMAGES = 1000  # More would add nothing to the sample that the words are learnt from.
+_MOST_DIAMETERS = 100
+_REGIONS_A_GROUP = 16_000
 
 
 class VisualWords(BaseEstimator):
@@ -52,6 +57,9 @@ class VisualWords(BaseEstimator):
     ----------
     vocabulary_ : ndarray of shape (n_words, 128), float32
         Each word's descriptor, ordered by cell column, cell row and direction.
+    n_regions_ : int
+    diameters_ : tuple of float
+        The settings with which the words were learnt, and which `transform` uses.
 
     Examples
     --------
@@ -78,80 +86,116 @@ class VisualWords(BaseEstimator):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, images: Iterable[Any], y: None = None) -> Self:
-        """Learn the vocabulary from a sample of the regions; of a longer list, from 1,000 random images."""
-        self._check_settings()
+    def fit(self, images: Iterable[Any], y: None = None, *, callback: Callback | None = None) -> Self:
+        """Learn the vocabulary from a sample of the regions; of a longer list, from 1,000 random images.
+
+        `callback` gets a `Progress` now and then, and ends the fit early by returning True.
+        """
+        check_count(self.n_words, "n_words")
+        _limits.WORDS.check(self.n_words, "The vocabulary")
         check_images(images)
-        rng = generator(self.random_state)
-        chosen = None
-        if isinstance(images, Sequence | np.ndarray) and len(images) > _MOST_IMAGES:
-            chosen = np.sort(rng.choice(len(images), _MOST_IMAGES, replace=False))
-        batches = self._each(images, lambda descriptors, layout, size: descriptors, "Learning words", chosen)
-        sample = sample_rows(batches, _SAMPLES_A_WORD * self.n_words, rng)
-        if not len(sample):
-            raise ValueError("There are no images to learn words from.")
-        self.vocabulary_ = k_means(sample, self.n_words, rng, _kernels.thread_count(self.n_threads))
+        with fitting(self, callback) as monitor:
+            self._adopt(self.n_regions, self.diameters)
+            rng, size, chosen = generator(self.random_state), _SAMPLES_A_WORD * int(self.n_words), None
+            if isinstance(images, Sequence | np.ndarray) and len(images) > _MOST_IMAGES:
+                chosen = np.sort(rng.choice(len(images), _MOST_IMAGES, replace=False))
+            held = min(size, (count_of(images if chosen is None else chosen) or size) * self.n_regions_)
+            _limits.check_memory(4 * core.DESCRIPTOR * (2.5 * held + 5 * self.n_words), "Learning the words")
+            with closing(self._each(images, _descriptors, monitor, "Describing", chosen)) as batches:
+                sample = sample_rows(batches, size, rng)
+            if not len(sample):
+                raise ValueError("There are no images to learn words from.")
+            self.vocabulary_ = k_means(sample, self.n_words, rng, _kernels.thread_count(self.n_threads), monitor)
         return self
 
     def transform(self, images: Iterable[Any]) -> Regions:
         """Return the images' regions, each with its nearest word."""
         check_is_fitted(self)
-        self._check_settings()
         check_images(images)
-        vocabulary = core.Vocabulary(_kernels.instruction_set, self.vocabulary_)
-
-        def quantise(descriptors: np.ndarray, layout: Layout, size: tuple[int, int]) -> tuple[Any, ...]:
-            positions = layout.positions * np.array(size, np.float32)
-            return vocabulary.nearest(descriptors), positions, layout.diameters * math.sqrt(math.prod(size)), size
-
-        found = list(self._each(images, quantise, "Finding words"))
+        _limits.check_memory(
+            64 * count_of(images) * self.n_regions_, "Keeping the regions", "Pass fewer images a call."
+        )
+        found = list(self._each(images, partial(_quantised, self.vocabulary_), Monitor(self.verbose), "Finding words"))
         words, positions, scales, sizes = ([image[part] for image in found] for part in range(4))
         return Regions.from_images(
             words, positions, np.reshape(sizes, (-1, 2)), scales=scales, n_words=len(self.vocabulary_)
         )
 
-    def fit_transform(self, images: Iterable[Any], y: None = None) -> Regions:
+    def fit_transform(self, images: Iterable[Any], y: None = None, *, callback: Callback | None = None) -> Regions:
         """Do `fit` and then `transform`. An iterator is first read into a list, since both go through it."""
         images = list(images) if isinstance(images, Iterator) else images
-        return self.fit(images).transform(images)
+        return self.fit(images, callback=callback).transform(images)
 
-    def _check_settings(self) -> None:
-        check_count(self.n_words, "n_words")
-        check_count(self.n_regions, "n_regions")
-        if np.ndim(self.diameters) != 1 or not len(self.diameters):
-            raise ValueError(f"diameters must be a sequence of numbers, not {self.diameters!r}.")
-        for diameter in self.diameters:
+    def _adopt(self, n_regions: Any, diameters: Any) -> None:
+        check_count(n_regions, "n_regions")
+        _limits.REGIONS.check(n_regions, "With this n_regions, an image")
+        if np.ndim(diameters) != 1 or not 0 < len(diameters) <= _MOST_DIAMETERS:
+            raise ValueError(f"diameters must be a sequence of 1 to {_MOST_DIAMETERS} numbers, not {diameters!r}.")
+        for diameter in diameters:
             check_number(diameter, "Each diameter", 0.01, 1)
+        self.n_regions_, self.diameters_ = int(n_regions), tuple(map(float, diameters))
 
     def _each(
         self,
         images: Any,
-        finish: Callable[[np.ndarray, Layout, tuple[int, int]], _Result],
-        label: str,
+        finish: Callable[[Iterator[_Described]], list[_Result]],
+        monitor: Monitor,
+        stage: str,
         chosen: np.ndarray | None = None,
-    ) -> Iterator[_Result]:
-        """Yield what `finish` makes of the descriptors, layout and size of each image, or of those chosen."""
-        diameters = tuple(map(float, self.diameters))
+    ) -> Generator[_Result, None, None]:
+        """Yield what `finish` makes of each image, or of those chosen, until the monitor says to stop."""
+        n_regions, diameters = self.n_regions_, self.diameters_
 
-        def work(numbered: tuple[int, Any]) -> _Result:
-            grey, size = _grey_and_size(*numbered, least_side=math.ceil(2 * core.REGION / min(diameters)))
-            layout = lay_out(size[0] / size[1], int(self.n_regions), diameters)
-            return finish(describe(grey, layout), layout, size)
+        def described(number: int, image: Any) -> _Described:
+            grey, size = _grey_and_size(number, image, least_side=math.ceil(2 * core.REGION / min(diameters)))
+            layout = lay_out(size[0] / size[1], n_regions, diameters)
+            return describe(grey, layout), layout, size
 
-        numbered = enumerate(images) if chosen is None else ((i, images[i]) for i in chosen)
-        total = len(chosen) if chosen is not None else len(images) if isinstance(images, Sized) else 0
-        with progress_bar(label, total, "image", self.verbose) as advance:
-            for result in in_parallel(work, numbered, _kernels.thread_count(self.n_threads)):
-                advance(1)
-                yield result
+        def work(group: Group) -> list[_Result]:
+            return finish(described(*numbered) for numbered in group)
+
+        most = max(1, _REGIONS_A_GROUP // max(n_regions, 250))
+        with (
+            monitor.stage(stage, count_of(images if chosen is None else chosen), "image") as advance,
+            closing(in_groups(work, images, most, self.n_threads, chosen)) as groups,
+        ):
+            for _, results in groups:
+                for result in results:
+                    yield result
+                    if advance(1):
+                        return
 
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {"vocabulary": self.vocabulary_}
+        return {"vocabulary": self.vocabulary_, "n_regions": self.n_regions_, "diameters": self.diameters_}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
-        self._check_settings()
-        self.vocabulary_ = checked_array(state, "vocabulary", (self.n_words, core.DESCRIPTOR), np.float32)
+        vocabulary = checked_array(state, "vocabulary", (None, core.DESCRIPTOR), np.float32)
+        if set(state) != {"vocabulary", "n_regions", "diameters"}:
+            raise ValueError(f"The saved words have the wrong parts: {list(state)}.")
+        if not len(vocabulary) or vocabulary.min() < 0 or vocabulary.max() > 1.001:
+            raise ValueError("The saved vocabulary is empty, or has values outside 0 to 1.")
+        _limits.WORDS.check(len(vocabulary), "The saved vocabulary")
+        self._adopt(state["n_regions"], state["diameters"])
+        self.vocabulary_ = vocabulary
+
+
+def _descriptors(images: Iterator[_Described]) -> list[np.ndarray]:
+    return [descriptors for descriptors, _, _ in images]
+
+
+def _quantised(vocabulary: np.ndarray, images: Iterator[_Described]) -> list[tuple[Any, ...]]:
+    """Each image's words, their positions and diameters in pixels, and its size."""
+    find = word_finder(vocabulary)
+    return [
+        (
+            find(found),
+            layout.positions * np.array(size, np.float32),
+            layout.diameters * math.sqrt(math.prod(size)),
+            size,
+        )
+        for found, layout, size in images
+    ]
 
 
 def _grey_and_size(number: int, image: Any, least_side: int) -> tuple[np.ndarray, tuple[int, int]]:

@@ -16,8 +16,8 @@ import numpy as np
 from .._kernels import thread_count
 from .._limits import PIXELS, check_memory
 from .._optional import require
+from .._parallel import in_threads
 from .._validation import check_count
-from ..features.stream import in_parallel
 
 # Pillow knows more, but some of those start other programs, or claim files that are not images.
 _FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "PPM", "AVIF", "JPEG2000")
@@ -180,7 +180,7 @@ def list_images(
     images: list[Path] = []
     skipped = []
     files = _files_under(folder)
-    with closing(in_parallel(_fault, files, thread_count(n_threads))) as faults:
+    with closing(in_threads(_fault, files, thread_count(n_threads))) as faults:
         for path, fault in zip(files, faults, strict=True):
             if fault:
                 skipped.append(f"{path.relative_to(folder).as_posix()} {fault}")

@@ -53,7 +53,8 @@ INLINE void vote_hard_as(float *restrict strip, const pixel_run *run, const floa
         const vf dx = load(run->dx + x), dy = load(run->dy + x);
         const vf cotangent = choose(dy == 0, splat(INFINITY), dx / dy);
         vi place = starts;
-        for (ptrdiff_t edge = 0; edge < bins - 1; edge++) place = count_if_at_most(place, cotangent, splat(edges[edge]));
+        for (ptrdiff_t edge = 0; edge < bins - 1; edge++)
+            place = count_if_at_most(place, cotangent, splat(edges[edge]));
         AT(vi, places + x) = place;
         store(votes + x, magnitude(dx, dy));
     }

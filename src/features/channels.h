@@ -4,33 +4,48 @@
 
 #include "gradient.h"
 
-/* Plain loops, which compilers turn into vectors and shuffles where the steps are constants. A later channel must be
- * stronger by the factor `margin`, and a NaN or infinity in any makes the result NaN.
- *
- * Rounding doubles to floats could make a tie at 45° of what is none, so the last factor pulls the two apart. */
-#define DEFINE_STRONGEST(name, real, size)                                                                             \
-    INLINE void name(float *restrict dx, float *restrict dy, const real *restrict across, const real *restrict down,   \
-                     ptrdiff_t n, const ptrdiff_t channels, const ptrdiff_t pixel_step, const ptrdiff_t channel_step,  \
-                     real margin)                                                                                      \
+/* The steps that are the same for floats and for doubles. */
+#define DEFINE_STEPS(real, vector)                                                                                     \
+    /* planes[channel][x] = mixed[x][channel]. Compilers make shuffles of this where the sizes are constants. */       \
+    INLINE void planes_of_##real(real *restrict planes, const real *restrict mixed, ptrdiff_t n,                       \
+                                 const ptrdiff_t channels, const ptrdiff_t step)                                       \
     {                                                                                                                  \
-        for (ptrdiff_t x = 0; x < n; x++) {                                                                            \
-            real a = across[x * pixel_step], d = down[x * pixel_step], best = a * a + d * d, total = best;             \
-            for (ptrdiff_t c = 1; c < channels; c++) {                                                                 \
-                const real other_a = across[x * pixel_step + c * channel_step];                                        \
-                const real other_d = down[x * pixel_step + c * channel_step];                                          \
-                const real strength = other_a * other_a + other_d * other_d;                                           \
-                const int wins = strength > best * margin;                                                             \
-                a = wins ? other_a : a, d = wins ? other_d : d, best = wins ? strength : best;                         \
-                total += strength;                                                                                     \
-            }                                                                                                          \
-            if (channels > 1) a += total - total;                                                                      \
-            if (sizeof(real) > sizeof(float))                                                                          \
-                a *= (size(a) > size(d) ? 1 + 0x1p-23 : 1) - (size(a) < size(d) ? 0x1p-23 : 0);                        \
-            dx[x] = (float)a, dy[x] = (float)d;                                                                        \
+        if (__builtin_constant_p(step))                                                                                \
+            for (ptrdiff_t x = 0; x < n; x++)                                                                          \
+                UNROLL for (ptrdiff_t c = 0; c < step; c++) planes[c * PF_STRIP + x] = mixed[x * step + c];            \
+        else                                                                                                           \
+            for (ptrdiff_t c = 0; c < channels; c++)                                                                   \
+                for (ptrdiff_t x = 0; x < n; x++) planes[c * PF_STRIP + x] = mixed[x * step + c];                      \
+    }                                                                                                                  \
+    /* One vector of the strongest plane. A later one must win by the factor `margin`, and any NaN is passed on. */    \
+    INLINE void strongest_##real(vector *dx, vector *dy, const real *across, const real *down,                         \
+                                 const ptrdiff_t channels, real margin)                                                \
+    {                                                                                                                  \
+        vector a = AT(vector, across), d = AT(vector, down), best = a * a + d * d, total = best;                       \
+        for (ptrdiff_t at = PF_STRIP; at < channels * PF_STRIP; at += PF_STRIP) {                                      \
+            const vector other_a = AT(vector, across + at), other_d = AT(vector, down + at);                           \
+            const vector strength = other_a * other_a + other_d * other_d;                                             \
+            const vi wins = (vi)(strength > best * margin);                                                            \
+            a = (vector)choose(wins, (vf)other_a, (vf)a);                                                              \
+            d = (vector)choose(wins, (vf)other_d, (vf)d);                                                              \
+            best = (vector)choose(wins, (vf)strength, (vf)best);                                                       \
+            total += strength;                                                                                         \
         }                                                                                                              \
+        *dx = channels > 1 ? a + (total - total) : a, *dy = d;                                                         \
     }
-DEFINE_STRONGEST(strongest_floats, float, fabsf)
-DEFINE_STRONGEST(strongest_doubles, double, fabs)
+DEFINE_STEPS(float, vf)
+DEFINE_STEPS(double, vd)
+
+/* Rounding could make a tie at 45° of what is none, so dx is first moved away from dy by a float's last place. */
+INLINE void store_rounded(float *dx, float *dy, vd across, vd down)
+{
+    typedef float __attribute__((vector_size(2 * LANES))) half;
+    const vf step = (vf)(across * 0x1p-23);
+    const vd a = across * across, d = down * down;
+    across += (vd)keep((vi)(a > d), step) - (vd)keep((vi)(a < d), step);
+    AT(half, dx) = __builtin_convertvector(across, half);
+    AT(half, dy) = __builtin_convertvector(down, half);
+}
 
 /* A run of at most PF_STRIP pixels in a row, and their gradients. Lanes past the run hold any numbers. */
 typedef struct {
@@ -48,24 +63,36 @@ INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, 
     const char *row = run->image + y * pixels->row_bytes;
     const ptrdiff_t next = 0 < y && y < pixels->height - 1 ? pixels->row_bytes : 0, width = pixels->width;
     const ptrdiff_t first = run->first, end = run->end, plane = PF_STRIP * difference_size(type);
+    const float margin = run->margin;
     if (channels == 1 && step == 1 && type != PF_FLOAT64) {
         differences((char *)run->dx, (char *)run->dy, row, next, first, end, width, 1, 1, type);
         return;
     }
-    char *across = (char *)run->differences, *down = across + MAX(channels, step) * plane;
+    const ptrdiff_t n = pf_whole_vectors(end - first), size = MAX(channels, step) * plane;
+    char *across = (char *)run->differences, *down = across + size, *mixed = down + size;
     if (step == 1)
         for (ptrdiff_t c = 0; c < channels; c++)
             differences(across + c * plane, down + c * plane, row + c * pixels->channel_bytes, next, first, end, width,
                         1, 1, type);
-    else
-        differences(across, down, row, next, first, end, width, step, channels, type);
-    const ptrdiff_t n = pf_whole_vectors(end - first), channel_step = step == 1 ? PF_STRIP : 1;
-    if (type == PF_FLOAT64)
-        strongest_doubles(run->dx, run->dy, (double *)across, (double *)down, n, channels, step, channel_step,
-                          run->margin);
-    else
-        strongest_floats(run->dx, run->dy, (float *)across, (float *)down, n, channels, step, channel_step,
-                         run->margin);
+    else {
+        differences(mixed, mixed + size, row, next, first, end, width, step, channels, type);
+        for (ptrdiff_t at = 0; at <= size; at += size)
+            if (type == PF_FLOAT64)
+                planes_of_double((double *)(across + at), (double *)(mixed + at), n, channels, step);
+            else
+                planes_of_float((float *)(across + at), (float *)(mixed + at), n, channels, step);
+    }
+    for (ptrdiff_t x = 0; x < n; x += type == PF_FLOAT64 ? LANES / 2 : LANES)
+        if (type == PF_FLOAT64) {
+            vd dx, dy;
+            strongest_double(&dx, &dy, (double *)across + x, (double *)down + x, channels, margin);
+            store_rounded(run->dx + x, run->dy + x, dx, dy);
+        } else {
+            vf dx, dy;
+            strongest_float(&dx, &dy, (float *)across + x, (float *)down + x, channels, margin);
+            store(run->dx + x, dx);
+            store(run->dy + x, dy);
+        }
 }
 
 typedef void gradient_function(pixel_run *, ptrdiff_t y);

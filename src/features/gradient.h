@@ -2,6 +2,7 @@
 #ifndef PF_FEATURES_GRADIENT_H
 #define PF_FEATURES_GRADIENT_H
 
+#include "../simd/doubles.h"
 #include "../simd/functions.h"
 #include "../simd/lanes.h"
 #include "hog_layout.h"
@@ -14,13 +15,12 @@ INLINE ptrdiff_t difference_size(const int type) { return type == PF_FLOAT64 ? 8
 /* One vector of out[i] = a[i] - b[i]. */
 INLINE void subtract_vector(char *out, const char *a, const char *b, ptrdiff_t i, const int type)
 {
-    typedef VECTOR_OF(double) doubles;
     if (type == PF_UINT8)
         AT(vf, out + 4 * i) = to_float(widen_bytes((const uint8_t *)a + i) - widen_bytes((const uint8_t *)b + i));
     else if (type == PF_FLOAT32)
         AT(vf, out + 4 * i) = AT(vf, a + 4 * i) - AT(vf, b + 4 * i);
     else
-        AT(doubles, out + 8 * i) = AT(doubles, a + 8 * i) - AT(doubles, b + 8 * i);
+        AT(vd, out + 8 * i) = AT(vd, a + 8 * i) - AT(vd, b + 8 * i);
 }
 
 /* out[i] = a[i] - b[i] for i < n, reading no further. */

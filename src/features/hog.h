@@ -49,8 +49,10 @@ INLINE void normalise_blocks_as(float *out, const float *end, const float *cells
             scale = 1 / length;
             store(ceilings, CLIP * length);
         }
-        if (norm == PF_L2_HYS)
-            scale /= square_root(block_sums(cells, &shape, ceilings, 1) * scale * scale + BLOCK_EPSILON * BLOCK_EPSILON);
+        if (norm == PF_L2_HYS) {
+            const vf clipped = block_sums(cells, &shape, ceilings, 1) * scale * scale;
+            scale /= square_root(clipped + BLOCK_EPSILON * BLOCK_EPSILON);
+        }
         store(scales, scale);
         for (ptrdiff_t k = 0; k < MIN(LANES, columns - first); k++, cells += shape.across) {
             const vf factor = splat(scales[k]), ceiling = splat(norm == PF_L2_HYS ? ceilings[k] : 0);

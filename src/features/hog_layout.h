@@ -57,7 +57,8 @@ static inline pf_hog_plan pf_plan_hog(const pf_hog *hog, const pf_pixels *pixels
 
     const ptrdiff_t held_rows = plan.task_rows + extra_rows, line = pf_whole_vectors(plan.cell_columns + 2) + PF_WIDEST;
     plan.differences = PF_WIDEST;
-    plan.strip = plan.differences + 4 * PF_STRIP * (pixels->channels > 4 ? pixels->channels : 4);
+    /* dx and dy, as they come and in planes, as doubles. */
+    plan.strip = plan.differences + 8 * PF_STRIP * (pixels->channels > 4 ? pixels->channels : 4);
     plan.shares = plan.strip + PF_STRIP * plan.slots;
     plan.bands = plan.shares + soft * 2 * pf_whole_vectors(pixels->width);
     plan.cells = plan.bands + (1 + soft) * (plan.cell_columns + 2) * plan.slots;

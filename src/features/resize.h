@@ -26,18 +26,23 @@ static filter filter_at(float *weights, ptrdiff_t i, ptrdiff_t from, ptrdiff_t t
     return (filter){first, n, weights};
 }
 
-/* line[0..PF_SIDE - 1] = the filtered rows, from column x on. An image narrower than that is padded with 0. */
+/* line[0..PF_SIDE - 1] = the filtered rows, from column x on. An image narrower than that is padded with 0.
+ * The sums are of differences from the first row, so that rounding puts no gradients into a flat region. */
 INLINE void filter_rows(float *restrict line, const pf_image *image, const filter *f, ptrdiff_t x)
 {
     const float *row = image->pixels + f->first * image->width + x;
-    vf sums[PF_SIDE / LANES] = {0};
+    vf sums[PF_SIDE / LANES] = {0}, firsts[PF_SIDE / LANES];
     float narrow[PF_SIDE] ALIGNED;
     if (image->width < PF_SIDE) memset(narrow, 0, sizeof narrow);
-    for (ptrdiff_t k = 0; k < f->n; k++, row += image->width) {
-        const float *source = image->width < PF_SIDE ? memcpy(narrow, row, image->width * sizeof(float)) : row;
-        EACH_VECTOR(j) sums[j / LANES] = multiply_add(splat(f->weights[k]), load(source + j), sums[j / LANES]);
+    const float *source = image->width < PF_SIDE ? memcpy(narrow, row, image->width * sizeof(float)) : row;
+    EACH_VECTOR(j) firsts[j / LANES] = load(source + j);
+    for (ptrdiff_t k = 1; k < f->n; k++) {
+        row += image->width;
+        source = image->width < PF_SIDE ? memcpy(narrow, row, image->width * sizeof(float)) : row;
+        const vf weight = splat(f->weights[k]);
+        EACH_VECTOR(j) sums[j / LANES] = multiply_add(weight, load(source + j) - firsts[j / LANES], sums[j / LANES]);
     }
-    EACH_VECTOR(j) store(line + j, sums[j / LANES]);
+    EACH_VECTOR(j) store(line + j, firsts[j / LANES] + sums[j / LANES]);
 }
 
 /* Changes the number of rows and transposes, so that two calls resize both axes and both run along vectors. */

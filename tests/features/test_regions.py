@@ -65,3 +65,14 @@ def test_lists_that_disagree_are_named():
         pf.Regions.from_images([[0], [1]], [[(1, 1)]], (5, 5))
     with pytest.raises(ValueError, match="positions of image 1"):
         pf.Regions.from_images([[0], [1, 1]], [[(1, 1)], [(1, 1)]], (5, 5))
+
+
+@pytest.mark.parametrize("n_words", [5, 5000])
+def test_counts_match_numpy_whether_full_or_sparse(n_words):
+    rng = np.random.default_rng(0)
+    words = [rng.integers(0, n_words, length) for length in (0, 40, 1, 0, 300, 0)]
+    places = [np.zeros((len(each), 2)) for each in words]
+    counts = pf.Regions.from_images(words, places, (9, 9), n_words=n_words).counts()
+    assert counts.has_canonical_format
+    assert counts.dtype == np.int32
+    np.testing.assert_array_equal(counts.toarray(), [np.bincount(each, minlength=n_words) for each in words])

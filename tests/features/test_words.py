@@ -1,3 +1,4 @@
+import copy
 import itertools
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 import percepfuse as pf
 from percepfuse._kernels import _features as core
 from percepfuse.features.descriptors import lay_out
-from percepfuse.features.stream import in_parallel
+from percepfuse.features.stream import in_groups
 from percepfuse.features.vocabulary import k_means, sample_rows
 
 
@@ -178,8 +179,9 @@ def test_threads_streams_and_batches_change_nothing(words):
 
 def test_a_stream_is_read_only_a_little_ahead():
     numbers = itertools.count()
-    assert list(itertools.islice(in_parallel(abs, numbers, 2), 5)) == [0, 1, 2, 3, 4]
-    assert next(numbers) < 20
+    groups = in_groups(lambda group: [i for i, _ in group], (np.eye(2) for _ in numbers), 3, n_threads=2)
+    assert list(itertools.islice(groups, 2)) == [(3, [0, 1, 2]), (3, [3, 4, 5])]
+    assert next(numbers) < 40
 
 
 def test_a_long_list_is_sampled():
@@ -235,6 +237,76 @@ def test_bad_images_are_named(images, message):
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))[:8]):
         pf.VisualWords(**setting).fit([np.eye(9)])
+
+
+def test_any_sizes_match_numpy(instruction_set):
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        old, new = rng.integers(1, 90, (2, 2))
+        image = rng.random(old, np.float32)
+        np.testing.assert_allclose(core.resize(instruction_set, image, *new), plain_resize(image, *new), atol=3e-6)
+
+        image = rng.random(old + 15, np.float32)
+        tops, lefts = (np.sort(rng.integers(0, side, rng.integers(1, 5))) for side in old)
+        found = np.empty((len(tops) * len(lefts), 128), np.float32)
+        core.describe(instruction_set, image, lefts, tops, 0.01, found)
+        np.testing.assert_allclose(found**2, plain_descriptors(image, lefts, tops, 0.01) ** 2, atol=2e-7)
+
+        descriptors, centres = (rng.integers(0, 3, (n, 128)).astype(np.float32) for n in new)  # exact, with ties
+        expected = np.square(descriptors[:, None] - centres).sum(axis=2).argmin(axis=1)
+        found = core.Vocabulary(instruction_set, centres).nearest(descriptors, int(rng.integers(1, 4)))
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("size", [1, 7, 100, 5000])
+def test_the_sample_is_the_rows_with_the_least_keys(size):
+    rows = np.arange(2000, dtype=np.float32).reshape(-1, 2)
+    batches = np.split(rows, np.sort(np.random.default_rng(1).integers(0, 1000, 60)))
+    expected = rows[np.argsort(np.random.default_rng(0).random(1000))[:size]]
+    np.testing.assert_array_equal(sample_rows(batches, size, np.random.default_rng(0)), expected)
+
+
+@pytest.mark.parametrize("stage", ["Describing", "Learning words"])
+def test_a_callback_stops_the_fit_with_usable_words(stage):
+    images, seen = [texture(seed) for seed in range(4)], []
+    model = pf.VisualWords(10, random_state=0)
+    regions = model.fit_transform(images, callback=lambda progress: seen.append(progress) or progress.stage == stage)
+    assert (seen[-1].stage, seen[-1].done) == (stage, 1)
+    assert len(regions) == 4
+    assert len(np.unique(regions.words)) == 10
+
+
+def test_later_settings_change_nothing_until_the_next_fit(words, tmp_path):
+    changed = copy.deepcopy(words).set_params(n_words=3, n_regions=5, diameters=[0.5])
+    pf.save(changed, tmp_path / "words")
+    for model in (changed, pf.load(tmp_path / "words")):
+        np.testing.assert_array_equal(model.transform([texture(7)]).words, words.transform([texture(7)]).words)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"vocabulary": np.zeros((0, 128), np.float32)},
+        {"vocabulary": np.zeros((3, 127), np.float32)},
+        {"vocabulary": np.full((3, 128), 1e30, np.float32)},
+        {"n_regions": 10**9},
+        {"diameters": (0.0,)},
+        {"diameters": None},
+        {"other": 1},
+    ],
+)
+def test_an_altered_state_is_refused(words, change):
+    with pytest.raises(ValueError, match=r"saved|n_regions|diameter"):
+        pf.VisualWords()._restore(words._export() | change)
+
+
+def test_sizes_past_the_limits_are_refused(words):
+    with pytest.raises(ValueError, match=r"Image 0 has 400,000,000 pixels, and the limit"):
+        words.transform([np.broadcast_to(0, (20000, 20000))])
+    with pytest.raises(ValueError, match="words, and the limit"):
+        pf.VisualWords(10**9).fit([np.eye(9)])
+    with pytest.raises(MemoryError, match="Learning the words"):
+        pf.VisualWords(10**7, n_regions=10**6).fit([np.eye(9)] * 1000)
 
 
 def test_transform_needs_a_fit():
