@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+STEP: int
 GROUP: int
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike = ...) -> np.ndarray: ...

@@ -19,7 +19,7 @@ from .stream import check_images
 
 # The window and the scales that suit parts of images, and whole objects.
 _FOR_PARTS = 4, (0.125, 0.177, 0.25)
-_FOR_OBJECTS = 8, (0.25, 0.315, 0.4, 0.5, 0.63, 0.8, 1.0, 1.26, 1.6)
+_FOR_OBJECTS = 10, (0.25, 0.315, 0.4, 0.5, 0.63, 0.8, 1.0, 1.26, 1.6)
 _PARTS, _VIEWS_A_CLASS = 136, 4
 _WIDEST_WINDOW, _FINEST_LEVEL, _FINEST_GRID = 12, 128, 64
 
@@ -40,7 +40,7 @@ class ObjectBank(TransformerMixin, BaseEstimator):
     n_detectors : int, optional
         By default 136 or, with labels, 4 for each class. Classes share them equally.
     window : int, optional
-        A detector's side in cells, up to 12. By default 4 or, with labels, 8.
+        A detector's side in cells, up to 12. By default 4 or, with labels, 10.
     scales : sequence of float, optional
         The window's sides, as shares of the square root of the image's area, from ``window / 128`` up to 4. By default
         three from 0.125 to 0.25 or, with labels, nine from 0.25 to 1.6.
@@ -242,13 +242,13 @@ class ObjectBank(TransformerMixin, BaseEstimator):
     ) -> np.ndarray:
         """Stack what `finish` makes of each image's responses at each level, the levels' shapes and its size."""
         check_images(images)
-        side, scales, mean, packed = self.detectors_.shape[1], self.scales_, self.mean_, pack(self.detectors_)
-        overhang = self._overhang
+        n, side = self.detectors_.shape[:2]
+        scales, mean, packed, overhang = self.scales_, self.mean_, pack(self.detectors_), self._overhang
 
         def work(numbered: tuple[int, Any]) -> np.ndarray:
             planes, size = read_planes(*numbered, side / scales[0])
             shapes = level_shapes(size, side, scales)
-            levels = (respond(cells, mean, packed, overhang) for cells in cell_pyramid(planes, shapes))
+            levels = (respond(cells, mean, packed, n, overhang) for cells in cell_pyramid(planes, shapes))
             return finish(levels, shapes, size)
 
         total = len(images) if isinstance(images, Sized) else -1

@@ -97,18 +97,18 @@ def margins(shape: Shape, side: int, overhang: int) -> Shape:
     return max(overhang, (side - shape[0] + 1) // 2), max(overhang, (side - shape[1] + 1) // 2)
 
 
-def respond(cells: np.ndarray, mean: np.ndarray, packed: np.ndarray, overhang: int) -> np.ndarray:
-    """Return the detectors' responses to the cells less their `mean`, which cells beyond the image count as.
+def respond(cells: np.ndarray, mean: np.ndarray, packed: np.ndarray, n: int, overhang: int) -> np.ndarray:
+    """Return the responses of `n` packed detectors to the cells less their `mean`. Beyond the image, that is 0.
 
-    The shape is (rows, columns, whole groups of detectors). Position (i, j) is the window that starts at cell (i, j)
-    less the `margins`.
+    The shape is (rows, columns, `n` or a few more). Position (i, j) is the window that starts at cell (i, j) less
+    the `margins`.
     """
     side, (height, width, channels) = packed.shape[1], cells.shape
     top, left = margins((height, width), side, overhang)
     padded = np.zeros((height + 2 * top, width + 2 * left, channels), np.float32)
     np.subtract(cells, mean, out=padded[top : top + height, left : left + width])
     rows, columns = padded.shape[0] - side + 1, padded.shape[1] - side + 1
-    responses = np.empty((rows, columns, len(packed) * _bank.GROUP), np.float32)
+    responses = np.empty((rows, columns, n + -n % _bank.STEP), np.float32)
     for band in row_chunks(rows, columns * packed.size, _PRODUCTS_A_CALL):
         _bank.respond(_kernels.instruction_set, padded[band.start : band.stop + side - 1], packed, responses[band])
     return responses

@@ -4,7 +4,10 @@
 
 #include <stddef.h>
 
-enum { PF_GROUP = 48 /* detectors that lie side by side: three of the widest vectors */ };
+enum {
+    PF_STEP = 16,           /* the widest vector; the channels of responses are a multiple of it */
+    PF_GROUP = 3 * PF_STEP, /* detectors whose weights lie side by side */
+};
 
 /* values[row][column][channel] */
 typedef struct {
@@ -18,7 +21,7 @@ typedef struct {
 } pf_detectors;
 
 typedef struct {
-    /* Each detector's response wherever its window fits in the cells. The responses' channels are whole groups. */
+    /* Each detector's response wherever its window fits in the cells. */
     void (*respond)(const pf_map *responses, const pf_map *cells, const pf_detectors *);
     /* The greatest response in each bin. Bins that do not end on a whole position share that position. */
     void (*pool)(const pf_map *bins, const pf_map *responses);

@@ -1,5 +1,6 @@
 cdef extern from "bank/kernels.h" nogil:
     enum:
+        PF_STEP
         PF_GROUP
 
     ctypedef struct pf_map:

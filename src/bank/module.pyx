@@ -6,6 +6,7 @@ import numpy as np
 
 include "common.pxi"
 
+STEP = c.PF_STEP
 GROUP = c.PF_GROUP
 
 
@@ -24,7 +25,7 @@ def respond(instruction_set, cells, const float[:, :, :, :, ::1] weights, float[
         raise ValueError("The detectors do not fit the cells.")
     if (target.rows, target.columns) != (source.rows - side + 1, source.columns - side + 1):
         raise ValueError("The output does not fit the cells.")
-    if target.channels != weights.shape[0] * c.PF_GROUP:
+    if target.channels % c.PF_STEP or target.channels > weights.shape[0] * c.PF_GROUP:
         raise ValueError("The output does not fit the detectors.")
     cdef c.pf_detectors detectors = c.pf_detectors(&weights[0, 0, 0, 0, 0], side)
     with nogil:
@@ -35,14 +36,16 @@ def pool(instruction_set, responses, const Py_ssize_t[::1] grids):
     """Return the greatest responses, of shape (bins, channels), in the bins of each square grid, row by row."""
     cdef const c.pf_kernels *kernels = kernels_for(instruction_set)
     cdef c.pf_map source = map_of(responses), bins
-    if source.channels % c.PF_GROUP or not grids.shape[0] or min(grids) < 1:
-        raise ValueError("The responses must be whole groups, and every grid must have a bin.")
+    if source.channels % c.PF_STEP or not grids.shape[0] or min(grids) < 1:
+        raise ValueError("The responses must be whole vectors, and every grid must have a bin.")
     pooled = np.empty((sum([side * side for side in np.asarray(grids).tolist()]), source.channels), np.float32)
     cdef float[:, ::1] view = pooled
-    cdef Py_ssize_t i, first = 0
+    cdef float *next_bin = &view[0, 0]
+    cdef const Py_ssize_t *sides = &grids[0]
+    cdef Py_ssize_t i
     with nogil:
         for i in range(grids.shape[0]):
-            bins = c.pf_map(&view[first, 0], grids[i], grids[i], source.channels)
+            bins = c.pf_map(next_bin, sides[i], sides[i], source.channels)
             kernels.pool(&bins, &source)
-            first += grids[i] * grids[i]
+            next_bin += sides[i] * sides[i] * source.channels
     return pooled

@@ -55,7 +55,7 @@ def test_responses_and_pools_match_numpy(instruction_set, seed, monkeypatch):
     edges = [(max(overhang, int(np.ceil((side - length) / 2))),) * 2 for length in (rows, columns)]
     padded = np.pad(cells - mean, [*edges, (0, 0)]).astype(float)
     expected = np.einsum("yxcij,nijc->yxn", sliding_window_view(padded, (side, side), (0, 1)), detectors)
-    responses = respond(cells, mean, pack(detectors), overhang)
+    responses = respond(cells, mean, pack(detectors), n, overhang)
     assert_allclose(responses[..., :n], expected, atol=2e-4)
 
     def parts(length, grid):
@@ -73,7 +73,7 @@ def test_the_kernels_check_sizes():
         with pytest.raises(ValueError, match="not fit"):
             kernels.respond(name, source, packed, np.zeros(shape, np.float32))
     for channels, grids in ((47, [1]), (48, [0]), (48, [])):
-        with pytest.raises(ValueError, match="whole groups"):
+        with pytest.raises(ValueError, match="whole vectors"):
             pool(np.zeros((2, 2, channels), np.float32), grids)
 
 
