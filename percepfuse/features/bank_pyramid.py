@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _kernels
 from .._kernels import _bank, _features
-from .._limits import PIXELS
+from .._limits import PIXELS, check_memory
 from .._validation import row_chunks
 from .histograms import hog_stack
 
@@ -42,6 +42,7 @@ def colour_planes(image: Any, label: str) -> np.ndarray:
         raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
     PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
     planes = pixels[None] if pixels.ndim == 2 else np.moveaxis(pixels, 2, 0)[: 3 if pixels.shape[2] >= 3 else 1]
+    check_memory(4 * (planes.size + planes[0].size), f"Describing {label}")
     white = 1.0 if planes.dtype.kind in "bf" else 65535.0 if planes.dtype == np.uint16 else 255.0
     if planes.dtype not in (np.uint8, np.uint16):
         low, high = float(planes.min()), float(planes.max())

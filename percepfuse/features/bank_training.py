@@ -98,7 +98,7 @@ class Training:
             return sample_windows(levels, side, each, np.random.default_rng([seed, pair[0]]))
 
         with self.monitor.stage("Sampling windows", total, "image") as advance:
-            windows = sample_rows(self._until_stopped(sample, numbered, advance), size, self.rng, width)
+            windows = sample_rows(self._until_stopped(sample, numbered, advance), size, self.rng)
         if not len(windows):
             raise ValueError("There are no images to learn detectors from.")
         return windows
