@@ -4,7 +4,6 @@ import itertools
 import os
 import threading
 from dataclasses import FrozenInstanceError
-from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -33,7 +32,7 @@ def test_only_true_stops_and_it_stops_every_later_stage(answer, stops):
 
 
 def test_a_callback_must_be_callable():
-    with pytest.raises(TypeError, match="callback must be a function"), fitting(SimpleNamespace(), [print]):
+    with pytest.raises(TypeError, match="callback must be a function"), fitting(pf.PLSA(), [print]):
         pass
 
 
