@@ -1,7 +1,8 @@
 /* Compiled once for each instruction set. Only the table leaves this file. */
 #include "kernels.h"
 
-#include "ensemble.h"
+#include "learn.h"
+#include "predict.h"
 
 const pf_kernels PF_TABLE = {
     .learn = gated_learn,

@@ -10,7 +10,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { PF_STATES = 16, PF_GATED_TILE = 64 /* the most rows in a task of prediction */ };
+enum {
+    PF_STATES = 16,
+    PF_GATED_TASK = 120, /* the most rows in a task of prediction */
+    PF_GATED_BLOCK = 24, /* rows that share one pass over the scatter */
+};
 
 typedef struct {
     ptrdiff_t n_members, n_columns;
@@ -38,7 +42,7 @@ static inline ptrdiff_t pf_triangle(ptrdiff_t n) { return n * (n + 1) / 2; }
 /* Floats of scratch for each thread. */
 static inline ptrdiff_t pf_gated_scratch(ptrdiff_t n_columns)
 {
-    return PF_STATES * (3 * pf_triangle(n_columns) + (6 + 2 * PF_GATED_TILE) * n_columns);
+    return PF_STATES * (5 * pf_triangle(n_columns) + (16 + PF_GATED_BLOCK + 2 * PF_GATED_TASK) * n_columns);
 }
 
 #endif
