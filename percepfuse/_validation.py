@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 _GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a"})
 _CACHED_CELLS = 1 << 16  # as float64, this many cells stay in the second-level cache
+_SCALED_COLUMNS = 1024  # at a time, so that a chunk has long runs in either memory order
 
 
 class SparseDataWarning(UserWarning):
@@ -90,7 +91,8 @@ def check_table(
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     if library is None and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f" and X.size):
         X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, estimator=estimator)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if reset or not _has_fitted_columns(estimator, X, library):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
     n_rows, n_columns = X.shape
     if n_rows == 0 or n_columns == 0:
         raise ValueError(f"The table has no {'rows' if n_rows == 0 else 'columns'} (shape={X.shape}).")
@@ -122,8 +124,8 @@ def text_columns(X: Any) -> list[int]:
     """
     if frame_library(X) is None:
         return []
-    found = []
-    for j, dtype in enumerate(X.dtypes):
+    found, dtypes = [], _dtypes(X)
+    for j, dtype in enumerate([] if all(map(_is_numeric, set(dtypes))) else dtypes):
         if not _is_numeric(dtype):
             numbers, unread = _parse(_cells(X, j))
             if len(unread) > np.count_nonzero(~np.isnan(numbers)):
@@ -148,10 +150,23 @@ def like_input(X: Any, values: np.ndarray, keep: Collection[int] = ()) -> Any:
     return values
 
 
+def _has_fitted_columns(estimator: Any, X: Any, library: str | None) -> bool:
+    """Whether scikit-learn's check of the columns would pass in silence. It takes longer than imputing a row."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None:
+        return library is None and X.shape[1] == getattr(estimator, "n_features_in_", None)
+    return library is not None and names.tolist() == (X.columns.tolist() if library == "pandas" else X.columns)
+
+
 def _is_numeric(dtype: Any) -> bool:
     if hasattr(dtype, "is_numeric"):  # Polars
         return dtype.is_numeric() or str(dtype) == "Boolean"
     return dtype.kind in "biuf"
+
+
+def _dtypes(frame: Any) -> list[Any]:
+    dtypes = frame.dtypes
+    return dtypes if isinstance(dtypes, list) else dtypes.tolist()
 
 
 def _cells(frame: Any, j: int) -> Any:
@@ -162,8 +177,8 @@ def _cells(frame: Any, j: int) -> Any:
 
 
 def _read_frame(estimator: Any, frame: Any, skip: Collection[int]) -> np.ndarray:
-    dtypes = list(frame.dtypes)
-    distinct = {dtype for j, dtype in enumerate(dtypes) if j not in skip}
+    dtypes = _dtypes(frame)
+    distinct = {dtype for j, dtype in enumerate(dtypes) if j not in skip} if len(skip) else set(dtypes)
     precision = np.float32 if {str(dtype).lower() for dtype in distinct} == {"float32"} else np.float64
     if not len(skip) and all(map(_is_numeric, distinct)):
         return _read_numbers(frame, precision)
@@ -180,7 +195,10 @@ def _read_numbers(frame: Any, precision: type) -> np.ndarray:
     if frame_library(frame) == "polars":
         polars = sys.modules["polars"]
         return frame.cast(polars.Float32 if precision is np.float32 else polars.Float64).to_numpy()
-    return frame.to_numpy(dtype=precision, na_value=np.nan)
+    try:
+        return frame.to_numpy(dtype=precision)  # a view where it can be; asking for `na_value` would copy
+    except (TypeError, ValueError):
+        return frame.to_numpy(dtype=precision, na_value=np.nan)
 
 
 def _read_cells(estimator: Any, j: int, cells: Any) -> np.ndarray:
@@ -229,27 +247,35 @@ class Scaling:
         count, first, second = np.zeros((3, p))
         # Sums are taken about one of the column's own values, so that a large offset does not cancel.
         origin = np.full(p, np.nan)
-        for rows in row_chunks(n_rows, p, max(_CACHED_CELLS, 16 * p)):
-            chunk = X[rows]
-            np.fmin(low, np.fmin.reduce(chunk, axis=0), out=low)
-            np.fmax(high, np.fmax.reduce(chunk, axis=0), out=high)
-            np.copyto(origin, low, where=np.isnan(origin))
-            shifted = chunk.astype(np.float64)
-            shifted -= origin
-            total = shifted.sum(axis=0)
-            count += len(chunk)
-            if np.isnan(total).any():
-                gaps = np.isnan(shifted)
-                np.putmask(shifted, gaps, 0.0)
-                count -= gaps.sum(axis=0)
+        for at in row_chunks(p, 1, _SCALED_COLUMNS):
+            for rows in row_chunks(n_rows, at.stop - at.start):
+                shifted = X[rows, at].astype(np.float64, order="C")  # so that sums round alike for any order of X
+                np.fmin(low[at], np.fmin.reduce(shifted, axis=0), out=low[at])
+                np.fmax(high[at], np.fmax.reduce(shifted, axis=0), out=high[at])
+                np.copyto(origin[at], low[at], where=np.isnan(origin[at]))
+                shifted -= origin[at]
                 total = shifted.sum(axis=0)
-            first += total
-            second += np.einsum("ij,ij->j", shifted, shifted)
+                count[at] += len(shifted)
+                if np.isnan(total).any():
+                    gaps = np.isnan(shifted)
+                    bits = shifted.view(np.int64)
+                    bits *= ~gaps  # zeroes the gaps without a branch
+                    count[at] -= gaps.sum(axis=0, dtype=np.int32)
+                    total = shifted.sum(axis=0)
+                first[at] += total
+                second[at] += np.einsum("ij,ij->j", shifted, shifted)
         if np.isinf(second).any():
             raise ValueError(f"The values in column {np.isinf(second).argmax()} are too large to square: rescale them.")
         offset = first / np.maximum(count, 1)
         scale = np.sqrt(np.maximum(second / np.maximum(count, 1) - offset**2, 0))
         return cls(origin + offset, scale, low.astype(np.float64), high.astype(np.float64), count)
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        """Return rows of the table in standard deviations from the mean, with 0 for gaps and in constant columns."""
+        scores = X - self.mean
+        scores /= np.where(self.scale > 0, self.scale, np.inf)
+        np.putmask(scores, np.isnan(scores), 0.0)
+        return scores
 
 
 def export_columns(estimator: Any) -> dict[str, Any]:

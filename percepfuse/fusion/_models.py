@@ -1,10 +1,17 @@
-"""Preparing the imputer that a user passes."""
+"""Preparing and fitting the imputer that a user passes."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
+from .._progress import Callback, Monitor, Progress
+from ._messages import warn
 from .imputer import FusionImputer
+from .linear import LinearImputer
 
 
 def unfitted(imputer: Any, seed: int, *, verbose: bool = False, **settings: Any) -> Any:
@@ -17,3 +24,57 @@ def unfitted(imputer: Any, seed: int, *, verbose: bool = False, **settings: Any)
     if parameters.get("random_state") is None:
         settings["random_state"] = seed
     return clone(imputer).set_params(**{name: value for name, value in settings.items() if name in parameters})
+
+
+class Trainer:
+    """The two fits of a fusion, with the imputer seeded and told the columns' roles and kinds."""
+
+    def __init__(
+        self,
+        imputer: Any,
+        n_columns: int,
+        n_ratings: int,
+        kinds: Mapping[Any, str],
+        seed: int,
+        verbose: bool,
+        callback: Callback | None,
+    ) -> None:
+        Monitor(callback=callback)  # refuses what is not a function
+        features = getattr(imputer, "feature_columns", None)
+        if n_columns > n_ratings:
+            if features is not None:
+                raise ValueError("Give features either to fuse or as the imputer's feature_columns, not both.")
+            features = slice(n_ratings, None)
+        self._model = unfitted(imputer, seed, verbose=verbose, feature_columns=features, column_types=kinds or None)
+        n_threads = getattr(self._model, "n_threads", None)
+        self._baseline = LinearImputer(
+            feature_columns=features, column_types=kinds, random_state=seed, n_threads=n_threads
+        )
+        self._callback, self._stopped = callback, False
+
+    def for_check(self, table: Any) -> tuple[Any, Any]:
+        """Return the imputer and the linear baseline, fitted to some of the rows."""
+        model = self._fitted(table, "Check: ")
+        if type(model) is LinearImputer:
+            return model, model
+        return model, model.baseline_ if type(model) is FusionImputer else self._baseline.fit(table)
+
+    def final(self, table: Any) -> Any:
+        """Return the imputer, fitted to all the rows."""
+        model = self._fitted(table, "")
+        if self._stopped:
+            warn("The callback cut the training short, so the imputer may err more than its held-out scores say.")
+        return model
+
+    def _fitted(self, table: Any, prefix: str) -> Any:
+        model, callback = clone(self._model), self._callback
+        if callback is None or not has_fit_parameter(model, "callback"):
+            return model.fit(table)
+
+        def relay(progress: Progress) -> bool:
+            if not self._stopped:
+                answer = callback(replace(progress, stage=prefix + progress.stage))
+                self._stopped = isinstance(answer, bool | np.bool_) and bool(answer)
+            return self._stopped
+
+        return model.fit(table, callback=relay)

@@ -1,9 +1,9 @@
 """The table handling that every imputer shares, around a small core that each one supplies."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from numbers import Integral
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +11,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from .._kernels import thread_count
-from .._kernels.blas import serial_blas
+from .._kernels.blas import map_tiles, serial_blas
+from .._limits import check_memory
+from .._parallel import in_threads
+from .._progress import Callback, Monitor, fitting
 from .._validation import (
     Scaling,
-    SparseDataWarning,
     check_count,
     check_table,
     checked_array,
@@ -26,14 +28,16 @@ from .._validation import (
     row_chunks,
     text_columns,
 )
+from ._messages import warn_of_empty_rows, warn_of_sparse_columns
 from .features import FeatureMap, fit_features
+from .patterns import Patterns
 from .ratings import Ratings
+from .roles import Roles, declared_types, positions_of
 
-_MAX_RATINGS = 1000
-_CHUNK_CELLS = 1 << 19
+Sampler = Callable[[np.ndarray, Patterns, np.random.Generator], np.ndarray]  # completes rows of Z
+_CHUNK_CELLS = 1 << 17  # of ratings, for one thread at a time
+_FEATURES_PER_RATING = 32  # that take as long to handle
 _BALANCING_ROWS = 4096
-_FEW_VALUES = 2
-_NAMED_IN_A_WARNING = 10
 
 
 class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -49,25 +53,26 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     column_types: Mapping[str | int, str] | None
     random_state: Any
     n_threads: int | None
+    _roles: Roles
     _feature_map: FeatureMap | None
     _ratings: Ratings
 
     @abstractmethod
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator) -> None:
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
         """Fit the model. Every column varies, but a row may be empty."""
 
     @abstractmethod
-    def _conditional_core(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         """Return means and standard deviations shaped like `Z`, each row's a function of that row alone.
 
         Only their values in the gaps are used, and those must be finite.
         """
 
     @abstractmethod
-    def _draw_core(self, Z: np.ndarray, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Yield `n_draws` completions of `Z`, with about the means and spread of `_conditional_core`.
+    def _draw_core(self, rng: np.random.Generator) -> Iterator[Sampler]:
+        """Yield a function for each draw, whose completions have about the means and spread of `_conditional_core`.
 
-        `Z` holds all the incomplete rows at once, so that one draw can use one set of parameters throughout.
+        Each stands for one set of parameters, and is called on all the chunks of a table, from several threads.
         """
 
     @abstractmethod
@@ -78,7 +83,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
         """Take back what `_export_core` gave, for a Z of `q` columns; raise ValueError if it does not fit."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn from the observed cells of a table.
 
         Parameters
@@ -86,32 +91,22 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         X : array-like, pandas or Polars frame of shape (n, p)
             NaN marks a gap. A frame's columns of text are left out of the model.
         y : ignored
+        callback : callable, optional
+            Takes a `Progress`, and returns True to end the fit early with a simpler model.
 
         Returns
         -------
         self
         """
-        self.__dict__.pop("column_types_", None)  # a failed fit must not leave parts of two models
         thread_count(self.n_threads, useful=1)  # refuses a bad value before the work starts
-        rng = generator(self.random_state)
-        self._text = np.array(text_columns(X), dtype=np.int64)
-        table = check_table(self, X, reset=True, skip=self._text.tolist())
-        self._assign_roles(np.setdiff1d(self._positions(self.feature_columns, "feature_columns"), self._text))
-        with serial_blas():
-            Z = self._fit_ratings(table)
-            self._feature_map = None
-            self._feature_means, self._feature_sds = np.empty((2, 0))
-            if len(self._features):
-                self._fit_features(table, Z, rng)
-                Z = self._with_summaries(Z, table)
-            self._warn_of_columns()
-            self.empty_rows_ = np.flatnonzero(np.isnan(Z).all(axis=1) & (Z.shape[1] > 0))
+        with fitting(self, callback) as monitor, serial_blas():
+            rng = generator(self.random_state)
+            Z = self._fit_columns(X, rng, monitor)
+            self.empty_rows_ = np.flatnonzero(_is_empty(Z))
             if Z.shape[1]:
-                self._fit_core(Z, rng)
-            if self._ratings.shapes:
-                sample = np.linspace(0, len(Z) - 1, min(len(Z), _BALANCING_ROWS)).round().astype(np.intp)
-                self._ratings = self._ratings.balanced(*self._conditional(Z[sample]))
-        self._describe()
+                self._fit_core(Z, rng, monitor)
+            self._balance(Z[np.linspace(0, len(Z) - 1, min(len(Z), _BALANCING_ROWS)).round().astype(np.intp)])
+            self._describe()
         return self
 
     def transform(self, X: Any) -> Any:
@@ -134,26 +129,25 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         means or (means, sds)
             Of the shape, type and precision of `X`. A gap in a feature gets that feature's mean.
         """
-        table = self._checked(X)
-        filled = self._with_feature_means(table)
-        spread = np.zeros_like(filled) if return_std else None
-        empty = []
-        with serial_blas():
-            for rows in row_chunks(len(table), len(self._rated), _CHUNK_CELLS):
-                ratings, Z = self._inputs(table[rows])
-                means, sds = self._conditional(Z)
-                empty.append(np.isnan(Z).all(axis=1) & (Z.shape[1] > 0))
-                filled[rows, self._rated] = self._ratings.means(ratings, means, sds)
-                if spread is not None:
-                    spread[rows, self._rated] = np.where(np.isnan(ratings), self._ratings.sds(ratings, means, sds), 0)
-        _warn_of_rows(np.flatnonzero(np.concatenate(empty)))
-        if spread is None:
-            return like_input(X, filled, self._text.tolist())
-        for rows in row_chunks(len(table), len(self._features)):
-            spread[rows, self._features] = np.where(np.isnan(table[rows, self._features]), self._feature_sds, 0)
-        return like_input(X, filled, self._text.tolist()), like_input(X, spread, self._text.tolist())
+        table, roles = self._checked(X), self._roles
+        check_memory((1 + return_std) * table.nbytes, f"Imputing {len(table):,} rows", "Impute them in parts.")
+        filled, spread = np.empty(table.shape, table.dtype), np.zeros(table.shape, table.dtype) if return_std else None
 
-    def draw(self, X: Any, n_draws: int, *, random_state: Any = None) -> np.ndarray:
+        def fill(rows: slice) -> np.ndarray:
+            ratings, Z = self._inputs(table[rows])
+            means, sds = self._conditional(Z)
+            roles.fill_features(table[rows], filled[rows], None if spread is None else spread[rows])
+            filled[rows, roles.ratings] = self._ratings.means(ratings, means, sds)
+            if spread is not None:
+                spread[rows, roles.ratings] = np.where(np.isnan(ratings), self._ratings.sds(ratings, means, sds), 0)
+            return _is_empty(Z)
+
+        warn_of_empty_rows(np.concatenate(map_tiles(fill, self._chunks(len(table)), self.n_threads)))
+        if spread is None:
+            return like_input(X, filled, roles.text.tolist())
+        return like_input(X, filled, roles.text.tolist()), like_input(X, spread, roles.text.tolist())
+
+    def draw(self, X: Any, n_draws: int, *, random_state: Any = None, ratings_only: bool = False) -> np.ndarray:
         """Draw completed tables, for multiple imputation.
 
         Parameters
@@ -162,6 +156,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         n_draws : int
         random_state : int, numpy.random.Generator or None
             By default the imputer's own.
+        ratings_only : bool
+            Leave out the columns of features and text, which are the same in every draw.
 
         Returns
         -------
@@ -169,19 +165,37 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             Ratings stay on their scales, and Likert and binary ones on their levels. Columns of text are NaN, and a
             gap in a feature gets that feature's mean.
         """
-        table = self._checked(X)
+        table, roles = self._checked(X), self._roles
         check_count(n_draws, "n_draws")
         rng = generator(self.random_state if random_state is None else random_state)
-        result = np.repeat(self._with_feature_means(table)[None], n_draws, axis=0)
+        n, r = len(table), len(roles.rated)
+        width, columns = (r, slice(None)) if ratings_only else (table.shape[1], roles.ratings)
+        size = n * (int(n_draws) * width * table.itemsize + 64 * r)
+        check_memory(size, f"Drawing {n_draws:,} tables of {n:,} rows", "Draw fewer at a time.")
+        result, chunks = np.empty((n_draws, n, width), table.dtype), self._chunks(n)
+
+        def prepare(rows: slice) -> tuple[np.ndarray, Patterns, Callable[[np.ndarray], np.ndarray]]:
+            ratings, Z = self._inputs(table[rows])
+            if width > r:
+                roles.fill_features(table[rows], result[0, rows])
+                result[1:, rows] = result[0, rows]
+            return Z, Patterns.of(np.isnan(Z)), self._ratings.drawing(ratings, *self._conditional(Z))
+
+        def complete(task: tuple[int, Sampler, int, int]) -> None:
+            k, sampler, chunk, seed = task
+            Z, patterns, in_units = prepared[chunk]
+            result[k][chunks[chunk], columns] = in_units(sampler(Z, patterns, np.random.default_rng(seed)))
+
         with serial_blas():
-            ratings, Z = self._inputs(table)
-            rows = np.flatnonzero(np.isnan(ratings).any(axis=1))
-            ratings, Z, r = ratings[rows], Z[rows], len(self.modelled_columns_)
-            _warn_of_rows(rows[np.isnan(Z).all(axis=1) & (r > 0)])
-            cores = self._draw_core(Z, n_draws, rng) if Z.size else iter([Z] * n_draws)
-            draws = self._ratings.draws(ratings, *self._conditional(Z), (core[:, :r] for core in cores))
-            for completed, drawn in zip(result, draws, strict=True):
-                completed[np.ix_(rows, self._rated)] = drawn
+            prepared = map_tiles(prepare, chunks, self.n_threads)
+            warn_of_empty_rows(np.concatenate([_is_empty(Z) for Z, _, _ in prepared]))
+            samplers = self._draw_core(rng) if len(self.modelled_columns_) else iter([lambda Z, *_: Z] * n_draws)
+            tasks = (
+                (k, sampler, chunk, seed)
+                for k, sampler in enumerate(islice(samplers, n_draws))
+                for chunk, seed in enumerate(rng.integers(2**63, size=len(chunks)))
+            )
+            list(in_threads(complete, tasks, thread_count(self.n_threads, useful=8 * n * r / _CHUNK_CELLS)))
         return result
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -195,11 +209,9 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
 
     def _export(self) -> dict[str, Any]:
         self._require_fit()
-        return export_columns(self) | {
-            "text": self._text,
-            "features": self._features,
-            "feature_means": self._feature_means,
-            "feature_sds": self._feature_sds,
+        return {
+            **export_columns(self),
+            **self._roles.export(),
             "feature_map": None if self._feature_map is None else self._feature_map.export(),
             "ratings": self._ratings.export(),
             "empty_rows": self.empty_rows_.astype(np.int64),
@@ -208,17 +220,10 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         restore_columns(self, state)
-        self._text, features = (checked_array(state, key, (None,), np.int64) for key in ("text", "features"))
-        others = np.concatenate([self._text, features])
-        in_range = ((others >= 0) & (others < self.n_features_in_)).all()
-        if not in_range or len(np.unique(others)) < len(others) or (np.diff(features) < 0).any():
-            raise ValueError("The saved roles of the columns are not valid.")
-        self._ratings = Ratings.restore(state.get("ratings", {}), self.n_features_in_ - len(others))
-        self._assign_roles(features)
-        self._feature_means = checked_array(state, "feature_means", features.shape, np.float64, allow_nan=True)
-        self._feature_sds = checked_array(state, "feature_sds", features.shape, np.float64, allow_nan=True)
+        self._roles = Roles.restore(state, self.n_features_in_)
+        self._ratings = Ratings.restore(state.get("ratings", {}), len(self._roles.rated))
         saved_map = state.get("feature_map")
-        self._feature_map = None if saved_map is None else FeatureMap.restore(saved_map, len(features))
+        self._feature_map = None if saved_map is None else FeatureMap.restore(saved_map, len(self._roles.features))
         self.empty_rows_ = checked_array(state, "empty_rows", (None,), np.int64)
         if r := len(self._ratings.modelled):
             self._restore_core(state.get("core", {}), r + self.n_summaries_)
@@ -232,7 +237,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     @property
     def modelled_columns_(self) -> np.ndarray:
         """The positions of the ratings that the model sees: all but the constant, the empty and the copies."""
-        return self._rated[self._ratings.modelled]
+        return self._roles.rated[self._ratings.modelled]
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -240,112 +245,67 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
 
     def _checked(self, X: Any) -> np.ndarray:
         self._require_fit()
-        return check_table(self, X, reset=False, skip=self._text.tolist())
+        return check_table(self, X, reset=False, skip=self._roles.text.tolist())
 
-    def _positions(self, selection: Any, parameter: str) -> np.ndarray:
-        """The positions of columns given as a slice, indices, a mask or names."""
-        positions = np.arange(self.n_features_in_)
-        if selection is None:
-            return positions[:0]
-        names = {name: j for j, name in enumerate(getattr(self, "feature_names_in_", ()))}
-        try:
-            if isinstance(selection, slice):
-                start = names[selection.start] if isinstance(selection.start, str) else selection.start
-                stop = names[selection.stop] + 1 if isinstance(selection.stop, str) else selection.stop
-                return positions[start : stop : selection.step]
-            items: Any = [selection] if isinstance(selection, str | Integral) else selection
-            return positions[[names[item] if isinstance(item, str) else item for item in items]]
-        except KeyError as error:
-            raise ValueError(f"{parameter} names {error}, which is not a column of the table.") from None
-        except (IndexError, TypeError) as error:
-            raise ValueError(f"{parameter} does not fit a table of {len(positions)} columns: {error}") from None
+    def _fit_columns(self, X: Any, rng: np.random.Generator, monitor: Monitor) -> np.ndarray:
+        """Find the columns' roles and kinds, and the features' summaries. Returns Z."""
+        text = np.array(text_columns(X), dtype=np.int64)
+        table = check_table(self, X, reset=True, skip=text.tolist())
+        features = np.setdiff1d(positions_of(self, self.feature_columns, "feature_columns"), text)
+        roles = Roles(table.shape[1], text, features, *np.empty((2, len(features))))
+        check_memory(16 * len(table) * len(roles.rated), f"Fitting to {len(table):,} rows", "Fit to a sample of them.")
+        ratings = table[:, roles.ratings].astype(np.float64, copy=False)
+        labels = [column_label(self, j) for j in roles.rated]
+        self._ratings = Ratings.of(ratings, declared_types(self, roles.rated), labels, self.n_threads)
+        Z, self._feature_map = self._ratings.standardise(ratings), None
+        counts = np.full(table.shape[1], np.inf)
+        counts[roles.rated] = self._ratings.scaling.count
+        if len(features):
+            scaling = Scaling.of(table)
+            sds = np.where(scaling.count > 0, scaling.scale, np.nan)
+            roles = replace(roles, feature_means=scaling.mean[features], feature_sds=sds[features])
+            counts[features[np.isnan(roles.feature_means)]] = 0
+            if found := fit_features(table, features, scaling, Z, rng, self.n_threads, monitor):
+                self._feature_map, Z = found[0], np.hstack([Z, found[1]])
+        self._roles = roles
+        warn_of_sparse_columns(self, counts)
+        return Z
 
-    def _assign_roles(self, features: np.ndarray) -> None:
-        self._features = features.astype(np.int64)
-        self._rated = np.setdiff1d(np.arange(self.n_features_in_), np.concatenate([features, self._text]))
-        if not len(self._rated):
-            raise ValueError("The table has no column of ratings: every column is text or a feature.")
-        if len(self._rated) > _MAX_RATINGS:
-            raise ValueError(
-                f"The table has {len(self._rated):,} columns of ratings, and the limit is {_MAX_RATINGS:,}. "
-                "If most describe the items, name those as feature_columns (or pass them to fuse as features)."
-            )
-
-    def _fit_ratings(self, table: np.ndarray) -> np.ndarray:
-        if not isinstance(self.column_types, Mapping | None):
-            raise ValueError("column_types must map column names or positions to kinds.")
-        types, declared = self.column_types or {}, {}
-        for j, kind in zip(self._positions(list(types), "column_types"), types.values(), strict=True):
-            if j not in self._rated:
-                raise ValueError(f"column_types names {column_label(self, j)}, which is not a rating.")
-            declared[int(np.searchsorted(self._rated, j))] = kind
-        ratings = table[:, self._rated].astype(np.float64, copy=False)
-        self._ratings = Ratings.of(ratings, declared, [column_label(self, j) for j in self._rated])
-        return self._ratings.standardise(ratings)
-
-    def _fit_features(self, table: np.ndarray, Z: np.ndarray, rng: np.random.Generator) -> None:
-        scaling = Scaling.of(table)
-        self._feature_means = scaling.mean[self._features]
-        self._feature_sds = np.where(scaling.count > 0, scaling.scale, np.nan)[self._features]
-        self._feature_map = fit_features(table, self._features, scaling, Z, rng, self.n_threads)
+    def _balance(self, sample: np.ndarray) -> None:
+        """Find the shifts with which the columns' limits do not bias the model's means, on some rows of Z."""
+        if self._ratings.shapes:
+            self._ratings = self._ratings.balanced(*self._conditional(sample))
 
     def _describe(self) -> None:
-        keys = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
-        self.text_columns_ = [keys[j] for j in self._text]
-        self.twin_columns_ = {keys[self._rated[t.copy]]: keys[self._rated[t.source]] for t in self._ratings.twins}
-        self.column_types_ = {keys[j]: kind for j, kind in zip(self._rated, self._ratings.kinds, strict=True)}
+        keys, rated = list(getattr(self, "feature_names_in_", range(self.n_features_in_))), self._roles.rated
+        self.text_columns_ = [keys[j] for j in self._roles.text]
+        self.twin_columns_ = {keys[rated[twin.copy]]: keys[rated[twin.source]] for twin in self._ratings.twins}
+        self.column_types_ = {keys[j]: kind for j, kind in zip(rated, self._ratings.kinds, strict=True)}
+
+    def _chunks(self, n_rows: int) -> list[slice]:
+        """Equal runs of rows, whatever the number of threads."""
+        width = len(self._roles.rated) + len(self._roles.features) // _FEATURES_PER_RATING
+        count = -(-n_rows * width // _CHUNK_CELLS)
+        return list(row_chunks(n_rows, 1, -(-n_rows // (count + (count > 1) * count % 2))))
 
     def _inputs(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rating columns in the user's units, and Z."""
-        ratings = table[:, self._rated].astype(np.float64, copy=False)
-        return ratings, self._with_summaries(self._ratings.standardise(ratings), table)
-
-    def _with_summaries(self, Z: np.ndarray, table: np.ndarray) -> np.ndarray:
-        if self._feature_map is None:
-            return Z
-        return np.hstack([Z, self._feature_map.summarise(table, self._features, self.n_threads)])
-
-    def _with_feature_means(self, table: np.ndarray) -> np.ndarray:
-        filled = np.array(table, order="C")
-        if len(self._features):
-            means = np.full(filled.shape[1], np.nan, dtype=filled.dtype)
-            means[self._features] = self._feature_means
-            for rows in row_chunks(*filled.shape):
-                np.copyto(filled[rows], means, where=np.isnan(filled[rows]))
-        return filled
+        ratings = np.ascontiguousarray(table[:, self._roles.ratings], dtype=np.float64)
+        Z = self._ratings.standardise(ratings)
+        if self._feature_map is not None:
+            Z = np.hstack([Z, self._feature_map.summarise(table, self._roles.features, self.n_threads)])
+        return ratings, Z
 
     def _conditional(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The modelled ratings' means and sds; the core is asked only about rows that lack one."""
         r = len(self._ratings.modelled)
         means, sds, gaps = Z[:, :r].copy(), np.zeros((len(Z), r)), np.isnan(Z[:, :r])
-        incomplete = np.flatnonzero(gaps.any(axis=1))
-        for part in row_chunks(len(incomplete), Z.shape[1], _CHUNK_CELLS):
-            rows = incomplete[part]
-            core_means, core_sds = self._conditional_core(Z[rows])
-            means[rows] = np.where(gaps[rows], core_means[:, :r], means[rows])
-            sds[rows] = np.where(gaps[rows], core_sds[:, :r], 0)
+        if len(rows := np.flatnonzero(gaps.any(axis=1))):
+            Z, gaps = Z[rows], gaps[rows]
+            core_means, core_sds = self._conditional_core(Z, Patterns.of(np.isnan(Z)))
+            means[rows], sds[rows] = np.where(gaps, core_means[:, :r], Z[:, :r]), np.where(gaps, core_sds[:, :r], 0)
         return means, sds
 
-    def _warn_of_columns(self) -> None:
-        counts = self._ratings.scaling.count
-        empty = np.union1d(self._rated[counts == 0], self._features[np.isnan(self._feature_means)])
-        scarce = self._rated[(counts > 0) & (counts <= _FEW_VALUES)]
-        for columns, message in (
-            (empty, "There is no value in {}: left empty."),
-            (scarce, "There are at most two values in {}: filled, but with little more than a guess."),
-        ):
-            if len(columns):
-                labels = [column_label(self, j) for j in columns]
-                warnings.warn(message.format(_listing(labels)), SparseDataWarning, stacklevel=3)
 
-
-def _warn_of_rows(rows: np.ndarray) -> None:
-    if len(rows):
-        where = f"{'row' if len(rows) == 1 else 'rows'} {_listing(rows.tolist())} (counting from 0)"
-        message = f"Empty {where}: with no value to go on, filled from the columns' distributions alone."
-        warnings.warn(message, SparseDataWarning, stacklevel=3)
-
-
-def _listing(items: Sequence[Any]) -> str:
-    shown = ", ".join(map(str, items[:_NAMED_IN_A_WARNING]))
-    return shown if len(items) <= _NAMED_IN_A_WARNING else f"{shown} and {len(items) - _NAMED_IN_A_WARNING} more"
+def _is_empty(Z: np.ndarray) -> np.ndarray:
+    return np.isnan(Z).all(axis=1) & (Z.shape[1] > 0)

@@ -6,7 +6,9 @@ from .._kernels.blas import serial_blas
 from .._validation import Scaling
 from ._evidence import Draws, check_fusion, draws_of, ratings_of
 from ._pandas import pd
-from .normal import Normal, fit_normal
+from .correlations import pairwise_correlations
+from .em import fit_normal
+from .normal import Normal
 from .result import Fusion
 
 _COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]
@@ -57,7 +59,8 @@ def correlation_bounds(fusion: Fusion, draws: Draws = 10) -> pd.DataFrame:
     with serial_blas():
         normal = fit_normal(Z)
         low, _, high = np.transpose([_bounds(normal, a, b) for a, b in zip(first, second, strict=True)])
-    values = pd.DataFrame([_correlations(table[names])[first, second] for table in draws_of(fusion, draws)])
+    tables = (table[names].to_numpy() for table in draws_of(fusion, draws))
+    values = pd.DataFrame(np.array([pairwise_correlations(table)[0][first, second] for table in tables]))
     columns = low, high, values.mean().to_numpy(), values.std().to_numpy(), low * high > 0
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=index)
 
@@ -67,9 +70,3 @@ def _bounds(normal: Normal, a: np.intp, b: np.intp) -> tuple[float, float, float
     kept = np.append([a, b], np.flatnonzero(normal.pair_counts[a] * normal.pair_counts[b]))
     block = np.ix_(kept, kept)
     return Normal(normal.mean[kept], normal.covariance[block], normal.pair_counts[block]).correlation_bounds(0, 1)
-
-
-def _correlations(table: pd.DataFrame) -> np.ndarray:
-    """`DataFrame.corr` copes with cells that `min_r2` left blank, but is far slower than one product."""
-    values = table.to_numpy()
-    return table.corr().to_numpy() if np.isnan(values).any() else np.corrcoef(values, rowvar=False)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 from sklearn.svm import SVC
 
+from .._kernels.blas import map_tiles
 from .._validation import Scaling, SparseDataWarning, check_number, generator, row_chunks
 from ._evidence import ratings_of
 from ._messages import listing, warn
@@ -133,7 +134,7 @@ def classify(
     scored = _scored_rows(numbers, cut, rule, rng)
     unscored = np.setdiff1d(np.arange(len(inputs)), scored)
     hidden, y = inputs.columns.isin(named), numbers[scored] > cut
-    others = unscored[rows_by_need(inputs.iloc[unscored, :n_ratings].isna().to_numpy())[:_MOST_OTHERS]]
+    others = unscored[rows_by_need(inputs.iloc[unscored, :n_ratings].isna().to_numpy(), _MOST_OTHERS)]
     X = inputs.iloc[np.concatenate([scored, others])].to_numpy(copy=True)
     twins = inputs.columns[_repeats(X[: len(y)], numbers[scored], y) & ~hidden]
     if len(twins):
@@ -234,9 +235,7 @@ def _repeats(X: np.ndarray, target: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _standardised(X: np.ndarray) -> np.ndarray:
-    """Zero mean and unit variance, with 0 for gaps and constant columns."""
-    scaling = Scaling.of(X)
-    return np.nan_to_num((X - scaling.mean) / np.where(scaling.scale > 0, scaling.scale, np.inf), copy=False)
+    return Scaling.of(X).scores(X)
 
 
 def _kernel(X: np.ndarray) -> np.ndarray:
@@ -252,13 +251,16 @@ def _kernel(X: np.ndarray) -> np.ndarray:
 def _cross_validated(kernels: dict[str, list[np.ndarray]], y: np.ndarray, level: float, seed: int) -> pd.DataFrame:
     """The table `Classification.scores`. Where a row has several kernels, each fold's training rows choose one."""
     folds = list(RepeatedStratifiedKFold(n_splits=_N_FOLDS, n_repeats=_N_REPEATS, random_state=seed).split(y, y))
-    auc, accuracy = np.empty((2, len(kernels), len(folds)))
-    for k, (train, test) in enumerate(folds):
-        inner = train_test_split(train, test_size=1 / 3, stratify=y[train], random_state=seed)
-        for i, (best, *rest) in enumerate(kernels.values()):
-            if rest:
-                best = max(best, *rest, key=lambda kernel: _score(kernel, y, *inner)[0])
-            auc[i, k], accuracy[i, k] = _score(best, y, train, test)
+
+    def scores_in(fold: tuple[np.ndarray, np.ndarray]) -> list[tuple[float, float]]:
+        inner = train_test_split(fold[0], test_size=1 / 3, stratify=y[fold[0]], random_state=seed)
+        chosen = (
+            max(best, *rest, key=lambda kernel: _score(kernel, y, *inner)[0]) if rest else best
+            for best, *rest in kernels.values()
+        )
+        return [_score(kernel, y, *fold) for kernel in chosen]
+
+    auc, accuracy = np.transpose(map_tiles(scores_in, folds, None))
 
     # Folds share training rows, so their mean varies more than that of independent scores (Nadeau and Bengio).
     # Scores that agree in every fold still leave the doubt of the rule of three.
@@ -275,6 +277,8 @@ def _cross_validated(kernels: dict[str, list[np.ndarray]], y: np.ndarray, level:
 
 def _score(kernel: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> tuple[float, float]:
     """The AUC and accuracy of an SVM with C = 1."""
-    columns = kernel.take(train, axis=1)
-    decisions = SVC(kernel="precomputed", random_state=0).fit(columns[train], y[train]).decision_function(columns[test])
-    return float(roc_auc_score(y[test], decisions)), float(np.mean((decisions > 0) == y[test]))
+    svm = SVC(kernel="precomputed", random_state=0).fit(kernel[train].take(train, axis=1), y[train])
+    decisions = kernel[test].take(train[svm.support_], axis=1) @ svm.dual_coef_[0] + svm.intercept_[0]
+    positive, n_positive = y[test], np.count_nonzero(y[test])
+    wins = rankdata(decisions)[positive].sum() - n_positive * (n_positive + 1) / 2
+    return float(wins / (n_positive * (len(test) - n_positive))), float(np.mean((decisions > 0) == positive))

@@ -153,6 +153,8 @@ class Shape:
         values = checked_array(state, "values", scores.shape, np.float64)
         if len(scores) < 2 or (np.diff(scores) < 0).any() or (np.diff(values) < 0).any() or values[0] == values[-1]:
             raise ValueError("The saved quantiles of a column do not rise.")
+        if len(scores) > 2 * _MAX_LEVELS or np.abs(scores).max() > 1e6:
+            raise ValueError("The saved normal scores of a column are too many or too large.")
         return cls(scores, values)
 
     @property

@@ -8,25 +8,29 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .. import _limits
+from .._progress import Callback
 from .._validation import row_chunks
 from ._messages import listing, quiet_about_empty_rows, warn
-from ._models import unfitted
+from ._models import Trainer
 from ._pandas import pd
 from .align import Alignment, Synonyms, align
-from .checks import held_out_errors, population_shifts, warn_about_shifts, warn_if_beaten
+from .base import BaseImputer
+from .checks import held_out_errors, warn_if_beaten
 from .combine import Combined, combine, warn_about_links
 from .item_features import with_features
 from .kinds import Levels, declared_kinds, kind_and_levels
-from .linear import LinearImputer
 from .link import IDENTICAL
+from .overlap import homes_of, rated_together, rating_counts, shared_ratings_of
 from .result import ORIGINS, Fusion
 from .scales import Scale
+from .shifts import population_shifts, warn_about_shifts
 from .sources import IdColumns, read_sources
 from .suspects import SuspectValuesError, find_suspects, without_suspects
 
 _OBSERVED, _LINKED, _IMPUTED, _BLANK = 0, 1, 2, -1  # codes of ORIGINS
-_CELLS_IMPUTED_AT_ONCE = 1 << 21
-_MOST_SHARED_KEPT = 500
+_CELLS_IMPUTED_AT_ONCE = 1 << 22
+_BYTES_PER_CELL = 34  # the table, its sds and the inputs; the fit's standardised copy; origins and masks
 
 
 def fuse(
@@ -42,6 +46,7 @@ def fuse(
     min_r2: float | None = None,
     random_state: int | np.random.RandomState | None = None,
     verbose: bool = False,
+    callback: Callback | None = None,
 ) -> Fusion:
     """Join rating studies, put them on common scales and fill in what each never asked.
 
@@ -74,6 +79,9 @@ def fuse(
         Seeds the held-out rows, the draws, and an imputer that has no seed of its own.
     verbose : bool
         Print each stage, and show the default imputer's progress.
+    callback : callable, optional
+        Is passed to the imputer's two fits: the held-out check's, whose stages start with "Check: ", and the final
+        one. It takes a `Progress`, and returns True to cut short all the training that is left.
 
     Returns
     -------
@@ -83,6 +91,8 @@ def fuse(
     ------
     ValueError
         If a study shares no item or attribute with the rest, or has suspect values.
+    MemoryError
+        If the fused table would not fit.
 
     Examples
     --------
@@ -115,6 +125,10 @@ def fuse(
 
     alignment = align(studies, same)
     del studies
+    n, p = len(alignment.items), len(alignment.attributes)
+    if getattr(imputer, "feature_columns", None) is None and (imputer is None or isinstance(imputer, BaseImputer)):
+        _limits.RATINGS.check(p, "The fused table", "If most describe the items, pass those as features.")
+    _limits.check_memory(_BYTES_PER_CELL * n * p, f"Fusing {n:,} items and {p:,} attributes")
     if column_types is None:
         column_types = getattr(imputer, "column_types", None)
     declared = declared_kinds(column_types, alignment)
@@ -123,16 +137,16 @@ def fuse(
     kinds, levels = {}, {}
     for name, column in combined.items():
         kinds[name], levels[name] = kind_and_levels(name, alignment.attributes[name], column, declared.get(name))
+    members, near_matches, homes = alignment.members, alignment.near_matches, homes_of(alignment)
+    links = tuple(link for column in combined.values() for link in column.links)
+    counts, shared_ratings = rating_counts(alignment), shared_ratings_of(alignment, seed)
+    alignment = replace(alignment, attributes={})  # they hold a copy of every rating, and the room is needed
     low, high = np.transpose([(scale.low, scale.high) for scale in scales.values()])
     measures = pd.DataFrame(np.clip(table.T, low, high), index=alignment.items, columns=list(combined), copy=False)
     inputs = with_features(measures, features, alignment)
-    members, near_matches, homes = alignment.members, alignment.near_matches, _homes(alignment)
-    links = tuple(link for column in combined.values() for link in column.links)
-    counts, shared_ratings = _counts(alignment), _shared_ratings(alignment, seed)
-    del alignment  # it holds a copy of every rating, and fitting needs the room
     # Linked and twice-rated cells lie between the levels, so the imputer cannot be told that such a column has levels.
     told = {name: kind for name, kind in declared.items() if not (levels[name] and _is_blurred(combined[name]))}
-    model, baseline = _models(imputer, inputs, len(combined), told, seed, verbose)
+    trainer = Trainer(imputer, inputs.shape[1], p, told, seed, verbose, callback)
 
     warn_about_links(links)
     shifts = population_shifts(measures, members)
@@ -145,14 +159,15 @@ def fuse(
 
     if verbose:
         print("Checking the imputer on held-out rows", flush=True)
-    held_out = held_out_errors(model, baseline, inputs, list(scales.values()), homes, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    held_out, excess_se = held_out_errors(trainer.for_check, inputs, list(scales.values()), homes, rng)
     held_out["blank"] = held_out["r2"] < (-np.inf if min_r2 is None else min_r2)
-    warn_if_beaten(held_out)
+    warn_if_beaten(held_out, excess_se)
 
     if verbose:
         print(f"Fitting the imputer to all {len(inputs):,} items", flush=True)
     with quiet_about_empty_rows():
-        model.fit(inputs)
+        model = trainer.final(inputs)
         origin = _complete(table, sd, model, inputs, combined, levels, homes, held_out)
     kinds |= {name: kind for name, kind in getattr(model, "column_types_", {}).items() if not levels[name]}
     labels = {"index": inputs.index, "columns": list(combined), "copy": False}
@@ -163,13 +178,14 @@ def fuse(
         members=members,
         homes=pd.Series(homes, index=inputs.index, name="study"),
         counts=counts,
-        together=_together(measures),
+        together=rated_together(measures),
         scales=scales,
         kinds=kinds,
         levels={name: steps for name, steps in levels.items() if steps},
         links=links,
         shared_ratings=shared_ratings,
         held_out=held_out,
+        excess_se=excess_se,
         shifts=shifts,
         near_matches=near_matches,
         suspects=found,
@@ -199,51 +215,6 @@ def _combine_all(
 
 def _is_blurred(column: Combined) -> bool:
     return bool(column.linked) or any(link.n_shared and link.method != IDENTICAL for link in column.links)
-
-
-def _models(
-    imputer: Any, inputs: pd.DataFrame, n_ratings: int, kinds: Mapping[Any, str], seed: int, verbose: bool
-) -> tuple[Any, Any]:
-    """The imputer and the linear baseline, seeded, told the columns' roles and kinds, and not yet fitted."""
-    feature_columns = getattr(imputer, "feature_columns", None)
-    if inputs.shape[1] > n_ratings:
-        if feature_columns is not None:
-            raise ValueError("Give features either to fuse or as the imputer's feature_columns, not both.")
-        feature_columns = slice(n_ratings, None)
-    model = unfitted(imputer, seed, verbose=verbose, feature_columns=feature_columns, column_types=kinds or None)
-    return model, LinearImputer(feature_columns=feature_columns, column_types=kinds, random_state=seed)
-
-
-def _homes(alignment: Alignment) -> pd.Categorical:
-    """For each item, the first of the studies that gave it the most ratings."""
-    studies = alignment.members.columns
-    counts = alignment.members.to_numpy().T.astype(np.int32, order="C")
-    for columns in alignment.attributes.values():
-        for column in columns:
-            counts[studies.get_loc(column.study)][column.rows] += 1
-    return pd.Categorical.from_codes(counts.argmax(axis=0), categories=studies)
-
-
-def _counts(alignment: Alignment) -> pd.DataFrame:
-    rows = [{column.study: len(column.rows) for column in columns} for columns in alignment.attributes.values()]
-    return pd.DataFrame(rows, list(alignment.attributes), alignment.members.columns, dtype=float).fillna(0).astype(int)
-
-
-def _together(measures: pd.DataFrame) -> pd.DataFrame:
-    values, names = measures.to_numpy(), measures.columns
-    chunks = (np.isfinite(values[rows]).astype(np.float64) for rows in row_chunks(*values.shape))
-    return pd.DataFrame(sum(rated.T @ rated for rated in chunks), names, names).astype(int)
-
-
-def _shared_ratings(alignment: Alignment, seed: int) -> dict[tuple[str, str], np.ndarray]:
-    rng, pairs = np.random.default_rng(seed), {}
-    for name, columns in alignment.attributes.items():
-        for column in columns[1:]:
-            both = np.flatnonzero(np.isin(column.rows, columns[0].rows, kind="table"))
-            if len(both):
-                kept = rng.choice(both, min(len(both), _MOST_SHARED_KEPT), replace=False)
-                pairs[column.study, name] = np.column_stack([column.values[kept], columns[0].at(column.rows[kept])])
-    return pairs
 
 
 def _complete(

@@ -1,16 +1,22 @@
 """The default imputer."""
 
-import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from .._progress import progress_bar
+from .._limits import check_memory
+from .._progress import Monitor
 from .._validation import check_count
-from .gated import Ensemble, fit_ensemble, is_affordable
+from ._messages import warn
+from .base import Sampler
+from .gated import Ensemble, ensemble_bytes, fit_ensemble, is_affordable
 from .linear import LinearImputer
+from .normal import Normal
+from .patterns import Patterns
+from .ratings import checked_shifts
 from .self_check import SelfCheck, check_on_held_out_rows
 
 _MOST_MEMBERS = 32
@@ -46,6 +52,8 @@ class FusionImputer(LinearImputer):
     ----------
     check_ : SelfCheck
         The errors on held-out cells, and the machines' share.
+    baseline_ : LinearImputer
+        The linear fit alone, as if it had been fitted to the same table with the same seed.
     normal_, column_types_, text_columns_, twin_columns_, empty_rows_
         As for `LinearImputer`.
 
@@ -75,38 +83,79 @@ class FusionImputer(LinearImputer):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator) -> None:
-        n_members = self.n_members
-        if n_members == "auto":
-            n_members = int(np.clip(_PRECISION_CELLS // Z.shape[1] ** 2, 2, _MOST_MEMBERS))
-        check_count(n_members, "n_members")
-        self._ensemble: Ensemble | None = None
-        if not is_affordable(Z):
-            self.check_ = SelfCheck(share=0.0)
-            return super()._fit_core(Z, rng)
-        n_tried = -(-n_members // 3)
-        with progress_bar("Training", n_tried + n_members, "machine", self.verbose) as progress:
-            n_ratings = len(self.modelled_columns_)
-            self.check_ = check_on_held_out_rows(Z, n_ratings, n_tried, rng, self.n_threads, progress)
-            super()._fit_core(Z, rng)
-            self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, progress)
-        if self.check_.lost:
-            excess = self.check_.rmse / self.check_.linear_rmse - 1
-            message = f"On held-out cells the imputer's error is {excess:.1%} above LinearImputer's."
-            warnings.warn(message, BaselineWarning, stacklevel=3)
+    @property
+    def baseline_(self) -> LinearImputer:
+        """The linear fit alone, which shares this imputer's arrays."""
+        self._require_fit()
+        baseline, own = LinearImputer(), ("n_members", "verbose", "check_", "_ensemble", "_baseline_shifts")
+        vars(baseline).update({name: value for name, value in vars(self).items() if name not in own})
+        baseline._ratings = replace(self._ratings, shifts=self._baseline_shifts)
+        return baseline
 
-    def _conditional_core(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        linear_means, linear_sds = super()._conditional_core(Z)
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
+        n_members, (n, q) = self.n_members, Z.shape
+        if n_members == "auto":
+            n_members = int(np.clip(_PRECISION_CELLS // q**2, 2, _MOST_MEMBERS))
+        check_count(n_members, "n_members")
+        check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} machines", "Lower n_members.")
+        super()._fit_core(Z, rng, monitor)
+        self._ensemble: Ensemble | None = None
+        self.check_ = SelfCheck(share=0.0)
+        if monitor.stopped or not is_affordable(Z):
+            return
+        n_tried = -(-n_members // 3)
+        with monitor.stage("Training", n_tried + n_members, "machine") as advance:
+            check = check_on_held_out_rows(Z, len(self.modelled_columns_), n_tried, rng, self.n_threads, advance)
+            if monitor.stopped:
+                return
+            self.check_, self._ensemble = check, fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance)
+        if check.lost:
+            excess = check.rmse / check.linear_rmse - 1
+            warn(f"On held-out cells the imputer's error is {excess:.1%} above LinearImputer's.", BaselineWarning)
+
+    def _balance(self, sample: np.ndarray) -> None:
+        self._baseline_shifts = self._ratings.shifts
+        self._describe()
+        baseline = self.baseline_
+        baseline._balance(sample)
+        self._baseline_shifts = baseline._ratings.shifts
+        super()._balance(sample)
+
+    def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
+        linear_means, linear_sds = super()._conditional_core(Z, patterns)
         if self._ensemble is None:
             return linear_means, linear_sds
-        (means, squares), share = self._ensemble.conditional(Z, self.n_threads), self.check_.share
+        (means, squares), share = self._ensemble.conditional(Z, self.n_threads, patterns), self.check_.share
         means = share * means + (1 - share) * linear_means
         squares = share * squares + (1 - share) * (linear_means**2 + linear_sds**2)
         return means, np.sqrt(np.maximum(squares - means**2, 1e-8))
 
-    def _draw_core(self, Z: np.ndarray, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        others = None if self._ensemble is None else self._ensemble.draws(Z, rng, self.n_threads)
-        return self.normal_.draws(Z, n_draws, rng, others, self.check_.share)
+    def _draw_core(self, rng: np.random.Generator) -> Iterator[Sampler]:
+        """For a random share of the rows, a machine's draw takes the place of the normal noise.
+
+        It is whitened under the fitted normal, and drawn again under a plausible one. So it keeps its shape, and gains
+        the doubt about the parameters.
+        """
+        if (ensemble := self._ensemble) is None:
+            yield from super()._draw_core(rng)
+            return
+
+        def draw(member: int, normal: Normal, Z: np.ndarray, patterns: Patterns, own: np.random.Generator) -> Any:
+            noise = self.normal_.whiten(Z, ensemble.draw(member, Z, own, patterns), patterns)
+            linear = np.flatnonzero(own.random(len(Z)) >= self.check_.share)
+            noise[linear] = own.standard_normal((len(linear), Z.shape[1]))
+            return normal.draw(Z, noise, patterns)
+
+        while True:
+            for member in rng.permutation(len(ensemble)):
+                yield partial(draw, member, self.normal_.plausible(rng))
+
+    def _export(self) -> dict[str, Any]:
+        return super()._export() | {"baseline_shifts": self._baseline_shifts}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        super()._restore(state)
+        self._baseline_shifts = checked_shifts(state, "baseline_shifts", len(self._ratings.kinds))
 
     def _export_core(self) -> dict[str, Any]:
         ensemble = None if self._ensemble is None else self._ensemble.export()
@@ -115,6 +164,6 @@ class FusionImputer(LinearImputer):
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
         super()._restore_core(state["normal"], q)
         self._ensemble = None if state["ensemble"] is None else Ensemble.restore(state["ensemble"], q)
-        self.check_ = SelfCheck(**state["check"])
-        if not 0 <= self.check_.share <= 1:
-            raise ValueError("The saved share of the machines is not between 0 and 1.")
+        self.check_ = SelfCheck.restore(state["check"])
+        if self._ensemble is None and self.check_.share:
+            raise ValueError("The saved model gives a share to machines that it lacks.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from .._limits import check_memory
 from .._validation import frame_library, text_columns
 from ._messages import listing, warn
 from ._pandas import pd
@@ -41,6 +42,7 @@ def with_features(ratings: pd.DataFrame, features: Any, alignment: Alignment) ->
     single = all(values.dtype.itemsize <= 4 for _, _, values in parts)
     single = single and not (ratings.abs().max() > 1000 * ratings.std().replace(0, np.inf)).any()
     p = ratings.shape[1]
+    check_memory((4 if single else 8) * len(ratings) * len(columns), f"A table of {len(ratings):,} items' features")
     table = np.full((len(ratings), len(columns)), np.nan, dtype=np.float32 if single else np.float64)
     table[:, :p] = ratings
     described = np.zeros(len(ratings), dtype=bool)

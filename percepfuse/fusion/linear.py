@@ -1,16 +1,18 @@
 """The linear imputer: the baseline that a Boltzmann machine has to beat."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._kernels.blas import map_tiles
-from .._validation import column_label, row_chunks
-from .base import BaseImputer
-from .normal import Normal, fit_normal
-
-_TILE_CELLS = 1 << 17
+from .._progress import Monitor
+from .._validation import column_label
+from .base import BaseImputer, Sampler
+from .em import fit_normal
+from .normal import Normal
+from .patterns import Patterns
+from .roles import positions_of
 
 
 class LinearImputer(BaseImputer):
@@ -80,22 +82,26 @@ class LinearImputer(BaseImputer):
         """
         self._require_fit()
         places = {j: k for k, j in enumerate(self.modelled_columns_)}
-        pair = self._positions([a, b], "correlation_bounds")
+        pair = positions_of(self, [a, b], "correlation_bounds")
         for j in pair:
             if j not in places:
                 raise ValueError(f"The model leaves out {column_label(self, j)}: it is no rating, constant or a copy.")
         return self.normal_.correlation_bounds(places[pair[0]], places[pair[1]])
 
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator) -> None:
-        self.normal_ = fit_normal(Z)
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
+        self.normal_ = fit_normal(Z, self.n_threads, monitor)
 
-    def _conditional_core(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        tiles = (Z[rows] for rows in row_chunks(len(Z), Z.shape[1], _TILE_CELLS))
-        means, sds = zip(*map_tiles(self.normal_.conditional, tiles, self.n_threads), strict=True)
-        return np.concatenate(means), np.concatenate(sds)
+    def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
+        return self.normal_.conditional(Z, patterns)
 
-    def _draw_core(self, Z: np.ndarray, n_draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        return self.normal_.draws(Z, n_draws, rng)
+    def _draw_core(self, rng: np.random.Generator) -> Iterator[Sampler]:
+        def draw(normal: Normal, Z: np.ndarray, patterns: Patterns, own: np.random.Generator) -> np.ndarray:
+            gaps, noise = np.isnan(Z), np.empty(Z.shape)
+            noise[gaps] = own.standard_normal(np.count_nonzero(gaps))
+            return normal.draw(Z, noise, patterns)
+
+        while True:
+            yield partial(draw, self.normal_.plausible(rng))
 
     def _export_core(self) -> dict[str, Any]:
         return self.normal_.export()

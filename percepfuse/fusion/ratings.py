@@ -1,17 +1,20 @@
 """The way from rating columns in the user's units to the standardised ones that a model sees, and back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._validation import Scaling, checked_array
+from .._kernels.blas import map_tiles
+from .._validation import Scaling, checked_array, row_chunks
 from .columns import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, balancing_shift, check_kind, keep_within, recognise
+from .roles import as_index
 from .twins import Twin, find_twins
 
 _MIN_GAPS_TO_BALANCE = 30
+_WORTH_THREADS = 10_000  # rows
 
 
 @dataclass(frozen=True)
@@ -28,26 +31,31 @@ class Ratings:
     shifts: np.ndarray  # (r,) added to a model's standardised means; see `balanced`
 
     @classmethod
-    def of(cls, table: np.ndarray, declared: Mapping[int, str], labels: Sequence[str]) -> "Ratings":
+    def of(
+        cls, table: np.ndarray, declared: Mapping[int, str], labels: Sequence[str], n_threads: int | None
+    ) -> "Ratings":
         """Describe `table`, taking the kinds in `declared` as given; `labels` name its columns in errors."""
-        twins = tuple(find_twins(table))
+        twins = tuple(find_twins(table, n_threads))
         if twins:
             table = table.copy()
             for twin in twins:
                 twin.fill_source(table)
             for twin in twins:
                 twin.fill_copy(table)
-        kinds, shapes = [], {}
-        for j, column in enumerate(table.T):
-            values = column[~np.isnan(column)]
+
+        def describe(j: int) -> tuple[str, Shape | None]:
+            values = np.sort(table[:, j])
+            values = values[: np.searchsorted(values, np.nan)]
             kind = recognise(values)
             if j in declared:
                 check_kind(declared[j], values, labels[j])
                 kind = declared[j] if kind in MODELLED_KINDS else kind
-            if kind in SHAPED_KINDS:
-                shapes[j] = Shape.of(values, kind)
-            kinds.append(kind)
-        return cls(tuple(kinds), Scaling.of(table), shapes, twins, np.zeros(len(kinds)))
+            return kind, Shape.of(values, kind) if kind in SHAPED_KINDS else None
+
+        scaling = Scaling.of(table)
+        found = map_tiles(describe, range(table.shape[1]), n_threads if len(table) > _WORTH_THREADS else 1)
+        shapes = {j: shape for j, (_, shape) in enumerate(found) if shape}
+        return cls(tuple(kind for kind, _ in found), scaling, shapes, twins, np.zeros(len(found)))
 
     @cached_property
     def modelled(self) -> np.ndarray:
@@ -58,7 +66,10 @@ class Ratings:
     def standardise(self, table: np.ndarray) -> np.ndarray:
         """Return the modelled columns with zero mean and unit variance."""
         mean, scale, _, _ = self._units
-        return (self._merged(table)[:, self.modelled] - mean) / scale
+        Z = np.empty((len(table), len(mean)))
+        for rows in row_chunks(*table.shape):
+            np.divide(self._merged(table[rows])[:, self._places] - mean, scale, out=Z[rows])
+        return Z
 
     def balanced(self, means: np.ndarray, sds: np.ndarray) -> "Ratings":
         """Return a copy whose limits do not bias these standardised means; those with an sd of 0 are not gaps."""
@@ -77,27 +88,31 @@ class Ratings:
         """Return the standard deviation of each cell's draws: 0 if it is known, and NaN in an empty column."""
         _, scale, low, high = self._units
         spread = np.minimum(sds * scale, (high - low) / 2)
-        for k, rows, _, (_, _, matched) in self._matches(table, means, sds):
+        for k, rows, _, (_, _, matched) in self._matches(table, self._in_units(means, sds), sds):
             spread[rows, k] = matched
         result = np.where(np.isnan(table) & (self.scaling.count == 0), np.nan, 0.0)
-        result[:, self.modelled] = spread
+        result[:, self._places] = spread
         for twin in self.twins:
             result[:, twin.copy] = abs(twin.slope) * result[:, twin.source]
         return result
 
-    def draws(
-        self, table: np.ndarray, means: np.ndarray, sds: np.ndarray, draws: Iterator[np.ndarray]
-    ) -> Iterator[np.ndarray]:
-        """Yield `table` filled from each of a model's standardised draws, which have these means and sds."""
+    def drawing(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function that fills `table` from one of a model's draws, which have these means and sds."""
         _, scale, low, high = self._units
-        matches = list(self._matches(table, means, sds))
         filled = self._in_units(means, sds)
-        for drawn in draws:
-            values = np.clip(filled + scale * (drawn - means), low, high)
-            for k, rows, shape, (centres, widths, _) in matches:
-                scores = (drawn[rows, k] - means[rows, k]) / np.maximum(sds[rows, k], 1e-12)
-                values[rows, k] = shape.quantiles(centres + widths * scores)
-            yield self._filled(table, values)
+        lines = []  # from a draw to the scores of a column's shape
+        for k, rows, shape, (centres, widths, _) in self._matches(table, filled, sds):
+            slopes = widths / np.maximum(sds[rows, k], 1e-12)
+            lines.append((k, rows, shape, centres - slopes * means[rows, k], slopes))
+        offsets = filled - scale * means
+
+        def fill(drawn: np.ndarray) -> np.ndarray:
+            values = np.clip(offsets + scale * drawn[:, : len(scale)], low, high)
+            for k, rows, shape, intercepts, slopes in lines:
+                values[rows, k] = shape.quantiles(intercepts + slopes * drawn[rows, k])
+            return self._filled(table, values)
+
+        return fill
 
     def export(self) -> dict[str, Any]:
         """Return the state that `restore` reads."""
@@ -116,22 +131,28 @@ class Ratings:
         pairs = checked_array(state, "twin_columns", (None, 2), np.int64)
         lines = checked_array(state, "twin_lines", pairs.shape, np.float64)
         kinds, shapes = state.get("kinds"), state.get("shapes")
-        if not isinstance(kinds, list) or len(kinds) != r or any(kind not in KINDS for kind in kinds):
+        if not isinstance(kinds, list) or len(kinds) != r or not all(isinstance(k, str) and k in KINDS for k in kinds):
             raise ValueError(f"The saved column kinds are not a list of {r} known ones.")
         shaped = [j for j, kind in enumerate(kinds) if kind in SHAPED_KINDS]
         if not isinstance(shapes, list) or len(shapes) != len(shaped):
             raise ValueError("The saved quantiles do not match the column kinds.")
-        saved = state.get("scaling", {})
+        saved = state.get("scaling")
         scaling = Scaling(*(checked_array(saved, f.name, (r,), np.float64, allow_nan=True) for f in fields(Scaling)))
-        usable = (scaling.low <= scaling.high) & np.isfinite(scaling.mean)
+        usable = (scaling.low <= scaling.high) & np.isfinite(scaling.mean) & (scaling.count > 0)
         varying = np.isin(kinds, MODELLED_KINDS)
         if not np.array_equal(usable, np.array(kinds) != "empty") or not (scaling.scale[varying] > 0).all():
             raise ValueError("The saved scales do not match the column kinds.")
         if ((pairs < 0) | (pairs >= r)).any() or np.isin(pairs[:, 1], pairs[:, 0]).any() or not lines[:, 0].all():
             raise ValueError("The saved twin columns are not valid.")
         twins = tuple(Twin(*pair, *line) for pair, line in zip(pairs.tolist(), lines.tolist(), strict=True))
-        shifts = checked_array(state, "shifts", (r,), np.float64)
-        return cls(tuple(kinds), scaling, dict(zip(shaped, map(Shape.restore, shapes), strict=True)), twins, shifts)
+        restored = dict(zip(shaped, map(Shape.restore, shapes), strict=True))
+        if any((s.values[0], s.values[-1]) != (scaling.low[j], scaling.high[j]) for j, s in restored.items()):
+            raise ValueError("The saved quantiles do not span their columns.")
+        return cls(tuple(kinds), scaling, restored, twins, checked_shifts(state, "shifts", r))
+
+    @cached_property
+    def _places(self) -> slice | np.ndarray:
+        return as_index(self.modelled)
 
     @cached_property
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -150,26 +171,35 @@ class Ratings:
         return np.clip(mean + scale * kept, low, high)
 
     def _matches(
-        self, table: np.ndarray, means: np.ndarray, sds: np.ndarray
+        self, table: np.ndarray, values: np.ndarray, sds: np.ndarray
     ) -> Iterator[tuple[int, np.ndarray, Shape, tuple[np.ndarray, np.ndarray, np.ndarray]]]:
         """For each shaped column with gaps: its place in the model, those rows, its shape and `Shape.match`."""
-        gaps, values = np.isnan(self._merged(table)), self._in_units(means, sds)
+        gaps = np.isnan(self._merged(table))
         for k, j in enumerate(self.modelled):
             if j in self.shapes and len(rows := np.flatnonzero(gaps[:, j])):
                 yield k, rows, self.shapes[j], self.shapes[j].match(values[rows, k], sds[rows, k])
 
     def _merged(self, table: np.ndarray) -> np.ndarray:
-        merged = table.copy()
+        merged = table.copy() if self.twins else table
         for twin in self.twins:
             twin.fill_source(merged)
         return merged
 
     def _filled(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`table` with gaps filled from twins, from the modelled columns' `values` and with constants."""
-        filled = self._merged(table)
-        known = filled[:, self.modelled]
-        filled[:, self.modelled] = np.where(np.isnan(known), values, known)
+        filled = self._merged(table).copy()
+        known = filled[:, self._places]
+        filled[:, self._places] = np.where(np.isnan(known), values, known)
         for twin in self.twins:
             twin.fill_copy(filled)
-        np.copyto(filled, self.scaling.low, where=np.isnan(filled))
+        if len(self.modelled) < len(self.kinds):
+            np.copyto(filled, self.scaling.low, where=np.isnan(filled))
         return filled
+
+
+def checked_shifts(state: Mapping[str, Any], key: str, r: int) -> np.ndarray:
+    """Return saved `Ratings.shifts`, or raise ValueError."""
+    shifts = checked_array(state, key, (r,), np.float64)
+    if np.abs(shifts).max() > 1:
+        raise ValueError("The saved shifts of the columns are too large.")
+    return shifts

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from numbers import Integral
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._limits import check_memory
 from .._validation import row_chunks
 from ._messages import quiet_about_empty_rows
 from ._pandas import pd
 from .align import NearMatch
+from .base import BaseImputer
 from .combine import Link, LinkedCells
 from .kinds import Levels
 from .scales import Scale
@@ -60,6 +63,8 @@ class Fusion:
         How well the gaps can be filled: `n_gaps`, `n_scored`, `design` ("real gaps", "nearest gaps" or "not scored"),
         `rmse` and `r2`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, and whether
         `min_r2` left the cells `blank`.
+    excess_se : float
+        The standard error of the mean of `rmse` / `linear_rmse`, over the scores from 30 items or more.
     shifts : DataFrame
         For each `study`, earlier study (`against`) and `attribute`: the `difference` between their items' means,
         the `shift` in standard deviations, and its `se`.
@@ -103,6 +108,7 @@ class Fusion:
     links: tuple[Link, ...]
     shared_ratings: dict[tuple[str, str], np.ndarray]
     held_out: pd.DataFrame
+    excess_se: float
     shifts: pd.DataFrame
     near_matches: tuple[NearMatch, ...]
     suspects: tuple[Suspect, ...]
@@ -143,12 +149,14 @@ class Fusion:
             raise ValueError(f"The number of draws must be a positive integer, not {n!r}.")
         seeds = check_random_state(self.seed if random_state is None else random_state)
         rng = np.random.default_rng(seeds.randint(2**31))
-        p = self.table.shape[1]
-        tables = []
-        for batch in row_chunks(n, self.inputs.size, _CELLS_DRAWN_AT_ONCE):
+        (n_items, p), tables = self.table.shape, []
+        check_memory(8 * int(n) * n_items * p, f"Drawing {n:,} tables of {n_items:,} items", "Draw fewer at a time.")
+        brief = isinstance(self.imputer, BaseImputer) and self.inputs.shape[1] > p
+        draw = partial(self.imputer.draw, ratings_only=True) if brief else self.imputer.draw
+        for batch in row_chunks(n, self.table.size if brief else self.inputs.size, _CELLS_DRAWN_AT_ONCE):
             with quiet_about_empty_rows():
-                filled = self.imputer.draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
-            tables += [self._completed(draw[:, :p].astype(np.float64), rng) for draw in filled]
+                filled = draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
+            tables += self._completed(filled[:, :, :p], rng)
         return tables
 
     def report(self, path: str | os.PathLike[str], *, target: Targets = (), title: str = "Fusion report") -> None:
@@ -201,19 +209,21 @@ class Fusion:
 
         return replace(self, **tables, _linked=[[taken(cells) for cells in column] for column in self._linked])
 
-    def _completed(self, filled: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-        """Add the errors of links and of combined ratings to one of the imputer's draws."""
-        has_values = ~np.isnan(filled).any(axis=0)
-        columns = {}
+    def _completed(self, draws: np.ndarray, rng: np.random.Generator) -> list[pd.DataFrame]:
+        """Add the errors of links and of combined ratings to the imputer's draws."""
+        tables = [np.array(draw.T, dtype=np.float64, order="C") for draw in draws]
+        has_values = ~np.isnan(tables[0]).any(axis=1)
         for j, (name, scale) in enumerate(self.scales.items()):
             best, sd, origin = self.table[name].to_numpy(), self.sd[name].to_numpy(), self.origin[name]
-            values = np.where(origin == "imputed", filled[:, j], best)
-            twice = (origin == "observed").to_numpy() & (sd > 0)
-            values[twice] += sd[twice] * rng.standard_normal(np.count_nonzero(twice))
-            others = has_values & (np.arange(len(has_values)) != j)
-            for cells in self._linked[j]:
-                values[cells.rows] = cells.draw(filled[cells.rows, j], filled[cells.rows][:, others], rng)
-            levels = self.levels.get(name)
-            values = levels.snap(values, best, sd) if levels else np.clip(values, scale.low, scale.high)
-            columns[name] = np.where(sd > 0, values, best)
-        return pd.DataFrame(columns, index=self.table.index)
+            rows = np.flatnonzero(sd > 0)
+            twice = np.flatnonzero((origin == "observed").to_numpy() & (sd > 0))
+            others, levels = has_values & (np.arange(len(has_values)) != j), self.levels.get(name)
+            for draw, table in zip(draws, tables, strict=True):
+                values = table[j]
+                values[twice] = best[twice] + sd[twice] * rng.standard_normal(len(twice))
+                for cells in self._linked[j]:
+                    linked = draw[cells.rows].astype(np.float64, copy=False)
+                    values[cells.rows] = cells.draw(linked[:, j], linked.compress(others, axis=1), rng)
+                drawn, values[:] = values[rows], best
+                values[rows] = levels.snap(drawn, best[rows], sd[rows]) if levels else drawn.clip(scale.low, scale.high)
+        return [pd.DataFrame(table.T, self.table.index, self.table.columns, copy=False) for table in tables]

@@ -1,12 +1,14 @@
 """A trial of the gated machines against the linear fit, on rows that neither was fitted to."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
+from .._progress import Advance
+from .em import fit_normal
 from .gated import fit_ensemble
-from .normal import fit_normal
 from .patterns import rows_by_need
 
 _HELD_OUT_SHARE = 0.2
@@ -41,6 +43,15 @@ class SelfCheck:
     n_cells: int = 0
     lost: bool = False
 
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> "SelfCheck":
+        """Rebuild a check from its fields, or raise ValueError."""
+        if {name: type(value) for name, value in state.items()} != {field.name: field.type for field in fields(cls)}:
+            raise ValueError("The saved errors on held-out cells are not valid.")
+        if not 0 <= state["share"] <= 1:
+            raise ValueError("The saved share of the machines is not between 0 and 1.")
+        return cls(**state)
+
 
 def check_on_held_out_rows(
     Z: np.ndarray,
@@ -48,18 +59,18 @@ def check_on_held_out_rows(
     n_members: int,
     rng: np.random.Generator,
     n_threads: int | None,
-    progress: Callable[[int], object],
+    advance: Advance,
 ) -> SelfCheck:
     """Fit to most rows of `Z`, and impute hidden cells among the first `n_ratings` columns of the rest."""
-    rows = rng.permutation(rows_by_need(np.isnan(Z))[:_MOST_ROWS])
+    rows = rng.permutation(rows_by_need(np.isnan(Z), _MOST_ROWS))
     held, training = np.split(Z[rows], [int(_HELD_OUT_SHARE * len(rows))])
     learnt = (~np.isnan(training)).sum(axis=0) > 1
     if len(held) < _FEWEST_HELD_OUT or not learnt[:n_ratings].any():
-        progress(n_members)
+        advance(n_members)
         return SelfCheck(_UNTRIED_SHARE)
     n_ratings, held, training = int(learnt[:n_ratings].sum()), held[:, learnt], training[:, learnt]
-    normal = fit_normal(training)
-    ensemble = fit_ensemble(training, normal, n_members, rng, n_threads, progress)
+    normal = fit_normal(training, n_threads)
+    ensemble = fit_ensemble(training, normal, n_members, rng, n_threads, advance)
 
     sources = np.arange(min(_TRIALS, 8 * len(held))) % len(held)
     truth = held[sources]

@@ -1,12 +1,15 @@
 """Which attributes share a hidden unit of a small deep Boltzmann machine, and whether they do so in every run."""
 
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from .._kernels import thread_count
+from .._parallel import in_parallel
 from .._validation import Scaling, check_count, generator
 from ..boltzmann.dbm import DBM
 from ._evidence import ratings_of
@@ -99,28 +102,29 @@ def perceptual_structure(
         raise ValueError("n_runs must be at least 2, so that runs can be compared.")
     rng = generator(data.seed if random_state is None and isinstance(data, Fusion) else random_state)
     ratings = ratings_of(data)
-    ratings = ratings.iloc[np.sort(rows_by_need(ratings.isna().to_numpy())[:_MOST_ROWS])]
+    ratings = ratings.iloc[np.sort(rows_by_need(ratings.isna().to_numpy(), _MOST_ROWS))]
     ratings = ratings.loc[:, Scaling.of(ratings.to_numpy()).scale > 0]
     if ratings.shape[1] < 2:
         raise ValueError("A structure needs at least two attributes whose ratings vary.")
 
     X = np.ascontiguousarray(ratings)
-    trained = [_train(X, n_units, training, rng) for training in islice(cycle(_TRAININGS), n_runs)]
+    seeds = rng.integers(2**31, size=n_runs * _N_STARTS).tolist()
+    trainings = (training for training in cycle(_TRAININGS) for _ in range(_N_STARTS))
+    work = zip(seeds, trainings, strict=False)
+    starts = list(in_parallel(lambda start: _train(X, n_units, *start), work, thread_count()))
+    trained = [max(starts[k : k + _N_STARTS], key=itemgetter(0))[1:] for k in range(0, len(starts), _N_STARTS)]
     runs, tops = _matched(*map(np.stack, zip(*trained, strict=True)))
     return _summary(runs, tops, ratings.columns.rename("attribute"), min(n_heaviest, X.shape[1]), len(X))
 
 
-def _train(
-    X: np.ndarray, n_units: int, training: dict[str, Any], rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """One run's weights to the attributes, (p, units), and to the top unit, (units,)."""
+def _train(X: np.ndarray, n_units: int, seed: int, training: dict[str, Any]) -> tuple[float, np.ndarray, np.ndarray]:
+    """One start's likelihood, and its weights to the attributes, (p, units), and to the top unit, (units,)."""
     size = training["batch_size"]
     n_updates = min(_MOST_UPDATES, _CELLS_PER_START / (size * X.shape[1]))
     n_epochs = max(1, round(n_updates / -(-len(X) // size)))
-    seeds = rng.integers(2**31, size=_N_STARTS).tolist()
-    machines = (DBM((n_units, 1), n_epochs=n_epochs, random_state=seed, **training).fit(X) for seed in seeds)
-    lower, upper = max(machines, key=lambda machine: machine.score(X)).weights_
-    return lower.astype(np.float64), upper[:, 0].astype(np.float64)
+    machine = DBM((n_units, 1), n_epochs=n_epochs, random_state=seed, **training).fit(X)
+    lower, upper = machine.weights_
+    return machine.score(X), lower.astype(np.float64), upper[:, 0].astype(np.float64)
 
 
 def _matched(runs: np.ndarray, tops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._validation import Scaling
+from .correlations import pairwise_correlations
 from .patterns import rows_by_need
 
 _SCREENED_CELLS = 1 << 19
@@ -32,15 +32,11 @@ class Twin:
         np.copyto(copy, self.slope * table[..., self.source] + self.offset, where=np.isnan(copy))
 
 
-def find_twins(table: np.ndarray) -> list[Twin]:
+def find_twins(table: np.ndarray, n_threads: int | None = None) -> list[Twin]:
     """Return the copies among the columns of a float64 table; no source is itself a copy."""
-    sample = table[rows_by_need(np.isnan(table))[: _SCREENED_CELLS // table.shape[1]]]
-    scaling = Scaling.of(sample)
-    seen = 1.0 * ~np.isnan(sample)
-    Z = np.nan_to_num((sample - scaling.mean) / np.where(scaling.scale > 0, scaling.scale, 1))
-    counts, sums = seen.T @ seen, Z.T @ seen
-    spread = counts * ((Z**2).T @ seen) - sums**2
-    suspects = (counts * (Z.T @ Z) - sums * sums.T) ** 2 > (1 - 1e-6) * np.abs(spread * spread.T)
+    sample = table[rows_by_need(np.isnan(table), _SCREENED_CELLS // table.shape[1])]
+    correlations, counts = pairwise_correlations(sample, n_threads)
+    suspects = correlations**2 > 1 - 1e-6
     twins: dict[int, Twin] = {}
     for source, copy in np.argwhere(np.triu(suspects & (counts > _MIN_EVIDENCE), 1)).tolist():
         if source not in twins and copy not in twins and (twin := _confirm(table, source, copy)):

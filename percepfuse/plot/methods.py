@@ -105,7 +105,7 @@ def _model(fusion: Fusion) -> str:
         if check is None:
             return "each attribute's constant value"
         if not check.n_cells and not check.share:
-            return f"{_NORMAL} (the gaps were too many and too varied to train Boltzmann machines)"
+            return f"{_NORMAL} (the gaps were too many and too varied to train Boltzmann machines, or that was stopped)"
         chosen = "chosen on held-out items" if check.n_cells else "fixed, as there were too few items to choose it"
         return (
             "an ensemble of gated Boltzmann machines (each a mixture of 16 multivariate normal distributions, "

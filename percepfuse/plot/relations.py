@@ -7,6 +7,7 @@ from scipy.spatial.distance import squareform
 from .._validation import check_count
 from ..fusion._evidence import Draws, check_fusion, draws_of
 from ..fusion._pandas import pd
+from ..fusion.correlations import pairwise_correlations
 from ..fusion.result import Fusion
 from . import style
 from .style import GREY, INK, MUTED, ROW, SKY, TEXT, Figure, label, number
@@ -44,7 +45,7 @@ def plot_correlations(fusion: Fusion, draws: Draws = 10) -> Figure:
     names = fusion.table.columns[fusion.table.max() > fusion.table.min()]
     if (p := len(names)) < 2:
         raise ValueError("Correlations need at least two attributes that vary.")
-    values = np.mean([_correlations(table[names]) for table in draws_of(fusion, draws)], axis=0)
+    values = np.mean([pairwise_correlations(table[names].to_numpy())[0] for table in draws_of(fusion, draws)], axis=0)
     distances = np.clip(1 - np.abs(np.nan_to_num(values)), 0, 1)
     order = leaves_list(linkage(squareform(distances, checks=False), "average", optimal_ordering=True))
     names, values = names[order], values[np.ix_(order, order)]
@@ -86,17 +87,6 @@ def plot_correlations(fusion: Fusion, draws: Draws = 10) -> Figure:
     bar.outline.set_visible(False)
     style.calm(bar.ax, spines=())
     return style.literal(figure)
-
-
-def _correlations(table: pd.DataFrame) -> np.ndarray:
-    """Over the items that have both attributes, and NaN where those do not vary; far faster than `DataFrame.corr`."""
-    known = table.notna().to_numpy(dtype=np.float64)
-    Z = np.nan_to_num(((table - table.mean()) / table.std()).to_numpy())
-    counts, sums = known.T @ known, Z.T @ known
-    spreads = counts * ((Z**2).T @ known) - sums**2
-    return (counts * (Z.T @ Z) - sums * sums.T) / np.sqrt(
-        np.where(spreads * spreads.T > 0, spreads * spreads.T, np.nan)
-    )
 
 
 def plot_bounds(bounds: pd.DataFrame, *, limit: int = 20) -> Figure:

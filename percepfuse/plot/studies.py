@@ -6,8 +6,9 @@ import numpy as np
 
 from .._validation import check_count
 from ..fusion._evidence import check_fusion
-from ..fusion.checks import GOOD_R2, LARGE_SHIFT, USEFUL_R2, large_shifts
+from ..fusion.checks import GOOD_R2, USEFUL_R2
 from ..fusion.result import Fusion
+from ..fusion.shifts import LARGE_SHIFT, large_shifts
 from . import style
 from .style import BLUE, FAINT, GREY, INK, MUTED, ORANGE, ROW, SKY, TEXT, VERMILION, Figure, label, number
 

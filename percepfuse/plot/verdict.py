@@ -7,11 +7,12 @@ from typing import Literal
 
 from ..fusion._messages import listing
 from ..fusion._pandas import pd
-from ..fusion.checks import CLEAR_LOSS, GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, large_shifts
+from ..fusion.checks import GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, is_beaten
 from ..fusion.classification import FUSED, OBSERVED, Classification
 from ..fusion.combine import ASSUMPTIONS, WEAK_R
 from ..fusion.linear import LinearImputer
 from ..fusion.result import Fusion
+from ..fusion.shifts import large_shifts
 from .style import number
 
 _MOST_STUDIES = 4
@@ -102,15 +103,17 @@ def _baseline(fusion: Fusion) -> Iterator[Finding]:
         yield Finding("caution", "Baseline", "The imputer lost to a linear model in its own trial." if lost else text)
         return
     error = f"error on held-out cells is {abs(excess):.1%} {'higher' if excess > 0 else 'lower'}"
-    if excess > CLEAR_LOSS:
+    if is_beaten(fusion.held_out, fusion.excess_se):
         text = f"The imputer lost to a linear model: its {error}. Prefer LinearImputer (--model linear)."
         yield Finding("bad", "Baseline", text)
     elif own is not None and own.lost:
         text = f"The imputer lost to a linear model in its own trial. With the studies' gaps, its {error}."
         yield Finding("caution", "Baseline", text)
     else:
-        outcome = "beat" if excess < -0.01 else "did about as well as"
-        yield Finding("good", "Baseline", f"The imputer {outcome} a linear model: its {error}.")
+        clear = abs(excess) > 2 * fusion.excess_se
+        outcome = "beat" if excess < -0.01 and clear else "did about as well as"
+        chance = "" if clear else ", which is within chance"
+        yield Finding("good", "Baseline", f"The imputer {outcome} a linear model: its {error}{chance}.")
 
 
 def _shifts(fusion: Fusion) -> Iterator[Finding]:

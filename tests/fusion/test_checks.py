@@ -1,8 +1,11 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import percepfuse as pf
+from percepfuse.fusion.checks import excess_over_baseline
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* shares too few items")
 
@@ -80,6 +83,28 @@ def test_scored_rows_never_reach_the_fit_and_a_loss_is_announced():
     with pytest.warns(UserWarning, match="above the linear baseline"):
         fusion = fuse(overlapping(world()), Memoriser())
     assert (fusion.held_out["r2"] < 0.01).all()
+
+
+class Jittery(pf.LinearImputer):
+    """Adds noise that makes its error 4% worse on average."""
+
+    def impute(self, X, return_std=False):
+        means, sds = super().impute(X, return_std=True)
+        means += 0.29 * sds * np.random.default_rng(self.random_state).standard_normal(X.shape)
+        return (means, sds) if return_std else means
+
+
+def test_a_loss_within_chance_is_not_announced_and_the_standard_error_is_right():
+    truth, excesses, errors = world(320), [], []
+    sources = {"a": truth[["common", "own"]][:200], "b": truth[["common"]]}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for seed in range(20):
+            fusion = pf.fuse(sources, imputer=Jittery(), random_state=seed)
+            excesses.append(excess_over_baseline(fusion.held_out))
+            errors.append(fusion.excess_se)
+    assert np.nanstd(excesses) == pytest.approx(np.nanmean(errors), rel=0.4)
+    assert len(caught) <= 6 and np.sum(np.array(excesses) > 0.03) >= 10
 
 
 def test_a_shift_between_populations_is_reported_with_its_size():

@@ -17,8 +17,7 @@ def simulate(f, n=400):
 
 def fit(features, Z):
     columns = np.arange(features.shape[1])
-    feature_map = fit_features(features, columns, Scaling.of(features), Z, np.random.default_rng(0))
-    return feature_map, None if feature_map is None else feature_map.summarise(features, columns)
+    return fit_features(features, columns, Scaling.of(features), Z, np.random.default_rng(0)) or (None, None)
 
 
 def explained(summaries, targets):
@@ -66,7 +65,9 @@ def test_gaps_are_allowed_and_an_item_without_features_has_no_summary():
 def test_a_row_has_the_same_summary_alone_reordered_and_restored():
     features, Z, _ = simulate(300)
     features = features.astype(np.float32)
-    feature_map, summaries = fit(features, Z)
+    feature_map, found = fit(features, Z)
     restored, columns = FeatureMap.restore(feature_map.export(), 300), np.arange(300)
+    summaries = feature_map.summarise(features, columns)
+    assert_allclose(found, summaries, rtol=0, atol=1e-9)
     assert_allclose(restored.summarise(features[::-1], columns, n_threads=2), summaries[::-1], rtol=0, atol=1e-11)
     assert_allclose(restored.summarise(features[77:78], columns), summaries[77:78], rtol=0, atol=1e-11)

@@ -166,3 +166,27 @@ def test_counts_and_sds_from_a_file_are_not_fused_unless_named(tmp_path):
         assert list(pf.fuse({"a": pf.read_table(tmp_path / "a.csv")} | other, **options).table) == ["size"]
     named = pf.read_table(tmp_path / "a.csv", columns=["size", "size_sd"])
     assert list(pf.fuse({"a": named} | other, **options).table) == ["size", "size_sd"]
+
+
+@pytest.mark.parametrize("imputer", [None, pf.RBM(4, n_epochs=2)], ids=["default", "rbm"])
+@pytest.mark.filterwarnings("ignore:On held-out cells")
+def test_a_callback_sees_both_fits_and_can_stop_them(imputer):
+    sources, seen = simulate_studies(100, n_shared=50, n_features=0, random_state=0).studies, []
+    pf.fuse(sources, imputer=imputer, random_state=0, callback=seen.append)
+    assert seen[0].stage.startswith("Check: ") and not seen[-1].stage.startswith("Check: ")
+    answers = iter([True])
+    with pytest.warns(UserWarning, match="cut the training short"):
+        fusion = pf.fuse(sources, imputer=imputer, random_state=0, callback=lambda _: next(answers))
+    assert fusion.table.notna().all(axis=None)
+    with pytest.raises(MemoryError, match="Draw fewer"):
+        fusion.draws(10**14)
+
+
+def test_too_many_attributes_or_cells_are_refused_before_any_fit(monkeypatch):
+    wide = pd.DataFrame(np.random.default_rng(0).uniform(1, 5, (5, 1001)), index=list("abcde"))
+    with pytest.raises(ValueError, match=r"fused table has 1,001 columns.*features"):
+        pf.fuse({"a": wide.iloc[:, :500], "b": wide.iloc[:, 500:]})
+    monkeypatch.setattr("percepfuse._limits._SURELY_FITS", 0)
+    monkeypatch.setattr("percepfuse._limits.available_memory", lambda: 100)
+    with pytest.raises(MemoryError, match="Fusing 5 items and 4 attributes"):
+        pf.fuse({"a": wide.iloc[:, :2], "b": wide.iloc[:, 2:4]})

@@ -2,6 +2,7 @@
 
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 
@@ -66,7 +67,7 @@ def test_a_loss_to_the_baseline_is_reported(monkeypatch):
 
 
 def test_useless_machines_get_no_share(monkeypatch):
-    monkeypatch.setattr(module.Ensemble, "conditional", lambda self, Z, n_threads: np.full((2, *Z.shape), 2.0))
+    monkeypatch.setattr(module.Ensemble, "conditional", lambda self, Z, *options: np.full((2, *Z.shape), 2.0))
     assert pf.FusionImputer(random_state=0).fit(normal(500, 6)[1]).check_.share < 0.05
 
 
@@ -137,3 +138,68 @@ def test_a_table_too_costly_for_the_machines_gets_the_linear_fit(monkeypatch, tm
     assert imputer.check_.share == 0
     np.testing.assert_array_equal(imputer.transform(shown), pf.LinearImputer().fit_transform(shown))
     assert np.isfinite(imputer.draw(shown, 2)).all()
+
+
+def test_the_baseline_is_the_linear_imputer_also_after_loading(tmp_path):
+    shown = curved(300)[1]
+    shown[:, 2] = np.sign(shown[:, 2] - 3.3)
+    options = {"feature_columns": [0, 1], "random_state": 0}
+    pf.save(pf.FusionImputer(**options).fit(shown), tmp_path / "model")
+    baseline, linear = pf.load(tmp_path / "model").baseline_, pf.LinearImputer(**options).fit(shown)
+    assert baseline.n_summaries_ and vars(baseline).keys() == vars(linear).keys()
+    np.testing.assert_array_equal(baseline.transform(shown), linear.transform(shown))
+    np.testing.assert_array_equal(linear.draw(shown, 2, ratings_only=True), linear.draw(shown, 2)[:, :, 2:])
+
+
+@pytest.mark.filterwarnings("ignore:Empty row")
+def test_a_fit_stopped_at_any_point_gives_a_model_that_saves(tmp_path, monkeypatch):
+    monkeypatch.setattr("percepfuse.fusion.gated._WORK_PER_CALL", 3e4)
+    shown, stages = curved(100)[1], []
+    imputer = pf.FusionImputer(feature_columns=[0, 1], n_members=3, n_threads=1, random_state=0)
+    imputer.fit(shown, callback=lambda progress: stages.append(progress.stage))
+    assert list(dict.fromkeys(stages)) == ["Features", "Linear fit", "Training"]
+    for last in range(len(stages)):
+        answers = iter([False] * last + [True])
+        pf.save(imputer.fit(shown, callback=lambda _, answers=answers: next(answers)), tmp_path / "model")
+        assert np.isfinite(pf.load(tmp_path / "model").draw(shown, 1)).all()
+
+
+def test_worker_processes_and_chunks_change_no_bit(monkeypatch):
+    shown = normal(300, 8)[1]
+    here = pf.FusionImputer(random_state=0).fit(shown)
+    filled = here.transform(shown)
+    monkeypatch.setattr("percepfuse.fusion.base._CHUNK_CELLS", 500)
+    with joblib.parallel_config(backend="loky", n_jobs=2):
+        there = pf.FusionImputer(random_state=0, n_threads=3).fit(shown)
+    np.testing.assert_array_equal(there.transform(shown), filled)
+    np.testing.assert_array_equal(there.draw(shown, 3), here.set_params(n_threads=1).draw(shown, 3))
+
+
+def test_jobs_too_large_for_memory_are_refused_at_once():
+    shown = normal(50, 4)[1]
+    with pytest.raises(MemoryError, match="Lower n_members"):
+        pf.FusionImputer(n_members=10**12).fit(shown)
+    with pytest.raises(MemoryError, match="Draw fewer"):
+        pf.FusionImputer(random_state=0).fit(shown).draw(shown, 10**14)
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda state: state["core"]["check"].update(rmse="low"),
+        lambda state: state["core"]["check"].update(share=np.nan),
+        lambda state: state["core"].update(ensemble=None),
+        lambda state: state["core"]["ensemble"]["precisions"].fill(-1),
+        lambda state: state["core"]["ensemble"]["means"].fill(1e30),
+        lambda state: state["core"]["normal"]["covariance"].fill(1),
+        lambda state: state["core"]["normal"]["mean"].fill(1e300),
+        lambda state: state["baseline_shifts"].fill(9),
+        lambda state: state["ratings"]["shapes"][0]["values"].__imul__(2),
+        lambda state: state["ratings"]["kinds"].__setitem__(0, []),
+    ],
+)
+def test_values_that_no_fit_gives_are_refused(alter):
+    state = pf.FusionImputer(n_members=1, random_state=0).fit(curved(60)[1])._export()
+    alter(state)
+    with pytest.raises(ValueError, match="saved"):
+        pf.FusionImputer()._restore(state)

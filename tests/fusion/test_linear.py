@@ -10,7 +10,7 @@ from percepfuse import LinearImputer
 COVARIANCE = np.array([[1, 0.49, 0.7], [0.49, 1, 0.7], [0.7, 0.7, 1]])
 
 
-@pytest.mark.filterwarnings("ignore::percepfuse.fusion.base.SparseDataWarning")
+@pytest.mark.filterwarnings("ignore::percepfuse._validation.SparseDataWarning")
 @parametrize_with_checks([LinearImputer(random_state=0)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

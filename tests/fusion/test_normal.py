@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from percepfuse.fusion.normal import Normal, fit_normal
-from percepfuse.fusion.patterns import condense, rows_by_need
+from percepfuse.fusion.em import condense, fit_normal
+from percepfuse.fusion.normal import Normal
+from percepfuse.fusion.patterns import Patterns, rows_by_need
 
 NAN = np.nan
 
@@ -38,17 +39,29 @@ def test_conditionals_equal_the_textbook_formula(rng):
 
 def test_draws_have_the_conditional_covariance(rng):
     covariance, n = factor_covariance(3, rng), 40_000
-    (drawn,) = Normal(np.zeros(3), covariance, np.full((3, 3), 1e12)).draws(np.tile([1, NAN, NAN], (n, 1)), 1, rng)
+    normal = Normal(np.zeros(3), covariance, np.ones((3, 3)))
+    drawn = normal.draw(np.tile([1, NAN, NAN], (n, 1)), rng.normal(size=(n, 3)))
     assert_allclose(drawn.mean(axis=0), covariance[0], atol=4 / n**0.5)
     assert_allclose(np.cov(drawn.T), covariance - np.outer(covariance[0], covariance[0]), atol=6 / n**0.5)
 
 
-def test_condensed_rows_keep_their_weighted_products(rng):
-    Z, weights = two_studies(rng.normal(size=(100, 3)), 1), rng.random(100)
-    ones, values, _ = condense(Z, weights)
-    full, short = np.column_stack([np.ones(100), np.nan_to_num(Z)]), np.column_stack([ones, values])
-    assert len(short) == 8
-    assert_allclose(short.T @ short, full.T * weights @ full, atol=1e-12)
+def test_condensed_rows_keep_their_products(rng):
+    Z = two_studies(rng.normal(size=(100, 3)), 1)
+    scales, values = condense(Z)
+    full, short = (np.nan_to_num(np.column_stack(parts)) for parts in ([np.ones(100), Z], [scales, values]))
+    assert len(short) == 6
+    assert_allclose(short.T @ short, full.T @ full, atol=1e-12)
+
+
+@pytest.mark.parametrize("q", [1, 7, 64, 130])
+def test_rows_are_grouped_by_their_gaps(rng, q):
+    gaps = (rng.random((12, q)) < 0.05)[rng.integers(12, size=90)]
+    patterns = Patterns.of(gaps)
+    assert_array_equal(patterns.sizes, np.sort(gaps.sum(axis=1)))
+    assert len(patterns.groups()) == len(np.unique(gaps, axis=0))
+    assert all((gaps[rows] == gaps[rows[0]]).all() for rows in patterns.groups())
+    assert_array_equal(np.concatenate(parts := patterns.parts(np.ones(90), 20)), patterns.order)
+    assert [len(part) for part in parts] == [20, 20, 20, 20, 10]
 
 
 def test_fit_matches_the_closed_form_when_gaps_depend_on_another_column(rng):
@@ -60,13 +73,14 @@ def test_fit_matches_the_closed_form_when_gaps_depend_on_another_column(rng):
     assert normal.covariance[0, 1] == pytest.approx(slope * Z[:, 0].var(), abs=2e-3)
 
 
-def test_weights_are_repeats_and_a_warm_start_ends_in_the_same_place(rng):
-    Z = rng.multivariate_normal(np.zeros(5), factor_covariance(5, rng), 300)
-    Z[rng.random(Z.shape) < 0.3] = NAN
-    weights = rng.poisson(size=300)
-    weighted = fit_normal(Z, weights)
-    assert_allclose(weighted.covariance, fit_normal(np.repeat(Z, weights, axis=0)).covariance, atol=1e-6)
-    assert_allclose(weighted.covariance, fit_normal(Z, weights, start=fit_normal(Z)).covariance, atol=1e-3)
+def test_tiles_and_threads_do_not_change_a_fit(rng, monkeypatch):
+    Z = rng.multivariate_normal(np.zeros(9), factor_covariance(9, rng), 600)
+    Z[:300][rng.random((300, 9)) < 0.3] = NAN
+    whole = fit_normal(Z)
+    monkeypatch.setattr("percepfuse.fusion.em._WORK_PER_TILE", 1)
+    tiled = fit_normal(Z, 1)
+    assert_allclose(tiled.covariance, whole.covariance, atol=1e-9)
+    assert_array_equal(fit_normal(Z, 3).covariance, tiled.covariance)
 
 
 def test_common_factors_complete_the_unobserved_pairs(rng):
@@ -113,6 +127,7 @@ def test_degenerate_tables_give_a_proper_distribution(rng, n, q):
 def test_a_sample_of_rows_keeps_a_small_study():
     gaps = np.zeros((50_000, 2), dtype=bool)
     gaps[50:, 1] = gaps[-1] = True
-    order = rows_by_need(gaps)
+    order = rows_by_need(gaps, 50_000)
+    assert_array_equal(rows_by_need(gaps, 200), order[:200])
     assert_array_equal(np.sort(order), np.arange(49_999))
     assert_array_equal(np.sort(order[:200])[:50], np.arange(50))

@@ -1,9 +1,10 @@
 """The gated machines' kernels against a plain NumPy mixture of normals."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import twins
-from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from percepfuse._kernels import _gated as core
@@ -28,9 +29,9 @@ def as_ensemble(*mixtures):
     return ensemble
 
 
-def rows(n, q):
-    rng = np.random.default_rng(1)
-    gaps = np.repeat(rng.random((n, q)) < rng.random((n, 1)), rng.integers(1, 4, n), axis=0)[:n]
+def rows(n, q, seed=1, runs=(1, 2, 3)):
+    rng = np.random.default_rng(seed)
+    gaps = np.repeat(rng.random((n, q)) < rng.random((n, 1)), rng.choice(runs, n), axis=0)[:n]
     gaps[0], gaps[-1] = False, True
     return np.where(gaps, np.nan, rng.standard_normal((n, q))).astype(np.float32)
 
@@ -41,7 +42,8 @@ def given(mixture, row):
     for share, mean, covariance in zip(*mixture, strict=True):
         block = covariance[np.ix_(seen, seen)]
         slope = covariance[:, seen] @ np.linalg.inv(block)
-        density = stats.multivariate_normal.logpdf(row[seen], mean[seen], block) if seen.any() else 0
+        d = (row - mean)[seen]
+        density = -0.5 * (d @ np.linalg.solve(block, d) + np.linalg.slogdet(2 * np.pi * block)[1])
         found.append(
             (np.log(share) + density, mean + slope @ (row - mean)[seen], covariance - slope @ covariance[seen])
         )
@@ -64,10 +66,33 @@ def test_prediction_matches_its_twin(instruction_set, q):
         np.testing.assert_allclose(square[gaps], np.diag(aa + bb)[gaps] / 2, atol=2e-4)
 
 
-@pytest.mark.parametrize("q", [1, 6])
-def test_an_em_step_matches_its_twin(instruction_set, q):
-    mixture, Z, prior_mean = random_mixture(q, 0), rows(40, q), np.linspace(-1, 1, q)
-    log_joint, means, covariances = map(np.array, zip(*(given(mixture, row) for row in Z), strict=True))
+@pytest.mark.parametrize("seed", range(10))
+def test_a_row_has_the_same_bits_in_any_batch_layout_and_type(instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    n, q = rng.integers(2, 300), rng.integers(1, 24)
+    ensemble, Z = as_ensemble(random_mixture(q, seed), random_mixture(q, 99)), rows(n, q, seed, [1, 2, 9])
+    whole, chosen = np.array(ensemble.conditional(Z, 1)), rng.integers(n, size=rng.integers(1, n))
+    assert np.isfinite(whole).all()
+    np.testing.assert_array_equal(ensemble.conditional(np.asfortranarray(Z[chosen], float), 3), whole[:, chosen])
+    np.testing.assert_array_equal(ensemble.bind(2).predict(Z), whole)
+    drawn = ensemble.draw(1, Z[::-1], rng)[::-1]
+    assert np.isfinite(drawn).all() and np.array_equal(drawn[~np.isnan(Z)], Z[~np.isnan(Z)])
+
+
+@cache
+def em_case(q, runs):
+    """Rows with runs of one pattern, a sample of them with repeats, and what the twin infers for it."""
+    mixture, Z = random_mixture(q, 0), rows(3 * max(runs) + 30, q, q, runs)
+    sample = np.repeat(np.arange(len(Z)), np.random.default_rng(0).poisson(1.2, len(Z)))
+    inferred = map(np.array, zip(*(given(mixture, row) for row in Z), strict=True))
+    return mixture, Z, sample, *(array[sample] for array in inferred)
+
+
+@pytest.mark.parametrize("runs", [(1, 2, 3), (1, 5, 40)], ids=["scattered", "studies"])
+@pytest.mark.parametrize("q", [1, 2, 3, 6, 13, 30])
+def test_an_em_step_matches_its_twin(instruction_set, q, runs):
+    mixture, Z, sample, log_joint, means, covariances = em_case(q, runs)
+    prior_mean = np.linspace(-1, 1, q)
     shares = softmax(log_joint, axis=1)
     counts = shares.sum(axis=0)
     centres = (np.einsum("nk,nki->ki", shares, means) + 2 * prior_mean) / (counts[:, None] + 2)
@@ -75,13 +100,25 @@ def test_an_em_step_matches_its_twin(instruction_set, q):
     stepped = (
         (counts + 0.1) / (counts + 0.1).sum(),
         centres,
-        (scatter + 5 * (np.eye(q) + 0.3 * scatter.sum(axis=0) / 40)) / (counts[:, None, None] + 5),
+        (scatter + 5 * (np.eye(q) + 0.3 * scatter.sum(axis=0) / len(sample))) / (counts[:, None, None] + 5),
     )
 
     ensemble, identity = as_ensemble(mixture), np.eye(q, dtype="f")[np.tril_indices(q)]
-    ensemble.bind(1).learn(Z, np.arange(40)[None], prior_mean.astype("f"), identity, 2, 5, 0.3)
+    ensemble.bind(1).learn(Z, sample[None], prior_mean.astype("f"), identity, 2, 5, 0.3)
     for found, expected in zip(ensemble.export().values(), as_ensemble(stepped).export().values(), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+        np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("lacking", [0, 1, 27, 29])
+def test_marginalising_a_pattern_gives_the_same_step_as_completing_its_rows(instruction_set, lacking):
+    Z = np.random.default_rng(0).standard_normal((80, 29), np.float32)
+    Z[:60, :lacking] = Z[60:, 3] = np.nan
+    mixed = np.column_stack([np.arange(60).reshape(20, 3), np.arange(60, 80)]).ravel()
+    ensemble = as_ensemble(*2 * [random_mixture(29, 0)])
+    identity = np.eye(29, dtype="f")[np.tril_indices(29)]
+    ensemble.bind(2).learn(Z, np.stack([np.arange(80), mixed]), np.zeros(29, "f"), identity, 2, 5, 0.3)
+    for first, second in ensemble.export().values():
+        np.testing.assert_allclose(first, second, atol=2e-4)
 
 
 def test_em_raises_the_likelihood(instruction_set):
@@ -98,7 +135,7 @@ def test_em_raises_the_likelihood(instruction_set):
 
 def test_draws_have_the_exact_moments(instruction_set):
     mixture, row = random_mixture(5, 0), np.array([np.nan, 1.5, np.nan, np.nan, -0.5])
-    drawn = next(as_ensemble(mixture).draws(np.tile(row, (40000, 1)), np.random.default_rng(0), 2))
+    drawn = as_ensemble(mixture).draw(0, np.tile(row, (40000, 1)), np.random.default_rng(0))
     mean, second = moments(mixture, row)
     twins.assert_means(drawn, mean)
     twins.assert_means(drawn[:, :, None] * drawn[:, None], second)

@@ -1,0 +1,123 @@
+"""Fitting a multivariate normal by EM to a standardised table with gaps, shrunk by as much as the data bear."""
+
+import numpy as np
+
+from .. import _kernels
+from .._kernels import _normal
+from .._kernels.blas import map_tiles
+from .._progress import Monitor
+from .._validation import row_chunks
+from .normal import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
+from .patterns import Patterns, rows_by_need
+from .shrinkage import credible_shares, prior_worth, shrinkage_target
+
+_MAX_CELLS = 1 << 22  # of the table that is fitted
+_MAX_STEP_ENTRIES = 1e7  # of the patterns' blocks, in one EM step
+_FULL_RUN_ENTRIES = 1e6  # a run takes as many steps as fit in this, within the limits below
+_MIN_STEPS, _MAX_STEPS = 6, 60
+_SETTLED = 1e-6  # the largest change of a covariance in a step
+_WORK_PER_TILE = 4e6
+_CONDENSED_AT_ONCE = 1 << 17  # cells
+
+
+def fit_normal(Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | None = None) -> Normal:
+    """Fit a normal distribution to the observed cells of a table.
+
+    Parameters
+    ----------
+    Z : ndarray of shape (n, q)
+        Columns of roughly zero mean and unit variance, with NaN for gaps. A very large table is sampled.
+    n_threads : int, optional
+    monitor : Monitor, optional
+
+    Examples
+    --------
+    >>> Z = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 5000)
+    >>> means, sds = fit_normal(Z).conditional(np.array([[1.0, np.nan]]))
+    >>> means.round(1), sds.round(1)
+    (array([[1. , 0.8]]), array([[0. , 0.6]]))
+    """
+    Z = Z[_affordable_rows(np.isnan(Z))]
+    data, identity = _Statistics(Z, n_threads), np.eye(Z.shape[1])
+    with (monitor or Monitor()).stage("Linear fit", 2, "pass") as advance:
+        mean, covariance = data.run(np.zeros(len(identity)), identity, identity, FEW_ROWS, data.n_steps)
+        if not advance(1):
+            target = shrinkage_target(covariance, data.pair_counts, n_threads)
+            mean, free = data.run(mean, target, target, 1.0, min(10, data.n_steps // 2))
+            mean, covariance = data.run(mean, free, target, prior_worth(free, target, data.pair_counts), data.n_steps)
+            advance(1)
+    return Normal(mean, covariance * credible_shares(Z, n_threads), data.pair_counts)
+
+
+def condense(Z: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Replace the rows of each common pattern by a few with the same sums and products.
+
+    Returns `(scales, values)`, which stand for the rows (1, z). The triangular factor of a pattern's stacked rows has
+    the same Gram matrix, and at most q + 1 rows.
+    """
+
+    def factor(rows: np.ndarray) -> np.ndarray:
+        return np.linalg.qr(rows, mode="r")
+
+    q, rare = Z.shape[1], np.ones(len(Z), dtype=bool)
+    blocks = []
+    for group in Patterns.of(np.isnan(Z)).groups(2 * q + 3):
+        rare[group], seen = False, np.flatnonzero(~np.isnan(Z[group[0]]))
+        rows = np.column_stack([np.ones(len(group)), Z[group].take(seen, axis=1)])
+        tiles = (rows[part] for part in row_chunks(*rows.shape, max(_CONDENSED_AT_ONCE, 8 * q * q)))
+        blocks.append(np.full((len(seen) + 1, q + 1), np.nan))
+        blocks[-1][:, np.append(0, seen + 1)] = factor(np.concatenate(map_tiles(factor, tiles, n_threads)))
+    stacked = np.concatenate([np.column_stack([np.ones(rare.sum()), Z[rare]]), *blocks])
+    return stacked[:, 0], stacked[:, 1:]
+
+
+class _Statistics:
+    """A table reduced to what EM needs, in tiles that do not depend on the number of threads."""
+
+    def __init__(self, Z: np.ndarray, n_threads: int | None) -> None:
+        scales, values = condense(Z, n_threads)
+        gaps, q = np.isnan(values), Z.shape[1]
+        self.total, self.n_threads = len(Z), n_threads
+        seen = ~gaps * np.abs(scales)[:, None]
+        self.pair_counts = np.rint(symmetric(seen.T @ seen))
+        patterns = Patterns.of(gaps)
+        most = min(max(_WORK_PER_TILE, 100 * q * q, 8 * float(patterns.sizes.max(initial=0)) ** 3), WORK_PER_CALL)
+        self.tiles = [(scales[rows], values[rows]) for rows in patterns.parts(row_work(patterns, q), most)]
+        entries = np.sum(patterns.sizes[patterns.fresh] ** 2) + values.size
+        self.n_steps = int(np.clip(_FULL_RUN_ENTRIES / entries, _MIN_STEPS, _MAX_STEPS))
+
+    def run(
+        self, mean: np.ndarray, covariance: np.ndarray, target: np.ndarray, prior_rows: float, n_steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Take EM steps, as if `prior_rows` more rows had the covariance `target`."""
+        for _ in range(n_steps):
+            mean, scatter = self._expect(mean, covariance)
+            before, covariance = covariance, symmetric(scatter + prior_rows * target) / (self.total + prior_rows)
+            if np.abs(covariance - before).max() < _SETTLED:
+                break
+        return mean, covariance
+
+    def _expect(self, mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The expected mean of the completed table, and its expected scatter about that mean."""
+        precision = _normal.padded(symmetric(np.linalg.inv(covariance)))
+
+        def moments(tile: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            (scales, values), spread = tile, np.zeros(covariance.shape)
+            filled, rows = values.copy(), np.arange(len(values), dtype=np.int64)
+            _normal.complete(
+                _kernels.instruction_set, mean, precision, values, rows, filled, spread=spread, scales=scales
+            )
+            return scales @ filled, filled.T @ filled, spread
+
+        found = moments(*self.tiles) if len(self.tiles) == 1 else None
+        sums, products, spread = found or map(sum, zip(*map_tiles(moments, self.tiles, self.n_threads), strict=True))
+        spread = spread + spread.T - np.diag(np.diag(spread))
+        return sums / self.total, products + spread - np.outer(sums, sums) / self.total
+
+
+def _affordable_rows(gaps: np.ndarray) -> np.ndarray:
+    """As many rows as bound the memory and the time of a step; only a pattern's first row costs a factorisation."""
+    rows = rows_by_need(gaps, _MAX_CELLS // gaps.shape[1])
+    patterns, entries = Patterns.of(gaps[rows]), np.zeros(len(rows))
+    entries[patterns.order] = patterns.fresh * patterns.sizes**2
+    return np.sort(rows[: max(2 * gaps.shape[1], int(np.searchsorted(np.cumsum(entries), _MAX_STEP_ENTRIES)))])
