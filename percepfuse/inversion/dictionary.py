@@ -126,8 +126,8 @@ class OnlineDictionary:
         learner.pack()
         learner.relate()
         kept = max((t / (t + 1)) ** _FORGETTING, 1 - len(batch) / (_MEMORY * len(learner.rows)))
-        for codes in self._coder.batches(learner, batch, self._n_threads):
-            learner.accumulate(codes, kept)
+        for rows, codes in self._coder.batches(learner, batch, self._n_threads):
+            learner.accumulate(codes, batch[rows], kept)
             kept = 1.0
         learner.improve()
         use = learner.uses.diagonal()

@@ -108,8 +108,8 @@ class Coder:
         """The most non-zeros that a code can have."""
         return int(min(*atoms.rows.shape, self.n_nonzero or np.inf))
 
-    def batches(self, atoms: _sparse.Atoms, X: np.ndarray, n_threads: int) -> Iterator[_sparse.Codes]:
-        """Yield the codes of a few signals at a time."""
+    def batches(self, atoms: _sparse.Atoms, X: np.ndarray, n_threads: int) -> Iterator[tuple[slice, _sparse.Codes]]:
+        """Yield a few rows at a time, with their codes."""
         (n_atoms, size), capacity = atoms.rows.shape, self.capacity(atoms)
         if atoms.has_gram:
             likely = self.n_nonzero or min(capacity, 128)
@@ -125,12 +125,12 @@ class Coder:
             codes = atoms.code(signals, self.method, capacity, self.level)
             if codes.counts.min() == _sparse.UNFIT:
                 raise ValueError(f"Row {first + codes.counts.argmin()} of X holds NaN, infinity or too large a value.")
-            yield codes
+            yield slice(first, first + step), codes
 
     def encode(self, atoms: _sparse.Atoms, X: np.ndarray, n_threads: int) -> sparse.csr_array:
         """Return the codes of all the signals."""
         parts = []
-        for codes in self.batches(atoms, X, n_threads):
+        for _, codes in self.batches(atoms, X, n_threads):
             width = codes.counts.max()
             used = np.s_[:] if codes.counts.min() == width else np.arange(width) < codes.counts[:, None]
             parts.append((codes.counts, *(part[:, :width][used].flatten() for part in (codes.chosen, codes.values))))
@@ -186,7 +186,7 @@ def _encode(X: Any, dictionary: Any, coder: Coder, n_threads: int | None) -> spa
 
 
 def _pack(dictionary: np.ndarray, dtype: np.dtype, n_threads: int, rescale: bool) -> tuple[_sparse.Atoms, Any]:
-    """Pack the atoms. If their squares would be out of range, also return the powers of two that they were raised by."""
+    """Pack the atoms. If their squares would be out of range, scale them by powers of two, and return those too."""
     with np.errstate(over="ignore"):
         atoms = _sparse.Atoms(_kernels.instruction_set, np.require(dictionary, dtype, "CA"), n_threads)
     low, high = _SAFE_SQUARES

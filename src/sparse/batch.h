@@ -34,7 +34,8 @@ static void TYPED(code_group)(const void *untyped, ptrdiff_t task, int worker)
     const pf_batch *batch = job->batch;
     const pf_coder *coder = job->coder;
     const ptrdiff_t first = task * job->n, n = MIN(job->n, batch->n_signals - first), stride = STRIDE(atoms->size);
-    real *copies = (real *)(coder->scratch + worker * pf_coder_bytes(atoms, coder->method, batch->capacity, sizeof(real)));
+    const ptrdiff_t n_bytes = pf_coder_bytes(atoms, coder->method, batch->capacity, sizeof(real));
+    real *copies = (real *)(coder->scratch + worker * n_bytes);
     real *products = copies + PF_GROUP * stride, *outs[PF_GROUP];
     char *scratch = (char *)(products + PF_GROUP * STRIDE(atoms->n_atoms));
     const real *rows[PF_GROUP];
@@ -43,7 +44,8 @@ static void TYPED(code_group)(const void *untyped, ptrdiff_t task, int worker)
     if (by_columns)
         TYPED(transpose_rows)(copies, stride, (const real *)batch->cells + first, batch->column_step, atoms->size, n);
     for (int i = 0; i < n; i++) {
-        rows[i] = by_columns ? copies + i * stride : TYPED(signal_row)(batch, first + i, atoms->size, copies + i * stride);
+        real *copy = copies + i * stride;
+        rows[i] = by_columns ? copy : TYPED(signal_row)(batch, first + i, atoms->size, copy);
         outs[i] = products + i * STRIDE(atoms->n_atoms);
         energies[i] = TYPED(energy)(rows[i], atoms->size);
     }

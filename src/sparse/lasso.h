@@ -40,9 +40,10 @@ static void find_way(active_set *set)
         int i = 0;
         for (; i + 2 <= n; i += 2)
             UNROLL for (int u = 0; u < 2; u++)
-                UNROLL for (int v = 0; v < 2; v++)
-                    sum[u][v] = multiply_add_doubles(set->overlaps[i + u] - (vd){0},
-                                                     AT(vd, line + (i + u) * set->stride + v * DOUBLE_LANES), sum[u][v]);
+                UNROLL for (int v = 0; v < 2; v++) {
+                    const vd entries = AT(vd, line + (i + u) * set->stride + v * DOUBLE_LANES);
+                    sum[u][v] = multiply_add_doubles(set->overlaps[i + u] - (vd){0}, entries, sum[u][v]);
+                }
         UNROLL for (int v = 0; v < 2; v++) {
             if (i < n) sum[0][v] += set->overlaps[i] * AT(vd, line + i * set->stride + v * DOUBLE_LANES);
             AT(vd, set->way + k + v * DOUBLE_LANES) = sum[0][v] + sum[1][v];

@@ -38,8 +38,7 @@ cdef class Codes:
     """The codes of a batch of signals: the first `counts[i]` of row i of `chosen` and `values`."""
 
     cdef c.pf_batch batch
-    cdef Atoms atoms
-    cdef object signals
+    cdef Py_ssize_t n_atoms
     cdef readonly object counts, chosen, values
 
 
@@ -119,7 +118,7 @@ cdef class Atoms(Owner):
             self.scratch = np.empty(n_bytes, np.uint8)
         cdef c.pf_coder coder = c.pf_coder(method, level, aligned(self.scratch))
         cdef Codes codes = Codes()
-        codes.atoms, codes.signals = self, signals
+        codes.n_atoms = self.atoms.n_atoms
         codes.counts, codes.chosen = np.empty(n, np.int32), np.empty((n, capacity), np.int32)
         codes.values = np.empty((n, capacity), signals.dtype)
         cdef int32_t[::1] counts = codes.counts
@@ -128,15 +127,15 @@ cdef class Atoms(Owner):
             n, signals.strides[0] // self.item, signals.strides[1] // self.item if self.atoms.size > 1 else 1, capacity,
             address(signals), &counts[0], &chosen[0, 0], address(codes.values),
         )
-        cdef double work = <double>self.atoms.n_atoms * self.atoms.size
+        cdef double work = (n + 3.0) * self.atoms.n_atoms * self.atoms.size
         cdef bint is_first = True
         if self.has_gram:
-            work = n * (work + capacity * (2000.0 + capacity * self.atoms.n_atoms))
+            work += n * capacity * (2000.0 + <double>capacity * self.atoms.n_atoms)
             with nogil:
                 self.kernels.code(&self.atoms, &codes.batch, &coder, self.threads_for(work))
         while not self.has_gram and n_going:
             with nogil:
-                n_going = self.kernels.step(&self.atoms, &codes.batch, &coder, is_first, self.threads_for(work * (n + 3)))
+                n_going = self.kernels.step(&self.atoms, &codes.batch, &coder, is_first, self.threads_for(work))
             PyErr_CheckSignals()
             is_first = False
         codes.counts.flags.writeable = codes.chosen.flags.writeable = False  # `Learner.accumulate` trusts them
@@ -160,13 +159,18 @@ cdef class Learner(Atoms):
         self.moments = c.pf_moments(address(self.uses), address(self.targets))
         self.changes = self.reserve(c.PF_SWEEP * self.atoms.stride * self.item)
 
-    def accumulate(self, Codes codes not None, double kept):
-        """Multiply the sums by `kept`, and add those of a batch that these atoms have coded."""
-        if codes.atoms is not self or codes.batch.column_step != 1:
-            raise ValueError("The codes must be by these atoms, and of contiguous signals.")
-        cdef double work = 8.0 * (self.atoms.n_atoms + 8 * codes.batch.n_signals) * self.atoms.size
+    def accumulate(self, Codes codes not None, signals, double kept):
+        """Multiply the sums by `kept`, and add those of signals with these codes, which other atoms may have made."""
+        cdef c.pf_batch batch = codes.batch
+        check_matrix(signals, self.rows.dtype)
+        if (codes.n_atoms, codes.values.dtype) != (self.atoms.n_atoms, signals.dtype):
+            raise ValueError("The codes do not fit the atoms.")
+        if signals.shape != (batch.n_signals, self.atoms.size) or not signals.flags.c_contiguous:
+            raise ValueError("The signals must be contiguous, and fit the codes and the atoms.")
+        batch.cells, batch.row_step, batch.column_step = address(signals), self.atoms.size, 1
+        cdef double work = 8.0 * (self.atoms.n_atoms + 8 * batch.n_signals) * (self.atoms.size + 64)
         with nogil:
-            self.kernels.accumulate(&self.atoms, &self.moments, &codes.batch, kept, self.threads_for(work))
+            self.kernels.accumulate(&self.atoms, &self.moments, &batch, kept, self.threads_for(work))
 
     def improve(self):
         """Update each row in turn, to lower the squared error that the sums stand for."""

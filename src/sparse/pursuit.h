@@ -100,7 +100,8 @@ static void TYPED(continue_walk)(TYPED(walk) *walk, const real *gram_row)
     const int t = walk->n - 1;
     const ptrdiff_t n_runs = CEIL_DIV(walk->atoms->n_atoms, RUN);
     const vr inverse_pivot = SPLAT(walk->inverse_pivots[t]), minus_z = SPLAT(-walk->z[t]);
-    const real *const *basis = (const real *const *)walk->basis, *weights = walk->weights, *scales = walk->atoms->scales;
+    const real *const *basis = (const real *const *)walk->basis;
+    const real *weights = walk->weights, *scales = walk->atoms->scales;
     real *row = walk->basis[t], *correlations = walk->correlations;
     vr best[2] = {0};
     for (ptrdiff_t k = 0; k < n_runs; k++) {

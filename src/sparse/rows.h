@@ -18,7 +18,8 @@ INLINE vr TYPED(magnitude)(vr x) { return (vr)((vu)x & ~(vu)SPLAT(-0.0)); }
 
 INLINE real TYPED(largest_lane)(vr x)
 {
-    UNROLL for (int n = WIDTH; n > 1; n /= 2) x = PRIMITIVE(larger)(PRIMITIVE(zip_lower)(x, x), PRIMITIVE(zip_upper)(x, x));
+    UNROLL for (int n = WIDTH; n > 1; n /= 2)
+        x = PRIMITIVE(larger)(PRIMITIVE(zip_lower)(x, x), PRIMITIVE(zip_upper)(x, x));
     return x[0];
 }
 
