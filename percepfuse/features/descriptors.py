@@ -14,24 +14,15 @@ _WIDEST = 8.0  # A longer strip is squeezed to this shape.
 
 
 @dataclass(frozen=True)
-class Level:
-    """A size of the image at which regions are `core.REGION` pixels wide, and their first columns and rows there."""
-
-    width: int
-    height: int
-    lefts: np.ndarray
-    tops: np.ndarray
-
-
-@dataclass(frozen=True)
 class Layout:
     """The levels for one shape of image, finest first, and the regions on them, level by level and row by row.
 
+    A level is a size of the image at which regions are `core.REGION` pixels wide.
     `positions`, of shape (m, 2), are shares of the width and height. `diameters`, of shape (m,), are shares of the
     square root of the area.
     """
 
-    levels: tuple[Level, ...]
+    levels: core.Levels
     positions: np.ndarray
     diameters: np.ndarray
 
@@ -48,14 +39,14 @@ def lay_out(aspect: float, n_regions: int, diameters: tuple[float, ...]) -> Layo
         fewer = min(max(1, round(math.sqrt(share * min(across, down) / max(across, down)))), across, down)
         more = min(max(1, round(share / fewer)), max(across, down))
         n_lefts, n_tops = (more, fewer) if across >= down else (fewer, more)
-        level = Level(width, height, _spread(n_lefts, across), _spread(n_tops, down))
+        lefts, tops = _spread(n_lefts, across), _spread(n_tops, down)
         centres = np.empty((n_tops, n_lefts, 2), np.float32)
-        centres[..., 0] = (level.lefts + core.REGION / 2) / width
-        centres[..., 1] = (level.tops[:, None] + core.REGION / 2) / height
-        levels.append(level)
+        centres[..., 0] = (lefts + core.REGION / 2) / width
+        centres[..., 1] = (tops[:, None] + core.REGION / 2) / height
+        levels.append((height, width, lefts, tops))
         positions.append(centres.reshape(-1, 2))
         sizes.append(np.full(n_tops * n_lefts, core.REGION / math.sqrt(width * height), np.float32))
-    return Layout(tuple(levels), np.concatenate(positions), np.concatenate(sizes))
+    return Layout(core.Levels(levels), np.concatenate(positions), np.concatenate(sizes))
 
 
 def _spread(n: int, places: int) -> np.ndarray:
@@ -66,13 +57,4 @@ def _spread(n: int, places: int) -> np.ndarray:
 def describe(grey: np.ndarray, layout: Layout) -> np.ndarray:
     """Return the float32 descriptors, of shape (m, 128), of a C-ordered float32 image that runs from 0 to 1."""
     _limits.check_memory(4 * core.DESCRIPTOR * len(layout.diameters), "Describing an image")
-    descriptors = np.empty((len(layout.diameters), core.DESCRIPTOR), np.float32)
-    source, first = grey, 0
-    for level in layout.levels:
-        image = core.resize(_kernels.instruction_set, source, level.height, level.width)
-        if not first:
-            source = image  # so a large image is read once
-        end = first + len(level.lefts) * len(level.tops)
-        core.describe(_kernels.instruction_set, image, level.lefts, level.tops, FAINT, descriptors[first:end])
-        first = end
-    return descriptors
+    return layout.levels.describe(_kernels.instruction_set, grey, FAINT)

@@ -136,6 +136,11 @@ class Regions:
             n_words,
         )
 
+    @property
+    def shape(self) -> tuple[int]:
+        """The number of images. With it, scikit-learn's splitters index the regions rather than make a list of them."""
+        return (len(self),)
+
     def __len__(self) -> int:
         return len(self.sizes)
 

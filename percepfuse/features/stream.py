@@ -12,7 +12,7 @@ from .._parallel import in_parallel
 
 _Out = TypeVar("_Out")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_PIXELS_A_GROUP = 1 << 21
+_PIXELS_A_GROUP = 1 << 19
 
 Group = list[tuple[int, Any]]  # images, each after its number
 

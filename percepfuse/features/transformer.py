@@ -97,7 +97,7 @@ class HOG(TransformerMixin, BaseEstimator):
         total, width = count_of(images), math.prod(recipe.feature_shape())
         _limits.check_memory(4 * total * width, "Keeping the features", "Pass fewer images a call.")
         if recipe.takes_whole(images) and not self.verbose and not n_workers():
-            return recipe.rows_of_stack(images, self.n_threads)
+            return recipe.rows_of_stack(images[..., None] if images.ndim == 3 else images, "Image 0", self.n_threads)
         out, done = np.empty((total, width), np.float32), 0
         unplaced = [out]  # for a stream, whose length is not known
         with (
@@ -199,7 +199,7 @@ class _Recipe:
         return self.grid.shape(self.image_shape[0], self.image_shape[1], "An image of this size")
 
     def pixels(self, number: int, image: Any) -> tuple[np.ndarray, str]:
-        """An image as (height, width, channels), resized if need be, and its name for messages."""
+        """An image as (height, width, channels), and its name for messages."""
         if isinstance(image, str | os.PathLike):
             from ..io.images import as_float, read_reduced
 
@@ -208,7 +208,7 @@ class _Recipe:
         else:
             label = f"Image {number}"
             pixels = with_channels(image, self.channel_axis, label)
-        return (pixels if self.size in (None, pixels.shape[:2]) else _resized(pixels, self.size, label)), label
+        return pixels, label
 
     def takes_whole(self, images: Any) -> bool:
         """Whether the images are one array that needs no resizing, nor a converted copy."""
@@ -218,39 +218,39 @@ class _Recipe:
         last = self.channel_axis is None or (images.ndim == 4 and self.channel_axis in (2, -1))
         return in_order and last and images.ndim <= 4 and images.shape[1:3] == self.image_shape
 
-    def rows_of_stack(self, images: np.ndarray, n_threads: int | None) -> np.ndarray:
-        found = self.grid.features(images[..., None] if images.ndim == 3 else images, False, n_threads, "Image 0")
-        return found.reshape(len(images), math.prod(found.shape[1:]))
+    def rows_of_stack(self, images: np.ndarray, label: str, n_threads: int | None = 1) -> np.ndarray:
+        """The features of images of shape (n, height, width, channels), one to a row."""
+        if self.size not in (None, images.shape[1:3]):
+            images = _resized(images, self.size, label)
+        grid, (n, height, width, _) = self.grid, images.shape
+        shape = grid.shape(height, width, label)
+        if shape != self.feature_shape():
+            raise ValueError(
+                f"{label} is {height} pixels high and {width} wide, so its features do not line up with those of "
+                f"{self.image_shape[0]} by {self.image_shape[1]}. Give HOG a size to resize the images to."
+            )
+        return grid.features(images, self.transform_sqrt, n_threads, label).reshape(n, math.prod(shape))
 
     def rows(self, group: Group) -> np.ndarray:
         """The features of a group of images, one to a row."""
-        grid, wanted, images = self.grid, self.feature_shape(), [self.pixels(*numbered) for numbered in group]
-        kinds = {(pixels.shape, pixels.dtype): label for pixels, label in reversed(images)}
-        for (shape, _), label in reversed(kinds.items()):
-            if grid.shape(shape[0], shape[1], label) != wanted:
-                raise ValueError(
-                    f"{label} is {shape[0]} pixels high and {shape[1]} wide, so its features do not line up with those "
-                    f"of {self.image_shape[0]} by {self.image_shape[1]}. Give HOG a size to resize the images to."
-                )
-        if len(kinds) == 1 and len(images) > 1:
+        images = [self.pixels(*numbered) for numbered in group]
+        if len(images) > 1 and len({(pixels.shape, pixels.dtype) for pixels, _ in images}) == 1:
             with suppress(ValueError):  # One by one, the message will name the image.
-                stack = np.array([pixels for pixels, _ in images])
-                return grid.features(stack, self.transform_sqrt, 1, images[0][1]).reshape(len(images), -1)
-        rows = [grid.features(pixels[None], self.transform_sqrt, 1, label).reshape(1, -1) for pixels, label in images]
+                return self.rows_of_stack(np.array([pixels for pixels, _ in images]), images[0][1])
+        rows = [self.rows_of_stack(pixels[None], label) for pixels, label in images]
         return rows[0] if len(rows) == 1 else np.concatenate(rows)
 
 
-def _resized(pixels: np.ndarray, size: tuple[int, int], label: str) -> np.ndarray:
-    """A float32 image of this size, with uint8 and uint16 put on the scale from 0 to 1."""
-    check_real(pixels, label)
-    if not pixels.size:
+def _resized(images: np.ndarray, size: tuple[int, int], label: str) -> np.ndarray:
+    """Float32 images of this size, with uint8 and uint16 put on the scale from 0 to 1."""
+    check_real(images, label)
+    if not images.size:
         raise ValueError(f"{label} has no pixels.")
-    height, width, channels = pixels.shape
+    n, height, width, channels = images.shape
     _limits.PIXELS.check(height * width, label)
-    _limits.check_memory(4 * ((height + size[0]) * width + 2 * channels * math.prod(size)), f"Resizing {label}")
-    planes = np.empty((channels, *size), np.float32)
-    for channel, plane in enumerate(planes):
-        with np.errstate(over="ignore"):
-            source = np.require(pixels[..., channel], np.float32, "CA")
-        np.multiply(core.resize(_kernels.instruction_set, source, *size), np.float32(unit_of(pixels)), out=plane)
-    return planes.transpose(1, 2, 0)
+    _limits.check_memory(4 * (images.size + size[0] * (width + n * channels * size[1])), f"Resizing {label}")
+    with np.errstate(over="ignore"):
+        planes = np.require(images.transpose(0, 3, 1, 2), np.float32, ["C", "A"]).reshape(-1, height, width)
+    planes = core.resize(_kernels.instruction_set, planes, *size)
+    planes *= unit_of(images)
+    return planes.reshape(n, channels, *size).transpose(0, 2, 3, 1)

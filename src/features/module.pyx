@@ -18,40 +18,78 @@ cdef c.pf_image image_of(const float[:, ::1] pixels) except *:
     return c.pf_image(<float *>&pixels[0, 0], pixels.shape[1], pixels.shape[0])
 
 
-cdef const int64_t *region_starts(const int64_t[::1] starts, Py_ssize_t length) except NULL:
-    cdef Py_ssize_t i
-    for i in range(starts.shape[0]):
-        if not (starts[i - 1] if i else 0) <= starts[i] <= length - c.PF_REGION:
-            raise ValueError("The regions must be in order, and inside the image.")
-    return &starts[0]
-
-
 def resize(instruction_set, image, Py_ssize_t height, Py_ssize_t width):
-    """Return a float32 image, smoothed and resampled to this size."""
+    """Return a float32 image, or a stack of them, smoothed and resampled to this size."""
     cdef const c.pf_kernels *kernels = kernels_for(instruction_set)
-    resized = np.empty((height, width), np.float32)
-    cdef c.pf_image source = image_of(image), target = image_of(resized)
+    if image.ndim not in (2, 3) or not image.size or height < 1 or width < 1:
+        raise ValueError("The image is empty, or is not grey.")
+    resized = np.empty((*image.shape[: image.ndim - 2], height, width), np.float32)
+    cdef const float[:, :, ::1] sources = image if image.ndim == 3 else image[None]
+    cdef float[:, :, ::1] targets = resized if image.ndim == 3 else resized[None]
+    cdef c.pf_image source = image_of(sources[0]), target = image_of(targets[0])
     cdef float[::1] view = np.empty(c.pf_resize_scratch(&source, &target), np.float32)
     cdef float *scratch = &view[0]
+    cdef Py_ssize_t _
     with nogil:
-        kernels.resize(&target, &source, scratch)
+        for _ in range(sources.shape[0]):
+            kernels.resize(&target, &source, scratch)
+            source.pixels += source.width * source.height
+            target.pixels += width * height
     return resized
 
 
-def describe(instruction_set, image, const int64_t[::1] lefts, const int64_t[::1] tops, float faint, float[:, ::1] out):
-    """Fill `out` with the descriptors of the regions that start at these columns and rows, row by row."""
-    cdef const c.pf_kernels *kernels = kernels_for(instruction_set)
-    cdef c.pf_image source = image_of(image)
-    cdef c.pf_corners corners = c.pf_corners(
-        region_starts(lefts, source.width), region_starts(tops, source.height), lefts.shape[0], tops.shape[0]
-    )
-    if out.shape[0] != corners.n_lefts * corners.n_tops or out.shape[1] != c.PF_DESCRIPTOR:
-        raise ValueError("The output does not fit the regions.")
-    cdef float[::1] view = np.empty(c.pf_describe_scratch(source.width) + 16, np.float32)
-    cdef float *scratch = &view[-<uintptr_t>&view[0] % 64 // sizeof(float)]
-    cdef float *descriptors = &out[0, 0]
-    with nogil:
-        kernels.describe(descriptors, &source, &corners, faint, scratch)
+cdef class Levels(Owner):
+    """Sizes of an image, finest first, and the regions at each. Several threads may share it."""
+
+    cdef c.pf_image *sizes
+    cdef c.pf_corners *corners
+    cdef Py_ssize_t n, n_regions
+
+    def __init__(self, levels):
+        """Each level is a height, a width, and the first columns and the first rows of its regions."""
+        self.n = self.n_regions = 0
+        self.sizes = <c.pf_image *>self.allocate(len(levels) * sizeof(c.pf_image))
+        self.corners = <c.pf_corners *>self.allocate(len(levels) * sizeof(c.pf_corners))
+        for height, width, lefts, tops in levels:
+            self.sizes[self.n] = c.pf_image(NULL, width, height)
+            self.corners[self.n] = c.pf_corners(
+                self.starts(lefts, width), self.starts(tops, height), len(lefts), len(tops)
+            )
+            self.n_regions += len(lefts) * len(tops)
+            self.n += 1
+
+    cdef const int64_t *starts(self, given, Py_ssize_t length) except NULL:
+        cdef const int64_t[::1] starts = np.array(given, np.int64)
+        if not starts.shape[0] or np.diff(starts, prepend=0, append=length - c.PF_REGION).min() < 0:
+            raise ValueError("The regions must be in order, and inside the image.")
+        self.arrays.append(starts)
+        return &starts[0]
+
+    def describe(self, instruction_set, image, float faint):
+        """Return the descriptors of a float32 image's regions, level by level and row by row."""
+        cdef const c.pf_kernels *kernels = kernels_for(instruction_set)
+        if not self.n:
+            raise ValueError("There are no levels.")
+        cdef c.pf_image source = image_of(image), level
+        cdef Py_ssize_t i, area = 0, need = 0
+        for i in range(self.n):
+            area = max(area, c.pf_padded(self.sizes[i].width * self.sizes[i].height))
+            need = max(need, c.pf_resize_scratch(&self.sizes[0] if i else &source, &self.sizes[i]))
+            need = max(need, c.pf_describe_scratch(self.sizes[i].width))
+        descriptors = np.empty((self.n_regions, c.PF_DESCRIPTOR), np.float32)
+        cdef float[:, ::1] rows = descriptors
+        cdef float[::1] view = np.empty(2 * area + need + 16, np.float32)
+        cdef float *pixels = &view[-<uintptr_t>&view[0] % 64 // sizeof(float)]
+        cdef float *out = &rows[0, 0]
+        with nogil:
+            for i in range(self.n):
+                level = c.pf_image(pixels + (area if i else 0), self.sizes[i].width, self.sizes[i].height)
+                kernels.resize(&level, &source, pixels + 2 * area)
+                if not i:
+                    source = level  # so a large image is read once
+                kernels.describe(out, &level, &self.corners[i], faint, pixels + 2 * area)
+                out += self.corners[i].n_lefts * self.corners[i].n_tops * c.PF_DESCRIPTOR
+        return descriptors
 
 
 cdef class Vocabulary(Owner):

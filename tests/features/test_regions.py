@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from sklearn.model_selection import train_test_split
 
 import percepfuse as pf
 
@@ -76,3 +77,9 @@ def test_counts_match_numpy_whether_full_or_sparse(n_words):
     assert counts.has_canonical_format
     assert counts.dtype == np.int32
     np.testing.assert_array_equal(counts.toarray(), [np.bincount(each, minlength=n_words) for each in words])
+
+
+def test_scikit_learn_splits_regions_by_image():
+    regions = pf.Regions.from_images([[0], [1, 1], [2], [3]], [[(0, 0)] * n for n in (1, 2, 1, 1)], (9, 9))
+    first, second = train_test_split(regions, test_size=2, shuffle=False)
+    assert (first.words.tolist(), second.words.tolist()) == ([0, 1, 1], [2, 3])

@@ -60,17 +60,16 @@ def test_resize_matches_numpy(instruction_set, old, new):
 def test_descriptors_match_numpy(instruction_set, shape):
     image = np.random.default_rng(0).random(shape, np.float32)
     tops, lefts = (np.minimum([0, 1, 7, 7, 30, 90, 200], side - 16) for side in shape)
-    guarded = np.full((51, 128), -1, np.float32)
-    core.describe(instruction_set, image, lefts, tops, 0.01, guarded[1:-1])
-    np.testing.assert_allclose(guarded[1:-1] ** 2, plain_descriptors(image, lefts, tops, 0.01) ** 2, atol=2e-7)
-    assert (guarded[[0, -1]] == -1).all()
+    found = core.Levels([(*shape, lefts, tops)]).describe(instruction_set, image, 0.01)
+    expected = plain_descriptors(core.resize(instruction_set, image, *shape), lefts, tops, 0.01)
+    np.testing.assert_allclose(found**2, expected**2, atol=2e-7)
 
 
 def test_a_ramp_votes_for_its_direction(instruction_set):
     y, x = np.mgrid[:24, :24].astype(np.float32)
-    out, start = np.empty((1, 128), np.float32), np.array([4])
+    levels = core.Levels([(24, 24, [4], [4])])
     for direction, ramp in enumerate([x, x + y, y, y - x, -x, -x - y, -y, x - y]):
-        core.describe(instruction_set, ramp, start, start, 0, out)
+        out = levels.describe(instruction_set, ramp, 0)
         np.testing.assert_allclose((out**2).reshape(16, 8).sum(axis=0), np.eye(8)[direction], atol=1e-5)
 
 
@@ -85,9 +84,9 @@ def test_nearest_word_matches_numpy(instruction_set, n, n_words):
 
 def test_the_kernels_refuse_what_does_not_fit(instruction_set):
     image, out = np.zeros((20, 20), np.float32), np.zeros((2, 128), np.float32)
-    for lefts in ([0, 5], [-1, 0], [3, 2], [0]):
+    for lefts in ([0, 5], [-1, 0], [3, 2], []):
         with pytest.raises(ValueError, match="regions"):
-            core.describe(instruction_set, image, np.array(lefts), np.array([0]), 0.01, out)
+            core.Levels([(20, 20, lefts, [0])])
     with pytest.raises(ValueError, match="empty"):
         core.resize(instruction_set, image, 0, 5)
     with pytest.raises(ValueError, match="do not fit"):
@@ -246,11 +245,18 @@ def test_any_sizes_match_numpy(instruction_set):
         image = rng.random(old, np.float32)
         np.testing.assert_allclose(core.resize(instruction_set, image, *new), plain_resize(image, *new), atol=3e-6)
 
-        image = rng.random(old + 15, np.float32)
-        tops, lefts = (np.sort(rng.integers(0, side, rng.integers(1, 5))) for side in old)
-        found = np.empty((len(tops) * len(lefts), 128), np.float32)
-        core.describe(instruction_set, image, lefts, tops, 0.01, found)
-        np.testing.assert_allclose(found**2, plain_descriptors(image, lefts, tops, 0.01) ** 2, atol=2e-7)
+        both = core.resize(instruction_set, np.stack([image, image[::-1]]), *new)
+        np.testing.assert_allclose(both[1, ::-1], both[0], atol=3e-6)
+
+        levels, expected, source = [], [], image
+        for places in rng.integers(1, 70, (rng.integers(1, 4), 2)):
+            tops, lefts = (np.sort(rng.integers(0, side, rng.integers(1, 5))) for side in places)
+            resized = core.resize(instruction_set, source, *places + 15)
+            source = source if levels else resized
+            levels.append((*resized.shape, lefts, tops))
+            expected.extend(plain_descriptors(resized, lefts, tops, 0.01))
+        found = core.Levels(levels).describe(instruction_set, image, 0.01)
+        np.testing.assert_allclose(found**2, np.square(expected), atol=2e-7)
 
         descriptors, centres = (rng.integers(0, 3, (n, 128)).astype(np.float32) for n in new)  # exact, with ties
         expected = np.square(descriptors[:, None] - centres).sum(axis=2).argmin(axis=1)
