@@ -1,0 +1,193 @@
+"""A convolutional network from HOG features to pixels."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._kernels import thread_count
+from .._progress import Monitor
+from .._validation import check_count, checked_array, generator
+from ..features.histograms import mirror_hog
+from .base import HogInverter
+from .layers import Layer, checked_parameters, random_parameters, run
+from .training import Loss, Variation, check_training, resized, train
+
+SIDE = 8  # the pixels that the network draws along a cell, whatever the cell's real size
+LOSS = Loss(correlation=1.0, square=0.1, standardise=True)
+WEIGHT_DECAY = 0.3
+_WINDOW = 8  # the most cells along a side of a training picture
+_STEPS = 7000
+_SAMPLE_PIXELS = 1 << 22  # enough to tell the usual features, brightness and contrast
+
+
+def architecture(channels: int) -> list[Layer]:
+    """Return the layers. The pooled ones see far enough to find shading that spans many cells."""
+    return [
+        Layer("convolve", channels, 3, relu=True),
+        Layer("convolve", channels, 3, relu=True, skip=1),
+        Layer("pool"),
+        Layer("convolve", channels, 3, relu=True, skip=3),
+        Layer("convolve", channels, 3, relu=True, skip=4),
+        Layer("unpool", channels, 4, relu=True, skip=2),
+        Layer("convolve", channels, 3, relu=True, skip=6),
+        Layer("unpool", -(-channels // 2), 4, relu=True),
+        Layer("unpool", -(-channels // 8), 4, relu=True),
+        Layer("unpool", 1, 6),
+    ]
+
+
+class DeconvInverter(HogInverter):
+    """Turn HOG features into images with a convolutional network. This is the most accurate inverter of HOG.
+
+    Convolutions and one max-pooling mix the features of nearby cells, and unpoolings bring them up to pixels. No
+    layer depends on the size, so features of any size can be inverted. Each training step sees 16 new windows on the
+    images, shifted, rescaled, mirrored and retoned, with their HOG computed afresh. The loss is mainly 1 - NCC.
+
+    HOG keeps neither brightness nor contrast, so results get those that were usual among the training images. See
+    `Inverter` for the methods and the forms that images may take.
+
+    Parameters
+    ----------
+    channels : int, default=64
+        The width of the layers that work on cells. Time grows with its square.
+    n_steps : int, default=7000
+        Steps of Adam. A step takes the same time whatever the number of images, or their size past 8 × 8 cells.
+    learning_rate : float, default=0.004
+        Adam's highest rate, from which it falls to 0.
+    variant, cell_size
+        The features, as for `HogInverter`.
+    image_shape : (height, width), optional
+        The size to train at, as for `Inverter`.
+    precision : {"auto", "float32"}, default="auto"
+        With "auto", training multiplies in bfloat16 where the processor can. Inverting is always in float32.
+    random_state : int, Generator or RandomState, optional
+        Seeds the first weights and the training windows.
+    n_threads : int, optional
+        By default, all that are allowed. It does not change the result.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    layers_ : list of Layer
+    parameters_ : ndarray of shape (n_parameters,), float32
+        Each layer's weights and then its biases.
+    feature_mean_, feature_scale_ : ndarray of shape (n_channels_,), float32
+        What standardises the features.
+    brightness_, contrast_ : float
+        The training images' mean grey level, and their mean standard deviation.
+    loss_curve_ : ndarray of shape (n_steps_taken,)
+
+    Examples
+    --------
+    >>> images = np.random.default_rng(0).random((10, 4, 4)).repeat(8, axis=1).repeat(8, axis=2)
+    >>> inverter = DeconvInverter(16, n_steps=50, random_state=0).fit(images)
+    >>> inverter.inverse_transform(inverter.transform(images)).shape
+    (10, 32, 32)
+    """
+
+    def __init__(
+        self,
+        channels: int = 64,
+        *,
+        n_steps: int = _STEPS,
+        learning_rate: float = 0.004,
+        variant: str = "felzenszwalb",
+        cell_size: int = 8,
+        image_shape: tuple[int, int] | None = None,
+        precision: str = "auto",
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.channels = channels
+        self.n_steps = n_steps
+        self.learning_rate = learning_rate
+        self.variant = variant
+        self.cell_size = cell_size
+        self.image_shape = image_shape
+        self.precision = precision
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _check_settings(self) -> None:
+        check_count(self.channels, "channels")
+        check_training(self.n_steps, self.learning_rate, self.precision)
+
+    def _fit(self, images: np.ndarray, y: Any, monitor: Monitor) -> None:
+        rng, threads, cell = generator(self.random_state), thread_count(self.n_threads), self.cell_size_
+        self.layers_ = architecture(int(self.channels))
+        parameters = random_parameters(self.layers_, self.n_channels_, rng)
+        self._measure(images[:: math.ceil(images.size / _SAMPLE_PIXELS)])
+        rows, columns = (min(side // cell, _WINDOW) for side in images.shape[1:])
+        variation = Variation(shift=cell / 2, zoom=0.2, bend=0.5, negative=0.25, overturned=0.25)
+
+        def examples(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            pictures = variation.pictures(images, chosen, (rows * cell, columns * cell), rng, threads)
+            return self._standardised(self._encode(pictures)), resized(pictures, (rows * SIDE, columns * SIDE), threads)
+
+        self.loss_curve_ = train(
+            self.layers_,
+            parameters,
+            (rows, columns, self.n_channels_),
+            examples,
+            len(images),
+            loss=LOSS,
+            n_steps=int(self.n_steps),
+            learning_rate=self.learning_rate,
+            weight_decay=WEIGHT_DECAY,
+            precision=self.precision,
+            rng=rng,
+            n_threads=threads,
+            monitor=monitor,
+        )
+        self.parameters_ = parameters
+
+    def _measure(self, images: np.ndarray) -> None:
+        """Note what is usual among the images and their features."""
+        cells = self._encode(np.ascontiguousarray(images)).reshape(-1, self.n_channels_)
+        self.feature_mean_ = cells.mean(axis=0, dtype=float).astype(np.float32)
+        self.feature_scale_ = np.maximum(cells.std(axis=0, dtype=float), 0.03).astype(np.float32)
+        self.brightness_, self.contrast_ = float(images.mean(dtype=float)), float(images.std(axis=(1, 2)).mean())
+
+    def _standardised(self, maps: np.ndarray) -> np.ndarray:
+        # NumPy is quicker along whole rows of cells than along one cell's channels.
+        rows = maps.reshape(-1, maps.shape[2] * maps.shape[3]) - np.tile(self.feature_mean_, maps.shape[2])
+        rows *= np.tile(1 / self.feature_scale_, maps.shape[2])
+        return rows.reshape(maps.shape)
+
+    def _decode(self, maps: np.ndarray) -> np.ndarray:
+        n, rows, columns = maps.shape[:3]
+        mirrors = self.variant_ == "felzenszwalb"  # then the answer is the mean of two, one from the mirrored features
+        inputs = self._standardised(np.concatenate([maps, mirror_hog(maps)]) if mirrors else maps)
+        outputs = run(self.layers_, self.parameters_, inputs, self.n_threads)[..., 0]
+        images = outputs[:n] + outputs[n:, :, ::-1] if mirrors else outputs
+        images *= self.contrast_ / (1 + mirrors)
+        images += self.brightness_ - images.reshape(n, -1).mean(axis=1)[:, None, None]
+        return resized(images, (rows * self.cell_size_, columns * self.cell_size_), thread_count(self.n_threads))
+
+    def _export_model(self) -> dict[str, Any]:
+        return {
+            "channels": self.layers_[0].channels,
+            "parameters": self.parameters_,
+            "feature_mean": self.feature_mean_,
+            "feature_scale": self.feature_scale_,
+            "levels": np.array([self.brightness_, self.contrast_]),
+            "loss_curve": self.loss_curve_,
+        }
+
+    def _restore_model(self, state: Mapping[str, Any]) -> None:
+        check_count(state["channels"], "The saved number of channels")
+        self.layers_ = architecture(int(state["channels"]))
+        self.parameters_ = checked_parameters(state, self.layers_, self.n_channels_)
+        self.feature_mean_, self.feature_scale_ = (
+            checked_array(state, key, (self.n_channels_,), np.float32) for key in ("feature_mean", "feature_scale")
+        )
+        levels = checked_array(state, "levels", (2,), np.float64)
+        if self.feature_scale_.min() < 0.01 or not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError("The saved scales of the features or the grey levels are out of range.")
+        self.brightness_, self.contrast_ = levels.tolist()
+        self.loss_curve_ = checked_array(state, "loss_curve", (None,), np.float64)

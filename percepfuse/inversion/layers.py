@@ -1,0 +1,114 @@
+"""Convolutional networks: their layers, their first weights, and running them on maps of any size."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .. import _kernels, _limits
+from .._kernels import _convolution
+from .._validation import checked_array
+
+Size = tuple[int, int, int]  # height, width and channels
+LARGEST_WEIGHT = 1000
+_MOST_BATCHED_CELLS = 1 << 18  # of all the maps of one image. Past this, a batch falls out of the cache.
+_CELLS_A_THREAD = 1 << 17  # less work than this is not worth sharing
+
+
+class Layer(NamedTuple):
+    """One step of a network.
+
+    "convolve" keeps the size, with zeros past the border. "pool" takes the largest of each 2 × 2 block. "unpool" puts
+    each value at the corner of a 2 × 2 block of zeros, and then convolves. `skip` numbers the maps that are added
+    before the ReLU, where the input is 0 and the first layer's output is 1.
+    """
+
+    kind: Literal["convolve", "pool", "unpool"]
+    channels: int = 0
+    size: int = 0
+    relu: bool = False
+    skip: int | None = None
+
+
+def map_sizes(layers: Sequence[Layer], size: Size) -> list[Size]:
+    """Return the sizes of the input and of each layer's output."""
+    sizes = [size]
+    for layer in layers:
+        height, width, channels = sizes[-1]
+        if layer.kind == "pool":
+            sizes.append((-(-height // 2), -(-width // 2), channels))
+        elif layer.kind == "convolve":
+            sizes.append((height, width, layer.channels))
+        else:
+            sides = (2 * height, 2 * width) if layer.skip is None else sizes[layer.skip][:2]
+            sizes.append((*sides, layer.channels))
+    return sizes
+
+
+def _weight_shapes(layers: Sequence[Layer], n_inputs: int) -> Iterator[tuple[Layer, tuple[int, int, int, int]]]:
+    for layer in layers:
+        if layer.kind != "pool":
+            fine, coarse = (n_inputs, layer.channels) if layer.kind == "convolve" else (layer.channels, n_inputs)
+            yield layer, (fine, layer.size, layer.size, coarse)
+            n_inputs = layer.channels
+
+
+def count_parameters(layers: Sequence[Layer], n_inputs: int) -> int:
+    """Return the number of weights and biases, for an input of `n_inputs` channels."""
+    return sum(math.prod(shape) + layer.channels for layer, shape in _weight_shapes(layers, n_inputs))
+
+
+def split_parameters(layers: Sequence[Layer], n_inputs: int, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return views of the weights and biases of each layer that has any.
+
+    Weights are (inputs, size, size, outputs) for "convolve", and (outputs, size, size, inputs) for "unpool".
+    """
+    parts, first = [], 0
+    for layer, shape in _weight_shapes(layers, n_inputs):
+        middle = first + math.prod(shape)
+        parts.append((flat[first:middle].reshape(shape), flat[middle : middle + layer.channels]))
+        first = middle + layer.channels
+    return parts
+
+
+def random_parameters(layers: Sequence[Layer], n_inputs: int, rng: np.random.Generator) -> np.ndarray:
+    """Return weights that keep the size of the signal, and zero biases. A branch that joins a skip starts small."""
+    count = count_parameters(layers, n_inputs)
+    _limits.WEIGHTS.check(count, "The network", "Ask for fewer channels.")
+    _limits.check_memory(4 * count, "The network", "Ask for fewer channels.")
+    flat = np.zeros(count, np.float32)
+    weighted = [layer for layer in layers if layer.kind != "pool"]
+    for layer, (weights, _) in zip(weighted, split_parameters(layers, n_inputs, flat), strict=True):
+        terms = weights.size / layer.channels / (4 if layer.kind == "unpool" else 1)
+        gain = 0.3 if layer.skip is not None or not layer.relu else 1.0
+        weights[...] = gain * rng.standard_normal(weights.shape, np.float32) / math.sqrt(terms)
+    return flat
+
+
+def checked_parameters(state: Mapping[str, Any], layers: Sequence[Layer], n_inputs: int) -> np.ndarray:
+    """Return a saved ``state["parameters"]``, or raise ValueError unless they could be those of the layers."""
+    parameters = checked_array(state, "parameters", (count_parameters(layers, n_inputs),), np.float32)
+    if np.abs(parameters).max() > LARGEST_WEIGHT:
+        raise ValueError(f"The saved weights pass ±{LARGEST_WEIGHT:,}, which training never gives.")
+    return parameters
+
+
+def described(layers: Sequence[Layer]) -> list[tuple[str, int, bool, int | None]]:
+    """Return the layers as the kernels take them."""
+    return [(layer.kind, layer.size, layer.relu, layer.skip) for layer in layers]
+
+
+def run(layers: Sequence[Layer], parameters: np.ndarray, inputs: np.ndarray, n_threads: int | None) -> np.ndarray:
+    """Return the last layer's output, in float32. Both it and `inputs` are (n, height, width, channels)."""
+    sizes = map_sizes(layers, inputs.shape[1:])
+    cells = sum(map(math.prod, sizes))
+    batched = len(inputs) >= _convolution.BATCH // 3 and cells <= _MOST_BATCHED_CELLS
+    batch = _convolution.BATCH if batched else 1
+    _limits.check_memory(4 * (batch * cells + len(inputs) * math.prod(sizes[-1])), "Running the network")
+    threads = _kernels.thread_count(n_threads, useful=batch * cells // _CELLS_A_THREAD + 1)
+    network = _convolution.Network(_kernels.instruction_set, described(layers), sizes, parameters, batch, threads)
+    outputs = network.run(np.ascontiguousarray(inputs, np.float32))
+    if not np.isfinite(outputs).all():
+        raise ValueError("The network overflowed: its weights or the features are far too large.")
+    return outputs

@@ -1,0 +1,125 @@
+"""Training a convolutional network with Adam, on pictures that are varied afresh for every step."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _kernels, _limits
+from .._kernels import _convolution
+from .._progress import Monitor
+from .._validation import check_choice, check_count, check_number
+from .images import Shape
+from .layers import LARGEST_WEIGHT, Layer, Size, described, map_sizes
+
+BATCH = _convolution.BATCH
+DECAYS = (0.9, 0.99)  # of Adam's moments
+_WARM_UP = 0.04  # the share of the steps over which the rate rises
+_PIXELS_AT_ONCE = 1 << 19  # of the pictures made for one kernel call
+_PLAIN_TONE = (0.0, 1.0, 0.0)
+
+
+class Loss(NamedTuple):
+    """For each picture, `correlation` × (1 - NCC) + `square` × the mean squared error.
+
+    With `standardise`, the error is that of the output less its mean, against the picture's standard scores.
+    """
+
+    correlation: float
+    square: float
+    standardise: bool
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How training pictures differ from the images. Half are also turned left to right."""
+
+    shift: float  # the most pixels that a window reaches past the border, where the image is mirrored
+    zoom: float  # the largest log of a change of scale, drawn for each axis
+    bend: float  # the most that the tone curve is bent, up to 1
+    negative: float = 0.0  # the share with black and white swapped
+    overturned: float = 0.0  # the share turned upside down
+    offset: float = 0.0  # added to every pixel at the end
+
+    def pictures(
+        self, images: np.ndarray, chosen: np.ndarray, shape: Shape, rng: np.random.Generator, n_threads: int
+    ) -> np.ndarray:
+        """Return a random window of `shape` on each of ``images[chosen]``."""
+        n, sides, window = len(chosen), np.array(images.shape[1:]), np.array(shape)
+        steps = np.exp(self.zoom * rng.uniform(-1, 1, (n, 2)))
+        slack = np.maximum(sides - window * steps, 0) / 2 + self.shift
+        centres = (sides - 1) / 2 + slack * rng.uniform(-1, 1, (n, 2))
+        steps[rng.random((n, 2)) < (self.overturned, 0.5)] *= -1
+        bends = self.bend * rng.uniform(-1, 1, n)
+        tones = np.column_stack([np.zeros(n), 1 + bends, -bends])
+        swapped = rng.random(n) < self.negative
+        tones[swapped] = (1, 0, 0) - tones[swapped]
+        tones[:, 0] += self.offset
+        views = np.hstack([centres - steps * (window - 1) / 2, steps, tones], dtype=np.float32)
+        return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
+
+
+def resized(images: np.ndarray, shape: Shape, n_threads: int) -> np.ndarray:
+    """Return a stack at another size, by cubic interpolation clipped to [0, 1]; or itself, if it has that size."""
+    if images.shape[1:] == shape:
+        return images
+    steps = np.divide(images.shape[1:], shape)
+    views = np.tile(np.array([*(steps - 1) / 2, *steps, *_PLAIN_TONE], np.float32), (len(images), 1))
+    chosen = np.arange(len(images), dtype=np.int64)
+    return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
+
+
+def check_training(n_steps: object, learning_rate: object, precision: object) -> None:
+    """Check the parameters that the networks' estimators share."""
+    check_count(n_steps, "n_steps")
+    check_number(learning_rate, "learning_rate", 0, 1, allow_low=False)
+    check_choice(precision, "precision", "auto", "float32")
+
+
+def train(
+    layers: Sequence[Layer],
+    parameters: np.ndarray,
+    size: Size,
+    examples: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    n_images: int,
+    *,
+    loss: Loss,
+    n_steps: int,
+    learning_rate: float,
+    weight_decay: float,
+    precision: str,
+    rng: np.random.Generator,
+    n_threads: int,
+    monitor: Monitor,
+) -> np.ndarray:
+    """Change `parameters` in place, and return the loss of each step taken.
+
+    `examples` takes the numbers of some images, and returns inputs of `size` and their targets. The rate rises to
+    `learning_rate` and then falls in a straight line to 0.
+    """
+    sizes = map_sizes(layers, size)
+    floats = 2 * BATCH * sum(map(math.prod, sizes)) + 24 * len(parameters) + 8 * n_steps
+    _limits.check_memory(4 * floats, "Training the network", "Ask for fewer channels or steps.")
+    paired = precision != "float32"
+    trainer = _convolution.Trainer(
+        _kernels.instruction_set, described(layers), sizes, parameters, loss, DECAYS, weight_decay, paired, n_threads
+    )
+    time = (np.arange(n_steps) + 0.5) / n_steps
+    rates = learning_rate * np.minimum(time / _WARM_UP, (1 - time) / (1 - _WARM_UP))
+    at_once = max(1, _PIXELS_AT_ONCE // (BATCH * math.prod(sizes[-1])))
+    waiting, losses = np.zeros(0, np.int64), []
+    with monitor.stage("Training", n_steps, "update") as advance:
+        for first in range(0, n_steps, at_once):
+            now = rates[first : first + at_once]
+            if (short := BATCH * len(now) - len(waiting)) > 0:
+                rounds = np.tile(np.arange(n_images), (-(-short // n_images), 1))
+                waiting = np.append(waiting, rng.permuted(rounds, axis=1))
+            chosen, waiting = np.split(waiting, [BATCH * len(now)])
+            losses.append(trainer.learn(*examples(chosen), now))
+            if not (np.isfinite(losses[-1]).all() and np.abs(parameters).max() <= LARGEST_WEIGHT):
+                raise ValueError(f"Training diverged. Try a learning_rate below {learning_rate:g}.")
+            if advance(len(now)):
+                break
+    return np.concatenate(losses)
