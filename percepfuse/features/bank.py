@@ -138,7 +138,7 @@ class ObjectBank(TransformerMixin, BaseEstimator):
                     raise ValueError("background is for learning from labelled crops, but y holds no classes.")
                 self.labels_, learnt = None, training.from_images(images)
             else:
-                crops = images if isinstance(images, Sequence | np.ndarray) else list(images)
+                crops = images if isinstance(images, Sequence) else list(images)
                 if len(crops) != len(classes):
                     raise ValueError(f"There are {len(crops):,} crops but {len(classes):,} labels.")
                 if n < len(names):

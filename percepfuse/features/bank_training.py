@@ -51,7 +51,7 @@ class Training:
         background = Background.of(
             self._windows(crops if others is None else others), side, self.colour, self.n_threads
         )
-        members = [np.flatnonzero(classes == k) for k in range(n_classes)]
+        members = [np.flatnonzero(classes == k).tolist() for k in range(n_classes)]
         shapes = self._shapes(crops, members)
         detectors = np.empty((len(owners), side, side, CHANNELS), np.float32)
 
@@ -65,11 +65,11 @@ class Training:
                     learner = Learner(background, shapes[k])
                 jobs = ((i, crops[i], shapes[k]) for i in members[k])
                 windows = np.array(list(self._until_stopped(describe, jobs, advance)))
-                n = np.count_nonzero(owners == k)
+                n = int(np.count_nonzero(owners == k))
                 detectors[owners == k] = learner.learn(windows, n, self.rng, lambda _: advance(0), self.n_threads)
         return background.mean, detectors, np.array(shapes, np.int64)[owners]
 
-    def _shapes(self, crops: Sequence[Any], members: list[np.ndarray]) -> list[Shape]:
+    def _shapes(self, crops: Sequence[Any], members: list[list[int]]) -> list[Shape]:
         """Each class's shape, from the median aspect of some of its crops."""
 
         def aspect(job: tuple[int, Any]) -> float:

@@ -108,10 +108,8 @@ class Learner:
         """Return `n` float32 detectors of shape (side, side, CHANNELS), for clusters of these flat windows."""
         X = self.background.standardise(windows)
         centres = X[np.resize(rng.permutation(len(X)), n)]
-        tiles = list(row_chunks(len(X), 1, _TILE))
         for _ in range(ROUNDS):
-            weights = self._discriminants(centres)
-            nearest = np.concatenate(map_tiles(lambda rows, w=weights: (X[rows] @ w).argmax(axis=1), tiles, n_threads))
+            nearest = _strongest(X, self._discriminants(centres), n_threads)
             members = sparse.csc_array((np.ones(len(X), np.float32), nearest, np.arange(len(X) + 1)), (n, len(X)))
             counts = np.bincount(nearest, minlength=n)
             centres[counts > 0] = (members @ X)[counts > 0] / counts[counts > 0, None]
@@ -132,3 +130,9 @@ class Learner:
         with serial_blas():
             weights = cho_solve(self.factor, centres.T, check_finite=False)
         return weights / np.sqrt(np.maximum(np.einsum("kn,nk->n", weights, centres), _LEAST_VARIANCE))
+
+
+def _strongest(X: np.ndarray, weights: np.ndarray, n_threads: int) -> np.ndarray:
+    """For each window, the column of `weights` that responds most."""
+    tiles = row_chunks(len(X), 1, _TILE)
+    return np.concatenate(map_tiles(lambda rows: (X[rows] @ weights).argmax(axis=1), tiles, n_threads))
