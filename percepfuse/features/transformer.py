@@ -98,20 +98,25 @@ class HOG(TransformerMixin, BaseEstimator):
         _limits.check_memory(4 * total * width, "Keeping the features", "Pass fewer images a call.")
         if recipe.takes_whole(images) and not self.verbose and not n_workers():
             return recipe.rows_of_stack(images[..., None] if images.ndim == 3 else images, "Image 0", self.n_threads)
-        out, done = np.empty((total, width), np.float32), 0
-        unplaced = [out]  # for a stream, whose length is not known
+        out = np.empty((total, width), np.float32)
+        shared = total and not n_workers()
+
+        def place(group: Group) -> None:  # so that threads share the cost of first touching the output
+            out[group[0][0] : group[-1][0] + 1] = recipe.rows(group)
+
+        done, streamed = 0, [out]
         with (
             progress_bar("HOG", total, "image", self.verbose) as advance,
-            closing(in_groups(recipe.rows, images, _IMAGES_A_GROUP, self.n_threads)) as groups,
+            closing(in_groups(place if shared else recipe.rows, images, _IMAGES_A_GROUP, self.n_threads)) as groups,
         ):
             for count, rows in groups:
-                if total:
+                if rows is not None and total:
                     out[done : done + count] = rows
-                else:
-                    unplaced.append(rows)
+                elif rows is not None:
+                    streamed.append(rows)
                 done += count
                 advance(count)
-        return out[:done] if total else np.concatenate(unplaced)
+        return out[:done] if total else np.concatenate(streamed)
 
     def fit_transform(self, images: Iterable[Any], y: Any = None) -> np.ndarray:
         """Do `fit` and then `transform`, in one pass over the images."""
