@@ -86,3 +86,10 @@ CASES = {
     "hog-felzenszwalb": beside() | {"percepfuse": felzenszwalb},
     "descriptors": {library: partial(descriptors, library) for library in ("percepfuse", "OpenCV")},
 }
+WORK = {
+    # For each pixel: 2 differences, 4 steps for its magnitude and cotangent, 16 to find its bin, and its vote.
+    # Then 7 steps for each value of a block.
+    "hog": {"float32": 1000 * (23 * 256 * 256 + 7 * 31 * 31 * 36)},
+    # Each descriptor times each word. Making the descriptors adds little arithmetic.
+    "descriptors": {"float32": 50 * 1000 * 350 * 128},
+}

@@ -45,7 +45,8 @@ def glyph_picture(cells: ArrayLike, size: int | tuple[int, int] = 16, *, variant
     *stack, rows, columns, bins = strengths.shape
     check_memory(12 * height * width * (strengths.size // bins + 3 * bins), "Drawing the glyphs")
     strongest = strengths.max(axis=(-3, -2, -1), keepdims=True, initial=np.finfo(np.float32).tiny)
-    strengths = strengths / strongest
+    # Shared votes light up a bin's neighbours too, and squaring dims those again.
+    strengths = (strengths / strongest) ** (1 if variant == "dalal" else 2)
     tiles = np.zeros((*stack, rows, columns, height, width), np.float32)
     # The brightest stroke wins where they cross. Their sum would make a dot in every cell, and dim the rest.
     for b, stroke in enumerate(_strokes(bins, height, width, 0.5 if variant == "dalal" else 0.0)):

@@ -11,7 +11,7 @@ from .. import _kernels, _limits
 from .._parallel import in_parallel
 
 _Out = TypeVar("_Out")
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _PIXELS_A_GROUP = 1 << 19
 
 Group = list[tuple[int, Any]]  # images, each after its number
@@ -60,17 +60,23 @@ def check_images(images: Any) -> None:
         raise TypeError(f"Expected several images, such as a list of arrays or paths, not a {type(images).__name__}.")
 
 
-def grey_levels(image: Any, label: str) -> np.ndarray:
-    """Return a new grey float32 image in C order, stretched to run from 0 to 1. A flat image is all 0.
-
-    A fourth channel, or the second of two, is opacity, and is ignored.
-    """
+def checked_pixels(image: Any, label: str) -> np.ndarray:
+    """Return an image as an array of numbers, of shape (height, width) or (height, width, 1 to 4 channels)."""
     pixels = np.asarray(image)
     if pixels.dtype.kind not in "biuf":
         raise TypeError(f"{label} must be an array of numbers or a path, not {type(image).__name__} of {pixels.dtype}.")
     if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
         raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
     _limits.PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
+    return pixels
+
+
+def grey_levels(image: Any, label: str) -> np.ndarray:
+    """Return a new grey float32 image in C order, stretched to run from 0 to 1. A flat image is all 0.
+
+    A fourth channel, or the second of two, is opacity, and is ignored.
+    """
+    pixels = checked_pixels(image, label)
     _limits.check_memory(8 * pixels.size, f"Turning {label} grey")
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
@@ -79,7 +85,7 @@ def grey_levels(image: Any, label: str) -> np.ndarray:
     if pixels.ndim == 2:
         return _stretched(pixels.astype(np.float32, order="C"), label)
     grey = np.zeros(pixels.shape[:2], np.float32)
-    for channel, weight in enumerate(_LUMA):
+    for channel, weight in enumerate(LUMA):
         grey += np.multiply(pixels[..., channel], weight, dtype=np.float32)
     return _stretched(grey, label)
 

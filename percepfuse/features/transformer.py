@@ -96,7 +96,7 @@ class HOG(TransformerMixin, BaseEstimator):
         recipe, images = (self._recipe, images) if hasattr(self, "_recipe") else self._recipe_for(images)
         total, width = count_of(images), math.prod(recipe.feature_shape())
         _limits.check_memory(4 * total * width, "Keeping the features", "Pass fewer images a call.")
-        if recipe.takes_whole(images) and not self.verbose and not n_workers():
+        if isinstance(images, np.ndarray) and recipe.takes_whole(images) and not self.verbose and not n_workers():
             return recipe.rows_of_stack(images[..., None] if images.ndim == 3 else images, "Image 0", self.n_threads)
         out = np.empty((total, width), np.float32)
         shared = total and not n_workers()
@@ -146,7 +146,7 @@ class HOG(TransformerMixin, BaseEstimator):
         rest = iter(images)
         for first in rest:
             pixels, label = recipe.pixels(0, first)
-            recipe.grid.shape(*pixels.shape[:2], label)
+            recipe.grid.shape(pixels.shape[0], pixels.shape[1], label)
             again = chain([first], rest) if isinstance(images, Iterator) else images
             return replace(recipe, image_shape=pixels.shape[:2]), again
         raise ValueError("There are no images to take the size from.")
@@ -215,9 +215,9 @@ class _Recipe:
             pixels = with_channels(image, self.channel_axis, label)
         return pixels, label
 
-    def takes_whole(self, images: Any) -> bool:
-        """Whether the images are one array that needs no resizing, nor a converted copy."""
-        if not isinstance(images, np.ndarray) or images.dtype.char not in "Bfd" or self.transform_sqrt:
+    def takes_whole(self, images: np.ndarray) -> bool:
+        """Whether a stack of images needs no resizing, nor a converted copy."""
+        if images.dtype.char not in "Bfd" or self.transform_sqrt:
             return False
         in_order = images.flags.c_contiguous and (images.ndim == 3 or images.shape[3] == 3)
         last = self.channel_axis is None or (images.ndim == 4 and self.channel_axis in (2, -1))

@@ -16,7 +16,7 @@ from .._limits import PIXELS, check_memory
 from .._parallel import in_threads
 from .._progress import progress_bar
 from .._validation import row_chunks
-from ..features.stream import _LUMA, check_images
+from ..features.stream import LUMA, check_images, checked_pixels
 
 Shape = tuple[int, int]
 THUMBNAIL: Shape = (64, 64)  # what images of mixed sizes are brought to
@@ -51,7 +51,7 @@ def common_shape(images: Any, n_threads: int | None = None) -> Shape | None:
 
     def shape_of(number: int) -> Shape:
         if not isinstance(images[number], str | os.PathLike):
-            return _checked(images[number], f"Image {number}").shape[:2]
+            return checked_pixels(images[number], f"Image {number}").shape[:2]
         from ..io.images import read_reduced
 
         return read_reduced(images[number], least_side=1)[1][::-1]
@@ -100,7 +100,7 @@ def grey_image(image: Any, shape: Shape | None = None, label: str = "The image")
 
         # A JPEG's own reduction is crude, so the filter is left a factor of two.
         image, label = read_reduced(image, None if shape is None else 2 * max(shape))[0], str(image)
-    pixels = _checked(image, label)
+    pixels = checked_pixels(image, label)
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     white = 1 if pixels.dtype.kind in "bf" else 65535 if pixels.dtype == np.uint16 else 255
@@ -110,7 +110,7 @@ def grey_image(image: Any, shape: Shape | None = None, label: str = "The image")
     if low < 0 or high > white:
         pixels, white = (pixels.astype(np.float64) - min(low, 0)) / (max(high, white) - min(low, 0)), 1
     if pixels.ndim == 3:
-        pixels = sum(np.multiply(pixels[..., k], weight, dtype=np.float32) for k, weight in enumerate(_LUMA))
+        pixels = sum(np.multiply(pixels[..., k], weight, dtype=np.float32) for k, weight in enumerate(LUMA))
     grey = np.divide(pixels, white, dtype=np.float32, order="C")
     if shape is not None and grey.shape != shape:
         step = min(grey.shape[0] / shape[0], grey.shape[1] / shape[1])
@@ -155,15 +155,6 @@ def augmented(
 
 def _is_stack(images: Any) -> bool:
     return isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.ndim == 3
-
-
-def _checked(image: Any, label: str) -> np.ndarray:
-    pixels = np.asarray(image)
-    if pixels.dtype.kind not in "biuf":
-        raise TypeError(f"{label} must be an array of numbers or a path, not {type(image).__name__} of {pixels.dtype}.")
-    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
-        raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
-    return pixels
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,7 @@
 """Plots. Each returns a matplotlib Figure, and neither uses pyplot nor changes matplotlib's settings."""
 
 from .experiments import plot_classification, plot_distributions, plot_structure
+from .glyphs import plot_glyphs
 from .relations import plot_bounds, plot_correlations
 from .strips import plot_inversions, plot_strips
 from .studies import plot_coverage, plot_imputability, plot_links, plot_shifts
@@ -12,6 +13,7 @@ __all__ = [
     "plot_correlations",
     "plot_coverage",
     "plot_distributions",
+    "plot_glyphs",
     "plot_imputability",
     "plot_inversions",
     "plot_links",

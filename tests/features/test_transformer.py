@@ -128,3 +128,14 @@ def test_each_picture_of_a_stack_is_drawn_as_if_alone():
     assert pf.hog(IMAGES[0, :29], visualize=True, variant="felzenszwalb")[1].shape == (29, 40)
     with pytest.raises(ValueError, match="rows, columns, 31"):
         glyph_picture(np.zeros(1984))
+
+
+@pytest.mark.parametrize("variant", ["dalal", "felzenszwalb"])
+def test_the_plot_shows_the_image_beside_its_glyphs(variant):
+    pytest.importorskip("matplotlib")
+    from percepfuse.plot import plot_glyphs
+
+    figure = plot_glyphs(pf.hog(IMAGES[0], feature_vector=False, variant=variant), IMAGES[0])
+    assert [axes.images[0].get_array().shape for axes in figure.axes] == [(32, 40), (4 * 32, 5 * 32)]
+    with pytest.raises(ValueError, match="feature_vector=False"):
+        plot_glyphs(pf.hog(IMAGES[0], variant=variant))
