@@ -47,9 +47,10 @@ INLINE void store_before(float *p, vf x, const float *end)
 /* Lane k of the result is the sum of the lanes of x[k], always added in the same order. Overwrites x. */
 INLINE vf sum_each(vf x[LANES])
 {
-    UNROLL for (int round = 1; round <= __builtin_ctz(LANES); round++)
-        UNROLL for (int k = 0; k < LANES >> round; k++)
-            x[k] = zip_lower(x[k], x[k + (LANES >> round)]) + zip_upper(x[k], x[k + (LANES >> round)]);
+    UNROLL for (int round = 1; round <= __builtin_ctz(LANES); round++) {
+        const int half = LANES >> round;
+        UNROLL for (int k = 0; k < half; k++) x[k] = zip_lower(x[k], x[k + half]) + zip_upper(x[k], x[k + half]);
+    }
     return x[0];
 }
 
