@@ -17,7 +17,7 @@ from .network import PRECISIONS, SIDE, Network, Precision, from_blocks, n_blocks
 Source = Callable[[np.ndarray], tuple[core.Table, np.ndarray]]
 
 _WORK_PER_CALL = 4e9  # multiply-adds for each thread: well under 0.1 s
-_WORK_PER_THREAD = 1 << 19  # in one product; with less, a thread costs more than it saves
+_WORK_PER_THREAD = 1 << 22  # in one product; with less, a thread costs more than it saves
 _CELLS_PER_CALL = 1 << 23  # bounds what a source has to gather
 _MOST_COUNT = 1 << 24
 _UPKEEP_STEPS = 256
