@@ -1,0 +1,108 @@
+"""Sparse coding and dictionary learning beside SPAMS and scikit-learn.
+
+The lasso and dictionary cases need PERCEPFUSE_DATA/inversion/house. Run by itself, this file prints the objective that
+each learnt dictionary reaches on held-out patches.
+"""
+
+import os
+import platform
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Job = Callable[[], Any]
+BATCH = 512
+LEARNING = {  # patch side, atoms, penalty, whether codes are non-negative, iterations
+    "dictionary": (28, 1024, 0.08, True, 20),
+    "dictionary-small": (8, 256, 0.15, False, 200),
+}
+
+
+def import_spams() -> Any:
+    if platform.machine() == "x86_64":
+        os.environ["OPENBLAS_CORETYPE"] = "Haswell"  # the best kernels of its own OpenBLAS, which newer CPUs miss
+    import spams
+
+    return spams
+
+
+def pursuit(who: str, n_signals: int, size: int, n_atoms: int, n_nonzero: int, dtype: type, calls: int = 1) -> Job:
+    """Simulated signals and atoms."""
+    rng = np.random.default_rng(0)
+    X, atoms = (rng.standard_normal((n, size)).astype(dtype) for n in (n_signals, n_atoms))
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    if who == "percepfuse":
+        import percepfuse as pf
+
+        once = partial(pf.omp, X, atoms, n_nonzero)
+    elif who == "spams":
+        once = partial(import_spams().omp, X.T, atoms.T, L=n_nonzero)
+    else:
+        from sklearn.linear_model import orthogonal_mp
+
+        once = partial(orthogonal_mp, atoms.T, X.T, n_nonzero_coefs=n_nonzero, precompute=False)
+    return lambda: [once() for _ in range(calls)]
+
+
+def patches(side: int, count: int, held_out: bool = False) -> np.ndarray:
+    """Patches of photographs, of mean 0 and norm 1."""
+    from PIL import Image
+
+    paths = sorted(Path(os.environ["PERCEPFUSE_DATA"], "inversion/house").glob("*.jpg"))[int(held_out) :: 2]
+    images = np.stack([Image.open(path).convert("L").resize((64, 64)) for path in paths]).astype(np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(images, (1, side, side))
+    places = np.random.default_rng(0).integers(windows.shape[:3], size=(count, 3))
+    X = windows[tuple(places.T)].reshape(count, -1)
+    X -= X.mean(axis=1, keepdims=True)
+    return X / np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1)
+
+
+def positive_lasso(who: str) -> Job:
+    """5,000 patches of 28 × 28 pixels, coded by 1,024 others."""
+    X, atoms = patches(28, 5000), patches(28, 1024, held_out=True)
+    if who == "spams":
+        return partial(import_spams().lasso, X.T, atoms.T, lambda1=0.08, pos=True)
+    from percepfuse.inversion.pursuit import lasso
+
+    return partial(lasso, X, atoms, 0.08, positive=True)
+
+
+def learning(who: str, side: int, n_atoms: int, penalty: float, positive: bool, n_iter: int) -> Job:
+    """The job returns the atoms as rows."""
+    X = patches(side, 20_000)
+    if who == "spams":
+        train, threads = import_spams().trainDL, os.cpu_count()
+        settings = {"K": n_atoms, "lambda1": penalty, "posAlpha": positive, "iter": n_iter, "batchsize": BATCH}
+        return lambda: train(X.T, numThreads=threads, verbose=False, **settings).T
+    from percepfuse.inversion.dictionary import learn_dictionary
+
+    settings = {"penalty": penalty, "positive": positive, "n_iter": n_iter, "batch_size": BATCH}
+    return partial(learn_dictionary, X, n_atoms, random_state=0, **settings)
+
+
+def contenders(job: Callable[..., Job], peers: tuple[str, ...], *settings: Any) -> dict[str, Callable[[], Job]]:
+    return {who: partial(job, who, *settings) for who in ("percepfuse", *peers)}
+
+
+CASES = {
+    "omp": contenders(pursuit, ("spams",), 10_000, 775, 1024, 20, np.float32),
+    "omp-float64": contenders(pursuit, ("spams",), 10_000, 775, 1024, 20, np.float64),
+    "omp-small": contenders(pursuit, ("spams",), 100_000, 64, 256, 8, np.float32),
+    "omp-one": contenders(pursuit, ("spams", "scikit-learn"), 1, 775, 1024, 20, np.float32, 50),
+    "omp-huge": contenders(pursuit, ("scikit-learn",), 50, 128, 100_000, 10, np.float32),
+    "lasso": contenders(positive_lasso, ("spams",)),
+} | {case: contenders(learning, ("spams",), *settings) for case, settings in LEARNING.items()}
+
+if __name__ == "__main__":
+    from percepfuse.inversion.pursuit import lasso
+
+    for case, (side, _, penalty, positive, _) in LEARNING.items():
+        unseen = patches(side, 5000, held_out=True)
+        for who, set_up in CASES[case].items():
+            atoms = set_up()()
+            codes = lasso(unseen, atoms, penalty, positive=positive)
+            objective = 0.5 * np.square(unseen - codes @ atoms).sum() + penalty * abs(codes.data).sum()
+            print(f"{case}, {who}: {objective / len(unseen):.4f}")
