@@ -95,6 +95,8 @@ CASES = {
     "omp-huge": contenders(pursuit, ("scikit-learn",), 50, 128, 100_000, 10, np.float32),
     "lasso": contenders(positive_lasso, ("spams",)),
 } | {case: contenders(learning, ("spams",), *settings) for case, settings in LEARNING.items()}
+# The signals' products with the atoms, half the Gram matrix, and at step t of a pursuit t + 1 rows of it.
+WORK = {"omp": {"float32": (10_000 + 1024 / 2) * 1024 * 775 + 10_000 * 1024 * sum(range(2, 21))}}
 
 if __name__ == "__main__":
     from percepfuse.inversion.pursuit import lasso

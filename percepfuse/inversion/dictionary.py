@@ -1,6 +1,5 @@
 """Online dictionary learning, after Mairal, Bach, Ponce and Sapiro."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -85,19 +84,14 @@ def learn_dictionary(
             row = rows.start + (abs(X[rows].astype(np.float64)) < largest).all(axis=1).argmin()
             raise ValueError(f"Row {row} of X holds NaN, infinity or too large a value.")
 
-    def batches() -> Iterable[np.ndarray]:
-        order = np.empty(0, np.intp)
+    start = X[rng.choice(len(X), min(n_atoms, len(X)), replace=False)].astype(dtype)
+    learner, order = OnlineDictionary(start, n_atoms, coder, rng, n_threads), np.empty(0, np.intp)
+    with Monitor(verbose, callback).stage("Learning atoms", n_iter, "batch") as advance:
         for _ in range(n_iter):
             if len(order) < batch_size:
                 order = np.concatenate([order, rng.permutation(len(X))])
-            yield np.ascontiguousarray(X[order[:batch_size]], dtype)
+            learner.learn(np.ascontiguousarray(X[order[:batch_size]], dtype))
             order = order[batch_size:]
-
-    start = X[rng.choice(len(X), min(n_atoms, len(X)), replace=False)].astype(dtype)
-    with Monitor(verbose, callback).stage("Learning atoms", n_iter, "batch") as advance:
-        learner = OnlineDictionary(start, n_atoms, coder, rng, n_threads)
-        for batch in batches():
-            learner.learn(batch)
             if advance(1):
                 break
     return learner.atoms()

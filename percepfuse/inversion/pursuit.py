@@ -12,7 +12,7 @@ from .._kernels import _sparse
 from .._limits import WEIGHTS, available_memory, check_memory
 from .._validation import check_count, check_number
 
-_WORK_A_CALL = 2e9  # multiply-adds for each thread
+_WORK_A_CALL = 4e9  # multiply-adds for each thread
 _CELLS_A_CALL = 1 << 22
 _LARGEST_GRAM = 1 << 30  # bytes; pursuit does without a larger one
 _GROUP_BYTES = 1 << 25  # of the signals that are coded in step
@@ -49,8 +49,9 @@ def omp(
     Examples
     --------
     >>> dictionary = np.array([[1.0, 0, 0], [0, 2, 0], [1, 1, 1]])
-    >>> omp([[3, 4, 0], [5, 5, 5]], dictionary, 3).toarray().round(6)[1]
-    array([0., 0., 5.])
+    >>> omp([[1, 4, 0], [5, 5, 5]], dictionary, 2).toarray().round(6)
+    array([[1., 2., 0.],
+           [0., 0., 5.]])
     """
     if n_nonzero is None and tol is None:
         raise ValueError("Give n_nonzero, tol or both, to say where the pursuit stops.")
@@ -110,22 +111,19 @@ class Coder:
 
     def batches(self, atoms: _sparse.Atoms, X: np.ndarray, n_threads: int) -> Iterator[tuple[slice, _sparse.Codes]]:
         """Yield a few rows at a time, with their codes."""
-        (n_atoms, size), capacity = atoms.rows.shape, self.capacity(atoms)
-        if atoms.has_gram:
-            likely = self.n_nonzero or min(capacity, 128)
-            work = (n_atoms + 256) * (size + 4 * min(likely, capacity) ** 2)
-            step = max(1, min(int(_WORK_A_CALL / work), _CELLS_A_CALL // (capacity + size)))
-            step = n_threads * (step // _sparse.GROUP * _sparse.GROUP or step)
-        else:
-            step = min(_sparse.GROUP, max(12, _GROUP_BYTES // atoms.scratch_bytes(self.method, capacity, 1)))
+        first, capacity = 0, self.capacity(atoms)
+        step = _batch_size(atoms, capacity, capacity if self.n_nonzero else min(capacity, 256), n_threads)
         n_bytes = atoms.scratch_bytes(self.method, capacity, min(step, len(X)))
-        check_memory(n_bytes, f"Coding with up to {capacity:,} of {n_atoms:,} atoms", "Ask for fewer.")
-        for first in range(0, len(X), step):
-            signals = np.require(X[first : first + step], atoms.rows.dtype, "A")
-            codes = atoms.code(signals, self.method, capacity, self.level)
+        check_memory(n_bytes, f"Coding with up to {capacity:,} of {len(atoms.rows):,} atoms", "Ask for fewer.")
+        while first < len(X):
+            rows = slice(first, first + step)
+            codes = atoms.code(np.require(X[rows], atoms.rows.dtype, "A"), self.method, capacity, self.level)
             if codes.counts.min() == _sparse.UNFIT:
                 raise ValueError(f"Row {first + codes.counts.argmin()} of X holds NaN, infinity or too large a value.")
-            yield slice(first, first + step), codes
+            yield rows, codes
+            first += step
+            if self.n_nonzero is None:  # Only now is it known how long the codes are.
+                step = _batch_size(atoms, capacity, max(32, int(codes.counts.max())), n_threads)
 
     def encode(self, atoms: _sparse.Atoms, X: np.ndarray, n_threads: int) -> sparse.csr_array:
         """Return the codes of all the signals."""
@@ -138,6 +136,17 @@ class Coder:
         starts = np.zeros(len(X) + 1, np.int32 if len(values) < 1 << 31 else np.int64)
         np.cumsum(counts, out=starts[1:], dtype=starts.dtype)
         return sparse.csr_array((values, chosen, starts), (len(X), len(atoms.rows)))
+
+
+def _batch_size(atoms: _sparse.Atoms, capacity: int, length: int, n_threads: int) -> int:
+    """How many signals one call takes, if their codes have this `length`."""
+    n_atoms, size = atoms.rows.shape
+    if not atoms.has_gram:  # A group should stay in the cache, but a dozen signals are needed to keep up with memory.
+        each = capacity * n_atoms * atoms.rows.itemsize
+        return min(_sparse.GROUP, max(1, _GROUP_BYTES // each, min(12, 8 * _GROUP_BYTES // each)))
+    work = (n_atoms + 256) * (size + 2 * min(length, capacity) ** 2)
+    share = max(1, min(int(_WORK_A_CALL / work), _CELLS_A_CALL // (capacity + size)))
+    return n_threads * (share // _sparse.GROUP * _sparse.GROUP or share)
 
 
 def as_rows(values: Any, name: str) -> np.ndarray:
@@ -174,7 +183,7 @@ def _encode(X: Any, dictionary: Any, coder: Coder, n_threads: int | None) -> spa
     # Half the Gram matrix, and fresh memory for all of it, against one of its rows for each step but the first.
     pays = len(X) * (coder.capacity(atoms) - 1) * (size + 16) > n_atoms * (size / 2 + 64)
     fits = gram_bytes <= _GROUP_BYTES or (pays and gram_bytes <= min(_LARGEST_GRAM, available_memory() / 2))
-    if not is_pursuit or (pays and fits) or (fits and len(X) > n_atoms):
+    if not is_pursuit or (fits and (pays or len(X) > n_atoms)):
         atoms.relate()
     codes = coder.encode(atoms, X, n_threads)
     if factors is not None:
@@ -191,7 +200,7 @@ def _pack(dictionary: np.ndarray, dtype: np.dtype, n_threads: int, rescale: bool
         atoms = _sparse.Atoms(_kernels.instruction_set, np.require(dictionary, dtype, "CA"), n_threads)
     low, high = _SAFE_SQUARES
     extreme = ~((low < atoms.squares) & (atoms.squares < high))
-    if not dictionary[extreme].any():
+    if not (extreme.any() and dictionary[extreme].any()):
         return atoms, None
     if not (finite := np.isfinite(dictionary).all(axis=1)).all():
         raise ValueError(f"Atom {finite.argmin()} holds NaN or infinity.")

@@ -4,11 +4,7 @@ typedef struct {
     const pf_atoms *atoms;
     const pf_batch *batch;
     const pf_coder *coder;
-    ptrdiff_t n; /* signals in a task, or rows in the lists */
-    int is_first;
-    const real *rows[PF_GROUP];
-    real *outs[PF_GROUP];
-    TYPED(walk) *walks[PF_GROUP];
+    ptrdiff_t n; /* signals in a task */
 } TYPED(coding_job);
 
 /* A signal as a contiguous row: itself, or a copy. */
@@ -67,48 +63,85 @@ static void TYPED(code_group)(const void *untyped, ptrdiff_t task, int worker)
 static void TYPED(code)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, int n_threads)
 {
     const ptrdiff_t share = TILE_ROWS * CEIL_DIV(batch->n_signals, TILE_ROWS * (n_threads > 1 ? 8 * n_threads : 1));
-    const TYPED(coding_job) job = {.atoms = atoms, .batch = batch, .coder = coder, .n = MIN(PF_GROUP, share)};
+    const TYPED(coding_job) job = {atoms, batch, coder, MIN(PF_GROUP, share)};
     run_tasks(TYPED(code_group), &job, CEIL_DIV(batch->n_signals, job.n), n_threads);
 }
 
-static void TYPED(step_panel)(const void *untyped, ptrdiff_t task, int worker)
+typedef struct {
+    const pf_atoms *atoms;
+    const pf_batch *batch;
+    double tolerance;
+    ptrdiff_t turn, n_walks, n_rows, n_tasks;
+    TYPED(walk) *walks[PF_GROUP];
+    const real *rows[PF_GROUP]; /* one for each walk, and then any spare ones */
+    real *outs[PF_GROUP];
+} TYPED(step_job);
+
+static void TYPED(step_panels)(const void *untyped, ptrdiff_t task, int worker)
 {
-    const TYPED(coding_job) *job = untyped;
-    const ptrdiff_t column = task * PANEL;
-    TYPED(multiply)(job->outs, column, job->rows, job->n, PANEL_OF(job->atoms, column), PANEL, job->atoms->size);
+    const TYPED(step_job) *job = untyped;
+    const pf_atoms *atoms = job->atoms;
+    const ptrdiff_t n_panels = PADDED(atoms->n_atoms) / PANEL;
+    const ptrdiff_t first = task * n_panels / job->n_tasks, end = (task + 1) * n_panels / job->n_tasks;
+    for (ptrdiff_t k = first; k < end; k++) {
+        const ptrdiff_t column = (job->turn & 1 ? k : first + end - 1 - k) * PANEL; /* to and fro, for the cache */
+        TYPED(multiply)(job->outs, column, job->rows, job->n_rows, PANEL_OF(atoms, column), PANEL, atoms->size);
+    }
 }
 
 static void TYPED(step_walk)(const void *untyped, ptrdiff_t task, int worker)
 {
-    const TYPED(coding_job) *job = untyped;
-    if (!job->is_first) {
-        TYPED(continue_walk)(job->walks[task], job->outs[task]);
+    const TYPED(step_job) *job = untyped;
+    TYPED(walk) *walk = job->walks[task];
+    if (!job->turn) {
+        const double energy = TYPED(energy)(job->rows[task], job->atoms->size);
+        if (TYPED(is_fit)(job->batch, task, energy)) TYPED(start_walk)(walk, task, energy, job->tolerance);
         return;
     }
-    const double energy = TYPED(energy)(job->rows[task], job->atoms->size);
-    if (TYPED(is_fit)(job->batch, task, energy)) TYPED(start_walk)(job->walks[task], task, energy, job->coder->level);
+    for (ptrdiff_t i = task; i < job->n_rows;) {
+        TYPED(continue_walk)(walk, job->outs[i]);
+        if (!walk->goes_on) return;
+        const real *wanted = ROW_OF(job->atoms, walk->chosen[walk->n - 1]);
+        for (i = job->n_walks; i < job->n_rows && job->rows[i] != wanted;) i++;
+    }
 }
 
-static ptrdiff_t TYPED(step)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, int is_first,
+/* A pass for a few rows waits on memory, so the Gram rows of the runners-up come nearly free, and often save passes. */
+static void TYPED(guess_rows)(TYPED(step_job) *job, real *spare)
+{
+    for (ptrdiff_t i = 0; i < job->n_walks; i++) {
+        const TYPED(walk) *walk = job->walks[i];
+        real score = walk->top;
+        for (ptrdiff_t k = MIN((PF_SPARE + 1) / job->n_walks, job->batch->capacity - walk->n); k > 1; k--) {
+            const ptrdiff_t atom = TYPED(atom_scoring)(walk, score = TYPED(score_below)(walk, score));
+            if (atom >= job->atoms->n_atoms) break;
+            job->rows[job->n_rows] = ROW_OF(job->atoms, atom);
+            job->outs[job->n_rows] = spare + (job->n_rows - job->n_walks) * STRIDE(job->atoms->n_atoms);
+            job->n_rows++;
+        }
+    }
+}
+
+static ptrdiff_t TYPED(step)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, ptrdiff_t turn,
                              int n_threads)
 {
-    TYPED(coding_job) job = {.atoms = atoms, .batch = batch, .coder = coder, .is_first = is_first};
+    TYPED(step_job) job = {.atoms = atoms, .batch = batch, .tolerance = coder->level, .turn = turn};
+    char *scratch = coder->scratch;
     for (ptrdiff_t signal = 0; signal < batch->n_signals; signal++) {
-        char *scratch = coder->scratch + signal * pf_walk_bytes(atoms, batch->capacity, sizeof(real));
-        TYPED(walk) *walk = is_first ? TYPED(new_walk)(scratch, atoms, batch) : (void *)scratch;
-        if (is_first) {
-            job.rows[job.n] = TYPED(signal_row)(batch, signal, atoms->size, walk->copy);
-            job.outs[job.n] = walk->correlations;
-        } else if (walk->goes_on) {
-            job.rows[job.n] = ROW_OF(atoms, walk->chosen[walk->n - 1]);
-            job.outs[job.n] = walk->basis[walk->n - 1];
-        } else
-            continue;
-        job.walks[job.n++] = walk;
+        TYPED(walk) *walk = turn ? (void *)scratch : TYPED(new_walk)(scratch, atoms, batch);
+        scratch += pf_walk_bytes(atoms, batch->capacity, sizeof(real));
+        if (turn && !walk->goes_on) continue;
+        job.rows[job.n_rows] =
+            turn ? ROW_OF(atoms, walk->chosen[walk->n - 1]) : TYPED(signal_row)(batch, signal, atoms->size, walk->copy);
+        job.outs[job.n_rows++] = turn ? walk->basis[walk->n - 1] : walk->correlations;
+        job.walks[job.n_walks++] = walk;
     }
-    run_tasks(TYPED(step_panel), &job, PADDED(atoms->n_atoms) / PANEL, n_threads);
-    run_tasks(TYPED(step_walk), &job, job.n, n_threads);
+    if (turn && atoms->size >= 64) TYPED(guess_rows)(&job, (real *)scratch); /* with fewer, a guess costs a pass */
+    const int is_brief = (double)job.n_rows * atoms->n_atoms * atoms->size < 2e7 * n_threads;
+    job.n_tasks = is_brief ? n_threads : 16 * n_threads;
+    run_tasks(TYPED(step_panels), &job, job.n_tasks, n_threads);
+    run_tasks(TYPED(step_walk), &job, job.n_walks, n_threads);
     ptrdiff_t n_going = 0;
-    for (int i = 0; i < job.n; i++) n_going += job.walks[i]->goes_on;
+    for (int i = 0; i < job.n_walks; i++) n_going += job.walks[i]->goes_on;
     return n_going;
 }

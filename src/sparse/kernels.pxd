@@ -30,14 +30,14 @@ cdef extern from "sparse/kernels.h" nogil:
 
     Py_ssize_t pf_padded(Py_ssize_t, Py_ssize_t)
     Py_ssize_t pf_stride(Py_ssize_t, Py_ssize_t)
-    Py_ssize_t pf_walk_bytes(const pf_atoms *, Py_ssize_t, Py_ssize_t)
+    Py_ssize_t pf_step_bytes(const pf_atoms *, Py_ssize_t, Py_ssize_t, Py_ssize_t)
     Py_ssize_t pf_coder_bytes(const pf_atoms *, int, Py_ssize_t, Py_ssize_t)
 
     ctypedef struct pf_typed:
         void (*pack)(const pf_atoms *, int) noexcept nogil
         void (*relate)(const pf_atoms *, Py_ssize_t, Py_ssize_t, int) noexcept nogil
         void (*code)(const pf_atoms *, const pf_batch *, const pf_coder *, int) noexcept nogil
-        Py_ssize_t (*step)(const pf_atoms *, const pf_batch *, const pf_coder *, int, int) noexcept nogil
+        Py_ssize_t (*step)(const pf_atoms *, const pf_batch *, const pf_coder *, Py_ssize_t, int) noexcept nogil
         void (*accumulate)(const pf_atoms *, const pf_moments *, const pf_batch *, double, int) noexcept nogil
         void (*improve)(const pf_atoms *, const pf_moments *, Py_ssize_t, Py_ssize_t, void *, int) noexcept nogil
 

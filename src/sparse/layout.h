@@ -13,6 +13,7 @@
 enum {
     PF_STRIP = 256, /* bytes; rows are padded with zeros to whole strips */
     PF_GROUP = 48,  /* the most signals that share one pass over the atoms */
+    PF_SPARE = 5,   /* Gram rows made ahead of need, when too few signals fill a register tile */
     PF_SWEEP = 24,  /* atoms whose updates share one pass over the dictionary */
     PF_UNFIT = -1,  /* the count of a signal that is not finite, or too large */
 };
@@ -38,7 +39,7 @@ typedef struct {
 typedef struct {
     enum { PF_PURSUIT, PF_LASSO, PF_POSITIVE_LASSO } method;
     double level;  /* the squared residual at which a pursuit stops, or the lasso's penalty */
-    char *scratch; /* [thread][pf_coder_bytes], or for signals in step [signal][pf_walk_bytes] */
+    char *scratch; /* [thread][pf_coder_bytes], or for signals in step pf_step_bytes */
 } pf_coder;
 
 /* Running sums over signals x and their codes a. */
@@ -60,6 +61,12 @@ static inline ptrdiff_t pf_walk_bytes(const pf_atoms *atoms, ptrdiff_t capacity,
 {
     return PF_STRIP + 5 * 8 * pf_stride(capacity, 8) +
            item * (pf_stride(atoms->size, item) + capacity * pf_stride(atoms->n_atoms, item));
+}
+
+/* Pursuits in step, and then the spare rows. */
+static inline ptrdiff_t pf_step_bytes(const pf_atoms *atoms, ptrdiff_t n_signals, ptrdiff_t capacity, ptrdiff_t item)
+{
+    return n_signals * pf_walk_bytes(atoms, capacity, item) + PF_SPARE * item * pf_stride(atoms->n_atoms, item);
 }
 
 /* One lasso: eight lists of doubles with 16 to spare, and as long rows of the active atoms' inverse Gram matrix. */

@@ -24,7 +24,7 @@ static void TYPED(accumulate_band)(const void *untyped, ptrdiff_t task, int work
     const TYPED(learning_job) *job = untyped;
     const pf_batch *batch = job->batch;
     const ptrdiff_t first = task * BAND, end = MIN(job->atoms->n_atoms, first + BAND), size = job->atoms->size;
-    for (ptrdiff_t atom = first; atom < end; atom++) {
+    for (ptrdiff_t atom = first; atom < end && job->kept != 1; atom++) {
         TYPED(scale_row)(USES_OF(job, atom), job->kept, job->atoms->n_atoms);
         TYPED(scale_row)(TARGET_OF(job, atom), job->kept, size);
     }

@@ -103,12 +103,12 @@ cdef class Atoms(Owner):
             raise ValueError("A code has from one non-zero to as many as there are atoms or features.")
         if self.has_gram:
             return int(self.n_threads) * c.pf_coder_bytes(&self.atoms, method, capacity, self.item)
-        return int(n_signals) * c.pf_walk_bytes(&self.atoms, capacity, self.item)
+        return c.pf_step_bytes(&self.atoms, min(n_signals, c.PF_GROUP), capacity, self.item)
 
     def code(self, signals, int method, Py_ssize_t capacity, double level):
         """Return the signals' Codes. Without the Gram matrix, only pursuit works, on GROUP signals at most."""
         check_matrix(signals, self.rows.dtype)
-        cdef Py_ssize_t n = len(signals), n_going = 1
+        cdef Py_ssize_t n = len(signals), n_going = 1, turn = 0
         if signals.shape[1] != self.atoms.size or method not in (PURSUIT, LASSO, POSITIVE_LASSO):
             raise ValueError("The signals or the method do not fit the atoms.")
         if not self.has_gram and (method != c.PF_PURSUIT or n > c.PF_GROUP):
@@ -128,16 +128,15 @@ cdef class Atoms(Owner):
             address(signals), &counts[0], &chosen[0, 0], address(codes.values),
         )
         cdef double work = (n + 3.0) * self.atoms.n_atoms * self.atoms.size
-        cdef bint is_first = True
         if self.has_gram:
             work += n * capacity * (2000.0 + <double>capacity * self.atoms.n_atoms)
             with nogil:
                 self.kernels.code(&self.atoms, &codes.batch, &coder, self.threads_for(work))
         while not self.has_gram and n_going:
             with nogil:
-                n_going = self.kernels.step(&self.atoms, &codes.batch, &coder, is_first, self.threads_for(work))
+                n_going = self.kernels.step(&self.atoms, &codes.batch, &coder, turn, self.threads_for(work))
             PyErr_CheckSignals()
-            is_first = False
+            turn += 1
         codes.counts.flags.writeable = codes.chosen.flags.writeable = False  # `Learner.accumulate` trusts them
         return codes
 

@@ -11,6 +11,7 @@ typedef struct {
     ptrdiff_t signal;
     double excess; /* of the squared residual over the tolerance */
     real noise;    /* a correlation below this is rounding error */
+    real top;      /* the score of the last atom taken */
     int n, goes_on;
     int32_t *chosen;
     real *z, *inverse_pivots, *weights, *copy, *correlations, **basis;
@@ -54,15 +55,33 @@ INLINE vr TYPED(scores)(const TYPED(walk) *walk, ptrdiff_t column)
     return TYPED(magnitude)(AT(vr, walk->correlations + column)) * AT(vr, (const real *)walk->atoms->scales + column);
 }
 
-/* Takes the first atom whose score is the largest of `best`, unless it would add nothing. */
-static void TYPED(take_atom)(TYPED(walk) *walk, vr best)
+/* The first atom with this score, or a number past the last. */
+INLINE ptrdiff_t TYPED(atom_scoring)(const TYPED(walk) *walk, real score)
 {
-    const real top = TYPED(largest_lane)(best);
-    const ptrdiff_t n_atoms = walk->atoms->n_atoms;
     ptrdiff_t atom = 0;
-    while (atom < n_atoms && !mask_to_bits((vi)(TYPED(scores)(walk, atom) == top))) atom += WIDTH;
-    if (atom < n_atoms) atom += TYPED(first_lane)((vi)(TYPED(scores)(walk, atom) == top));
-    if (atom < n_atoms && top > walk->noise && walk->excess > 0) {
+    for (; atom < walk->atoms->n_atoms; atom += WIDTH) {
+        const vi found = (vi)(TYPED(scores)(walk, atom) == score);
+        if (mask_to_bits(found)) return atom + TYPED(first_lane)(found);
+    }
+    return atom;
+}
+
+/* The largest score below `bound`, or 0. */
+static real TYPED(score_below)(const TYPED(walk) *walk, real bound)
+{
+    vr best = {0};
+    for (ptrdiff_t column = 0; column < walk->atoms->n_atoms; column += WIDTH) {
+        const vr scores = TYPED(scores)(walk, column);
+        best = PRIMITIVE(larger)((vr)((vi)(scores < bound) & (vi)scores), best);
+    }
+    return TYPED(largest_lane)(best);
+}
+
+/* Takes the first atom with the top score, unless it would add nothing. */
+static void TYPED(take_atom)(TYPED(walk) *walk, real top)
+{
+    const ptrdiff_t atom = TYPED(atom_scoring)(walk, walk->top = top);
+    if (atom < walk->atoms->n_atoms && top > walk->noise && walk->excess > 0) {
         const int t = walk->n;
         const double square = ((const real *)walk->atoms->squares)[atom];
         double outside = square; /* the squared distance from the span of the chosen atoms */
@@ -88,10 +107,7 @@ static void TYPED(start_walk)(TYPED(walk) *walk, ptrdiff_t signal, double energy
 {
     walk->signal = signal, walk->n = 0, walk->goes_on = 1;
     walk->excess = energy - tolerance, walk->noise = 8 * EPSILON * sqrt(energy);
-    vr best = {0};
-    for (ptrdiff_t column = 0; column < walk->atoms->n_atoms; column += WIDTH)
-        best = PRIMITIVE(larger)(TYPED(scores)(walk, column), best);
-    TYPED(take_atom)(walk, best);
+    TYPED(take_atom)(walk, TYPED(score_below)(walk, INFINITY));
 }
 
 /* Each later step, given the Gram row of the last atom. It may lie where the new row of the basis will. */
@@ -117,5 +133,5 @@ static void TYPED(continue_walk)(TYPED(walk) *walk, const real *gram_row)
             best[v & 1] = PRIMITIVE(larger)(TYPED(magnitude)(rest) * AT(vr, scales + at), best[v & 1]);
         }
     }
-    TYPED(take_atom)(walk, PRIMITIVE(larger)(best[0], best[1]));
+    TYPED(take_atom)(walk, TYPED(largest_lane)(PRIMITIVE(larger)(best[0], best[1])));
 }
