@@ -12,8 +12,8 @@ import numpy as np
 from .._optional import require
 from .arrays import read_array
 from .cells import Missing, NumberReader
-from .formats import read_grid, reading
-from .grid import listing
+from .formats import read_grid
+from .grid import listing, reading
 from .ids import find_ids
 from .roles import counts_rows
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 import zipfile
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,9 +17,20 @@ from .._optional import require
 from ..names import name_key
 from .cells import Missing, is_number
 from .delimited import read_delimited
-from .grid import Grid, arrow_may_use_threads, cell_text, check_size, listing, make_grid, text_columns
+from .grid import (
+    Grid,
+    arrow_may_use_threads,
+    cell_text,
+    check_size,
+    listing,
+    make_grid,
+    plain_cells,
+    reading,
+    text_columns,
+)
 from .header import Header, find_header
 from .margins import trim_margins
+from .spss import read_spss
 
 _SHEET_ROWS = 1 << 20
 _UNSUPPORTED = {
@@ -53,7 +62,7 @@ def read_grid(path: str | os.PathLike[str], sheet: str | int | None, missing: Mi
     elif sheet is not None:
         raise ValueError(f"{path.name} is not an Excel workbook, so it has no sheet {sheet!r}.")
     elif suffix in (".sav", ".zsav"):
-        grid = _read_spss(path)
+        grid = read_spss(path)
     elif suffix in (".parquet", ".pq"):
         grid = _read_parquet(path)
     else:
@@ -65,18 +74,6 @@ def read_grid(path: str | os.PathLike[str], sheet: str | int | None, missing: Mi
     if not len(grid.rows):
         raise ValueError(f"{grid.source} has no rows of data.")
     return grid
-
-
-@contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn the many errors that a reader raises for a damaged file into one."""
-    try:
-        yield
-    except (ImportError, MemoryError):
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())
-        raise ValueError(f"{path.name} is damaged, or is not {kind} ({cause}).") from error
 
 
 def _read_workbook(path: Path, sheet: str | int | None, missing: Missing) -> tuple[Grid, Header]:
@@ -145,26 +142,6 @@ def _without_padding(row: tuple[Any, ...]) -> list[Any]:
     return list(row[:end])
 
 
-def _read_spss(path: Path) -> Grid:
-    pa, pyreadstat = require("pyarrow"), require("pyreadstat")
-    require("pandas")
-    with reading(path, "an SPSS file"):
-        meta = pyreadstat.read_sav(str(path), metadataonly=True)[1]
-    check_size(path.name, meta.number_rows or 0, meta.number_columns)
-    with reading(path, "an SPSS file"):
-        frame, meta = pyreadstat.read_sav(str(path))
-    # Likert items are often left marked as nominal, but unlike category codes they share their labels.
-    labels = {name: tuple(levels.items()) for name, levels in meta.variable_value_labels.items()}
-    uses = Counter(labels.values())
-    coded = frozenset(
-        j
-        for j, name in enumerate(frame.columns)
-        if name in labels and uses[labels[name]] == 1 and meta.variable_measure.get(name) == "nominal"
-    )
-    columns = [_plain(pa.array(frame[name], from_pandas=True)) for name in frame.columns]
-    return make_grid(path.name, list(frame.columns), columns, np.arange(len(frame)) + 1, coded=coded)
-
-
 def _read_parquet(path: Path) -> Grid:
     parquet = require("pyarrow.parquet")
     with reading(path, "a Parquet file"):
@@ -177,18 +154,6 @@ def _read_parquet(path: Path) -> Grid:
         index = set(map(str, (table.schema.pandas_metadata or {}).get("index_columns", [])))
         names = table.column_names
         order = sorted(range(len(names)), key=lambda j: names[j] not in index)  # pandas stores its index last
-        columns = [_plain(table.column(j)) for j in order]
+        columns = [plain_cells(table.column(j)) for j in order]
     header = ["" if names[j].startswith("__index_level_") else names[j] for j in order]
     return make_grid(path.name, header, columns, np.arange(len(table)) + 1)
-
-
-def _plain(cells: Any) -> Any:
-    """Return an Arrow column as integers, floats or text."""
-    pa = require("pyarrow")
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells
-    if pa.types.is_decimal(cells.type) or pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
-        return cells.cast(pa.string())
-    return pa.array([cell_text(value) for value in cells.to_pylist()], pa.string())

@@ -6,9 +6,11 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -90,6 +92,18 @@ class Grid:
         return replace(self, columns=[cells.filter(chosen) for cells in self.columns], rows=self.rows[mask])
 
 
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn the many errors that a reader raises for a damaged file into one."""
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{path.name} is damaged, or is not {kind} ({cause}).") from error
+
+
 def check_size(source: str, n_rows: int, n_columns: int) -> None:
     """Refuse a table that is past the limits or would not fit in memory, before its cells are read."""
     COLUMNS.check(n_columns, source)
@@ -119,6 +133,18 @@ def text_columns(rows: Sequence[Sequence[str]], width: int) -> list[Any]:
     """Turn rows of any length into ``width`` Arrow columns."""
     pa = require("pyarrow")
     return [pa.array([row[j] if j < len(row) else "" for row in rows], pa.string()) for j in range(width)]
+
+
+def plain_cells(cells: Any) -> Any:
+    """Return an Arrow column as integers, floats or text."""
+    pa = require("pyarrow")
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return cells
+    if pa.types.is_decimal(cells.type) or pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
+        return cells.cast(pa.string())
+    return pa.array([cell_text(value) for value in cells.to_pylist()], pa.string())
 
 
 def cell_text(value: object) -> str:
