@@ -1,7 +1,7 @@
 """The table handling that every imputer shares, around a small core that each one supplies."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any, Self
@@ -29,12 +29,12 @@ from .._validation import (
     text_columns,
 )
 from ._messages import warn_of_empty_rows, warn_of_sparse_columns
+from .draws import Chunk, Draws, Sampler
 from .features import FeatureMap, fit_features
 from .patterns import Patterns
 from .ratings import Ratings
 from .roles import Roles, declared_types, positions_of
 
-Sampler = Callable[[np.ndarray, Patterns, np.random.Generator], np.ndarray]  # completes rows of Z
 _CHUNK_CELLS = 1 << 17  # of ratings, for one thread at a time
 _FEATURES_PER_RATING = 32  # that take as long to handle
 _BALANCING_ROWS = 4096
@@ -69,11 +69,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         """
 
     @abstractmethod
-    def _draw_core(self, rng: np.random.Generator) -> Iterator[Sampler]:
-        """Yield a function for each draw, whose completions have about the means and spread of `_conditional_core`.
-
-        Each stands for one set of parameters, and is called on all the chunks of a table, from several threads.
-        """
+    def _draw_core(self, rng: np.random.Generator) -> Draws:
+        """Return the model's source of draws, which have the means of `_conditional_core`."""
 
     @abstractmethod
     def _export_core(self) -> dict[str, Any]:
@@ -170,30 +167,32 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         rng = generator(self.random_state if random_state is None else random_state)
         n, r = len(table), len(roles.rated)
         width, columns = (r, slice(None)) if ratings_only else (table.shape[1], roles.ratings)
-        size = n * (int(n_draws) * width * table.itemsize + 64 * r)
+        size = n * (int(n_draws) * width * table.itemsize + 48 * r)
         check_memory(size, f"Drawing {n_draws:,} tables of {n:,} rows", "Draw fewer at a time.")
         result, chunks = np.empty((n_draws, n, width), table.dtype), self._chunks(n)
 
-        def prepare(rows: slice) -> tuple[np.ndarray, Patterns, Callable[[np.ndarray], np.ndarray]]:
+        def prepare(rows: slice) -> tuple[Chunk, Callable[[np.ndarray], np.ndarray]]:
             ratings, Z = self._inputs(table[rows])
             if width > r:
                 roles.fill_features(table[rows], result[0, rows])
                 result[1:, rows] = result[0, rows]
-            return Z, Patterns.of(np.isnan(Z)), self._ratings.drawing(ratings, *self._conditional(Z))
+            means, sds = self._conditional(Z)
+            chunk, sds = source.prepare(Z, means, sds)
+            return chunk, self._ratings.drawing(ratings, means, sds)
 
         def complete(task: tuple[int, Sampler, int, int]) -> None:
-            k, sampler, chunk, seed = task
-            Z, patterns, in_units = prepared[chunk]
-            result[k][chunks[chunk], columns] = in_units(sampler(Z, patterns, np.random.default_rng(seed)))
+            k, sampler, part, seed = task
+            chunk, in_units = prepared[part]
+            result[k][chunks[part], columns] = in_units(sampler(chunk, np.random.default_rng(seed)))
 
         with serial_blas():
+            source = self._draw_core(rng) if len(self.modelled_columns_) else Draws(None, rng)
             prepared = map_tiles(prepare, chunks, self.n_threads)
-            warn_of_empty_rows(np.concatenate([_is_empty(Z) for Z, _, _ in prepared]))
-            samplers = self._draw_core(rng) if len(self.modelled_columns_) else iter([lambda Z, *_: Z] * n_draws)
+            warn_of_empty_rows(np.concatenate([_is_empty(chunk.Z) for chunk, _ in prepared]))
             tasks = (
-                (k, sampler, chunk, seed)
-                for k, sampler in enumerate(islice(samplers, n_draws))
-                for chunk, seed in enumerate(rng.integers(2**63, size=len(chunks)))
+                (k, sampler, part, seed)
+                for k, sampler in enumerate(islice(source.samplers(), n_draws))
+                for part, seed in enumerate(rng.integers(2**63, size=len(chunks)))
             )
             list(in_threads(complete, tasks, thread_count(self.n_threads, useful=8 * n * r / _CHUNK_CELLS)))
         return result

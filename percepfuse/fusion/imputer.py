@@ -1,8 +1,7 @@
 """The default imputer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +10,9 @@ from .._limits import check_memory
 from .._progress import Monitor
 from .._validation import check_count
 from ._messages import warn
-from .base import Sampler
+from .draws import Draws
 from .gated import Ensemble, ensemble_bytes, fit_ensemble, is_affordable
 from .linear import LinearImputer
-from .normal import Normal
 from .patterns import Patterns
 from .ratings import checked_shifts
 from .self_check import SelfCheck, check_on_held_out_rows
@@ -130,25 +128,8 @@ class FusionImputer(LinearImputer):
         squares = share * squares + (1 - share) * (linear_means**2 + linear_sds**2)
         return means, np.sqrt(np.maximum(squares - means**2, 1e-8))
 
-    def _draw_core(self, rng: np.random.Generator) -> Iterator[Sampler]:
-        """For a random share of the rows, a machine's draw takes the place of the normal noise.
-
-        It is whitened under the fitted normal, and drawn again under a plausible one. So it keeps its shape, and gains
-        the doubt about the parameters.
-        """
-        if (ensemble := self._ensemble) is None:
-            yield from super()._draw_core(rng)
-            return
-
-        def draw(member: int, normal: Normal, Z: np.ndarray, patterns: Patterns, own: np.random.Generator) -> Any:
-            noise = self.normal_.whiten(Z, ensemble.draw(member, Z, own, patterns), patterns)
-            linear = np.flatnonzero(own.random(len(Z)) >= self.check_.share)
-            noise[linear] = own.standard_normal((len(linear), Z.shape[1]))
-            return normal.draw(Z, noise, patterns)
-
-        while True:
-            for member in rng.permutation(len(ensemble)):
-                yield partial(draw, member, self.normal_.plausible(rng))
+    def _draw_core(self, rng: np.random.Generator) -> Draws:
+        return Draws(self.normal_, rng, self._ensemble, self.check_.share)
 
     def _export(self) -> dict[str, Any]:
         return super()._export() | {"baseline_shifts": self._baseline_shifts}

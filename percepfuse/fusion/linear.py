@@ -1,14 +1,14 @@
 """The linear imputer: the baseline that a Boltzmann machine has to beat."""
 
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._progress import Monitor
 from .._validation import column_label
-from .base import BaseImputer, Sampler
+from .base import BaseImputer
+from .draws import Draws
 from .em import fit_normal
 from .normal import Normal
 from .patterns import Patterns
@@ -94,14 +94,8 @@ class LinearImputer(BaseImputer):
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         return self.normal_.conditional(Z, patterns)
 
-    def _draw_core(self, rng: np.random.Generator) -> Iterator[Sampler]:
-        def draw(normal: Normal, Z: np.ndarray, patterns: Patterns, own: np.random.Generator) -> np.ndarray:
-            gaps, noise = np.isnan(Z), np.empty(Z.shape)
-            noise[gaps] = own.standard_normal(np.count_nonzero(gaps))
-            return normal.draw(Z, noise, patterns)
-
-        while True:
-            yield partial(draw, self.normal_.plausible(rng))
+    def _draw_core(self, rng: np.random.Generator) -> Draws:
+        return Draws(self.normal_, rng)
 
     def _export_core(self) -> dict[str, Any]:
         return self.normal_.export()
