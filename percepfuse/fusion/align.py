@@ -1,6 +1,6 @@
 """Joining studies on item ids and attribute names."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,20 +91,30 @@ def align(sources: Sequence[Source], same: Synonyms | None) -> Alignment:
             )
             table = table.groupby(at).mean()
             at = table.index.to_numpy()
-        order = np.argsort(at)
-        at = at[order]
-        for (label, series), attribute in zip(table.items(), names, strict=True):
-            values = series.to_numpy()[order]
-            rated = ~np.isnan(values)
-            columns = attributes.setdefault(attribute, [])
-            if rated.any():
-                columns.append(Column(source.name, str(label), at[rated], values[rated]))
+        for attribute, column in zip(names, _columns(source.name, table, at), strict=True):
+            attributes.setdefault(attribute, []).extend([column] if len(column.rows) else [])
 
     alignment = Alignment(items, rows, members, attributes, _near_matches(members))
     _check_connected(alignment)
     if near := alignment.near_matches:
         warn(f"Some ids nearly match across studies, and were kept as separate items: {listing(near, len(near))}.")
     return alignment
+
+
+def _columns(study: str, table: pd.DataFrame, at: np.ndarray) -> Iterator[Column]:
+    """A study's columns, whose rows are the fused items `at`. One that is complete and in order is not copied."""
+    order = slice(None) if (at[1:] > at[:-1]).all() else np.argsort(at)
+    at = at[order]
+    # The system takes back one large block when it is freed, but not many small ones. Unused parts cost nothing.
+    all_rows, all_values = np.empty(table.shape[::-1], at.dtype), np.empty(table.shape[::-1])
+    for (label, series), own_rows, own_values in zip(table.items(), all_rows, all_values, strict=True):
+        rows, values = at, series.to_numpy()[order]
+        count = np.count_nonzero(rated := ~np.isnan(values))
+        if count < len(at):
+            rows = at.compress(rated, out=own_rows[:count])
+        if count < len(at) or not isinstance(order, slice):
+            values = values.compress(rated, out=own_values[:count])
+        yield Column(study, str(label), rows, values)
 
 
 def _attribute_names(sources: Sequence[Source], same: Synonyms) -> list[list[str]]:

@@ -166,6 +166,7 @@ class Shape:
         """Mean and standard deviation by width and centre, in shares of the span; each width's relative sd."""
         heights = (self.values - self.values[0]) / self._span
         jumps = (self.scores[1:] + self.scores[:-1]) / 2  # each piece counts as a jump at its middle
+        jumps, heights = jumps[np.diff(heights) > 0], np.unique(heights)
         passed = ndtr((_CENTRES[:, None] - jumps) / _WIDTHS[:, None, None])
         means, squares = passed @ np.diff(heights), passed @ np.diff(heights**2)
         variances = np.maximum(squares - means**2, 0)

@@ -67,11 +67,12 @@ def find_suspects(source: Source) -> list[Suspect]:
     found = []
     for column, series in source.table.items():
         cells = series.to_numpy()
-        values = cells[~np.isnan(cells)]
+        values = np.sort(cells)
+        values = values[: np.searchsorted(values, np.nan)]
         codes = _codes(values)
-        values = values[~np.isin(values, codes)]
-        slips = [*_slips(values), *(-value for value in _slips(-values))]
-        values = values[~np.isin(values, slips)]
+        values = _without(values, codes)
+        slips = [*_slips(values), *(-value for value in _slips(-values[::-1]))]
+        values = _without(values, slips)
         for value in sorted([*codes, *slips]):
             items = tuple(series.index[cells == value].tolist())
             found.append(Suspect(source.name, str(column), value, items, float(values.min()), float(values.max())))
@@ -87,13 +88,17 @@ def without_suspects(source: Source, suspects: tuple[Suspect, ...]) -> Source:
     return replace(source, table=table)
 
 
+def _without(values: np.ndarray, others: list[float]) -> np.ndarray:
+    return values[~np.isin(values, others)] if others else values
+
+
 def _codes(values: np.ndarray) -> list[float]:
-    """The usual codes that stand apart from the other values, and outside their scale."""
-    is_code = np.isin(values, _CODES)
-    rest = values[~is_code]
-    if not is_code.any() or len(rest) < 2:
+    """The usual codes that stand apart from the other values, which rise, and outside their scale."""
+    present = sorted(_CODES[values.searchsorted(_CODES) < values.searchsorted(_CODES, "right")].tolist())
+    rest = _without(values, present)
+    if not present or len(rest) < 2:
         return []
-    least, most, scale = rest.min(), rest.max(), Scale.of(rest)
+    least, most, scale = rest[0], rest[-1], Scale.of(rest)
 
     def stands_apart(code: float) -> bool:
         if code == -1:  # also a level of bipolar scales, but those use 0 or have two levels
@@ -102,19 +107,19 @@ def _codes(values: np.ndarray) -> list[float]:
             return True
         return max(code - most, least - code) > most - least and (code < 0 or code > scale.high or scale.high > 100)
 
-    return [float(code) for code in np.unique(values[is_code]) if stands_apart(code)]
+    return [code for code in present if stands_apart(code)]
 
 
 def _slips(values: np.ndarray) -> list[float]:
-    """The few highest values, if they lie three ranges above the rest and the rest have no long tail."""
+    """The last few of rising values, if they lie three ranges above the rest and the rest have no long tail."""
     rest = values
     highest: list[float] = []
     while len(highest) < _MOST_SLIPS and len(rest) > _FEWEST_TO_JUDGE_A_TAIL:
-        highest.append(float(rest.max()))
-        rest = rest[rest < highest[-1]]
+        highest.append(float(rest[-1]))
+        rest = rest[: rest.searchsorted(highest[-1])]
         if len(rest) < max(_FEWEST_TO_JUDGE_A_TAIL, 0.9 * len(values)):
             break
-        least, most = rest.min(), rest.max()
+        least, most = rest[0], rest[-1]
         if highest[-1] - most > 3 * (most - least) > 0:
             skewness = np.mean(((rest - rest.mean()) / rest.std()) ** 3)
             scale = Scale.of(np.abs(rest))
