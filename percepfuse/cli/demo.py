@@ -57,7 +57,9 @@ def _true_errors(fusion: pf.Fusion, simulation: Simulation, model: str) -> dict[
     truth = simulation.truth.loc[fusion.table.index, fusion.table.columns]
     p = truth.shape[1]
     features = None if simulation.features is None else slice(p, None)
-    baseline = pf.LinearImputer(feature_columns=features, random_state=fusion.seed).fit(fusion.inputs)
+    baseline = getattr(fusion.imputer, "baseline_", fusion.imputer)
+    if not isinstance(baseline, pf.LinearImputer):
+        baseline = pf.LinearImputer(feature_columns=features, random_state=fusion.seed).fit(fusion.inputs)
     low, high = np.transpose([(scale.low, scale.high) for scale in fusion.scales.values()])
     guesses = {
         model: fusion.table.to_numpy(),

@@ -284,7 +284,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     def _chunks(self, n_rows: int) -> list[slice]:
         """Equal runs of rows, whatever the number of threads."""
         width = len(self._roles.rated) + len(self._roles.features) // _FEATURES_PER_RATING
-        count = -(-n_rows * width // _CHUNK_CELLS)
+        most = max(_CHUNK_CELLS // width, len(self._roles.rated) // 2, 1)  # each chunk factorises its patterns anew
+        count = -(-n_rows // most)
         return list(row_chunks(n_rows, 1, -(-n_rows // (count + (count > 1) * count % 2))))
 
     def _inputs(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -136,7 +136,7 @@ def fit_features(
         split = Split(folds, held_out=sizes[same.ravel()] < _CATEGORY_SIZE)
         landmarks, Z = points[:_N_LANDMARKS].copy(), Z[rows]
 
-        candidates, threads = [], len(_SHARPNESSES) if thread_count(n_threads) > 1 else 1
+        candidates, threads = [], thread_count(n_threads, useful=len(_SHARPNESSES))
         for candidate in in_threads(lambda s: Regression.tuned(points, landmarks, s, Z, split), _SHARPNESSES, threads):
             candidates.append(candidate)
             if advance(1):

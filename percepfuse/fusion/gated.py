@@ -168,9 +168,9 @@ def ensemble_bytes(n_members: int, n_rows: int, q: int) -> int:
 
 
 def is_affordable(Z: np.ndarray) -> bool:
-    """Whether a machine can learn from enough rows in a step; not with hundreds of gaps that differ in every row."""
+    """Whether a machine can learn from enough rows in a step; not past 700 columns, or 100 scattered gaps a row."""
     work = _work_per_row(Patterns.of(np.isnan(Z[:: max(1, len(Z) // _SAMPLE_LIMITS[1])])), Z.shape[1])
-    return min(len(Z), _SAMPLE_LIMITS[0]) * work <= 4 * _WORK_PER_CALL
+    return min(len(Z), _SAMPLE_LIMITS[0]) * work + Z.shape[1] ** 3 <= 4 * _WORK_PER_CALL
 
 
 def _work_per_row(patterns: Patterns, q: int) -> float:

@@ -15,8 +15,11 @@ _HELD_OUT_SHARE = 0.2
 _FEWEST_HELD_OUT = 8
 _MOST_ROWS = 20_000
 _TRIALS = 2000  # rows with cells hidden; a held-out row may serve in up to 8
+_MOST_TRIAL_CELLS = 200_000
+_MASK_WORK = 3e8  # each distinct random mask costs a factorisation, of about q³
 _HIDDEN_SHARE = 0.3
 _USUAL_SHARE, _SHARE_SD = 0.9, 0.3
+_HALF_WORTH_ROWS = 75  # a table of this many gives the machines half the usual share
 _UNTRIED_SHARE = 0.25
 
 
@@ -72,7 +75,7 @@ def check_on_held_out_rows(
     normal = fit_normal(training, n_threads)
     ensemble = fit_ensemble(training, normal, n_members, rng, n_threads, advance)
 
-    sources = np.arange(min(_TRIALS, 8 * len(held))) % len(held)
+    sources = np.arange(min(_TRIALS, 8 * len(held), _MOST_TRIAL_CELLS // held.shape[1])) % len(held)
     truth = held[sources]
     hidden = _hide(truth, np.isnan(training[rng.integers(len(training), size=len(truth))]), n_ratings, rng)
     if not hidden.any():
@@ -86,11 +89,10 @@ def check_on_held_out_rows(
         sums = np.bincount(sources[np.nonzero(hidden)[0]], terms)
         return float(sums.std() * np.sqrt(len(sums)))
 
-    # The least-squares share, drawn towards the usual one as far as it is uncertain.
     size = max(change @ change, 1e-12)
     best = error @ change / size
     doubt = (standard_error((error - best * change) * change) / size) ** 2
-    share = float(np.clip((best * _SHARE_SD**2 + _USUAL_SHARE * doubt) / (_SHARE_SD**2 + doubt), 0, 1))
+    share = _share(best, doubt, len(rows))
     blend, machines, alone, means = (
         float(np.sqrt(np.mean(errors**2)))
         for errors in (error - share * change, error - change, error, (truth - normal.mean)[hidden])
@@ -98,6 +100,12 @@ def check_on_held_out_rows(
     excess = (error - share * change) ** 2 - error**2
     lost = bool(blend > 1.01 * alone and excess.sum() > 2 * standard_error(excess))
     return SelfCheck(share, blend, machines, alone, means, len(error), lost)
+
+
+def _share(best: float, doubt: float, n_rows: int) -> float:
+    """The least-squares share, drawn towards the usual one as far as it is uncertain."""
+    usual = _USUAL_SHARE * n_rows / (n_rows + _HALF_WORTH_ROWS)
+    return float(np.clip((best * _SHARE_SD**2 + usual * doubt) / (_SHARE_SD**2 + doubt), 0, 1))
 
 
 def _hide(rows: np.ndarray, real_gaps: np.ndarray, n_ratings: int, rng: np.random.Generator) -> np.ndarray:
@@ -109,6 +117,8 @@ def _hide(rows: np.ndarray, real_gaps: np.ndarray, n_ratings: int, rng: np.rando
     hidden = known & real_gaps
     unfit = ~hidden[:, :n_ratings].any(axis=1) | (hidden == known).all(axis=1)
     lacking = real_gaps.any(axis=0) | ~real_gaps[:, :n_ratings].any()
-    hidden[unfit] = known[unfit] & lacking & (rng.random((unfit.sum(), rows.shape[1])) < _HIDDEN_SHARE)
+    n, q = int(unfit.sum()), rows.shape[1]
+    masks = rng.random((min(n, max(4, int(_MASK_WORK / q**3))), q)) < _HIDDEN_SHARE
+    hidden[unfit] = known[unfit] & lacking & np.resize(masks, (n, q))
     hidden[:, n_ratings:] = False
     return hidden

@@ -52,6 +52,9 @@ def picture(description: str, plot: Callable[..., Figure], *args: Any, **kwargs:
     with _SETTINGS_LOCK, require("matplotlib.style").context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support", UserWarning)
         figure = plot(*args, **kwargs)
+        if layout := figure.get_layout_engine():  # left to `savefig`, this would draw the whole figure twice
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(buffer, format="svg", dpi=144, transparent=True, metadata=_NO_METADATA)
     svg = buffer.getvalue()
     # The prologue, the groups' ids and the style sheet are for a file of its own, and would clash with the page.
