@@ -8,7 +8,6 @@ from ._evidence import Draws, check_fusion, draws_of, ratings_of
 from ._pandas import pd
 from .correlations import pairwise_correlations
 from .em import fit_normal
-from .normal import Normal
 from .result import Fusion
 
 _COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]
@@ -57,16 +56,8 @@ def correlation_bounds(fusion: Fusion, draws: Draws = 10) -> pd.DataFrame:
         return pd.DataFrame(index=index, columns=_COLUMNS, dtype=float).astype({"sign_known": bool})
 
     with serial_blas():
-        normal = fit_normal(Z)
-        low, _, high = np.transpose([_bounds(normal, a, b) for a, b in zip(first, second, strict=True)])
+        low, _, high = fit_normal(Z).bounds[:, first, second]
     tables = (table[names].to_numpy() for table in draws_of(fusion, draws))
     values = pd.DataFrame(np.array([pairwise_correlations(table)[0][first, second] for table in tables]))
     columns = low, high, values.mean().to_numpy(), values.std().to_numpy(), low * high > 0
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=index)
-
-
-def _bounds(normal: Normal, a: np.intp, b: np.intp) -> tuple[float, float, float]:
-    """Only the columns rated with both can matter, and leaving out the rest saves most of the time."""
-    kept = np.append([a, b], np.flatnonzero(normal.pair_counts[a] * normal.pair_counts[b]))
-    block = np.ix_(kept, kept)
-    return Normal(normal.mean[kept], normal.covariance[block], normal.pair_counts[block]).correlation_bounds(0, 1)

@@ -240,12 +240,15 @@ def _standardised(X: np.ndarray) -> np.ndarray:
 
 def _kernel(X: np.ndarray) -> np.ndarray:
     """A Gaussian kernel on the standardised columns, which is 1/e at the mean squared distance."""
-    products = np.zeros((len(X), len(X)))
+    distances = np.zeros((len(X), len(X)), dtype=np.float32)
     for columns in row_chunks(X.shape[1], len(X), 1 << 21):
         Z = _standardised(X[:, columns]).astype(np.float32)
-        products += Z @ Z.T
-    distances = np.diag(products)[:, None] + np.diag(products) - 2 * products
-    return np.exp(-distances / max(distances.mean(), 1e-12))
+        distances += Z @ Z.T
+    halves = np.diag(distances) / 2
+    distances -= halves  # now minus half the squared distances
+    distances -= halves[:, None]
+    distances /= max(-distances.mean(dtype=np.float64), 1e-12)
+    return np.exp(distances, out=distances)
 
 
 def _cross_validated(kernels: dict[str, list[np.ndarray]], y: np.ndarray, level: float, seed: int) -> pd.DataFrame:

@@ -109,5 +109,6 @@ def _shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 def _distance(a: np.ndarray, b: np.ndarray) -> float:
     """The largest gap between the cumulative distributions of two sorted samples."""
-    points = np.concatenate([a, b])
-    return float(np.abs(a.searchsorted(points, "right") / len(a) - b.searchsorted(points, "right") / len(b)).max())
+    steps = np.arange(len(b) + 1) / len(b)  # the gap is largest just before or just after a value of b
+    before, after = a.searchsorted(b) / len(a) - steps[:-1], steps[1:] - a.searchsorted(b, "right") / len(a)
+    return float(max(before.max(), after.max()))

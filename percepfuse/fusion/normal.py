@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -67,24 +68,35 @@ class Normal:
         return Normal(mean, factor @ factor.T, self.pair_counts)
 
     def correlation_bounds(self, a: int, b: int) -> tuple[float, float, float]:
-        """Return ``(low, value, high)``: the model's correlation of two columns, within what the data allow.
+        """Return ``(low, value, high)`` of `bounds` for two columns."""
+        low, value, high = self.bounds[:, a, b].tolist()
+        return low, value, high
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(3, q, q): the model's correlations, between the lowest and the highest that the data allow.
 
         For a pair never observed together the limits are those of their partial correlation, -1 and 1, given the
         columns that were observed with both and with each other. For any other pair the three are equal.
         """
-        sds = np.sqrt(np.diag(self.covariance))
+        sds, together = np.sqrt(np.diag(self.covariance)), self.pair_counts > 0
         correlation = self.covariance / np.outer(sds, sds)
-        value, together = float(correlation[a, b]), self.pair_counts > 0
-        if together[a, b]:
-            return value, value, value
-        shared: list[int] = []
-        for j in np.argsort(-np.minimum(self.pair_counts[a], self.pair_counts[b]), kind="stable"):
-            if together[j, [a, b, *shared]].all():
-                shared.append(int(j))
-        links = correlation[np.ix_(shared, [a, b])]
-        explained = links.T @ np.linalg.solve(correlation[np.ix_(shared, shared)], links)
-        reach = np.sqrt(np.prod(1 - np.diag(explained)))
-        return float(explained[0, 1] - reach), value, float(explained[0, 1] + reach)
+        bounds = np.stack(3 * [correlation])
+        for first, second in combinations(Patterns.of(together).groups(), 2):  # columns with the same partners
+            if together[first[0], second[0]]:
+                continue
+            support = np.minimum(self.pair_counts[first].min(axis=0), self.pair_counts[second].min(axis=0))
+            shared = support > 0
+            for j in np.argsort(-support, kind="stable")[: np.count_nonzero(shared)]:
+                if shared[j]:
+                    shared &= together[j]
+            a, b = (correlation[np.ix_(shared, group)] for group in (first, second))
+            inverse = np.linalg.inv(correlation[np.ix_(shared, shared)])
+            centre = a.T @ inverse @ b
+            reach = np.sqrt(np.outer(*(np.maximum(1 - (x * (inverse @ x)).sum(axis=0), 0) for x in (a, b))))
+            for side, limit in ((bounds[0], centre - reach), (bounds[2], centre + reach)):
+                side[np.ix_(first, second)], side[np.ix_(second, first)] = limit, limit.T
+        return bounds
 
     def leading(self, q: int) -> "Normal":
         """Return the marginal distribution of the first `q` columns."""

@@ -21,6 +21,8 @@ _POINTS_TO_PIXELS = 1.4
 # matplotlib takes these only from its global settings, so they are set while a page draws and then put back.
 _SVG_SETTINGS = {"svg.fonttype": "none", "svg.image_inline": True}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+# HTML forbids control characters, and a change of direction in a name would reverse the figures after it.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SETTINGS_LOCK = threading.Lock()
 
 
@@ -74,4 +76,4 @@ def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> No
     )
     html = environment.get_template(template).render(version=__version__, **values)
     with replacing(path) as file:
-        file.write(html.encode(errors="replace"))
+        file.write(_UNSAFE.sub("\N{REPLACEMENT CHARACTER}", html).encode(errors="replace"))

@@ -214,3 +214,31 @@ def test_a_large_fusion_is_sampled_without_losing_a_small_study(monkeypatch):
     linked = (sample.origin == "linked").to_numpy()
     assert draws.std(axis=0)[linked].mean() == pytest.approx(sample.sd.to_numpy()[linked].mean(), rel=0.25)
     assert np.corrcoef(draws.mean(axis=0)[linked], sample.table.to_numpy()[linked])[0, 1] > 0.95
+
+
+ODD = [
+    "a\u202eb\u200d\U0001f469\u200d\U0001f52c",
+    "line\nbreak\x00\x1b[31m",
+    "e" + 300 * "\u0301",
+    "very long " * 2000,
+    "</text></svg><style>*{}</style>]]><!--",
+    r"\$x^{\$ $\alpha$ _hidden 100% {0}",
+    "@SUM(A1) שלום",
+]
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*(nearly match|no rating at all|look like|Glyph)")
+def test_odd_and_very_long_names_and_ids_stay_text_in_every_plot(studies, tmp_path):
+    names = dict(zip(["sharp", "pleasant", "realistic", "happy", "noise"], ODD, strict=False))
+    a, b = (study.rename(columns=names) for study in studies.values())
+    a = a.rename(index=dict(zip(a.index, [f"<u>{name}" for name in ODD], strict=False)))
+    b = b.rename(index=dict(zip(b.index[::-1], [f"<U>{name}" for name in ODD], strict=False)))
+    a.iloc[0], a.iloc[3, 0] = np.nan, 999
+    fusion = fuse({ODD[5]: a, ODD[6] + ODD[3]: b}, suspects="missing")
+    fusion.report(tmp_path / "report.html", target=ODD[3].strip(), title=ODD[4])
+    page = Page(tmp_path / "report.html")
+    assert (len(page.pictures), page.missing) == (9, [])
+    assert not page.tags & {"u", "script", "img"}
+    assert all(text in page.text for text in (ODD[2], ODD[4], ODD[5], "<u>", ODD[3].strip()))
+    assert max(len(line) for text in page.pictures for line in text.splitlines()) < 80
+    assert not {"\x00", "\x1b", "\u202e"} & set(page.text)
