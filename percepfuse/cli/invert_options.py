@@ -65,7 +65,7 @@ def add_explain_options(parser: argparse.ArgumentParser) -> None:
         choices=("stop", "missing", "keep"),
         help="what to do with values far off their column's scale (default: stop)",
     )
-    training = _add_training_options(parser, "96")
+    training = _add_training_options(parser, "160")
     training.add_argument("--inverter", type=Path, metavar="FILE", help="use an inverter saved by percepfuse invert")
 
 

@@ -25,14 +25,15 @@ from .._validation import (
 from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
 from .base import Inverter
+from .bends import Bends
 from .components import Components, correlations, reliability, slopes
 from .explanation import Explanation
 from .images import Shape, listed
 from .request import Request
 
-PORTRAIT: Shape = (96, 96)
+PORTRAIT: Shape = (160, 160)
 _FEWEST_ITEMS = 10
-_MOST_IMAGES = 5000  # that the inverter and the components are learnt from
+_MOST_IMAGES = 3000  # that the inverter and the components are learnt from
 _ITEMS_A_COMPONENT = 4
 _BINARY_UNITS = 8  # the most for which expectations are exact
 _MOST_LINEAR_UNITS = 64
@@ -50,13 +51,13 @@ class Explainer(BaseEstimator):
     Parameters
     ----------
     machine : RBM or DBM, optional
-        A copy of it is trained. The default is an `RBM` with a linear unit for each attribute, up to 64, and 8 binary
-        units, whose expectations are exact. Without linear units, strips are far less faithful.
+        A copy of it is trained. The default is an `RBM` with two more linear units than attributes, up to 64, and 8
+        binary units, whose expectations are exact. Without linear units, strips are far less faithful.
     inverter : inverter, optional
         One that is fitted is used as it is, and of any other a copy is trained. The default is `DeconvInverter`.
     n_components : int, default=100
         The most components, of which there is at most one for every four items.
-    image_shape : (height, width), default=(96, 96)
+    image_shape : (height, width), default=(160, 160)
         What images are scaled and cropped to, for the default inverter.
     random_state : int, Generator or RandomState, optional
         Seeds the components, and a machine or inverter that has no seed of its own.
@@ -68,7 +69,8 @@ class Explainer(BaseEstimator):
     Attributes
     ----------
     machine_ : RBM or DBM
-        Its columns are the ratings and then the components.
+        Its columns are the ratings, then their bends, then the components. A bend is how far a rating lies past a
+        quartile, for those whose ends have a look of their own.
     inverter_ : inverter
 
     Examples
@@ -190,7 +192,7 @@ class Explainer(BaseEstimator):
         if self.machine is not None:
             return clone(self.machine)
         # Chains mix badly with one sweep or small variances, and then the states' odds come out wrong.
-        return RBM(_BINARY_UNITS, n_linear=min(self.n_features_in_, _MOST_LINEAR_UNITS), k=3, min_variance=0.2)
+        return RBM(_BINARY_UNITS, n_linear=min(self.n_features_in_ + 2, _MOST_LINEAR_UNITS), k=3, min_variance=0.2)
 
     def _new_inverter(self) -> Inverter:
         if self.inverter is not None:
@@ -221,7 +223,8 @@ class Explainer(BaseEstimator):
         chunks = row_chunks(len(images), 1, _MOST_IMAGES)
         parts = [features] if len(some) == len(images) else (self.inverter_.transform(images[rows]) for rows in chunks)
         self._scores = np.concatenate([self._components.scores(np.asarray(part)) for part in parts])
-        self._ratings, self.machine_ = table, self._set_to_run(self._new_machine(), seeds[1])
+        self._ratings, self._bends = table, Bends.of(table, self._scores)
+        self.machine_ = self._set_to_run(self._new_machine(), seeds[1])
         self.machine_.fit(self._table(), callback=relay)
 
     def _set_to_run(self, part: Any, seed: int) -> Any:
@@ -234,7 +237,8 @@ class Explainer(BaseEstimator):
 
     def _table(self) -> np.ndarray:
         """What the machine learns from. An empty column is made constant, which the machine ignores in silence."""
-        return np.hstack([np.where(np.isnan(self._ratings).all(axis=0), 0, self._ratings), self._scores])
+        ratings = np.where(np.isnan(self._ratings).all(axis=0), 0, self._ratings)
+        return np.hstack([self._bends.added_to(ratings), self._scores])
 
     def _answer(self, request: Request) -> Explanation:
         strips = [self._attribute(j, request) for j in request.columns]
@@ -257,12 +261,13 @@ class Explainer(BaseEstimator):
         """A strip's name, note, values, component scores and reliability."""
         rated = ~np.isnan(self._ratings[:, j])
         values = _steps(self._ratings[rated, j], request.n_steps)
-        rows = np.full((len(values), self.machine_.n_features_in_), np.nan)
+        rows = np.full((len(values), self.n_features_in_), np.nan)
         rows[:, list(request.given)] = list(request.given.values())
         rows[:, j] = values
-        scores = self.machine_.impute(rows)[:, self.n_features_in_ :]
+        unknown = np.full((len(values), self._scores.shape[1]), np.nan)
+        scores = self.machine_.impute(np.hstack([self._bends.added_to(rows), unknown]))[:, -unknown.shape[1] :]
         held = ", ".join(f"{self._names[k]} = {value:g}" for k, value in request.given.items())
-        share = reliability(self._ratings[rated, j], self._scores[rated])
+        share = max(reliability(x, self._scores[rated]) for x in self._bends.forms(j, self._ratings[rated, j]))
         return self._names[j], held and f"given {held}", values, scores, share
 
     def _unit(self, k: int, activations: np.ndarray, n_steps: int) -> tuple[str, str, np.ndarray, np.ndarray, float]:
@@ -275,7 +280,11 @@ class Explainer(BaseEstimator):
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)
         parts = {"machine": self.machine_, "inverter": self.inverter_, "components": vars(self._components)}
-        return export_columns(self) | parts | {"ratings": self._ratings, "scores": self._scores}
+        return (
+            export_columns(self)
+            | parts
+            | {"bends": vars(self._bends), "ratings": self._ratings, "scores": self._scores}
+        )
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         restore_columns(self, state)
@@ -286,7 +295,8 @@ class Explainer(BaseEstimator):
         self._components = Components.restore(state["components"], inverter._n_features_out)
         self._ratings = checked_array(state, "ratings", (None, self.n_features_in_), np.float64, allow_nan=True)
         self._scores = checked_array(state, "scores", (len(self._ratings), len(self._components.axes)), np.float32)
-        if machine.n_features_in_ != self.n_features_in_ + self._scores.shape[1]:
+        self._bends = Bends.restore(state["bends"], self.n_features_in_)
+        if machine.n_features_in_ != self.n_features_in_ + len(self._bends.columns) + self._scores.shape[1]:
             raise ValueError("The saved machine does not fit the saved ratings and components.")
         self.machine_, self.inverter_ = machine, inverter
 

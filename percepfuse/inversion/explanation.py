@@ -28,7 +28,7 @@ class Explanation:
     pictures : ndarray of shape (s, steps, height, width), float32
         Those features inverted, from 0 for black to 1 for white.
     reliability : ndarray of shape (s,)
-        The share of the features' linear trend with the attribute that is not sampling noise, from 0 to 1. Under
+        The share of the features' trend with the attribute that is not sampling noise, from 0 to 1. Under
         0.5, other items would give another strip. It is 0 if chance could well give the trend, and NaN for a unit,
         which is itself made from the features.
     explainer : Explainer

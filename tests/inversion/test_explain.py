@@ -135,7 +135,7 @@ def test_a_stop_holds_for_every_stage():
     [
         ({"attributes": "sise"}, "Did you mean 'size'"),
         ({"attributes": []}, "nothing to draw"),
-        ({"units": 11}, "the layer has 11"),
+        ({"units": 13}, "the layer has 13"),
         ({"units": 0, "layer": 1}, "1 hidden layer"),
         ({"units": 0, "given": {"size": 8}}, "not of units"),
         ({"attributes": "size", "given": {"size": 8}}, "both vary"),
@@ -171,3 +171,12 @@ def test_on_real_faces_the_machine_expects_what_high_and_low_items_have(data):
     inverter = pf.SVMInverter(image_shape=(48, 48)).fit(paths[:5])
     found = pf.explain(ratings, paths, ["happy", "age", "long-haired"], inverter=inverter, random_state=0)
     assert min(agreement(found, inverter.transform(paths), ratings, 0.1)) > 0.85
+
+
+def test_a_strip_follows_an_attribute_that_is_not_linear():
+    size = RATINGS["size"]
+    folded = (size - size.min()) * np.random.default_rng(0).choice([-1, 1], len(size))  # both ends are large
+    explainer = quick().fit(pd.DataFrame({"folded": folded, "noise": RATINGS["noise"]}), IMAGES)
+    assert explainer._bends.columns.tolist() == [0, 0]
+    low, middle, high = areas(explainer.explain("folded", n_steps=3).pictures[0])
+    assert min(low, high) > 1.5 * middle

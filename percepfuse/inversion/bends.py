@@ -1,0 +1,64 @@
+"""Extra columns that let a machine follow an attribute whose ends have a look of their own.
+
+An infant is not a young adult only more so. Binary units alone catch little of that.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._validation import checked_array
+from .components import reliability, slopes
+
+_TAIL = 0.25  # the share of the items past a knot
+_FEWEST_PAST = 20
+_RELIABLE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Bends:
+    """Each extra column is how far an attribute lies past a knot, on one side of it."""
+
+    columns: np.ndarray
+    knots: np.ndarray
+    sides: np.ndarray  # -1 or 1
+
+    @classmethod
+    def of(cls, ratings: np.ndarray, scores: np.ndarray) -> "Bends":
+        """Keep the bends at the quartiles that say something reliable of the scores, beyond the straight line."""
+        found = []
+        for j, column in enumerate(ratings.T):
+            rated = ~np.isnan(column)
+            values = column[rated]
+            if len(np.unique(values)) < 3:
+                continue
+            rest = scores[rated] - np.outer(values - values.mean(), slopes(values, scores[rated]))
+            for knot, side in zip(np.quantile(values, [_TAIL, 1 - _TAIL]), (-1, 1), strict=True):
+                past = _past(values, knot, side)
+                curve = past - values * slopes(values, past[:, None])
+                if np.count_nonzero(past) >= _FEWEST_PAST and reliability(curve, rest) >= _RELIABLE:
+                    found.append((j, knot, side))
+        columns, knots, sides = np.array(found, np.float64).reshape(-1, 3).T
+        return cls(columns.astype(np.int64), knots.copy(), sides.copy())
+
+    def added_to(self, ratings: np.ndarray) -> np.ndarray:
+        """The ratings and then the extra columns, which have gaps where their attributes do."""
+        return np.hstack([ratings, _past(ratings[:, self.columns], self.knots, self.sides)])
+
+    def forms(self, j: int, values: np.ndarray) -> list[np.ndarray]:
+        """Values of attribute j, and each of its extra columns."""
+        return [values, *(_past(values, self.knots[k], self.sides[k]) for k in np.flatnonzero(self.columns == j))]
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], n_attributes: int) -> "Bends":
+        columns = checked_array(state, "columns", (None,), np.int64)
+        if ((columns < 0) | (columns >= n_attributes)).any():
+            raise ValueError("The saved bends are of attributes that do not exist.")
+        knots, sides = (checked_array(state, key, columns.shape, np.float64) for key in ("knots", "sides"))
+        return cls(columns, knots, sides)
+
+
+def _past(values: np.ndarray, knots: Any, sides: Any) -> np.ndarray:
+    return np.maximum(sides * (values - knots), 0)
