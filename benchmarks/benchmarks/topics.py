@@ -27,7 +27,7 @@ def simulated_regions(n_images: int = 200, n_regions: int = 1000, n_words: int =
 class Plain:
     """100 EM iterations on 2,000 documents."""
 
-    params = ([8, 64], [1, 2])
+    params = ([8, 20, 64], [1, 2])
     param_names = ("n_topics", "n_threads")
 
     def setup(self, n_topics: int, n_threads: int) -> None:

@@ -34,3 +34,6 @@ CASES = {
     }
     for n in (8, 64)
 }
+
+# Each iteration passes twice over the 302,031 counts, with a dot product and a scaled sum of the topics for each.
+WORK = {f"topics-{n}": {"float32": 100 * 2 * 302_031 * 2 * n} for n in (8, 64)}

@@ -101,7 +101,7 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self.words_ = VisualWords(self.n_words, **shared)
             self.model_ = _MODELS[self.model](self.n_topics, **shared | (self.options or {}))
             self.model_._check_settings()
-            self.regions_ = self.words_.fit_transform(images)
+            self.regions_ = self.words_.fit_transform(images, callback=monitor.report)
             self.weights_ = np.asarray(self.model_.fit_transform(self.regions_, callback=monitor.report))
             return self.choose()
 

@@ -234,11 +234,12 @@ class TsiPLSA(TopicModel):
         windows = self._windows_of(X)
         check_count(n, "n")
         check_topic(topic, len(self.extents_))
-        scores, boxes = windows.scored(lenient(self._ratios, self._background), np.arange(len(X)))
-        order = np.argsort(-scores[..., topic], axis=1, kind="stable")[:, :n]
-        boxes = within(np.take_along_axis(boxes[:, :, topic], order[..., None], axis=1), self.extents_[topic])
+        alone = replace(windows, layout=replace(windows.layout, n_topics=1))
+        scores, boxes = alone.scored(lenient(self._ratios[[int(topic)]], self._background), np.arange(len(X)))
+        order = np.argsort(-scores[..., 0], axis=1, kind="stable")[:, :n]
+        boxes = within(np.take_along_axis(boxes[:, :, 0], order[..., None], axis=1), self.extents_[topic])
         boxes = np.clip(boxes * windows.images.units[:, None, None], 0, np.tile(X.sizes, 2)[:, None])
-        return boxes, np.take_along_axis(scores[..., topic], order, axis=1)
+        return boxes, np.take_along_axis(scores[..., 0], order, axis=1)
 
     def _evidence(self, windows: Windows) -> np.ndarray:
         return windows.best(lenient(self._ratios, self._background), np.arange(len(windows.images)))[0]

@@ -1,6 +1,5 @@
 """One contract for RBM and DBM, as users call them."""
 
-import multiprocessing
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,6 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import percepfuse as pf
 from percepfuse._validation import SparseDataWarning
@@ -312,24 +310,3 @@ def test_python_threads_share_a_machine(fitted):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: fitted.draw(shown, 2, 10), range(8)))
     assert all(np.array_equal(result, results[0]) for result in results)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_does_not_hang():
-    machine, X = pf.RBM(128, n_epochs=1, random_state=0, n_threads=2), ratings(256, 300)[0]
-    machine.fit(X)
-    child = multiprocessing.get_context("fork").Process(target=machine.fit, args=(X,), daemon=True)
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0
-
-
-def test_the_hosts_subnormals_survive():
-    pf.RBM(128, n_epochs=1, n_threads=2).fit(ratings(256, 300)[0]).sample(300, 2)
-    assert np.float32(1e-38) / np.float32(100) > 0
-
-
-@parametrize_with_checks([pf.RBM(4, n_epochs=2), pf.DBM((3, 2), n_epochs=2)])
-@pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)

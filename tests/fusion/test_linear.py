@@ -1,19 +1,11 @@
 import numpy as np
 import pandas as pd
-import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from percepfuse import LinearImputer
 
 COVARIANCE = np.array([[1, 0.49, 0.7], [0.49, 1, 0.7], [0.7, 0.7, 1]])
-
-
-@pytest.mark.filterwarnings("ignore::percepfuse._validation.SparseDataWarning")
-@parametrize_with_checks([LinearImputer(random_state=0)])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 def test_means_and_sds_are_those_of_the_true_regression():

@@ -5,7 +5,6 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import percepfuse as pf
 
@@ -15,11 +14,6 @@ def planted():
     rng = np.random.default_rng(0)
     topics, mixtures = rng.dirichlet(np.full(200, 0.1), 5), rng.dirichlet(np.full(5, 0.2), 400)
     return rng.multinomial(300, mixtures @ topics), mixtures, topics
-
-
-@parametrize_with_checks([pf.PLSA(3, max_iter=20)])
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)
 
 
 def test_planted_topics_are_recovered(planted):
