@@ -5,7 +5,7 @@
 #include "gradient.h"
 
 /* The steps that are the same for floats and for doubles. */
-#define DEFINE_STEPS(real, vector)                                                                                     \
+#define DEFINE_STEPS(real, vector, length, close)                                                                      \
     /* planes[channel][x] = mixed[x][channel]. Compilers make shuffles of this where the sizes are constants. */       \
     INLINE void planes_of_##real(real *restrict planes, const real *restrict mixed, ptrdiff_t n,                       \
                                  const ptrdiff_t channels, const ptrdiff_t step)                                       \
@@ -17,24 +17,47 @@
             for (ptrdiff_t c = 0; c < channels; c++)                                                                   \
                 for (ptrdiff_t x = 0; x < n; x++) planes[c * PF_STRIP + x] = mixed[x * step + c];                      \
     }                                                                                                                  \
-    /* One vector of the strongest plane. A later one must win by the factor `margin`, and any NaN is passed on. */    \
+    /* The offset of one pixel's strongest plane, with ties as NumPy's hypot and argmax break them. */                 \
+    static ptrdiff_t settle_##real(const real *across, const real *down, ptrdiff_t channels)                           \
+    {                                                                                                                  \
+        ptrdiff_t found = 0;                                                                                           \
+        real best = length(*across, *down);                                                                            \
+        for (ptrdiff_t at = PF_STRIP; at < channels * PF_STRIP; at += PF_STRIP) {                                      \
+            const real other = length(across[at], down[at]);                                                           \
+            found = other > best ? at : found, best = other > best ? other : best;                                     \
+        }                                                                                                              \
+        return found;                                                                                                  \
+    }                                                                                                                  \
+    /* One vector of the strongest plane. A later one must win by the factor `margin`, and any NaN is passed on.       \
+     * If `careful`, gradients that differ but are within rounding of one length are settled one by one. */            \
     INLINE void strongest_##real(vector *dx, vector *dy, const real *across, const real *down,                         \
-                                 const ptrdiff_t channels, real margin)                                                \
+                                 const ptrdiff_t channels, real margin, const int careful)                             \
     {                                                                                                                  \
         vector a = AT(vector, across), d = AT(vector, down), best = a * a + d * d, total = best;                       \
+        vi doubts = {0};                                                                                               \
         for (ptrdiff_t at = PF_STRIP; at < channels * PF_STRIP; at += PF_STRIP) {                                      \
             const vector other_a = AT(vector, across + at), other_d = AT(vector, down + at);                           \
             const vector strength = other_a * other_a + other_d * other_d;                                             \
             const vi wins = (vi)(strength > best * margin);                                                            \
+            if (careful)                                                                                               \
+                doubts |= (vi)(strength > best * (1 - close)) & (vi)(strength < best * (1 + close)) &                  \
+                          (vi)(other_a * a + other_d * d < best * (1 - 4 * close));                                    \
             a = (vector)choose(wins, (vf)other_a, (vf)a);                                                              \
             d = (vector)choose(wins, (vf)other_d, (vf)d);                                                              \
             best = (vector)choose(wins, (vf)strength, (vf)best);                                                       \
             total += strength;                                                                                         \
         }                                                                                                              \
+        for (uint32_t bits = mask_to_bits(doubts) & (sizeof(real) == 8 ? 0x5555 : 0xffff); bits; bits &= bits - 1) {   \
+            const int lane = __builtin_ctz(bits) / (sizeof(real) / 4);                                                 \
+            const ptrdiff_t at = lane + settle_##real(across + lane, down + lane, channels);                           \
+            const vi here = lane_numbers() >> (sizeof(real) / 8) == lane;                                              \
+            a = (vector)choose(here, (vf)(across[at] - (vector){0}), (vf)a);                                           \
+            d = (vector)choose(here, (vf)(down[at] - (vector){0}), (vf)d);                                             \
+        }                                                                                                              \
         *dx = channels > 1 ? a + (total - total) : a, *dy = d;                                                         \
     }
-DEFINE_STEPS(float, vf)
-DEFINE_STEPS(double, vd)
+DEFINE_STEPS(float, vf, hypotf, 0x1p-21f)
+DEFINE_STEPS(double, vd, hypot, 0x1p-50)
 
 /* Rounding could make a tie at 45° of what is none, so dx is first moved away from dy by a float's last place. */
 INLINE void store_rounded(float *dx, float *dy, vd across, vd down)
@@ -64,6 +87,7 @@ INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, 
     const ptrdiff_t next = 0 < y && y < pixels->height - 1 ? pixels->row_bytes : 0, width = pixels->width;
     const ptrdiff_t first = run->first, end = run->end, plane = PF_STRIP * difference_size(type);
     const float margin = run->margin;
+    const int careful = type != PF_UINT8 && margin == 1; /* the squares of bytes are exact */
     if (channels == 1 && step == 1 && type != PF_FLOAT64) {
         differences((char *)run->dx, (char *)run->dy, row, next, first, end, width, 1, 1, type);
         return;
@@ -85,11 +109,11 @@ INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, 
     for (ptrdiff_t x = 0; x < n; x += type == PF_FLOAT64 ? LANES / 2 : LANES)
         if (type == PF_FLOAT64) {
             vd dx, dy;
-            strongest_double(&dx, &dy, (double *)across + x, (double *)down + x, channels, margin);
+            strongest_double(&dx, &dy, (double *)across + x, (double *)down + x, channels, margin, careful);
             store_rounded(run->dx + x, run->dy + x, dx, dy);
         } else {
             vf dx, dy;
-            strongest_float(&dx, &dy, (float *)across + x, (float *)down + x, channels, margin);
+            strongest_float(&dx, &dy, (float *)across + x, (float *)down + x, channels, margin, careful);
             store(run->dx + x, dx);
             store(run->dy + x, dy);
         }

@@ -109,6 +109,12 @@ def test_any_shape_type_layout_and_setting_matches_the_twin(instruction_set):
         np.testing.assert_allclose(found, expected, atol=2e-5, err_msg=f"{image.dtype} {image.strides} {cell} {bins}")
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_channels_within_rounding_of_a_tie_fall_as_in_scikit_image(reference, instruction_set, dtype):
+    image = np.random.default_rng(0).integers(0, 12, (40, 150, 3)).astype(dtype) / 255
+    np.testing.assert_allclose(pf.hog(image), reference(image, channel_axis=-1), atol=1e-5)
+
+
 def test_real_images_match_scikit_image(reference, data):
     for path in pf.list_images(data / "voc2005/bicycle", limit=2):
         image = (pf.read_image(path)[:128, :200] * 255).round().astype(np.uint8)
