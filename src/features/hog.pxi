@@ -89,6 +89,8 @@ cdef class Hog(Owner):
             while first < n_tasks:
                 end = min(first + step, n_tasks)
                 with nogil:
+                    if not first and n_threads == 1:
+                        c.pf_expect_writes(view.buf, view.len)
                     kernels.hog(<float *>view.buf, hog, pixels, &plan, first, end, scratch, n_threads)
                 first = end
                 PyErr_CheckSignals()

@@ -4,6 +4,10 @@
 
 #include "layout.h"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 enum { PF_UINT8, PF_FLOAT32, PF_FLOAT64 };
 enum { PF_RAW, PF_L1, PF_L1_SQRT, PF_L2, PF_L2_HYS, PF_FELZENSZWALB };
 enum {
@@ -40,6 +44,20 @@ typedef struct {
 } pf_hog_plan;
 
 static inline ptrdiff_t pf_whole_vectors(ptrdiff_t n) { return (n + PF_WIDEST - 1) / PF_WIDEST * PF_WIDEST; }
+
+/* Asks for the pages of a new output in one system call, since a fault for each costs as much as the features.
+ * Small outputs gain nothing, and NumPy gives large ones huge pages. A system that refuses loses only the gain. */
+static inline void pf_expect_writes(void *start, ptrdiff_t n_bytes)
+{
+#ifdef __linux__
+    enum { PAGE = 4096, POPULATE_WRITE = 23 }; /* older headers lack its name */
+    if (n_bytes < 8 * PAGE || n_bytes >= 1 << 22) return;
+    const ptrdiff_t skip = -(uintptr_t)start % PAGE, length = (n_bytes - skip) / PAGE * PAGE;
+    char *first = (char *)start + skip;
+    unsigned char present;
+    if (!mincore(first + length - PAGE, 1, &present) && !(present & 1)) madvise(first, length, POPULATE_WRITE);
+#endif
+}
 
 /* The image must hold a block. Each is shared among at least `parts` tasks, if it has the rows. */
 static inline pf_hog_plan pf_plan_hog(const pf_hog *hog, const pf_pixels *pixels, ptrdiff_t parts)
