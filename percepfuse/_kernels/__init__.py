@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from numbers import Integral
+from pathlib import Path
 
 from joblib import cpu_count
 from joblib.parallel import get_active_backend
@@ -17,7 +18,22 @@ if find_spec(f"{__name__}._core") is None:
         "checkout, it shadows the installed package: run Python from another folder, or use `pip install -e .`."
     )
 
-from . import _core
+
+def _runtimes_in_a_fork() -> set[bytes]:
+    """The copies of GCC's OpenMP that are loaded, if Linux says that this process was forked with no exec since."""
+    try:
+        if int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & 0x40:  # PF_FORKNOEXEC
+            return {
+                line.split()[-1] for line in Path("/proc/self/maps").read_bytes().splitlines() if b"libgomp" in line
+            }
+    except (OSError, LookupError, ValueError):
+        pass
+    return set()
+
+
+_inherited = _runtimes_in_a_fork()
+
+from . import _core  # noqa: E402  (loads OpenMP, unless the host already has the same copy)
 
 INSTRUCTION_SETS = _core.instruction_sets()
 
@@ -30,7 +46,8 @@ def _choose_instruction_set() -> str:
 
 
 instruction_set = _choose_instruction_set()
-_forked = False
+# The fork may have come before this module's handler, from a parent that had used the same OpenMP, as PyTorch does.
+_forked = bool(_inherited) and _inherited == _runtimes_in_a_fork()
 
 
 def _go_serial() -> None:

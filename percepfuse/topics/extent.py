@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 
-from .._parallel import in_threads
 from .template import Images, Layout, log_ratios, within
 
 _GRID = 24
@@ -22,13 +21,9 @@ _WHOLE = np.array([0, 0, 1, 1], np.float32)
 def extents(images: Images, background: np.ndarray, windows: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Return each topic's object as a part (z, 4) of its `windows` (n, z, 4), from the images that have `shares`."""
     frames = within(windows, np.array([-_MARGIN, -_MARGIN, 1 + _MARGIN, 1 + _MARGIN], np.float32))
-
-    def extent(z: int) -> np.ndarray:
-        return _outline(_evidence(images, background, frames[:, [z]], shares[:, [z]]))
-
-    parts, used = np.tile(_WHOLE, (shares.shape[1], 1)), np.flatnonzero(shares.any(axis=0))
-    for z, part in zip(used, in_threads(extent, used, images.n_threads), strict=True):
-        parts[z] = part
+    parts = np.tile(_WHOLE, (shares.shape[1], 1))
+    for z in np.flatnonzero(shares.any(axis=0)):
+        parts[z] = _outline(_evidence(images, background, frames[:, [z]], shares[:, [z]]))
     return parts
 
 

@@ -38,6 +38,28 @@ def test_the_host_keeps_its_state_and_its_packages_and_may_fork(early):
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
 
 
+EARLY_FORK = """
+import ctypes, os, signal, sys
+try:
+    openmp = ctypes.CDLL("libgomp.so.1")
+except OSError:
+    sys.exit()
+openmp.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 2, 0)
+if child := os.fork():
+    sys.exit(os.waitpid(child, 0)[1])
+signal.alarm(60)
+import numpy as np, percepfuse as pf
+pf.PLSA(max_iter=1, n_threads=2).fit(np.ones((300, 300)))
+os._exit(0)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GCC's OpenMP")
+def test_a_child_that_first_loads_the_library_after_its_parent_used_openmp():
+    run = python("-c", EARLY_FORK)
+    assert run.returncode == 0, run.stderr
+
+
 def test_a_source_folder_that_shadows_the_build_says_so(tmp_path):
     shutil.copytree(pf.__path__[0], tmp_path / "percepfuse", ignore=shutil.ignore_patterns("*.so", "*.pyd", "*.pyc"))
     error = python("-c", "import percepfuse._kernels", cwd=tmp_path).stderr.splitlines()[-1]
