@@ -257,10 +257,7 @@ class Scaling:
                 total = shifted.sum(axis=0)
                 count[at] += len(shifted)
                 if np.isnan(total).any():
-                    gaps = np.isnan(shifted)
-                    bits = shifted.view(np.int64)
-                    bits *= ~gaps  # zeroes the gaps without a branch
-                    count[at] -= gaps.sum(axis=0, dtype=np.int32)
+                    count[at] -= _zero_gaps(shifted).sum(axis=0, dtype=np.int32)
                     total = shifted.sum(axis=0)
                 first[at] += total
                 second[at] += np.einsum("ij,ij->j", shifted, shifted)
@@ -274,8 +271,15 @@ class Scaling:
         """Return rows of the table in standard deviations from the mean, with 0 for gaps and in constant columns."""
         scores = X - self.mean
         scores /= np.where(self.scale > 0, self.scale, np.inf)
-        np.putmask(scores, np.isnan(scores), 0.0)
+        _zero_gaps(scores)
         return scores
+
+
+def _zero_gaps(table: np.ndarray) -> np.ndarray:
+    """Put 0 in a float64 table's gaps, and return where they were. A masked copy would branch on every cell."""
+    gaps, bits = np.isnan(table), table.view(np.int64)
+    bits *= ~gaps
+    return gaps
 
 
 def export_columns(estimator: Any) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Fitting a multivariate normal by EM to a standardised table with gaps, shrunk by as much as the data bear."""
 
+from functools import partial
+
 import numpy as np
 
 from .. import _kernels
@@ -16,7 +18,7 @@ _MAX_STEP_ENTRIES = 1e7  # of the patterns' blocks, in one EM step
 _FULL_RUN_ENTRIES = 1e6  # a run takes as many steps as fit in this, within the limits below
 _MIN_STEPS, _MAX_STEPS = 6, 60
 _SETTLED = 1e-6  # the largest change of a covariance in a step
-_WORK_PER_TILE = 4e6
+_WORK_PER_TILE = 1.5e7
 _CONDENSED_AT_ONCE = 1 << 17  # cells
 
 
@@ -37,7 +39,8 @@ def fit_normal(Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | N
     >>> means.round(1), sds.round(1)
     (array([[1. , 0.8]]), array([[0. , 0.6]]))
     """
-    Z = Z[_affordable_rows(np.isnan(Z))]
+    rows = _affordable_rows(np.isnan(Z))
+    Z = Z if len(rows) == len(Z) else Z[rows]
     data, identity = _Statistics(Z, n_threads), np.eye(Z.shape[1])
     with (monitor or Monitor()).stage("Linear fit", 2, "pass") as advance:
         mean, covariance = data.run(np.zeros(len(identity)), identity, identity, FEW_ROWS, data.n_steps)
@@ -56,17 +59,17 @@ def condense(Z: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, n
     the same Gram matrix, and at most q + 1 rows.
     """
 
-    def factor(rows: np.ndarray) -> np.ndarray:
-        return np.linalg.qr(rows, mode="r")
+    def factor(seen: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.linalg.qr(np.column_stack([np.ones(len(rows)), Z[rows].take(seen, axis=1)]), mode="r")
 
     q, rare = Z.shape[1], np.ones(len(Z), dtype=bool)
     blocks = []
     for group in Patterns.of(np.isnan(Z)).groups(2 * q + 3):
         rare[group], seen = False, np.flatnonzero(~np.isnan(Z[group[0]]))
-        rows = np.column_stack([np.ones(len(group)), Z[group].take(seen, axis=1)])
-        tiles = (rows[part] for part in row_chunks(*rows.shape, max(_CONDENSED_AT_ONCE, 8 * q * q)))
+        tiles = (group[part] for part in row_chunks(len(group), q, max(_CONDENSED_AT_ONCE, 8 * q * q)))
+        factors = map_tiles(partial(factor, seen), tiles, n_threads)
         blocks.append(np.full((len(seen) + 1, q + 1), np.nan))
-        blocks[-1][:, np.append(0, seen + 1)] = factor(np.concatenate(map_tiles(factor, tiles, n_threads)))
+        blocks[-1][:, np.append(0, seen + 1)] = np.linalg.qr(np.concatenate(factors), mode="r")
     stacked = np.concatenate([np.column_stack([np.ones(rare.sum()), Z[rare]]), *blocks])
     return stacked[:, 0], stacked[:, 1:]
 
@@ -81,8 +84,11 @@ class _Statistics:
         seen = ~gaps * np.abs(scales)[:, None]
         self.pair_counts = np.rint(symmetric(seen.T @ seen))
         patterns = Patterns.of(gaps)
+        work = row_work(patterns, q)
         most = min(max(_WORK_PER_TILE, 100 * q * q, 8 * float(patterns.sizes.max(initial=0)) ** 3), WORK_PER_CALL)
-        self.tiles = [(scales[rows], values[rows]) for rows in patterns.parts(row_work(patterns, q), most)]
+        if work.sum() > most:
+            most = work.sum() / (2 * np.ceil(work.sum() / most / 2))  # an even number of equal tiles
+        self.tiles = [(scales[rows], values[rows]) for rows in patterns.parts(work, most)]
         entries = np.sum(patterns.sizes[patterns.fresh] ** 2) + values.size
         self.n_steps = int(np.clip(_FULL_RUN_ENTRIES / entries, _MIN_STEPS, _MAX_STEPS))
 
@@ -109,8 +115,8 @@ class _Statistics:
             )
             return scales @ filled, filled.T @ filled, spread
 
-        found = moments(*self.tiles) if len(self.tiles) == 1 else None
-        sums, products, spread = found or map(sum, zip(*map_tiles(moments, self.tiles, self.n_threads), strict=True))
+        found = map_tiles(moments, self.tiles, self.n_threads) if len(self.tiles) > 1 else map(moments, self.tiles)
+        sums, products, spread = map(np.add.reduce, zip(*found, strict=True))
         spread = spread + spread.T - np.diag(np.diag(spread))
         return sums / self.total, products + spread - np.outer(sums, sums) / self.total
 

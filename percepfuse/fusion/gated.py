@@ -14,7 +14,7 @@ from .. import _kernels
 from .._kernels import _gated, thread_count
 from .._parallel import in_parallel, in_threads, n_workers
 from .._progress import Advance
-from .._validation import checked_array
+from .._validation import checked_array, row_chunks
 from .normal import Normal
 from .patterns import Patterns, rarest_counts, rows_by_need
 
@@ -53,7 +53,7 @@ class Ensemble:
         threads, parts = _plan(Z, patterns, len(self), n_threads)
         machines = self.bind(threads)
         for rows in parts:
-            means[rows], squares[rows] = machines.predict(_cells(Z[rows]))
+            means[rows], squares[rows] = machines.predict(_cells(Z, rows))
         return means, squares
 
     def draw(
@@ -63,7 +63,7 @@ class Ensemble:
         drawn, machine = np.empty(Z.shape), self.bind(1, slice(member, member + 1))
         for rows in _plan(Z, patterns, 1, 1)[1]:
             noise = rng.standard_normal((len(rows), Z.shape[1]), np.float32)
-            drawn[rows] = machine.draw(_cells(Z[rows]), noise, rng.random(len(rows), np.float32))
+            drawn[rows] = machine.draw(_cells(Z, rows), noise, rng.random(len(rows), np.float32))
         return drawn
 
     @classmethod
@@ -110,8 +110,9 @@ def fit_ensemble(
     keep a state from fitting noise. If `advance` asks to stop, the ensemble has the members trained until then.
     """
     q, triangle = Z.shape[1], np.tril_indices(Z.shape[1])
-    pool = rows_by_need(np.isnan(Z), 8 * _SAMPLE_LIMITS[1])
-    work = _work_per_row(Patterns.of(np.isnan(Z[pool[: _SAMPLE_LIMITS[1]]])), q)
+    gaps = np.isnan(Z)
+    pool = rows_by_need(gaps, 8 * _SAMPLE_LIMITS[1])
+    work = _work_per_row(Patterns.of(gaps[pool[: _SAMPLE_LIMITS[1]]]), q)
     size = min(int(np.clip(_WORK_PER_CALL / work, *_SAMPLE_LIMITS)), len(pool))
     start = np.linalg.inv(0.5 * normal.covariance + 0.01 * q * np.eye(q))[triangle][:, None]
     prior_mean, prior_covariance = (
@@ -122,10 +123,9 @@ def fit_ensemble(
     prior_rows = 0.7 * q + 5
     n_steps = round(_STEPS * max(1, size / (100 * q)) ** 0.25)  # more rows bear more steps
 
-    pool = pool[: 8 * size]
-    pool = pool[Patterns.of(np.isnan(Z[pool])).order]
-    cells = _cells(Z[pool])
-    counts = rarest_counts(np.isnan(cells))
+    pool = np.sort(pool[: 8 * size])
+    pool = pool[Patterns.of(gaps.take(pool, axis=0)).order]
+    cells, counts = _cells(Z, pool), rarest_counts(gaps.take(pool, axis=0)).astype(np.float32)
     seeds = rng.integers(2**63, size=n_members)
 
     def sample(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +133,7 @@ def fit_ensemble(
         own = np.random.default_rng(seed)
         subset = np.arange(len(cells))
         if size < len(cells):
-            keys = own.random(len(cells)) * counts
+            keys = own.random(len(cells), np.float32) * counts
             subset = np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
         rows = np.repeat(subset, np.bincount(own.integers(len(subset), size=size), minlength=len(subset)))
         return rows, rows[own.integers(size, size=_gated.STATES)]
@@ -178,9 +178,12 @@ def _work_per_row(patterns: Patterns, q: int) -> float:
     return q**2 + 100 + float(np.sum(patterns.sizes[patterns.fresh] ** 3.0)) / len(patterns.order)
 
 
-def _cells(Z: np.ndarray) -> np.ndarray:
+def _cells(Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Rows for the kernels. The limit keeps a wild value's square within float32."""
-    return np.ascontiguousarray(np.clip(Z, -1e6, 1e6), np.float32)
+    cells = np.empty((len(rows), Z.shape[1]), np.float32)
+    for part in row_chunks(*cells.shape):
+        np.clip(Z[rows[part]], -1e6, 1e6, out=cells[part])
+    return cells
 
 
 def _plan(

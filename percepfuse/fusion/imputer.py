@@ -101,7 +101,7 @@ class FusionImputer(LinearImputer):
         self.check_ = SelfCheck(share=0.0)
         if monitor.stopped or not is_affordable(Z):
             return
-        n_tried = -(-n_members // 3)
+        n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy
         with monitor.stage("Training", n_tried + n_members, "machine") as advance:
             check = check_on_held_out_rows(Z, len(self.modelled_columns_), n_tried, rng, self.n_threads, advance)
             if monitor.stopped:
