@@ -11,7 +11,7 @@ import percepfuse as pf
 from ..datasets import Simulation, simulate_studies
 from ..fusion._messages import listing
 from ..io.output import staged_folder, write_table
-from .pipeline import fuse_into, output_names, report_into
+from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
 from .summary import print_cells
 
 _TRUTH = "simulated_truth.csv"
@@ -26,7 +26,8 @@ def run(args: Namespace) -> None:
         _introduce(simulation, args)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* shares too few items to link")  # the simulation has just one scale
-            fusion = fuse_into(folder, simulation.studies, args, features=simulation.features, assume="same-scale")
+            fusion = fuse_as_asked(simulation.studies, args, features=simulation.features, assume="same-scale")
+        write_fusion(folder, fusion)
         write_table(simulation.truth, folder / _TRUTH)
         print_cells(fusion)
         with threadpool_limits(args.threads, user_api="blas"):

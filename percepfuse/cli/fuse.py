@@ -14,7 +14,7 @@ from ..io.tables import read_study
 from ..names import name_key
 from .common import split_list
 from .fuse_images import BANK, image_features
-from .pipeline import fuse_into, output_names, report_into
+from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
 from .summary import print_fusion, print_study
 
 _LIST_OPTIONS = ("id", "rater", "columns", "missing")
@@ -51,9 +51,11 @@ def run(args: Namespace) -> None:
             features = _read_features(feature_paths, options)
         try:
             kinds = dict(args.column_type)
-            fusion = fuse_into(folder, sources, args, same=same, features=features, column_types=kinds, **choices)
+            fusion = fuse_as_asked(sources, args, same=same, features=features, column_types=kinds, **choices)
         except SuspectValuesError as error:
             raise ValueError(error.explain("--suspects {}")) from error
+        del sources, features  # writing needs the room
+        write_fusion(folder, fusion)
         print_fusion(fusion)
         report_into(folder, fusion, args, target=dict(args.target), title="Fusion report")
     print(f"\nWrote {', '.join(names)} in {args.output}")

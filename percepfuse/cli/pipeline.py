@@ -18,7 +18,7 @@ _REPORT = "report.html"
 
 
 def output_names(args: Namespace) -> tuple[str, ...]:
-    """The files that `fuse_into` and `report_into` will write."""
+    """The files that `write_fusion` and `report_into` will write."""
     if not args.report:
         return _RESULTS
     for package in ("matplotlib", "jinja2"):
@@ -26,10 +26,15 @@ def output_names(args: Namespace) -> tuple[str, ...]:
     return (*_RESULTS, _REPORT)
 
 
-def fuse_into(folder: Path, sources: Mapping[str, Any], args: Namespace, **options: Any) -> pf.Fusion:
-    """Fuse with the model that `args` asks for, and write the tables and the model in `folder`."""
+def fuse_as_asked(sources: Mapping[str, Any], args: Namespace, **options: Any) -> pf.Fusion:
+    """Fuse with the model that `args` asks for."""
     with threadpool_limits(args.threads, user_api="blas"):
-        fusion = pf.fuse(sources, imputer=_imputer(args), random_state=args.seed, verbose=True, **options)
+        return pf.fuse(sources, imputer=_imputer(args), random_state=args.seed, verbose=True, **options)
+
+
+def write_fusion(folder: Path, fusion: pf.Fusion) -> None:
+    """Write the tables and the model in `folder`."""
+    require("pyarrow").default_memory_pool().release_unused()  # it keeps what reading the studies took
     table, sd, origin, model = (folder / name for name in _RESULTS)
     spreads = {name: float(fusion.inputs[name].std()) for name in fusion.table}
     write_table(round_estimates(fusion.table, (fusion.sd > 0) | (fusion.origin != "observed"), spreads), table)
@@ -38,7 +43,6 @@ def fuse_into(folder: Path, sources: Mapping[str, Any], args: Namespace, **optio
     write_table(round_estimates(fusion.sd, fusion.sd > 0, finer), sd)
     write_table(fusion.origin, origin)
     pf.save(fusion.imputer, model)
-    return fusion
 
 
 def _imputer(args: Namespace) -> Any:
