@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 import percepfuse
 
@@ -18,11 +19,14 @@ from ..features.regions import Regions
 from .arrays import PLAIN_KINDS
 
 
-def encode(value: Any, arrays: list[np.ndarray]) -> Any:
-    """Return the JSON tree of a value, appending its arrays to ``arrays``."""
+def encode(value: Any, arrays: list[np.ndarray], *, fitted: bool = True) -> Any:
+    """Return the JSON tree of a value, appending its arrays to ``arrays``.
+
+    Estimators must be `fitted`, but for those among the parameters of another.
+    """
 
     def each(values: Any) -> list[Any]:
-        return [encode(item, arrays) for item in values]
+        return [encode(item, arrays, fitted=fitted) for item in values]
 
     match value:
         case np.ndarray() if value.dtype == object:
@@ -49,8 +53,13 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         case np.random.Generator() if isinstance(value.bit_generator, np.random.PCG64):
             return {"generator": encode(dict(value.bit_generator.state), arrays)}
         case BaseEstimator() if getattr(percepfuse, type(value).__name__, None) is type(value):
-            fitted = value._export()
-            return {"estimator": each([type(value).__name__, value.get_params(deep=False), fitted])}
+            name, params = type(value).__name__, encode(value.get_params(deep=False), arrays, fitted=False)
+            try:
+                return {"estimator": [name, params, encode(value._export(), arrays)]}
+            except NotFittedError:
+                if fitted:
+                    raise
+                return {"unfitted": [name, params]}
         case Regions():
             return {"regions": encode(vars(value), arrays)}
         case _ if hasattr(value, "to_numpy") and hasattr(value, "get_loc"):  # a pandas Index of column names
@@ -58,27 +67,27 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be saved: only percepfuse's estimators and plain values can.")
 
 
-def decode(tree: Any, arrays: dict[int, np.ndarray]) -> Any:
+def decode(tree: Any, arrays: dict[int, np.ndarray], *, fitted: bool = True) -> Any:
     """Rebuild the value that `encode` was given, taking each array out of ``arrays``, so that none serves twice."""
     match tree:
         case list():
-            return [decode(item, arrays) for item in tree]
+            return [decode(item, arrays, fitted=fitted) for item in tree]
         case {"array": int(number)} | {"scalar": int(number)}:
             if number not in arrays:
                 raise ValueError(f"array {number} is missing, or is used twice")
             return arrays.pop(number) if "array" in tree else arrays.pop(number).reshape(())[()]
         case {"objects": [list(shape), list(items)]}:
-            return np.fromiter(decode(items, arrays), object, len(items)).reshape(shape)
+            return np.fromiter(decode(items, arrays, fitted=fitted), object, len(items)).reshape(shape)
         case {"float": str(text)}:
             return float(text)
         case {"tuple": list(items)}:
-            return tuple(decode(items, arrays))
+            return tuple(decode(items, arrays, fitted=fitted))
         case {"slice": list(items)}:
             return slice(*decode(items, arrays))
         case {"range": list(items)}:
             return range(*items)
         case {"dict": list(pairs)}:
-            return dict(decode(pairs, arrays))
+            return dict(decode(pairs, arrays, fitted=fitted))
         case {"random_state": state}:
             return _random_state(decode(state, arrays))
         case {"generator": state}:
@@ -86,9 +95,11 @@ def decode(tree: Any, arrays: dict[int, np.ndarray]) -> Any:
             bits.state = decode(state, arrays)
             return np.random.Generator(bits)
         case {"estimator": [str(name), params, state]}:
-            model = _estimator_class(name)(**decode(params, arrays))
+            model = _estimator_class(name)(**decode(params, arrays, fitted=False))
             model._restore(decode(state, arrays))
             return model
+        case {"unfitted": [str(name), params]} if not fitted:
+            return _estimator_class(name)(**decode(params, arrays, fitted=False))
         case {"regions": fields}:
             return Regions(**decode(fields, arrays))
         case dict():

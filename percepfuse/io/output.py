@@ -195,12 +195,19 @@ def _temporary_name() -> str:
 
 
 def _refuse_clashes(folder: Path, names: Iterable[str], inputs: list[Path]) -> None:
-    for target in (folder / name for name in names):
+    targets = [target for name in names if (target := folder / name).exists()]
+    protected = {_identity(path): path for path in inputs if path.exists()} if targets else {}
+    for target in targets:
         if target.is_dir():
             raise ValueError(f"The output {target} would replace a folder. Choose another output folder.")
-        for path in inputs:
-            if target.exists() and path.exists() and target.samefile(path):
-                raise ValueError(f"The output {target} would overwrite the input {path}. Choose another output folder.")
+        if path := protected.get(_identity(target)):
+            raise ValueError(f"The output {target} would overwrite the input {path}. Choose another output folder.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """What a file keeps under any name or link."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _move_in(scratch: Path, folder: Path, names: list[str]) -> None:

@@ -163,3 +163,11 @@ def test_sound_archives_with_wrong_contents_are_refused(path, member, change, me
 def test_models_need_no_optional_package():
     code = "import sys; sys.modules.update(pandas=None, pyarrow=None); import percepfuse.io.models"
     assert subprocess.run([sys.executable, "-c", code], cwd=percepfuse.__path__[0] + "/..").returncode == 0
+
+
+def test_an_estimator_among_the_parameters_need_not_be_fitted(path):
+    save(Toy([percepfuse.RBM(7), Toy(1).fit()]).fit(), path)
+    unfitted, fitted = load(path).option
+    assert (unfitted.n_hidden, fitted.weights_.shape) == (7, (2, 3))
+    with pytest.raises(NotFittedError):
+        save(Toy().fit(Toy()), path)

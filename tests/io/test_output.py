@@ -104,3 +104,10 @@ def test_destinations_that_cannot_work_are_refused_at_once(tmp_path, folder, mes
     (tmp_path / "fused.csv").mkdir()
     with pytest.raises(ValueError, match=message):
         staged_folder(tmp_path / folder, inputs=[], names=["fused.csv"]).__enter__()
+
+
+@pytest.mark.parametrize("n_rows", [4, 4000])
+def test_formulas_stay_text_in_any_width_and_however_often_they_repeat(tmp_path, n_rows):
+    texts = ["＝1+1", "\xa0=A1", "\r@x", None] * (n_rows // 4)
+    write_table(pd.DataFrame({"a": texts, "b": pd.Categorical(texts), "c": -1.5}), tmp_path / "t.csv")
+    assert [row[1:] for row in cells(tmp_path / "t.csv")[1:]] == [[f"'{t}" if t else ""] * 2 + ["-1.5"] for t in texts]

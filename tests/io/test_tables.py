@@ -278,3 +278,22 @@ def test_random_tables_in_random_dialects(tmp_path, seed):
     table = read_table(path)
     assert list(table.index) == ids
     np.testing.assert_array_equal(table, values)
+
+
+@pytest.mark.parametrize(
+    ("last", "message"), [("z,7,big,1", "holds 'big'"), ("z,7,-Inf,1", "holds '-Inf'"), ('z,7,1.234,"2,5"', "may mark")]
+)
+def test_cells_far_below_plain_numbers_are_judged_like_the_first(saved, last, message):
+    rows = "".join(f"w{row},{row:05},3,4\n" for row in range(3000))
+    assert list(read_table(saved(f"word,code,x,y\n{rows}"), id="code").index[:2]) == ["00000", "00001"]
+    with pytest.raises(ValueError, match=f"row 3002, .*{message}"):
+        read_table(saved(f"word,code,x,y\n{rows}{last}\n"), id="word")
+
+
+def test_a_row_of_missing_values_keeps_its_place_and_an_empty_row_does_not(saved):
+    np.testing.assert_array_equal(read_table(saved("x,y\n5,2\n,NA\n,\n3,4\n")), [[5, 2], [np.nan, np.nan], [3, 4]])
+
+
+def test_names_that_clash_with_those_given_by_position_are_refused(saved):
+    with pytest.raises(ValueError, match="no name or share one"):
+        read_table(saved("word,,column 2\na,1,2\nb,3,4\n"))
