@@ -98,8 +98,8 @@ def _groups() -> Iterator[tuple[Path, tuple[str, str, str]]]:
     for line in _text(_PROC / "self/mountinfo").splitlines():
         mount, _, system = (part.split() for part in line.partition(" - "))
         if system and system[0] in paths and (system[0] == "cgroup2" or "memory" in system[-1].split(",")):
-            root, path = mount[3], paths[system[0]]
-            below = path.relative_to(root) if path.is_relative_to(root) else Path()
+            root, own = mount[3], paths[system[0]]
+            below = own.relative_to(root) if own.is_relative_to(root) else Path()
             for group in (below, *below.parents):
                 yield mount[4] / group, _GROUP_FILES[system[0]]
 

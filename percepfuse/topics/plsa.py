@@ -173,7 +173,7 @@ class PLSA(AspectModel):
 def _compressed(X: np.ndarray) -> sparse.csr_array:
     """Dense counts as a float32 CSR matrix."""
     data, indices, lengths = [], [], [np.zeros(1, np.intp)]
-    for part in row_chunks(*X.shape, 1 << 20):
+    for part in row_chunks(len(X), X.shape[1], 1 << 20):
         block = X[part]
         rows, columns = np.divmod(np.flatnonzero(block != 0), X.shape[1])
         with np.errstate(over="ignore"):

@@ -250,7 +250,7 @@ class TsiPLSA(TopicModel):
 
     def _windows_of(self, X: Regions) -> Windows:
         self._check_regions(X, reset=False)
-        _check_room(X, Layout(*self._plain.shape, self._ratios.shape[-1]), n_tables=3)
+        _check_room(X, Layout(len(self._plain), X.n_words, self._ratios.shape[-1]), n_tables=3)
         return self._windows(X, Images(X, self._fitted["damping"], self.n_threads))
 
     def _adopt(self, word_bins: np.ndarray) -> None:

@@ -54,8 +54,8 @@ def answers(model, X):
 
 @cache
 def large_data(name):
-    """Enough for the kernels to take two threads."""
+    """Enough for most kernels to take two threads."""
     if CASES[name].data != "regions":
-        return data(name, times=5 if CASES[name].data == "table" else 1)
+        return data(name, times=5)
     rng = np.random.default_rng(0)
     return pf.Regions.from_images(rng.integers(3000, size=(50, 1000)), rng.random((50, 1000, 2)), (1, 1))
