@@ -1,6 +1,9 @@
-"""Time and peak memory of the default imputer, by thread count."""
+"""Time and peak memory of the default imputer and of `fuse`."""
+
+import numpy as np
 
 import percepfuse as pf
+from percepfuse.datasets import simulate_studies
 
 from . import THREADS
 from .simulated import as_two_studies, factor_table
@@ -23,3 +26,50 @@ class Imputer:
 
     def peakmem_fit_transform(self, threads: int, features: int) -> None:
         self.time_fit_transform(threads, features)
+
+
+class Gaps:
+    """2,000 rows whose gaps are those of two studies, or differ in every row."""
+
+    params = (["studies", "scattered"], [9, 30, 100])
+    param_names = ("gaps", "ratings")
+    rounds = 1
+    repeat = (2, 10, 1.0)
+
+    def setup(self, gaps: str, ratings: int) -> None:
+        self.X = factor_table(2000, ratings, 5)
+        if gaps == "studies":
+            as_two_studies(self.X, ratings // 3)
+        else:
+            self.X[:, 1:][np.random.default_rng(1).random((2000, ratings - 1)) < 0.3] = np.nan
+        self.imputer = pf.FusionImputer(n_members=6, random_state=0).fit(self.X)
+
+    def time_fit(self, gaps: str, ratings: int) -> None:
+        self.imputer.fit(self.X)
+
+    def time_transform(self, gaps: str, ratings: int) -> None:
+        self.imputer.transform(self.X)
+
+    def time_one_row(self, gaps: str, ratings: int) -> None:
+        self.imputer.transform(self.X[:1])
+
+    def time_draws(self, gaps: str, ratings: int) -> None:
+        self.imputer.draw(self.X, 20)
+
+
+class Fuse:
+    """Two simulated studies with 26 ratings, and a tenth of the items in common."""
+
+    params = ([2000, 100_000],)
+    param_names = ("items",)
+    rounds = 1
+    repeat = (1, 5, 2.0)
+
+    def setup(self, items: int) -> None:
+        self.studies = simulate_studies(items, n_shared=items // 10, n_features=0, random_state=0).studies
+
+    def time_fuse(self, items: int) -> None:
+        pf.fuse(self.studies, random_state=0)
+
+    def peakmem_fuse(self, items: int) -> None:
+        self.time_fuse(items)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils import check_random_state
 
+from .._limits import check_memory
 from .._validation import row_chunks
 from ..fusion._pandas import pd
 
@@ -119,6 +120,7 @@ def simulate_studies(
         raise ValueError(f"Studies of {n_items} images cannot share {n_shared}.")
     rng = np.random.default_rng(None if random_state is None else check_random_state(random_state).randint(2**31))
     n = 2 * n_items - n_shared
+    check_memory(int(n) * (4 * int(n_features) + 50 * len(_ATTRIBUTES)), f"Simulating {n:,} images")
     ids = pd.Index([f"image_{i:0{len(str(n))}}" for i in range(n)], name="image")
 
     factors = _KINDS[rng.choice(len(_KINDS), n, p=_KIND_SHARES)] + 0.75 * rng.standard_normal((n, len(_FACTORS)))

@@ -41,7 +41,7 @@ def warn_of_sparse_columns(estimator: Any, counts: np.ndarray) -> None:
         ),
     ):
         if len(columns := np.flatnonzero(chosen)):
-            labels = (column_label(estimator, j) for j in columns)
+            labels = (column_label(estimator, j) for j in columns.tolist())
             warn(message.format(listing(labels, len(columns), _NAMED_IN_A_WARNING)), SparseDataWarning)
 
 

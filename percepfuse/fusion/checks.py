@@ -48,7 +48,8 @@ def held_out_errors(
     low, high = np.transpose([(scale.low, scale.high) for scale in scales])
 
     models: Sequence[Any] = ()
-    found, influences = {}, {}
+    found: dict[tuple[str, str], dict[str, Any]] = {}
+    influences = {}
     for code, study in enumerate(homes.categories):
         patterns = known[homes.codes == code]
         n_gaps = (~patterns).sum(axis=0) * known.any(axis=0)

@@ -1,6 +1,7 @@
 """Fitting a multivariate normal by EM to a standardised table with gaps, shrunk by as much as the data bear."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def condense(Z: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, n
     the same Gram matrix, and at most q + 1 rows.
     """
 
-    def factor(seen: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def factor(seen: np.ndarray, rows: np.ndarray) -> Any:
         return np.linalg.qr(np.column_stack([np.ones(len(rows)), Z[rows].take(seen, axis=1)]), mode="r")
 
     q, rare = Z.shape[1], np.ones(len(Z), dtype=bool)

@@ -86,7 +86,7 @@ class FusionImputer(LinearImputer):
         """The linear fit alone, which shares this imputer's arrays."""
         self._require_fit()
         baseline, own = LinearImputer(), ("n_members", "verbose", "check_", "_ensemble", "_baseline_shifts")
-        vars(baseline).update({name: value for name, value in vars(self).items() if name not in own})
+        baseline.__dict__ = {name: value for name, value in vars(self).items() if name not in own}
         baseline._ratings = replace(self._ratings, shifts=self._baseline_shifts)
         return baseline
 

@@ -38,7 +38,7 @@ class Projection:
             np.multiply(sample[rows] - mean, gain, out=scores[rows])
             np.putmask(scores[rows], np.isnan(scores[rows]), 0)
 
-        map_tiles(standardise, row_chunks(*sample.shape, 1 << 17), n_threads)
+        map_tiles(standardise, row_chunks(len(sample), len(mean), 1 << 17), n_threads)
         axes = _principal_axes(scores, rng, n_threads)
         basis = np.ascontiguousarray(np.pad(axes, ((0, 0), (0, -axes.shape[1] % _projection.PANEL))))
         direction = rng.standard_normal(len(mean), dtype=np.float32)

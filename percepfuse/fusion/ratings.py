@@ -136,7 +136,7 @@ class Ratings:
         shaped = [j for j, kind in enumerate(kinds) if kind in SHAPED_KINDS]
         if not isinstance(shapes, list) or len(shapes) != len(shaped):
             raise ValueError("The saved quantiles do not match the column kinds.")
-        saved = state.get("scaling")
+        saved = state.get("scaling", {})
         scaling = Scaling(*(checked_array(saved, f.name, (r,), np.float64, allow_nan=True) for f in fields(Scaling)))
         usable = (scaling.low <= scaling.high) & np.isfinite(scaling.mean) & (scaling.count > 0)
         varying = np.isin(kinds, MODELLED_KINDS)

@@ -217,7 +217,7 @@ class Fusion:
             best, sd, origin = self.table[name].to_numpy(), self.sd[name].to_numpy(), self.origin[name]
             rows = np.flatnonzero(sd > 0)
             twice = np.flatnonzero((origin == "observed").to_numpy() & (sd > 0))
-            others, levels = has_values & (np.arange(len(has_values)) != j), self.levels.get(name)
+            others, levels = has_values & (np.arange(len(self.scales)) != j), self.levels.get(name)
             for draw, table in zip(draws, tables, strict=True):
                 values = table[j]
                 values[twice] = best[twice] + sd[twice] * rng.standard_normal(len(twice))

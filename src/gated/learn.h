@@ -89,7 +89,8 @@ static void marginalise(conditioner *c, ptrdiff_t o, states *precision, states *
 {
     const ptrdiff_t m = c->n_gaps, grouped = o - o % GROUP;
     for (ptrdiff_t i = 0; i < m; i++)
-        for (ptrdiff_t k = 0; k < o; k++) slopes[i * o + k] = minus(all(0), c->precision[place(c->gaps[i], c->used[k])]);
+        for (ptrdiff_t k = 0; k < o; k++)
+            slopes[i * o + k] = minus(all(0), c->precision[place(c->gaps[i], c->used[k])]);
     memset(slopes + m * o, 0, (size_t)((GROUP - 1) * o) * sizeof(states));
     for (ptrdiff_t k = 0; k < grouped; k += GROUP) solve_lower(c->factor, 0, m, slopes + k, o, GROUP);
     for (ptrdiff_t k = grouped; k < o; k++) solve_lower(c->factor, 0, m, slopes + k, o, 1);

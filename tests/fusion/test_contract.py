@@ -271,7 +271,7 @@ def test_memory_is_a_small_multiple_of_the_data(make):
     X = ratings(100_000, 100)
     X[:50_000, :10] = X[50_000:, 10:20] = NAN
     tracemalloc.start()
-    make(**{name: 1 for name in make().get_params() if name == "n_members"}).fit_transform(X)
+    make(**{"n_members": 1} if "n_members" in make().get_params() else {}).fit_transform(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * X.nbytes
