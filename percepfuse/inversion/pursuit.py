@@ -68,7 +68,8 @@ def lasso(
     X, dictionary, n_threads
         As in `omp`. The dictionary's Gram matrix, of n_atoms² numbers, must fit in memory.
     penalty : float
-        More gives sparser codes.
+        More gives sparser codes. For stability it counts as at least 4e-6 (in float64, 1e-9) times the norms of the
+        signal and the atom.
     positive : bool, default=False
         Allow no negative coefficient.
 

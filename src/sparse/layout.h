@@ -69,9 +69,9 @@ static inline ptrdiff_t pf_step_bytes(const pf_atoms *atoms, ptrdiff_t n_signals
     return n_signals * pf_walk_bytes(atoms, capacity, item) + PF_SPARE * item * pf_stride(atoms->n_atoms, item);
 }
 
-/* One lasso: eight lists of doubles with 16 to spare, and as long rows of the active atoms' inverse Gram matrix. */
+/* One lasso: ten lists of doubles with 16 to spare, and one more for each active atom. */
 static inline ptrdiff_t pf_lasso_length(ptrdiff_t capacity) { return pf_stride(capacity + 8, 8); }
-static inline ptrdiff_t pf_lasso_bytes(ptrdiff_t capacity) { return (8 + capacity) * 8 * pf_lasso_length(capacity); }
+static inline ptrdiff_t pf_lasso_bytes(ptrdiff_t capacity) { return (10 + capacity) * 8 * pf_lasso_length(capacity); }
 
 /* A group's signals and correlations, and then one pursuit or lasso. */
 static inline ptrdiff_t pf_coder_bytes(const pf_atoms *atoms, int method, ptrdiff_t capacity, ptrdiff_t item)

@@ -150,7 +150,20 @@ def test_the_lasso_is_optimal(instruction_set, dtype, positive, seed):
     penalty = [0.0, 1e-3, 0.1, 1.0, 5.0][seed % 5]
     codes = lasso(X, atoms, penalty, positive=positive)
     assert codes.has_canonical_format
-    assert_optimal(codes, X, atoms, penalty, positive, TOLERANCE[dtype] * 5)
+    assert_optimal(codes, X, atoms, penalty, positive, 1e-4 if dtype == np.float32 else 1e-8)
+
+
+@both_types
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("penalty", [0, 1e-4])
+def test_the_lasso_is_stable_on_nearly_dependent_atoms(instruction_set, dtype, positive, penalty):
+    bumps = np.exp(-(((np.linspace(0, 1, 60) - np.linspace(0, 1, 300)[:, None]) / 0.06) ** 2))
+    noise, others = problem(10, 300, 60)
+    others = (others - others.mean(axis=1, keepdims=True)).astype(np.float32)  # of rank 59, but for rounding
+    for atoms in (bumps.astype(dtype), others.astype(dtype)):
+        X = (atoms[::30] + atoms[7::30] + 0.01 * noise).astype(dtype)
+        codes = lasso(X, atoms, penalty, positive=positive)
+        assert_optimal(codes, X, atoms, penalty, positive, 1e-4 if dtype == np.float32 else 1e-6)
 
 
 @pytest.mark.parametrize("code", [lambda X, D: omp(X, D, 2), lambda X, D: lasso(X, D, 0.1)])
