@@ -61,14 +61,17 @@ def omp(
 def lasso(
     X: Any, dictionary: Any, penalty: float, *, positive: bool = False, n_threads: int | None = None
 ) -> sparse.csr_array:
-    """Find for each signal x the code a that minimises ½ |x - a D|² + `penalty` Σ |a|, exactly but for rounding.
+    """Find for each signal x the code a that minimises ½ |x - a D|² + `penalty` Σ |a|.
+
+    The method is an active set, so the codes are exact but for rounding. It leaves out an atom that rounding cannot
+    tell from a sum of the others in the code.
 
     Parameters
     ----------
     X, dictionary, n_threads
         As in `omp`. The dictionary's Gram matrix, of n_atoms² numbers, must fit in memory.
     penalty : float
-        More gives sparser codes. For stability it counts as at least 4e-6 (in float64, 1e-9) times the norms of the
+        More gives sparser codes. For stability it counts as at least 4e-6 (in float64, 3e-8) times the norms of the
         signal and the atom.
     positive : bool, default=False
         Allow no negative coefficient.

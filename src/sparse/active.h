@@ -14,7 +14,7 @@ enum { SPAN = 2 * DOUBLE_LANES }; /* Lists and rows are read in whole spans, and
 typedef struct {
     int n, capacity;
     ptrdiff_t stride;
-    double rounding; /* the relative error of the Gram matrix */
+    double rounding; /* the relative error of the Gram matrix, or of the basis after many updates */
     int32_t *chosen;
     double *values, *signs, *squares, *basis;
     double *overlaps; /* a newcomer's products with the active atoms */

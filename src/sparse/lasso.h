@@ -45,7 +45,7 @@ static void TYPED(solve_lasso)(const pf_atoms *atoms, const pf_batch *batch, con
     active_set set = {
         .capacity = (int)batch->capacity,
         .stride = length,
-        .rounding = MAX(4 * EPSILON, 1e-14),
+        .rounding = MAX(4 * EPSILON, 1e-9),
         .chosen = (int32_t *)lists,
         .values = lists + length,
         .signs = lists + 2 * length,
@@ -59,7 +59,7 @@ static void TYPED(solve_lasso)(const pf_atoms *atoms, const pf_batch *batch, con
     const real **rows = (const real **)(lists + 8 * length), *scales = atoms->scales, *squares = atoms->squares;
     real *weights = (real *)(lists + 9 * length);
     /* The least λ for an atom of unit norm. With none, nearly dependent atoms would get vast, cancelling values. */
-    const double least = MAX(32 * EPSILON, 1e-9) * sqrt(energy);
+    const double least = MAX(32 * EPSILON, 3e-8) * sqrt(energy);
     for (ptrdiff_t pass = 0, changed = 1; changed && pass < 100 + 10 * batch->capacity; pass++) {
         real scores[CANDIDATES];
         int32_t candidates[CANDIDATES], order[CANDIDATES] = {0};

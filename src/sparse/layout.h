@@ -56,10 +56,10 @@ static inline ptrdiff_t pf_padded(ptrdiff_t n, ptrdiff_t item)
 /* An odd number of cache lines, so that the rows of a matrix spread over all the cache's sets. */
 static inline ptrdiff_t pf_stride(ptrdiff_t n, ptrdiff_t item) { return pf_padded(n, item) + 64 / item; }
 
-/* One pursuit: a header, five short lists, a copy of the signal, its correlations, and a row for each step but one. */
+/* One pursuit: a header, six short lists, a copy of the signal, its correlations, and a row for each step but one. */
 static inline ptrdiff_t pf_walk_bytes(const pf_atoms *atoms, ptrdiff_t capacity, ptrdiff_t item)
 {
-    return PF_STRIP + 5 * 8 * pf_stride(capacity, 8) +
+    return PF_STRIP + 6 * 8 * pf_stride(capacity, 8) +
            item * (pf_stride(atoms->size, item) + capacity * pf_stride(atoms->n_atoms, item));
 }
 

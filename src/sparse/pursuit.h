@@ -13,8 +13,9 @@ typedef struct {
     real noise;    /* a correlation below this is rounding error */
     real top;      /* the score of the last atom taken */
     int n, goes_on;
+    int is_frail; /* whether some atom has come near the span of the earlier ones */
     int32_t *chosen;
-    real *z, *inverse_pivots, *weights, *copy, *correlations, **basis;
+    real *z, *inverse_pivots, *weights, *way, *copy, *correlations, **basis;
 } TYPED(walk);
 
 /* Lays a pursuit out in pf_walk_bytes of scratch. */
@@ -31,7 +32,8 @@ static TYPED(walk) *TYPED(new_walk)(char *scratch, const pf_atoms *atoms, const 
         .inverse_pivots = (real *)(lists + 2 * length),
         .weights = (real *)(lists + 3 * length),
         .basis = (real **)(lists + 4 * length),
-        .copy = (real *)(lists + 5 * length),
+        .way = (real *)(lists + 5 * length),
+        .copy = (real *)(lists + 6 * length),
     };
     walk->correlations = walk->copy + STRIDE(atoms->size);
     for (ptrdiff_t s = 0; s < batch->capacity - 1; s++)
@@ -39,15 +41,25 @@ static TYPED(walk) *TYPED(new_walk)(char *scratch, const pf_atoms *atoms, const 
     return walk;
 }
 
-/* Solves for the coefficients, and writes the code. */
-static void TYPED(finish_walk)(TYPED(walk) *walk)
+/* Turns coefficients of the q_s into those of the chosen atoms. */
+static void TYPED(substitute)(const TYPED(walk) *walk, real *values)
 {
     for (int t = walk->n - 1; t >= 0; t--) {
-        const real value = walk->z[t] *= walk->inverse_pivots[t];
-        for (int s = 0; s < t; s++) walk->z[s] -= walk->basis[s][walk->chosen[t]] * value;
+        const real value = values[t] *= walk->inverse_pivots[t];
+        for (int s = 0; s < t; s++) values[s] -= walk->basis[s][walk->chosen[t]] * value;
     }
-    TYPED(write_code)(walk->batch, walk->signal, walk->chosen, walk->z, walk->n);
-    walk->goes_on = 0;
+}
+
+/* Whether the squared distance of an atom from the span, whose weights are in place, is more than rounding error.
+ * That error grows with the terms of the atom's projection, which are large only once the atoms are frail. */
+static int TYPED(is_outside)(TYPED(walk) *walk, double outside, double square)
+{
+    if (!(walk->is_frail |= outside < sqrt(sqrt(EPSILON)) * square)) return 1;
+    const real *squares = walk->atoms->squares;
+    memcpy(walk->way, walk->weights, walk->n * sizeof(real));
+    TYPED(substitute)(walk, walk->way);
+    for (int s = 0; s < walk->n; s++) square += (double)walk->way[s] * walk->way[s] * squares[walk->chosen[s]];
+    return outside > 8 * EPSILON * square;
 }
 
 INLINE vr TYPED(scores)(const TYPED(walk) *walk, ptrdiff_t column)
@@ -77,7 +89,7 @@ static real TYPED(score_below)(const TYPED(walk) *walk, real bound)
     return TYPED(largest_lane)(best);
 }
 
-/* Takes the first atom with the top score, unless it would add nothing. */
+/* Takes the first atom with the top score. If it adds nothing, or is the last, the code is written. */
 static void TYPED(take_atom)(TYPED(walk) *walk, real top)
 {
     const ptrdiff_t atom = TYPED(atom_scoring)(walk, walk->top = top);
@@ -91,7 +103,7 @@ static void TYPED(take_atom)(TYPED(walk) *walk, real top)
             outside -= weight * weight;
             is_new &= walk->chosen[s] != atom;
         }
-        if (is_new && outside > 16 * EPSILON * square) {
+        if (is_new && TYPED(is_outside)(walk, outside, square)) {
             walk->chosen[t] = (int32_t)atom;
             walk->inverse_pivots[t] = 1 / sqrt(outside);
             walk->z[t] = walk->correlations[atom] * walk->inverse_pivots[t];
@@ -99,13 +111,15 @@ static void TYPED(take_atom)(TYPED(walk) *walk, real top)
             if (++walk->n < walk->batch->capacity && walk->excess > 0) return;
         }
     }
-    TYPED(finish_walk)(walk);
+    TYPED(substitute)(walk, walk->z);
+    TYPED(write_code)(walk->batch, walk->signal, walk->chosen, walk->z, walk->n);
+    walk->goes_on = 0;
 }
 
 /* The first step. The correlations are in place. */
 static void TYPED(start_walk)(TYPED(walk) *walk, ptrdiff_t signal, double energy, double tolerance)
 {
-    walk->signal = signal, walk->n = 0, walk->goes_on = 1;
+    walk->signal = signal, walk->n = walk->is_frail = 0, walk->goes_on = 1;
     walk->excess = energy - tolerance, walk->noise = 8 * EPSILON * sqrt(energy);
     TYPED(take_atom)(walk, TYPED(score_below)(walk, INFINITY));
 }

@@ -98,6 +98,18 @@ def test_too_many_non_zeros_duplicate_atoms_and_zero_signals(instruction_set, dt
 
 
 @both_types
+@pytest.mark.parametrize("spread", [1e-7, 1e-5, 1e-3, 3e-3])
+def test_nearly_equal_atoms_never_make_a_code_worse(instruction_set, dtype, spread):
+    X, atoms = problem(8, 180, 90, dtype)
+    atoms = np.tile(atoms[:36], (5, 1)) + spread * atoms
+    short, long, exact = (
+        np.linalg.norm(X - codes.astype(float) @ atoms, axis=1)
+        for codes in (omp(X, atoms, 20), omp(X, atoms, 90), lasso(X, atoms, 0))
+    )
+    assert (np.maximum(long, exact) <= short).all()
+
+
+@both_types
 @pytest.mark.parametrize("code", [lambda X, D, **k: omp(X, D, 9, **k), lambda X, D, **k: lasso(X, D, 9.0, **k)])
 def test_a_code_depends_on_neither_batch_nor_threads_nor_layout(instruction_set, dtype, code):
     X, atoms = problem(150, 300, 67, dtype)
@@ -150,7 +162,7 @@ def test_the_lasso_is_optimal(instruction_set, dtype, positive, seed):
     penalty = [0.0, 1e-3, 0.1, 1.0, 5.0][seed % 5]
     codes = lasso(X, atoms, penalty, positive=positive)
     assert codes.has_canonical_format
-    assert_optimal(codes, X, atoms, penalty, positive, 1e-4 if dtype == np.float32 else 1e-8)
+    assert_optimal(codes, X, atoms, penalty, positive, 1e-4 if dtype == np.float32 else 1e-7)
 
 
 @both_types
