@@ -45,7 +45,7 @@ class PairedDictionary(HogInverter):
         A non-negative lasso, or orthogonal matching pursuit.
     penalty : float, default=0.05
         The lasso's, for patches whose features have a mean squared norm of 1.
-    n_nonzero : int, default=20
+    n_nonzero : int, default=30
         The atoms in a code by matching pursuit.
     n_iter : int, default=150
         The batches that the atoms are learnt from. Twice as many then fit their pixels.
@@ -84,7 +84,7 @@ class PairedDictionary(HogInverter):
         patch_size: int = 3,
         coding: str = "lasso",
         penalty: float = 0.05,
-        n_nonzero: int = 20,
+        n_nonzero: int = 30,
         n_iter: int = 150,
         batch_size: int = 512,
         variant: str = "felzenszwalb",
@@ -116,27 +116,16 @@ class PairedDictionary(HogInverter):
         _coder(self.coding, self.penalty, self.n_nonzero)
 
     def _fit(self, images: np.ndarray, y: Any, monitor: Monitor) -> None:
-        side, n_atoms, n_iter = int(self.patch_size), int(self.n_atoms), int(self.n_iter)
-        n_features, width = side**2 * self.n_channels_, side * self.cell_size_
-        check_dictionary_size(n_atoms, n_features + width**2, self.batch_size)
+        size = int(self.patch_size) ** 2 * (self.n_channels_ + self.cell_size_**2)
+        check_dictionary_size(self.n_atoms, size, self.batch_size, item=8)  # The regression is in float64.
         rng, n_threads = generator(self.random_state), _kernels.thread_count(self.n_threads)
         self._coding = {"coding": str(self.coding), "penalty": float(self.penalty), "n_nonzero": int(self.n_nonzero)}
         pools = self._pools(images, rng)
         pixel_scale = self._measure(*next(pools))
         batches = self._batches(pools, rng)
-
         joined = (np.hstack([features, pixels * pixel_scale]) for features, pixels in batches)
-        start = np.vstack(list(islice(joined, -(-n_atoms // self.batch_size))))[:n_atoms]
-        learner = OnlineDictionary(start, n_atoms, _coder(**self._coding), rng, n_threads)
-        with monitor.stage("Learning atoms", n_iter, "batch") as advance:
-            for batch in islice(joined, n_iter):
-                learner.learn(batch)
-                if advance(1):
-                    break
-        atoms = learner.atoms()[:, :n_features]
-        atoms = atoms / np.maximum(np.linalg.norm(atoms, axis=1, keepdims=True), np.float32(1e-6))
-        self.hog_atoms_ = atoms.reshape(n_atoms, side, side, -1)
-        self._fit_pixels(islice(batches, _REFITS * n_iter), monitor, n_threads)
+        self._learn_atoms(joined, rng, monitor, n_threads)
+        self._fit_pixels(islice(batches, _REFITS * int(self.n_iter)), monitor, n_threads)
 
     def _pools(self, images: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield for ever the maps and the pixels of random crops."""
@@ -172,6 +161,22 @@ class PairedDictionary(HogInverter):
                 levels -= levels.mean(axis=1, keepdims=True)
                 yield features[places].reshape(size, -1), levels
 
+    def _learn_atoms(
+        self, batches: Iterator[np.ndarray], rng: np.random.Generator, monitor: Monitor, n_threads: int
+    ) -> None:
+        """Learn pairs from rows of features and pixels, and keep their halves of features."""
+        side, n_atoms = int(self.patch_size), int(self.n_atoms)
+        start = np.vstack(list(islice(batches, math.ceil(n_atoms / self.batch_size))))[:n_atoms]
+        learner = OnlineDictionary(start, n_atoms, _coder(**self._coding), rng, n_threads)
+        with monitor.stage("Learning atoms", self.n_iter, "batch") as advance:
+            for batch in islice(batches, int(self.n_iter)):
+                learner.learn(batch)
+                if advance(1):
+                    break
+        atoms = learner.atoms()[:, : side**2 * self.n_channels_]
+        atoms = atoms / np.maximum(np.linalg.norm(atoms, axis=1, keepdims=True), np.float32(1e-6))
+        self.hog_atoms_ = atoms.reshape(n_atoms, side, side, -1)
+
     def _fit_pixels(self, batches: Iterator[tuple[np.ndarray, np.ndarray]], monitor: Monitor, n_threads: int) -> None:
         n_atoms, width, count = len(self.hog_atoms_), self.patch_size * self.cell_size_, 0
         coder, atoms = _coder(**self._coding), self._packed(n_threads)
@@ -181,7 +186,7 @@ class PairedDictionary(HogInverter):
                 for rows, codes in coder.batches(atoms, features, n_threads):
                     sums.accumulate(codes, pixels[rows], 1.0)
                 count += len(features)
-                if advance(1) and count >= 4 * n_atoms:
+                if advance(1) and count >= 4 * n_atoms:  # Fewer patches would leave no usable model.
                     break
         self.usage_ = sums.uses.diagonal() / np.float32(count)
         normal = sums.uses.astype(np.float64)
