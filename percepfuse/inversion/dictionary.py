@@ -79,7 +79,7 @@ def learn_dictionary(
     dtype, batch_size = working_type(X), min(int(batch_size), len(X))
     check_dictionary_size(n_atoms, X.shape[1], batch_size, dtype.itemsize)
     largest = float(np.finfo(dtype).max) ** 0.4
-    for rows in row_chunks(*X.shape, 1 << 18):
+    for rows in row_chunks(len(X), X.shape[1], 1 << 18):
         if not (float(X[rows].max()) < largest and float(X[rows].min()) > -largest):
             row = rows.start + (abs(X[rows].astype(np.float64)) < largest).all(axis=1).argmin()
             raise ValueError(f"Row {row} of X holds NaN, infinity or too large a value.")

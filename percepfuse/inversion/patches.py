@@ -65,11 +65,16 @@ def integrate(slopes: np.ndarray, reach: float, workers: int = 1) -> np.ndarray:
     sources[:, :-1] -= down
     sources[:, :, 1:] += across
     sources[:, :, :-1] -= across
-    tall, wide = ((2 * np.sin(np.pi / 2 * np.arange(n) / n)).astype(np.float32) ** 2 for n in sources.shape[1:])
+    tall, wide = _curvatures(slopes.shape[2]), _curvatures(slopes.shape[3])
     spectra = fft.dctn(sources, axes=(1, 2), overwrite_x=True, workers=workers)
     spectra /= tall[:, None] + (wide + np.float32(reach**-2))
     spectra[:, 0, 0] = 0
     return fft.idctn(spectra, axes=(1, 2), overwrite_x=True, workers=workers)
+
+
+def _curvatures(length: int) -> np.ndarray:
+    """The eigenvalue of minus the second difference for each cosine."""
+    return (2 * np.sin(np.pi / 2 * np.arange(length) / length)).astype(np.float32) ** 2
 
 
 def _add_patches(cells: np.ndarray, patches: np.ndarray) -> None:

@@ -201,7 +201,7 @@ def _encode(X: Any, dictionary: Any, coder: Coder, n_threads: int | None) -> spa
 def _pack(dictionary: np.ndarray, dtype: np.dtype, n_threads: int, rescale: bool) -> tuple[_sparse.Atoms, Any]:
     """Pack the atoms. If their squares would be out of range, scale them by powers of two, and return those too."""
     with np.errstate(over="ignore"):
-        atoms = _sparse.Atoms(_kernels.instruction_set, np.require(dictionary, dtype, "CA"), n_threads)
+        atoms = _sparse.Atoms(_kernels.instruction_set, np.require(dictionary, dtype, ["C", "A"]), n_threads)
     low, high = _SAFE_SQUARES
     extreme = ~((low < atoms.squares) & (atoms.squares < high))
     if not (extreme.any() and dictionary[extreme].any()):
