@@ -6,7 +6,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -90,8 +90,8 @@ def _decoded(path: Path, least_side: int | None) -> Iterator[tuple[Any, tuple[in
             with pillow.open(file, formats=[name for name in _FORMATS if name in pillow.OPEN]) as image:
                 size = image.size
                 PIXELS.check(size[0] * size[1], "it")
-                check_memory(size[0] * size[1] * _BYTES_A_PIXEL, f"Reading {path}")
                 reduced = least_side and image.draft(None, (least_side, least_side))
+                check_memory(image.width * image.height * _BYTES_A_PIXEL, f"Reading {path}")
                 image.load()
                 yield image, size if reduced else image.size  # loading turns a TIFF
         except pillow.UnidentifiedImageError:
@@ -138,7 +138,11 @@ def _eight_bits(image: Any) -> np.ndarray:
 
 
 def list_images(
-    folder: str | os.PathLike[str], *, limit: int | None = None, n_threads: int | None = None
+    folder: str | os.PathLike[str],
+    *,
+    limit: int | None = None,
+    check: Callable[[Path], bool] | None = None,
+    n_threads: int | None = None,
 ) -> list[Path]:
     """List the images in a folder and its subfolders, in natural order: ``2.jpg`` comes before ``10.jpg``.
 
@@ -150,6 +154,8 @@ def list_images(
     folder : str or path-like
     limit : int, optional
         Stop after this many images.
+    check : callable, optional
+        Decode only the files for whose path this returns True, and list the others unread.
     n_threads : int, optional
         By default, all that are allowed.
 
@@ -180,7 +186,11 @@ def list_images(
     images: list[Path] = []
     skipped = []
     files = _files_under(folder)
-    with closing(in_threads(_fault, files, thread_count(n_threads))) as faults:
+
+    def fault_if_checked(path: Path) -> str:
+        return _fault(path) if check is None or check(path) else ""
+
+    with closing(in_threads(fault_if_checked, files, thread_count(n_threads))) as faults:
         for path, fault in zip(files, faults, strict=True):
             if fault:
                 skipped.append(f"{path.relative_to(folder).as_posix()} {fault}")

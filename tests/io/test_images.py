@@ -122,3 +122,10 @@ def test_real_awkward_files(data):
     for name in ("hopper.Lab.tif", "hopper.gif", "hopper_orientation_6.webp", "hopper_orientation_6.jpg"):
         assert abs(images[name] - images["hopper.jpg"]).mean() < 0.05, name
     assert len(pf.VisualWords(20, random_state=0).fit_transform(paths)) == len(paths)
+
+
+def test_only_the_files_to_check_are_decoded(tmp_path):
+    for name in ("1.png", "2.png"):
+        (tmp_path / name).write_text("no image")
+    with pytest.warns(UserWarning, match=r"Skipped 1 file .*2\.png"):
+        assert list_images(tmp_path, check=lambda path: path.stem == "2") == [tmp_path / "1.png"]
