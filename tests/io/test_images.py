@@ -128,4 +128,4 @@ def test_only_the_files_to_check_are_decoded(tmp_path):
     for name in ("1.png", "2.png"):
         (tmp_path / name).write_text("no image")
     with pytest.warns(UserWarning, match=r"Skipped 1 file .*2\.png"):
-        assert list_images(tmp_path, check=lambda path: path.stem == "2") == [tmp_path / "1.png"]
+        assert pf.list_images(tmp_path, check=lambda path: path.stem == "2") == [tmp_path / "1.png"]
