@@ -9,9 +9,10 @@ import numpy as np
 
 from .. import _kernels
 from .._kernels import _bank, _features
-from .._limits import PIXELS, check_memory
+from .._limits import check_memory
 from .._validation import row_chunks
 from .histograms import hog_stack
+from .stream import checked_pixels
 
 CELL = 8  # pixels
 HOG_CHANNELS, CHANNELS = 31, 34  # the last three are brightness, blueness and redness (Y, Cb, Cr)
@@ -35,12 +36,7 @@ def read_planes(number: int, image: Any, least_cells: float) -> tuple[np.ndarray
 
 def colour_planes(image: Any, label: str) -> np.ndarray:
     """Return float32 planes from 0 to 1, of shape (1 or 3, height, width). Opacity is ignored."""
-    pixels = np.asarray(image)
-    if pixels.dtype.kind not in "biuf":
-        raise TypeError(f"{label} must be an array of numbers or a path, not {type(image).__name__} of {pixels.dtype}.")
-    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
-        raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
-    PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
+    pixels = checked_pixels(image, label)
     planes = pixels[None] if pixels.ndim == 2 else np.moveaxis(pixels, 2, 0)[: 3 if pixels.shape[2] >= 3 else 1]
     check_memory(4 * (planes.size + planes[0].size), f"Describing {label}")
     white = 1.0 if planes.dtype.kind in "bf" else 65535.0 if planes.dtype == np.uint16 else 255.0

@@ -62,9 +62,15 @@ def match_images(
     {'cat.pgm': 'cat.PGM', '7': '007.pgm'}
     """
     folder = Path(folder)
-    paths = list_images(folder, n_threads=n_threads)
-    files = {path: _tidy(path.relative_to(folder).as_posix()) for path in paths}
     names = {item: _spellings(item) for item in items}
+    roots = {_root(name) for spellings in names.values() for name in spellings}
+
+    def may_matter(path: Path) -> bool:
+        """A large folder's other images are never decoded."""
+        return _root(_tidy(path.name)) in roots or not _ENDING.search(path.name)
+
+    paths = list_images(folder, check=may_matter, n_threads=n_threads)
+    files = {path: _tidy(path.relative_to(folder).as_posix()) for path in paths}
 
     found = _settle(_named_exactly(names, files), files, folder)
     for key in (_stem, _stem_in_any_case, _stem_without_zeros):
@@ -110,6 +116,11 @@ def _stem_in_any_case(name: str) -> str:
 
 def _stem_without_zeros(name: str) -> str:
     return _LEADING_ZEROS.sub("", _stem_in_any_case(name))
+
+
+def _root(name: str) -> str:
+    """What any two names that match have in common."""
+    return _stem_without_zeros(name.rpartition("/")[2].partition(".")[0].strip())
 
 
 def _tails(name: str) -> list[str]:

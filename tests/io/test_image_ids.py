@@ -37,6 +37,12 @@ def test_ids_find_their_files(tmp_path, expected):
     assert list(found.items()) == list(expected.items())
 
 
+def test_only_the_items_files_are_decoded(tmp_path):
+    (tmp_path / "2.jpg").write_bytes(b"damaged")
+    with pytest.warns(UnmatchedImageWarning, match="no item for 1 image"):
+        assert matched(tmp_path, ["1.jpg"], ["1"]) == {"1": "1.jpg"}
+
+
 def test_what_is_unmatched_or_unreadable_is_named(tmp_path):
     (tmp_path / "3.jpg").write_bytes(b"\xff\xd8\xff")
     (tmp_path / "1.txt").write_text("notes")
