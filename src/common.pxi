@@ -7,6 +7,8 @@ import numpy as np
 
 cdef extern from "dispatch.h" nogil:
     const void *pf_table_named(const char *)
+    enum: PF_PADDING
+    Py_ssize_t pf_aligned_start(const unsigned char *, Py_ssize_t)
 
 
 cdef const c.pf_kernels *kernels_for(str instruction_set) except NULL:
@@ -21,9 +23,9 @@ def zeros(shape, dtype=np.float32):
     cdef Py_ssize_t size = np.dtype(dtype).itemsize
     for length in shape:
         size *= length
-    raw = np.zeros(size + 64, np.uint8)
+    raw = np.zeros(size + PF_PADDING, np.uint8)
     cdef const unsigned char[::1] view = raw
-    return np.ndarray(shape, dtype, raw, -<uintptr_t>&view[0] % 64)
+    return np.ndarray(shape, dtype, raw, pf_aligned_start(&view[0], size))
 
 
 cdef Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b):
@@ -39,9 +41,9 @@ cdef class Owner:
         self.arrays = []
 
     cdef void *allocate(self, Py_ssize_t n_bytes) except NULL:
-        cdef unsigned char[::1] view = np.zeros(n_bytes + 64, np.uint8)
+        cdef unsigned char[::1] view = np.zeros(n_bytes + PF_PADDING, np.uint8)
         self.arrays.append(view)
-        return &view[0] + -<uintptr_t>&view[0] % 64
+        return &view[0] + pf_aligned_start(&view[0], n_bytes)
 
     cdef float *floats(self, Py_ssize_t n) except NULL:
         return <float *>self.allocate(n * sizeof(float))
