@@ -48,7 +48,8 @@ def fitted(name):
 
 
 def answers(model, X):
-    results = (CALLS[call](model, X) for call in CASES[type(model).__name__].answers)
+    case = CASES[type(model).__name__]
+    results = (CALLS[call](model, X) for call in case.answers or case.others)
     return np.concatenate([np.ravel(numbers(result)) for result in results])
 
 

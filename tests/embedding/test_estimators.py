@@ -151,7 +151,7 @@ def test_python_threads_fit_side_by_side_and_share_a_model(name):
     assert_array_equal(results, [answers(fitted(name), X)] * len(jobs))
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if CASES[name].data in ("table", "images")])
+@pytest.mark.parametrize("name", [name for name in NAMES if CASES[name].data not in ("regions", "rated")])
 def test_a_read_only_memory_map_in_fortran_order(name, tmp_path):
     np.save(tmp_path / "data.npy", np.asfortranarray(data(name)))
     X = np.load(tmp_path / "data.npy", mmap_mode="r")
