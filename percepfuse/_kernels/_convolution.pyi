@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 BATCH: int
+STEP: int
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike = ...) -> np.ndarray: ...
 def resample(
@@ -25,7 +26,7 @@ class Network:
         batch: int,
         n_threads: int,
     ) -> None: ...
-    def run(self, inputs: np.ndarray) -> np.ndarray: ...
+    def run(self, inputs: np.ndarray, outputs: np.ndarray) -> None: ...
 
 class Trainer(Network):
     def __init__(

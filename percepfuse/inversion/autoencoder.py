@@ -60,14 +60,14 @@ class ConvDeconv(Inverter):
 
     Two rounds of convolution, max-pooling and ReLU give the features, with one place for every 4 × 4 pixels. Two
     rounds of unpooling, convolution and ReLU rebuild the image from them alone: where each maximum lay is not kept.
-    No layer depends on the size, so images of any size can be coded. Each training step sees 16 new windows on the
+    No layer depends on the size, so images of any size can be coded. Each training step sees 32 new windows on the
     images, and the loss is mainly the squared error. See `Inverter` for the methods and the forms that images may take.
 
     Parameters
     ----------
     channels : (int, int, int), default=(8, 4, 8)
         The maps after the first convolution, in the features, and before the last convolution.
-    n_steps : int, default=12000
+    n_steps : int, default=8000
         Steps of Adam. A step takes the same time whatever the number of images, or their size past 32 × 32.
     learning_rate : float, optional
         Adam's highest rate, from which it falls to 0. By default it is 0.01, and less for over 8 channels.
@@ -103,7 +103,7 @@ class ConvDeconv(Inverter):
         self,
         channels: Sequence[int] = (8, 4, 8),
         *,
-        n_steps: int = 12000,
+        n_steps: int = 8000,
         learning_rate: float | None = None,
         image_shape: tuple[int, int] | None = None,
         precision: str = "auto",

@@ -17,8 +17,7 @@ from .training import Loss, Variation, check_training, resized, train
 SIDE = 8  # the pixels that the network draws along a cell, whatever the cell's real size
 LOSS = Loss(correlation=1.0, square=0.1, standardise=True)
 WEIGHT_DECAY = 0.3
-_WINDOW = 8  # the most cells along a side of a training picture
-_STEPS = 7000
+_WINDOW = 16  # the most cells along a side of a training picture
 _SAMPLE_PIXELS = 1 << 22  # enough to tell the usual features, brightness and contrast
 
 
@@ -42,7 +41,7 @@ class DeconvInverter(HogInverter):
     """Turn HOG features into images with a convolutional network. This is the most accurate inverter of HOG.
 
     Convolutions and one max-pooling mix the features of nearby cells, and unpoolings bring them up to pixels. No
-    layer depends on the size, so features of any size can be inverted. Each training step sees 16 new windows on the
+    layer depends on the size, so features of any size can be inverted. Each training step sees 32 new windows on the
     images, shifted, rescaled, mirrored and retoned, with their HOG computed afresh. The loss is mainly 1 - NCC.
 
     HOG keeps neither brightness nor contrast, so results get those that were usual among the training images. See
@@ -52,8 +51,9 @@ class DeconvInverter(HogInverter):
     ----------
     channels : int, default=64
         The width of the layers that work on cells. Time grows with its square.
-    n_steps : int, default=7000
-        Steps of Adam. A step takes the same time whatever the number of images, or their size past 8 × 8 cells.
+    n_steps : int, optional
+        Steps of Adam. By default there are 4,000 for images of up to 8 × 8 cells, and down to 1,400 for larger ones,
+        whose steps take longer. Windows have at most 16 × 16 cells. The number of images does not change the time.
     learning_rate : float, default=0.004
         Adam's highest rate, from which it falls to 0.
     variant, cell_size
@@ -92,7 +92,7 @@ class DeconvInverter(HogInverter):
         self,
         channels: int = 64,
         *,
-        n_steps: int = _STEPS,
+        n_steps: int | None = None,
         learning_rate: float = 0.004,
         variant: str = "felzenszwalb",
         cell_size: int = 8,
@@ -115,7 +115,7 @@ class DeconvInverter(HogInverter):
 
     def _check_settings(self) -> None:
         check_count(self.channels, "channels")
-        check_training(self.n_steps, self.learning_rate, self.precision)
+        check_training(1 if self.n_steps is None else self.n_steps, self.learning_rate, self.precision)
 
     def _fit(self, images: np.ndarray, y: Any, monitor: Monitor) -> None:
         rng, threads, cell = generator(self.random_state), thread_count(self.n_threads), self.cell_size_
@@ -136,7 +136,7 @@ class DeconvInverter(HogInverter):
             examples,
             len(images),
             loss=LOSS,
-            n_steps=int(self.n_steps),
+            n_steps=int(self.n_steps or np.clip(4000 * (64 / (rows * columns)) ** 0.75, 1400, 4000)),
             learning_rate=self.learning_rate,
             weight_decay=WEIGHT_DECAY,
             precision=self.precision,

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .. import _kernels, _limits
 from .._kernels import _convolution
+from .._parallel import in_threads
 from .._validation import checked_array
 
 Size = tuple[int, int, int]  # height, width and channels
 LARGEST_WEIGHT = 1000
 _MOST_BATCHED_CELLS = 1 << 18  # of all the maps of one image. Past this, a batch falls out of the cache.
-_CELLS_A_THREAD = 1 << 17  # less work than this is not worth sharing
+_WIDEST_BATCHED = 1 << 20
+_MOST_CELLS_A_THREAD = 1 << 25  # past this, threads share one set of maps to save memory
+_PRODUCTS_A_THREAD = 30_000_000  # less work than this is not worth sharing
 
 
 class Layer(NamedTuple):
@@ -59,6 +63,14 @@ def count_parameters(layers: Sequence[Layer], n_inputs: int) -> int:
     return sum(math.prod(shape) + layer.channels for layer, shape in _weight_shapes(layers, n_inputs))
 
 
+def count_products(layers: Sequence[Layer], size: Size) -> int:
+    """Return the multiply-adds that take one input through the layers, those past the border among them."""
+    return sum(
+        min(below[0] * below[1], above[0] * above[1]) * below[2] * above[2] * layer.size**2
+        for layer, (below, above) in zip(layers, pairwise(map_sizes(layers, size)), strict=True)
+    )
+
+
 def split_parameters(layers: Sequence[Layer], n_inputs: int, flat: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return views of the weights and biases of each layer that has any.
 
@@ -101,14 +113,23 @@ def described(layers: Sequence[Layer]) -> list[tuple[str, int, bool, int | None]
 
 def run(layers: Sequence[Layer], parameters: np.ndarray, inputs: np.ndarray, n_threads: int | None) -> np.ndarray:
     """Return the last layer's output, in float32. Both it and `inputs` are (n, height, width, channels)."""
-    sizes = map_sizes(layers, inputs.shape[1:])
+    sizes, n = map_sizes(layers, inputs.shape[1:]), len(inputs)
     cells = sum(map(math.prod, sizes))
-    batched = len(inputs) >= _convolution.BATCH // 3 and cells <= _MOST_BATCHED_CELLS
-    batch = _convolution.BATCH if batched else 1
-    _limits.check_memory(4 * (batch * cells + len(inputs) * math.prod(sizes[-1])), "Running the network")
-    threads = _kernels.thread_count(n_threads, useful=batch * cells // _CELLS_A_THREAD + 1)
-    network = _convolution.Network(_kernels.instruction_set, described(layers), sizes, parameters, batch, threads)
-    outputs = network.run(np.ascontiguousarray(inputs, np.float32))
-    if not np.isfinite(outputs).all():
+    batch = _convolution.BATCH if n >= _convolution.BATCH // 2 and sizes[0][1] <= _WIDEST_BATCHED else 1
+    batch = batch if cells <= _MOST_BATCHED_CELLS else 1
+    threads = _kernels.thread_count(n_threads, useful=n * count_products(layers, sizes[0]) // _PRODUCTS_A_THREAD)
+    # Threads take whole batches if there are enough. Otherwise they share each layer.
+    n_batches = -(-n // batch)
+    n_pieces = threads if n_batches >= 2 * threads and batch * cells <= _MOST_CELLS_A_THREAD else 1
+    _limits.check_memory(4 * (n_pieces * batch * cells + n * math.prod(sizes[-1])), "Running the network")
+    inputs, outputs = np.ascontiguousarray(inputs, np.float32), np.empty((n, *sizes[-1]), np.float32)
+    settings = _kernels.instruction_set, described(layers), sizes, parameters, batch, threads // n_pieces
+
+    def work(piece: int) -> bool:
+        rows = slice(n_batches * piece // n_pieces * batch, n_batches * (piece + 1) // n_pieces * batch)
+        _convolution.Network(*settings).run(inputs[rows], outputs[rows])
+        return bool(np.isfinite(outputs[rows]).all())
+
+    if not all(list(in_threads(work, range(n_pieces), n_pieces))):
         raise ValueError("The network overflowed: its weights or the features are far too large.")
     return outputs

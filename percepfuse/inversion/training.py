@@ -12,12 +12,13 @@ from .._kernels import _convolution
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number
 from .images import Shape
-from .layers import LARGEST_WEIGHT, Layer, Size, described, map_sizes
+from .layers import LARGEST_WEIGHT, Layer, Size, count_products, described, map_sizes
 
-BATCH = _convolution.BATCH
+BATCH = _convolution.STEP
 DECAYS = (0.9, 0.99)  # of Adam's moments
 _WARM_UP = 0.04  # the share of the steps over which the rate rises
-_PIXELS_AT_ONCE = 1 << 19  # of the pictures made for one kernel call
+_PIXELS_AT_ONCE = 1 << 20  # of the pictures made for one kernel call
+_PRODUCTS_A_THREAD = 700_000  # of one picture's way forwards
 _PLAIN_TONE = (0.0, 1.0, 0.0)
 
 
@@ -102,6 +103,8 @@ def train(
     sizes = map_sizes(layers, size)
     floats = 2 * BATCH * sum(map(math.prod, sizes)) + 24 * len(parameters) + 8 * n_steps
     _limits.check_memory(4 * floats, "Training the network", "Ask for fewer channels or steps.")
+    # Past one thread for each half of a batch, threads meet after every layer.
+    n_threads = min(n_threads, max(2, count_products(layers, size) // _PRODUCTS_A_THREAD))
     paired = precision != "float32"
     trainer = _convolution.Trainer(
         _kernels.instruction_set, described(layers), sizes, parameters, loss, DECAYS, weight_decay, paired, n_threads

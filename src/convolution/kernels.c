@@ -2,17 +2,15 @@
 #include "kernels.h"
 
 #include "learn.h"
-#include "network.h"
 #include "resample.h"
 
 const pf_kernels PF_TABLE = {
     .scratch_size = scratch_size,
     .pack = pack,
     .put = put,
-    .get = get,
     .forward = forward,
-    .compare = compare,
-    .backward = backward,
+    .get = get,
+    .differentiate = differentiate,
     .update = update,
     .resample = resample,
 };

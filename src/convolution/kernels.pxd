@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 cdef extern from "convolution/kernels.h" nogil:
     enum:
         PF_BATCH
+        PF_SHARDS
         PF_LARGEST_FILTER
         PF_OUTPUTS
         PF_CONVOLVE
@@ -26,6 +27,7 @@ cdef extern from "convolution/kernels.h" nogil:
         float *gradients
 
     ctypedef struct pf_network:
+        const pf_maps *maps
         const pf_layer *layers
         Py_ssize_t n_layers, batch
         int paired, n_threads
@@ -53,13 +55,12 @@ cdef extern from "convolution/kernels.h" nogil:
 
     ctypedef struct pf_kernels:
         Py_ssize_t (*scratch_size)(const pf_network *) noexcept nogil
-        void (*pack)(const pf_network *) noexcept nogil
-        void (*put)(const pf_network *, const pf_maps *, const float *, Py_ssize_t) noexcept nogil
-        void (*get)(const pf_network *, const pf_maps *, float *, Py_ssize_t) noexcept nogil
-        void (*forward)(const pf_network *, const pf_layer *) noexcept nogil
-        float (*compare)(const pf_maps *, const pf_maps *, const pf_loss *) noexcept nogil
-        void (*backward)(const pf_network *, const pf_layer *) noexcept nogil
-        void (*update)(const pf_network *, const pf_adam *) noexcept nogil
+        void (*pack)(const pf_network *, int) noexcept nogil
+        void (*put)(const pf_network *, const float *, Py_ssize_t) noexcept nogil
+        void (*forward)(const pf_network *, Py_ssize_t) noexcept nogil
+        void (*get)(const pf_network *, float *, Py_ssize_t) noexcept nogil
+        float (*differentiate)(const pf_network *, const float *, const float *, const pf_loss *, int) noexcept nogil
+        void (*update)(const pf_network *, const pf_adam *, int) noexcept nogil
         void (*resample)(
             const pf_stack *, const pf_stack *, const int64_t *, const pf_view *, float *, int
         ) noexcept nogil

@@ -17,6 +17,7 @@
 
 enum {
     PF_BATCH = 16,
+    PF_SHARDS = 2, /* the batches of one training step */
     PF_LARGEST_FILTER = 9,
     PF_OUTPUTS = 8, /* packed weights come in tiles of so many outputs */
 };
@@ -41,14 +42,16 @@ typedef struct {
     float *gradients;     /* [part][parameter]; each part sums over its own rows */
 } pf_layer;
 
+/* Training takes an array of PF_SHARDS of these. They share their parameters and packed weights, and nothing else. */
 typedef struct {
+    const pf_maps *maps; /* the input, each layer's output, and when training the target */
     const pf_layer *layers;
     ptrdiff_t n_layers;
     ptrdiff_t batch; /* 1 or PF_BATCH; training needs PF_BATCH */
     int paired;      /* whether to multiply in bfloat16, where the processor can */
-    int n_threads;
+    int n_threads;   /* for this shard */
     float *parameters;
-    float *scratch; /* [thread][n_scratch] */
+    float *scratch; /* [thread of any shard][n_scratch] */
     ptrdiff_t n_scratch;
 } pf_network;
 

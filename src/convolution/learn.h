@@ -1,19 +1,19 @@
-/* The loss, and Adam. */
+/* The loss, its gradient, and Adam. */
 #ifndef PF_CONVOLUTION_LEARN_H
 #define PF_CONVOLUTION_LEARN_H
 
-#include "pass.h"
-#include "../simd/tasks.h"
+#include "network.h"
 
 enum { UPDATE_CHUNK = 1024 };
 
 /* Added to variances, so that flat outputs and targets have gentle gradients. */
 static const float OUTPUT_FLOOR = 1e-2f, TARGET_FLOOR = 1e-4f;
 
+/* Returns one shard's share of the mean loss, and sets the gradient of its output, which has one channel. */
 static float compare(const pf_maps *output, const pf_maps *target, const pf_loss *loss)
 {
     const ptrdiff_t end = output->height * output->width * PF_BATCH;
-    const float each = (float)PF_BATCH / (float)end;
+    const float each = (float)PF_BATCH / (float)end, count = (float)(PF_SHARDS * end);
     float total = 0;
     for (int lane = 0; lane < PF_BATCH; lane += LANES) {
         const float *ys = output->value + lane, *ts = target->value + lane;
@@ -37,11 +37,11 @@ static float compare(const pf_maps *output, const pf_maps *target, const pf_loss
         const vf gain = loss->standardise ? t_scale : splat(1), gap = loss->standardise ? splat(0) : y_mean - t_mean;
         const vf error = yy + gain * (gain * tt - 2.0f * yt) + gap * gap;
         const vf losses = loss->correlation * (1.0f - r) + loss->square * error;
-        for (int i = 0; i < LANES; i++) total += losses[i] / PF_BATCH;
+        for (int i = 0; i < LANES; i++) total += losses[i] / (PF_SHARDS * PF_BATCH);
 
-        const vf by_y = (loss->correlation * r * y_scale * y_scale + 2 * loss->square) / (float)end;
-        const vf by_t = (loss->correlation * y_scale * t_scale + 2 * loss->square * gain) / (float)end;
-        const vf rest = 2 * loss->square * gap / (float)end;
+        const vf by_y = (loss->correlation * r * y_scale * y_scale + 2 * loss->square) / count;
+        const vf by_t = (loss->correlation * y_scale * t_scale + 2 * loss->square * gain) / count;
+        const vf rest = 2 * loss->square * gap / count;
         for (ptrdiff_t i = 0; i < end; i += PF_BATCH)
             store(gradients + i, by_y * (load(ys + i) - y_mean) - by_t * (load(ts + i) - t_mean) + rest);
     }
@@ -50,7 +50,53 @@ static float compare(const pf_maps *output, const pf_maps *target, const pf_loss
 
 typedef struct {
     const pf_network *net;
+    const float *inputs, *targets;
+    const pf_loss *loss;
+    float *value;
+} lesson;
+
+static void compare_task(const void *shared, ptrdiff_t task, int worker)
+{
+    const lesson *job = shared;
+    const pf_maps *output = job->net->maps + job->net->n_layers;
+    *job->value = compare(output, output + 1, job->loss);
+}
+
+/* Takes some shards forwards and backwards in step, with all their threads on each layer. */
+static void teach(const lesson *lessons, int n_shards)
+{
+    const pf_network *nets = lessons->net;
+    run_transfer(nets, n_shards, 0, lessons->inputs, PF_BATCH, 1);
+    for (ptrdiff_t i = 0; i < nets->n_layers; i++) run_layer(nets, n_shards, i, 0);
+    run_transfer(nets, n_shards, nets->n_layers + 1, lessons->targets, PF_BATCH, 1);
+    RUN_SHARDS(compare_task, lessons, 1, nets, n_shards);
+    for (ptrdiff_t i = nets->n_layers - 1; i >= 0; i--) run_layer(nets, n_shards, i, 1);
+}
+
+static void teach_task(const void *lessons, ptrdiff_t task, int worker) { teach((const lesson *)lessons + task, 1); }
+
+/* A thread that has a shard to itself waits for no other, and keeps the maps in its own cache. */
+static float differentiate(const pf_network *shards, const float *inputs, const float *targets, const pf_loss *loss,
+                           int n_threads)
+{
+    const pf_maps *in = shards->maps, *out = in + shards->n_layers;
+    float values[PF_SHARDS], total = 0;
+    lesson lessons[PF_SHARDS];
+    for (int k = 0; k < PF_SHARDS; k++)
+        lessons[k] = (lesson){shards + k, inputs + k * PF_BATCH * in->height * in->width * in->channels,
+                              targets + k * PF_BATCH * out->height * out->width, loss, values + k};
+    if (shards->n_threads == 1)
+        run_tasks(teach_task, lessons, PF_SHARDS, n_threads);
+    else
+        teach(lessons, PF_SHARDS);
+    for (int k = 0; k < PF_SHARDS; k++) total += values[k];
+    return total;
+}
+
+typedef struct {
+    const pf_network *shards;
     pf_adam adam;
+    int n_shares;
 } update_job;
 
 static void adam_step(float *restrict w, float *restrict first, float *restrict second, const float *restrict gradient,
@@ -63,26 +109,34 @@ static void adam_step(float *restrict w, float *restrict first, float *restrict 
     }
 }
 
-/* A thread updates its share of every layer. */
 static void update_task(const void *shared, ptrdiff_t task, int worker)
 {
     const update_job *job = shared;
-    const pf_network *net = job->net;
-    for (const pf_layer *layer = net->layers; layer < net->layers + net->n_layers; layer++) {
-        const ptrdiff_t end = share(layer->n_parameters, task + 1, net->n_threads);
-        for (ptrdiff_t i = share(layer->n_parameters, task, net->n_threads); i < end; i += UPDATE_CHUNK) {
+    const pf_network *net = job->shards;
+    for (ptrdiff_t number = 0; number < net->n_layers; number++) {
+        const pf_layer *layer = net->layers + number;
+        const ptrdiff_t end = share(layer->n_parameters, task + 1, job->n_shares);
+        for (ptrdiff_t i = share(layer->n_parameters, task, job->n_shares); i < end; i += UPDATE_CHUNK) {
             const ptrdiff_t n = MIN(UPDATE_CHUNK, end - i), at = layer->first + i;
-            float *gradient = layer->gradients + i;
-            for (ptrdiff_t part = 1; part < layer->n_parts; part++)
-                for (ptrdiff_t k = 0; k < n; k++) gradient[k] += gradient[part * layer->n_parameters + k];
+            float gradient[UPDATE_CHUNK] ALIGNED;
+            for (ptrdiff_t part = 0; part < layer->n_parts; part++) {
+                const float *parts[PF_SHARDS];
+                for (int k = 0; k < PF_SHARDS; k++)
+                    parts[k] = net[k].layers[number].gradients + part * layer->n_parameters + i;
+                for (ptrdiff_t j = 0; j < n; j++) {
+                    float sum = part ? gradient[j] : 0;
+                    UNROLL for (int k = 0; k < PF_SHARDS; k++) sum += parts[k][j];
+                    gradient[j] = sum;
+                }
+            }
             adam_step(net->parameters + at, job->adam.first + at, job->adam.second + at, gradient, n, job->adam);
         }
     }
 }
 
-static void update(const pf_network *net, const pf_adam *adam)
+static void update(const pf_network *shards, const pf_adam *adam, int n_threads)
 {
-    run_tasks(update_task, &(update_job){net, *adam}, net->n_threads, net->n_threads);
+    run_tasks(update_task, &(update_job){shards, *adam, n_threads}, n_threads, n_threads);
 }
 
 #endif

@@ -10,6 +10,7 @@ import numpy as np
 include "common.pxi"
 
 BATCH = c.PF_BATCH
+STEP = c.PF_BATCH * c.PF_SHARDS
 KINDS = {"convolve": c.PF_CONVOLVE, "unpool": c.PF_UNPOOL, "pool": c.PF_POOL}
 
 
@@ -20,50 +21,51 @@ cdef class Network(Owner):
     output. `skip` is None, or the position in `shapes` of what is added. layout.h has the rest.
     """
 
-    cdef c.pf_network net
+    cdef c.pf_network nets[c.PF_SHARDS]
     cdef const c.pf_kernels *kernels
-    cdef c.pf_maps *maps  # the input, each output, and the target
     cdef list shapes
 
     def __init__(self, instruction_set, layers, shapes, parameters, Py_ssize_t batch, int n_threads):
-        self.build(instruction_set, layers, shapes, parameters, batch, n_threads, False, False)
+        if batch not in (1, BATCH):
+            raise ValueError(f"A batch of {batch} does not fit the kernels.")
+        self.nets[0].batch, self.nets[0].n_threads = batch, max(n_threads, 1)
+        self.build(self.nets, instruction_set, layers, shapes, parameters, False)
+        with nogil:
+            self.kernels.pack(self.nets, 1)
 
-    cdef build(self, instruction_set, layers, shapes, parameters, batch, n_threads, bint paired, bint learns):
+    cdef build(self, c.pf_network *net, instruction_set, layers, shapes, parameters, bint learns):
+        """Fill in a network whose batch, precision and threads are set."""
         cdef Py_ssize_t i, first = 0, n = len(layers)
-        cdef c.pf_layer *layer
-        if batch not in (1, BATCH) or len(shapes) != n + 1 or not n or min(map(min, shapes)) < 1:
-            raise ValueError("The batch or the shapes do not fit the layers.")
+        if len(shapes) != n + 1 or not n or min(map(min, shapes)) < 1:
+            raise ValueError("The shapes do not fit the layers.")
         if max([height * width * channels for height, width, channels in shapes]) >= 2**40:
             raise MemoryError("The maps are too large.")
         self.kernels, self.shapes = kernels_for(instruction_set), [tuple(shape) for shape in shapes]
-        self.maps = <c.pf_maps *>self.allocate((n + 2) * sizeof(c.pf_maps))
-        self.net.layers = layer = <c.pf_layer *>self.allocate(n * sizeof(c.pf_layer))
-        self.net.n_layers, self.net.batch, self.net.paired, self.net.n_threads = n, batch, paired, max(n_threads, 1)
+        cdef c.pf_maps *maps = <c.pf_maps *>self.allocate((n + 2) * sizeof(c.pf_maps))
+        cdef c.pf_layer *layer = <c.pf_layer *>self.allocate(n * sizeof(c.pf_layer))
+        net.maps, net.layers, net.n_layers = maps, layer, n
         for i in range(n + 1 + learns):
-            self.make_maps(self.maps + i, self.shapes[min(i, n)], learns and 0 < i <= n)
+            self.make_maps(maps + i, self.shapes[min(i, n)], net.batch, learns and 0 < i <= n)
         for i, (kind, size, relu, skip) in enumerate(layers):
             layer[i].kind, layer[i].size, layer[i].relu, layer[i].first = KINDS[kind], size, relu, first
-            layer[i].source, layer[i].out, layer[i].in_relu = self.maps + i, self.maps + i + 1, i and layer[i - 1].relu
+            layer[i].source, layer[i].out, layer[i].in_relu = maps + i, maps + i + 1, i and layer[i - 1].relu
             self.check_layer(layer + i)
             if skip is not None:
                 if kind == "pool" or not 0 <= skip <= i or self.shapes[skip] != self.shapes[i + 1]:
                     raise ValueError(f"Layer {i} cannot add maps number {skip}.")
                 if layer[<Py_ssize_t>skip].fork:
                     raise ValueError(f"Maps number {skip} are added twice.")
-                layer[i].skip, layer[<Py_ssize_t>skip].fork = self.maps + <Py_ssize_t>skip, layer[i].out
+                layer[i].skip, layer[<Py_ssize_t>skip].fork = maps + <Py_ssize_t>skip, layer[i].out
             if kind != "pool":
-                self.make_weights(layer + i, learns)
+                self.make_weights(layer + i, self.nets[0].layers + i, learns)
             first += layer[i].n_parameters
-        self.net.parameters = self.borrow(parameters, (first,))
-        self.net.n_scratch = self.kernels.scratch_size(&self.net)
-        self.net.scratch = self.floats(self.net.n_threads * self.net.n_scratch)
-        with nogil:
-            self.kernels.pack(&self.net)
+        net.parameters, net.n_scratch = self.borrow(parameters, (first,)), self.kernels.scratch_size(net)
+        net.scratch = self.floats(net.n_threads * (c.PF_SHARDS if learns else 1) * net.n_scratch)
 
-    cdef make_maps(self, c.pf_maps *maps, shape, bint learns):
+    cdef make_maps(self, c.pf_maps *maps, shape, Py_ssize_t batch, bint learns):
         maps.height, maps.width, maps.channels = shape
         # An odd number of cache lines, with room for a vector that starts at the last place.
-        maps.plane = ((ceil_div(maps.height * maps.width * self.net.batch, 16) + 1) | 1) * 16
+        maps.plane = ((ceil_div(maps.height * maps.width * batch, 16) + 1) | 1) * 16
         maps.value = self.floats(maps.channels * maps.plane)
         if learns:
             maps.gradient = self.floats(maps.channels * maps.plane)
@@ -79,46 +81,54 @@ cdef class Network(Owner):
         if not valid or (coarse.height, coarse.width) != (ceil_div(fine.height, stride), ceil_div(fine.width, stride)):
             raise ValueError("A layer does not fit its maps.")
 
-    cdef make_weights(self, c.pf_layer *layer, bint learns):
+    cdef make_weights(self, c.pf_layer *layer, const c.pf_layer *in_first_shard, bint learns):
         cdef Py_ssize_t taps = layer.size * layer.size, n_in = layer.source.channels, n_out = layer.out.channels
         cdef const c.pf_maps *coarse = layer.source if layer.kind == c.PF_UNPOOL else layer.out
         layer.n_weights, layer.n_parameters = taps * n_in * n_out, taps * n_in * n_out + n_out
-        layer.packed[0] = self.floats(ceil_div(n_out, c.PF_OUTPUTS) * c.PF_OUTPUTS * taps * n_in)
-        if layer.source.gradient:
-            layer.packed[1] = self.floats(ceil_div(n_in, c.PF_OUTPUTS) * c.PF_OUTPUTS * taps * n_out)
+        if layer != in_first_shard:
+            layer.packed[0], layer.packed[1] = in_first_shard.packed[0], in_first_shard.packed[1]
+        else:
+            layer.packed[0] = self.floats(ceil_div(n_out, c.PF_OUTPUTS) * c.PF_OUTPUTS * taps * n_in)
+            if layer.source.gradient:
+                layer.packed[1] = self.floats(ceil_div(n_in, c.PF_OUTPUTS) * c.PF_OUTPUTS * taps * n_out)
         if learns:
             # Large maps are shared out by rows. The shapes alone decide how, since it sets the order of sums.
-            layer.n_parts = max(1, min(coarse.height // 2, coarse.height * coarse.width // 128, 16))
+            layer.n_parts = max(1, min(coarse.height // 2, coarse.height * coarse.width // 128, 8))
             layer.gradients = self.floats(layer.n_parts * layer.n_parameters)
 
     cdef check_inputs(self, inputs):
         if inputs.shape[1:] != self.shapes[0]:
             raise ValueError(f"Expected inputs of shape {self.shapes[0]}, not {inputs.shape[1:]}.")
 
-    def run(self, inputs):
-        """Return the last layer's output. Both it and `inputs` are (n, height, width, channels)."""
-        cdef Py_ssize_t i, layer, n, depth = self.net.n_layers
+    def run(self, inputs, outputs):
+        """Write the last layer's output. Both arrays are (n, height, width, channels)."""
         self.check_inputs(inputs)
-        outputs = np.empty((len(inputs), *self.shapes[depth]), np.float32)
+        if outputs.shape != (len(inputs), *self.shapes[-1]):
+            raise ValueError("The outputs do not fit the network.")
         cdef const float[:, :, :, ::1] source = inputs
         cdef float[:, :, :, ::1] target = outputs
-        cdef const float *given
-        cdef float *found
-        for i in range(0, len(inputs), BATCH if self.net.batch > 1 else 1):
-            n, given, found = min(self.net.batch, source.shape[0] - i), &source[i, 0, 0, 0], &target[i, 0, 0, 0]
-            with nogil:
-                self.kernels.put(&self.net, self.maps, given, n)
-            for layer in range(depth):
-                with nogil:
-                    self.kernels.forward(&self.net, self.net.layers + layer)
-                PyErr_CheckSignals()
-            with nogil:
-                self.kernels.get(&self.net, self.maps + depth, found, n)
-        return outputs
+        cdef const c.pf_network *net = self.nets
+        cdef const c.pf_layer *layer
+        cdef Py_ssize_t i = 0, k, n
+        cdef double work = 0
+        with nogil:
+            while i < source.shape[0]:
+                n = min(net.batch, source.shape[0] - i)
+                self.kernels.put(net, &source[i, 0, 0, 0], n)
+                for k in range(net.n_layers):
+                    self.kernels.forward(net, k)
+                    layer = net.layers + k
+                    work += <double>layer.n_weights * min(layer.source.plane, layer.out.plane)
+                    if work > 1e9:  # multiply-adds
+                        work = 0
+                        with gil:
+                            PyErr_CheckSignals()
+                self.kernels.get(net, &target[i, 0, 0, 0], n)
+                i += n
 
 
 cdef class Trainer(Network):
-    """A network of one output channel that learns, in place, from batches of `BATCH` images.
+    """A network of one output channel that learns, in place, from `STEP` images at a time.
 
     `loss` is (correlation, square, standardise), as in layout.h. `decays` are those of Adam's two moments.
     """
@@ -127,71 +137,70 @@ cdef class Trainer(Network):
     cdef c.pf_adam adam
     cdef double weight_decay
     cdef Py_ssize_t n_steps
+    cdef int n_threads, n_updaters
 
     def __init__(
         self, instruction_set, layers, shapes, parameters, loss, decays, double weight_decay, bint paired, int n_threads
     ):
+        cdef int k, each = max(n_threads // c.PF_SHARDS, 1)
         if not parameters.flags.writeable:
             raise ValueError("The parameters are read-only.")
-        self.build(instruction_set, layers, shapes, parameters, BATCH, n_threads, paired, True)
-        if self.maps[self.net.n_layers].channels != 1 or self.net.layers[self.net.n_layers - 1].relu:
+        for k in range(c.PF_SHARDS):
+            self.nets[k].batch, self.nets[k].paired, self.nets[k].n_threads = BATCH, paired, each
+            self.build(self.nets + k, instruction_set, layers, shapes, parameters, True)
+        if self.shapes[-1][2] != 1 or self.nets[0].layers[self.nets[0].n_layers - 1].relu:
             raise ValueError("The last layer must have one channel and no ReLU.")
+        self.n_threads = min(max(n_threads, 1), each * c.PF_SHARDS)
+        self.n_updaters = self.n_threads if len(parameters) > 20000 else 1
         self.loss.correlation, self.loss.square, self.loss.standardise = loss
         self.adam.first, self.adam.second = self.floats(len(parameters)), self.floats(len(parameters))
         self.adam.first_decay, self.adam.second_decay = decays
         self.weight_decay = weight_decay
+        with nogil:
+            self.kernels.pack(self.nets, 1)
 
-    cdef check_batches(self, inputs, targets, Py_ssize_t n):
+    cdef check_steps(self, inputs, targets, Py_ssize_t n):
         self.check_inputs(inputs)
-        if len(inputs) != n * BATCH or targets.shape != (n * BATCH, *self.shapes[self.net.n_layers][:2]):
-            raise ValueError(f"The inputs and targets are not {n} batches that fit the network.")
-
-    cdef float differentiate(self, const float *inputs, const float *targets) noexcept nogil:
-        cdef Py_ssize_t i, n = self.net.n_layers
-        self.kernels.put(&self.net, self.maps, inputs, c.PF_BATCH)
-        for i in range(n):
-            self.kernels.forward(&self.net, self.net.layers + i)
-        self.kernels.put(&self.net, self.maps + n + 1, targets, c.PF_BATCH)
-        cdef float loss = self.kernels.compare(self.maps + n, self.maps + n + 1, &self.loss)
-        for i in range(n - 1, -1, -1):
-            self.kernels.backward(&self.net, self.net.layers + i)
-        return loss
+        if len(inputs) != n * STEP or targets.shape != (n * STEP, *self.shapes[-1][:2]):
+            raise ValueError(f"The inputs and targets are not those of {n} steps that fit the network.")
 
     def gradient(self, inputs, targets):
-        """Return one batch's loss, and its gradient by the parameters."""
-        self.check_batches(inputs, targets, 1)
+        """Return one step's loss, and its gradient by the parameters."""
+        self.check_steps(inputs, targets, 1)
         cdef const float[:, :, :, ::1] x = inputs
         cdef const float[:, :, ::1] t = targets
         cdef const c.pf_layer *layer
-        cdef Py_ssize_t i
-        loss, parts = self.differentiate(&x[0, 0, 0, 0], &t[0, 0, 0]), []
-        for i in range(self.net.n_layers):
-            layer = self.net.layers + i
-            if layer.n_parameters:
-                parts.append(np.sum(<float[:layer.n_parts, :layer.n_parameters]>layer.gradients, axis=0))
-        return loss, np.concatenate(parts)
+        cdef Py_ssize_t i, k
+        loss = self.kernels.differentiate(self.nets, &x[0, 0, 0, 0], &t[0, 0, 0], &self.loss, self.n_threads)
+        shards = [[] for _ in range(c.PF_SHARDS)]
+        for k in range(c.PF_SHARDS):
+            for i in range(self.nets[k].n_layers):
+                layer = self.nets[k].layers + i
+                if layer.n_parameters:
+                    shards[k].append(np.sum(<float[:layer.n_parts, :layer.n_parameters]>layer.gradients, axis=0))
+        return loss, sum(map(np.concatenate, shards))
 
     def learn(self, inputs, targets, const double[::1] rates):
-        """Take one step of Adam for each rate, each on the next batch, and return the losses before the steps."""
-        self.check_batches(inputs, targets, rates.shape[0])
+        """Take one step of Adam for each rate, each on the next images, and return the losses before the steps."""
+        self.check_steps(inputs, targets, rates.shape[0])
         cdef const float[:, :, :, ::1] x = inputs
         cdef const float[:, :, ::1] t = targets
         cdef const float *given
         cdef const float *wanted
         cdef double rate, unbias
         cdef float loss
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, step = STEP
         losses = np.empty(rates.shape[0])
         for i in range(rates.shape[0]):
-            given, wanted, rate = &x[i * c.PF_BATCH, 0, 0, 0], &t[i * c.PF_BATCH, 0, 0], rates[i]
+            given, wanted, rate = &x[i * step, 0, 0, 0], &t[i * step, 0, 0], rates[i]
             self.n_steps += 1
             unbias = sqrt(1 - pow(self.adam.second_decay, self.n_steps))
             self.adam.rate = rate * unbias / (1 - pow(self.adam.first_decay, self.n_steps))
             self.adam.floor, self.adam.shrink = 1e-8 * unbias, 1 - rate * self.weight_decay
             with nogil:
-                loss = self.differentiate(given, wanted)
-                self.kernels.update(&self.net, &self.adam)
-                self.kernels.pack(&self.net)
+                loss = self.kernels.differentiate(self.nets, given, wanted, &self.loss, self.n_threads)
+                self.kernels.update(self.nets, &self.adam, self.n_updaters)
+                self.kernels.pack(self.nets, self.n_updaters)
             losses[i] = loss
             PyErr_CheckSignals()
         return losses

@@ -23,20 +23,46 @@ static ptrdiff_t scratch_size(const pf_network *net)
     return staggered(most);
 }
 
-/* A thread packs its share of the tiles of every pass. */
-static void pack_task(const void *job, ptrdiff_t task, int worker)
+typedef struct {
+    const pf_network *net;
+    int n_shares;
+} packing;
+
+static void pack_task(const void *shared, ptrdiff_t task, int worker)
 {
-    const pf_network *net = job;
+    const packing *job = shared;
+    const pf_network *net = job->net;
     for (const pf_layer *layer = net->layers; layer < net->layers + net->n_layers; layer++)
         for (int backwards = 0; backwards < 2 && layer->packed[backwards]; backwards++) {
             const pass p = plan_pass(net, layer, backwards);
             const ptrdiff_t n = CEIL_DIV(p.to->channels, PF_OUTPUTS);
-            for (ptrdiff_t tile = share(n, task, net->n_threads); tile < share(n, task + 1, net->n_threads); tile++)
+            for (ptrdiff_t tile = share(n, task, job->n_shares); tile < share(n, task + 1, job->n_shares); tile++)
                 pack_tile(&p, net->parameters, tile);
         }
 }
 
-static void pack(const pf_network *net) { run_tasks(pack_task, net, net->n_threads, net->n_threads); }
+static void pack(const pf_network *net, int n_threads)
+{
+    run_tasks(pack_task, &(packing){net, n_threads}, n_threads, n_threads);
+}
+
+/* The same tasks for each of some shards, whose jobs lie `size` bytes apart. */
+typedef struct {
+    task_function *run;
+    const void *jobs;
+    size_t size;
+    ptrdiff_t n_tasks;
+} sharded;
+
+static void sharded_task(const void *shared, ptrdiff_t task, int worker)
+{
+    const sharded *all = shared;
+    all->run((const char *)all->jobs + task / all->n_tasks * all->size, task % all->n_tasks, worker);
+}
+
+#define RUN_SHARDS(run, jobs, n_tasks, nets, n_shards) \
+    run_tasks(sharded_task, &(sharded){run, jobs, sizeof *(jobs), n_tasks}, (n_shards) * (n_tasks), \
+              (n_shards) * (nets)->n_threads)
 
 typedef struct {
     const pf_network *net;
@@ -71,24 +97,26 @@ static void layer_task(const void *shared, ptrdiff_t task, int worker)
         convolve(job->net, &job->p, task - job->n_weighings, scratch);
 }
 
-static void run_layer(const pf_network *net, const pf_layer *layer, int backwards)
+static void run_layer(const pf_network *nets, int n_shards, ptrdiff_t number, int backwards)
 {
-    layer_job job = {net, layer, backwards};
-    const int has_pass = !backwards || layer->in->gradient;
-    if (layer->kind == PF_POOL) {
-        run_tasks(pool_task, &job, has_pass ? net->n_threads : 0, net->n_threads);
-        return;
+    const int pools = nets->layers[number].kind == PF_POOL, has_pass = !backwards || number > 0;
+    layer_job jobs[PF_SHARDS];
+    for (int k = 0; k < n_shards; k++) {
+        layer_job *job = jobs + k;
+        *job = (layer_job){nets + k, nets[k].layers + number, backwards};
+        if (!pools && backwards) {
+            job->w = plan_weighing(job->net, job->layer);
+            job->n_weighings = job->layer->n_parts * job->w.n_groups;
+        }
+        if (!pools && has_pass) job->p = plan_pass(job->net, job->layer, backwards);
     }
-    if (backwards) {
-        job.w = plan_weighing(net, layer);
-        job.n_weighings = layer->n_parts * job.w.n_groups;
-    }
-    if (has_pass) job.p = plan_pass(net, layer, backwards);
-    run_tasks(layer_task, &job, job.n_weighings + job.p.n_bands * job.p.n_groups, net->n_threads);
+    if (!pools)
+        RUN_SHARDS(layer_task, jobs, jobs->n_weighings + jobs->p.n_bands * jobs->p.n_groups, nets, n_shards);
+    else if (has_pass)
+        RUN_SHARDS(pool_task, jobs, nets->n_threads, nets, n_shards);
 }
 
-static void forward(const pf_network *net, const pf_layer *layer) { run_layer(net, layer, 0); }
-static void backward(const pf_network *net, const pf_layer *layer) { run_layer(net, layer, 1); }
+static void forward(const pf_network *net, ptrdiff_t layer) { run_layer(net, 1, layer, 0); }
 
 typedef struct {
     const pf_network *net;
@@ -118,6 +146,11 @@ static void transfer_task(const void *shared, ptrdiff_t task, int worker)
     ptrdiff_t place = share(n_places, task, job->net->n_threads), channel = 0, i = place * maps.channels;
 #define CELLS (maps.value + channel * maps.plane + place * batch)
 #define ADVANCE (++channel == maps.channels ? channel = 0, place++ : 0)
+    if (batch == 1 && maps.channels == 1) {
+        float *ends[] = {CELLS, job->images + i};
+        memcpy(ends[!job->inwards], ends[job->inwards], (end - i) * sizeof(float));
+        return;
+    }
     for (; job->n == PF_BATCH && i + LANES <= end; i += LANES) {
         float *cells[LANES];
         UNROLL for (int k = 0; k < LANES; k++) cells[k] = CELLS, ADVANCE;
@@ -138,14 +171,20 @@ static void transfer_task(const void *shared, ptrdiff_t task, int worker)
 #undef ADVANCE
 }
 
-static void put(const pf_network *net, const pf_maps *maps, const float *images, ptrdiff_t n)
+/* Copies n images of each shard to or from the maps of that number. */
+static void run_transfer(const pf_network *nets, int n_shards, ptrdiff_t number, const float *images, ptrdiff_t n,
+                         int inwards)
 {
-    run_tasks(transfer_task, &(transfer){net, maps, (float *)images, n, 1}, net->n_threads, net->n_threads);
+    transfer jobs[PF_SHARDS];
+    for (int k = 0; k < n_shards; k++) {
+        const pf_maps *maps = nets[k].maps + number;
+        float *first = (float *)images + k * n * maps->height * maps->width * maps->channels;
+        jobs[k] = (transfer){nets + k, maps, first, n, inwards};
+    }
+    RUN_SHARDS(transfer_task, jobs, nets->n_threads, nets, n_shards);
 }
 
-static void get(const pf_network *net, const pf_maps *maps, float *images, ptrdiff_t n)
-{
-    run_tasks(transfer_task, &(transfer){net, maps, images, n, 0}, net->n_threads, net->n_threads);
-}
+static void put(const pf_network *net, const float *from, ptrdiff_t n) { run_transfer(net, 1, 0, from, n, 1); }
+static void get(const pf_network *net, float *to, ptrdiff_t n) { run_transfer(net, 1, net->n_layers, to, n, 0); }
 
 #endif

@@ -8,7 +8,7 @@ from scipy.signal import correlate2d
 from percepfuse._kernels import _convolution
 from percepfuse.inversion.layers import Layer, count_parameters, described, map_sizes, run, split_parameters
 
-BATCH = _convolution.BATCH
+BATCH = _convolution.STEP
 SQUARE, MIXED = (0.0, 1.0, False), (1.0, 0.3, True)
 
 
@@ -143,14 +143,12 @@ def test_pooling_and_unpooling_by_hand(instruction_set):
 def test_outputs_match_the_twin_whatever_the_batch_and_threads(instruction_set, seed):
     layers, flat, inputs, _ = problem(seed, size=(3, 30 + seed) if seed % 3 == 0 else None)
     sizes = map_sizes(layers, inputs.shape[1:])
-    inputs = np.concatenate([inputs, inputs[:3]])
-    found = [
-        _convolution.Network(instruction_set, described(layers), sizes, flat, batch, n_threads).run(inputs)
-        for batch, n_threads in [(BATCH, 1), (1, 1), (BATCH, 2)]
-    ]
+    inputs = inputs[:19]
+    found = np.empty((4, len(inputs), *sizes[-1]), np.float32)
+    for outputs, (batch, n_threads) in zip(found, [(16, 1), (1, 1), (16, 2), (1, 2)], strict=True):
+        _convolution.Network(instruction_set, described(layers), sizes, flat, batch, n_threads).run(inputs, outputs)
     assert_allclose(found[0], twin_forward(layers, flat, inputs)[-1], atol=2e-5)
-    assert_array_equal(found[0], found[1])
-    assert_array_equal(found[0], found[2])
+    assert (found == found[0]).all()
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -207,7 +205,7 @@ def test_training_does_not_depend_on_threads(instruction_set, paired):
     for seed, size in [(2, (18, 15)), (3, (2, 3))]:
         layers, flat, inputs, targets = problem(seed, size=size)
         copies = [flat.copy() for _ in range(3)]
-        for copy, n_threads in zip(copies, (1, 2, 5), strict=True):
+        for copy, n_threads in zip(copies, (1, 2, 6), strict=True):
             learner = trainer(instruction_set, layers, copy, inputs, MIXED, paired=paired, n_threads=n_threads)
             for _ in range(2):
                 learner.learn(inputs, targets, np.array([0.01]))
