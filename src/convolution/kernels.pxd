@@ -55,11 +55,11 @@ cdef extern from "convolution/kernels.h" nogil:
 
     ctypedef struct pf_kernels:
         Py_ssize_t (*scratch_size)(const pf_network *) noexcept nogil
-        void (*pack)(const pf_network *, int) noexcept nogil
+        void (*pack)(const pf_network *) noexcept nogil
         void (*put)(const pf_network *, const float *, Py_ssize_t) noexcept nogil
         void (*forward)(const pf_network *, Py_ssize_t) noexcept nogil
         void (*get)(const pf_network *, float *, Py_ssize_t) noexcept nogil
-        float (*differentiate)(const pf_network *, const float *, const float *, const pf_loss *, int) noexcept nogil
+        float (*differentiate)(const pf_network *, const float **, const float **, const pf_loss *, int) noexcept nogil
         void (*update)(const pf_network *, const pf_adam *, int) noexcept nogil
         void (*resample)(
             const pf_stack *, const pf_stack *, const int64_t *, const pf_view *, float *, int

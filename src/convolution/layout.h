@@ -81,7 +81,7 @@ typedef struct {
 
 static inline ptrdiff_t pf_resample_scratch(ptrdiff_t from_width, ptrdiff_t to_width)
 {
-    return 4 * from_width + 8 * to_width + 16;
+    return 4 * from_width + 8 * to_width + 1024; /* a page apart, or prefetching steals the next thread's lines */
 }
 
 #endif

@@ -50,7 +50,7 @@ static float compare(const pf_maps *output, const pf_maps *target, const pf_loss
 
 typedef struct {
     const pf_network *net;
-    const float *inputs, *targets;
+    const float *const *inputs, *const *targets; /* this shard's, and then those of the next */
     const pf_loss *loss;
     float *value;
 } lesson;
@@ -76,15 +76,12 @@ static void teach(const lesson *lessons, int n_shards)
 static void teach_task(const void *lessons, ptrdiff_t task, int worker) { teach((const lesson *)lessons + task, 1); }
 
 /* A thread that has a shard to itself waits for no other, and keeps the maps in its own cache. */
-static float differentiate(const pf_network *shards, const float *inputs, const float *targets, const pf_loss *loss,
-                           int n_threads)
+static float differentiate(const pf_network *shards, const float *const *inputs, const float *const *targets,
+                           const pf_loss *loss, int n_threads)
 {
-    const pf_maps *in = shards->maps, *out = in + shards->n_layers;
     float values[PF_SHARDS], total = 0;
     lesson lessons[PF_SHARDS];
-    for (int k = 0; k < PF_SHARDS; k++)
-        lessons[k] = (lesson){shards + k, inputs + k * PF_BATCH * in->height * in->width * in->channels,
-                              targets + k * PF_BATCH * out->height * out->width, loss, values + k};
+    for (int k = 0; k < PF_SHARDS; k++) lessons[k] = (lesson){shards + k, inputs + k, targets + k, loss, values + k};
     if (shards->n_threads == 1)
         run_tasks(teach_task, lessons, PF_SHARDS, n_threads);
     else
@@ -96,7 +93,6 @@ static float differentiate(const pf_network *shards, const float *inputs, const 
 typedef struct {
     const pf_network *shards;
     pf_adam adam;
-    int n_shares;
 } update_job;
 
 static void adam_step(float *restrict w, float *restrict first, float *restrict second, const float *restrict gradient,
@@ -109,34 +105,33 @@ static void adam_step(float *restrict w, float *restrict first, float *restrict 
     }
 }
 
-static void update_task(const void *shared, ptrdiff_t task, int worker)
+/* A layer's parameters and moments are touched by one thread only. */
+static void update_task(const void *shared, ptrdiff_t number, int worker)
 {
     const update_job *job = shared;
     const pf_network *net = job->shards;
-    for (ptrdiff_t number = 0; number < net->n_layers; number++) {
-        const pf_layer *layer = net->layers + number;
-        const ptrdiff_t end = share(layer->n_parameters, task + 1, job->n_shares);
-        for (ptrdiff_t i = share(layer->n_parameters, task, job->n_shares); i < end; i += UPDATE_CHUNK) {
-            const ptrdiff_t n = MIN(UPDATE_CHUNK, end - i), at = layer->first + i;
-            float gradient[UPDATE_CHUNK] ALIGNED;
-            for (ptrdiff_t part = 0; part < layer->n_parts; part++) {
-                const float *parts[PF_SHARDS];
-                for (int k = 0; k < PF_SHARDS; k++)
-                    parts[k] = net[k].layers[number].gradients + part * layer->n_parameters + i;
-                for (ptrdiff_t j = 0; j < n; j++) {
-                    float sum = part ? gradient[j] : 0;
-                    UNROLL for (int k = 0; k < PF_SHARDS; k++) sum += parts[k][j];
-                    gradient[j] = sum;
-                }
+    const pf_layer *layer = net->layers + number;
+    for (ptrdiff_t i = 0; i < layer->n_parameters; i += UPDATE_CHUNK) {
+        const ptrdiff_t n = MIN(UPDATE_CHUNK, layer->n_parameters - i), at = layer->first + i;
+        float gradient[UPDATE_CHUNK] ALIGNED;
+        for (ptrdiff_t part = 0; part < layer->n_parts; part++) {
+            const float *parts[PF_SHARDS];
+            for (int k = 0; k < PF_SHARDS; k++)
+                parts[k] = net[k].layers[number].gradients + part * layer->n_parameters + i;
+            for (ptrdiff_t j = 0; j < n; j++) {
+                float sum = part ? gradient[j] : 0;
+                UNROLL for (int k = 0; k < PF_SHARDS; k++) sum += parts[k][j];
+                gradient[j] = sum;
             }
-            adam_step(net->parameters + at, job->adam.first + at, job->adam.second + at, gradient, n, job->adam);
         }
+        adam_step(net->parameters + at, job->adam.first + at, job->adam.second + at, gradient, n, job->adam);
     }
+    pack_layer(net, layer);
 }
 
 static void update(const pf_network *shards, const pf_adam *adam, int n_threads)
 {
-    run_tasks(update_task, &(update_job){shards, *adam, n_threads}, n_threads, n_threads);
+    run_tasks(update_task, &(update_job){shards, *adam}, shards->n_layers, n_threads);
 }
 
 #endif

@@ -1,6 +1,7 @@
 """Convolutional networks, and the resampled pictures that they train on."""
 
 cimport convolution.kernels as c
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport pow, sqrt
 from libc.stdint cimport int64_t
@@ -31,7 +32,7 @@ cdef class Network(Owner):
         self.nets[0].batch, self.nets[0].n_threads = batch, max(n_threads, 1)
         self.build(self.nets, instruction_set, layers, shapes, parameters, False)
         with nogil:
-            self.kernels.pack(self.nets, 1)
+            self.kernels.pack(self.nets)
 
     cdef build(self, c.pf_network *net, instruction_set, layers, shapes, parameters, bint learns):
         """Fill in a network whose batch, precision and threads are set."""
@@ -100,6 +101,7 @@ cdef class Network(Owner):
         if inputs.shape[1:] != self.shapes[0]:
             raise ValueError(f"Expected inputs of shape {self.shapes[0]}, not {inputs.shape[1:]}.")
 
+    @cython.boundscheck(False)
     def run(self, inputs, outputs):
         """Write the last layer's output. Both arrays are (n, height, width, channels)."""
         self.check_inputs(inputs)
@@ -157,21 +159,32 @@ cdef class Trainer(Network):
         self.adam.first_decay, self.adam.second_decay = decays
         self.weight_decay = weight_decay
         with nogil:
-            self.kernels.pack(self.nets, 1)
+            self.kernels.pack(self.nets)
 
     cdef check_steps(self, inputs, targets, Py_ssize_t n):
         self.check_inputs(inputs)
         if len(inputs) != n * STEP or targets.shape != (n * STEP, *self.shapes[-1][:2]):
             raise ValueError(f"The inputs and targets are not those of {n} steps that fit the network.")
 
+    cdef float differentiate(self, const float[:, :, :, ::1] x, const float[:, :, ::1] t, Py_ssize_t step) except? -1:
+        """Each shard has its own run of the images, so that one thread can both make and use them."""
+        cdef const float *inputs[c.PF_SHARDS]
+        cdef const float *targets[c.PF_SHARDS]
+        cdef Py_ssize_t k, first
+        cdef float loss
+        for k in range(c.PF_SHARDS):
+            first = k * (x.shape[0] // c.PF_SHARDS) + step * c.PF_BATCH
+            inputs[k], targets[k] = &x[first, 0, 0, 0], &t[first, 0, 0]
+        with nogil:
+            loss = self.kernels.differentiate(self.nets, inputs, targets, &self.loss, self.n_threads)
+        return loss
+
     def gradient(self, inputs, targets):
         """Return one step's loss, and its gradient by the parameters."""
         self.check_steps(inputs, targets, 1)
-        cdef const float[:, :, :, ::1] x = inputs
-        cdef const float[:, :, ::1] t = targets
         cdef const c.pf_layer *layer
         cdef Py_ssize_t i, k
-        loss = self.kernels.differentiate(self.nets, &x[0, 0, 0, 0], &t[0, 0, 0], &self.loss, self.n_threads)
+        loss = self.differentiate(inputs, targets, 0)
         shards = [[] for _ in range(c.PF_SHARDS)]
         for k in range(c.PF_SHARDS):
             for i in range(self.nets[k].n_layers):
@@ -181,27 +194,21 @@ cdef class Trainer(Network):
         return loss, sum(map(np.concatenate, shards))
 
     def learn(self, inputs, targets, const double[::1] rates):
-        """Take one step of Adam for each rate, each on the next images, and return the losses before the steps."""
+        """Take one step of Adam for each rate, each on its own images, and return the losses before the steps."""
         self.check_steps(inputs, targets, rates.shape[0])
         cdef const float[:, :, :, ::1] x = inputs
         cdef const float[:, :, ::1] t = targets
-        cdef const float *given
-        cdef const float *wanted
         cdef double rate, unbias
-        cdef float loss
-        cdef Py_ssize_t i, step = STEP
+        cdef Py_ssize_t i
         losses = np.empty(rates.shape[0])
         for i in range(rates.shape[0]):
-            given, wanted, rate = &x[i * step, 0, 0, 0], &t[i * step, 0, 0], rates[i]
+            losses[i], rate = self.differentiate(x, t, i), rates[i]
             self.n_steps += 1
             unbias = sqrt(1 - pow(self.adam.second_decay, self.n_steps))
             self.adam.rate = rate * unbias / (1 - pow(self.adam.first_decay, self.n_steps))
             self.adam.floor, self.adam.shrink = 1e-8 * unbias, 1 - rate * self.weight_decay
             with nogil:
-                loss = self.kernels.differentiate(self.nets, given, wanted, &self.loss, self.n_threads)
                 self.kernels.update(self.nets, &self.adam, self.n_updaters)
-                self.kernels.pack(self.nets, self.n_updaters)
-            losses[i] = loss
             PyErr_CheckSignals()
         return losses
 

@@ -23,27 +23,17 @@ static ptrdiff_t scratch_size(const pf_network *net)
     return staggered(most);
 }
 
-typedef struct {
-    const pf_network *net;
-    int n_shares;
-} packing;
-
-static void pack_task(const void *shared, ptrdiff_t task, int worker)
+static void pack_layer(const pf_network *net, const pf_layer *layer)
 {
-    const packing *job = shared;
-    const pf_network *net = job->net;
-    for (const pf_layer *layer = net->layers; layer < net->layers + net->n_layers; layer++)
-        for (int backwards = 0; backwards < 2 && layer->packed[backwards]; backwards++) {
-            const pass p = plan_pass(net, layer, backwards);
-            const ptrdiff_t n = CEIL_DIV(p.to->channels, PF_OUTPUTS);
-            for (ptrdiff_t tile = share(n, task, job->n_shares); tile < share(n, task + 1, job->n_shares); tile++)
-                pack_tile(&p, net->parameters, tile);
-        }
+    for (int backwards = 0; backwards < 2 && layer->packed[backwards]; backwards++) {
+        const pass p = plan_pass(net, layer, backwards);
+        for (ptrdiff_t tile = 0; tile * PF_OUTPUTS < p.to->channels; tile++) pack_tile(&p, net->parameters, tile);
+    }
 }
 
-static void pack(const pf_network *net, int n_threads)
+static void pack(const pf_network *net)
 {
-    run_tasks(pack_task, &(packing){net, n_threads}, n_threads, n_threads);
+    for (ptrdiff_t i = 0; i < net->n_layers; i++) pack_layer(net, net->layers + i);
 }
 
 /* The same tasks for each of some shards, whose jobs lie `size` bytes apart. */
@@ -171,20 +161,21 @@ static void transfer_task(const void *shared, ptrdiff_t task, int worker)
 #undef ADVANCE
 }
 
-/* Copies n images of each shard to or from the maps of that number. */
-static void run_transfer(const pf_network *nets, int n_shards, ptrdiff_t number, const float *images, ptrdiff_t n,
-                         int inwards)
+/* Copies n of each shard's images to or from the maps of that number. */
+static void run_transfer(const pf_network *nets, int n_shards, ptrdiff_t number, const float *const *images,
+                         ptrdiff_t n, int inwards)
 {
     transfer jobs[PF_SHARDS];
-    for (int k = 0; k < n_shards; k++) {
-        const pf_maps *maps = nets[k].maps + number;
-        float *first = (float *)images + k * n * maps->height * maps->width * maps->channels;
-        jobs[k] = (transfer){nets + k, maps, first, n, inwards};
-    }
+    for (int k = 0; k < n_shards; k++)
+        jobs[k] = (transfer){nets + k, nets[k].maps + number, (float *)images[k], n, inwards};
     RUN_SHARDS(transfer_task, jobs, nets->n_threads, nets, n_shards);
 }
 
-static void put(const pf_network *net, const float *from, ptrdiff_t n) { run_transfer(net, 1, 0, from, n, 1); }
-static void get(const pf_network *net, float *to, ptrdiff_t n) { run_transfer(net, 1, net->n_layers, to, n, 0); }
+static void put(const pf_network *net, const float *from, ptrdiff_t n) { run_transfer(net, 1, 0, &from, n, 1); }
+
+static void get(const pf_network *net, float *to, ptrdiff_t n)
+{
+    run_transfer(net, 1, net->n_layers, &(const float *){to}, n, 0);
+}
 
 #endif

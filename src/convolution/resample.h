@@ -57,6 +57,8 @@ static void resample_task(const void *shared, ptrdiff_t task, int worker)
         for (int r = 0; r < 4; r++) {
             const ptrdiff_t first = cubic_weights(w[r], view.top + (double)(y + r) * view.down);
             for (int k = 0; k < 4; k++) rows[r][k] = from + mirrored(first + k, height) * width;
+            const float *later = from + mirrored(first + (view.down < 0 ? -8 : 11), height) * width;
+            for (ptrdiff_t x = left; x < right + 15; x += 16) __builtin_prefetch(later + MIN(x, right - 1));
         }
 #define BLEND(r, READ) (w[r][0] * READ(r, 0) + w[r][1] * READ(r, 1) + w[r][2] * READ(r, 2) + w[r][3] * READ(r, 3))
 #define VECTOR(r, k) load(rows[r][k] + x)

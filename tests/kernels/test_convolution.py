@@ -195,7 +195,7 @@ def test_steps_are_adams(instruction_set):
         first, second = 0.9 * first + 0.1 * gradient, 0.99 * second + 0.01 * gradient**2
         move = first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
         expected = (expected * (1 - rate * 0.5) - rate * move).astype(np.float32)
-    twice = np.concatenate([inputs, inputs]), np.concatenate([targets, targets])
+    twice = [array[np.r_[0:16, 0:16, 16:32, 16:32]] for array in (inputs, targets)]
     trainer(instruction_set, layers, flat, inputs, decay=0.5).learn(*twice, np.array([0.002, 0.001]))
     assert_allclose(flat, expected, atol=2e-5)
 
