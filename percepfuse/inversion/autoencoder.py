@@ -11,13 +11,14 @@ from .._validation import check_count, checked_array, generator
 from .base import Inverter
 from .images import whole_cells
 from .layers import Layer, checked_parameters, count_parameters, random_parameters, run, split_parameters
-from .training import Loss, Variation, check_training, train
+from .training import Loss, Variation, check_training, sample_of, train
 
 LOSS = Loss(correlation=0.03, square=1.0, standardise=False)
 WINDOW = 32  # the most pixels along a side of a training picture
 _CELL = 4
 _DOWN = 4  # the layers from an image to its features
-_MID_GREY = 0.5  # is 0 to the network, and so lies past the border
+_SPREAD = 0.25  # the standard deviation of the pixels that the network sees
+_LARGEST_GAIN = 100
 
 
 def architecture(channels: Sequence[int]) -> list[Layer]:
@@ -87,6 +88,8 @@ class ConvDeconv(Inverter):
     layers_ : list of Layer
     parameters_ : ndarray of shape (n_parameters,), float32
         Each layer's weights and then its biases.
+    brightness_, gain_ : float
+        The network sees ``(pixels - brightness_) * gain_``, so that dim or pale images are learnt as well as others.
     loss_curve_ : ndarray of shape (n_steps_taken,)
 
     Examples
@@ -120,6 +123,11 @@ class ConvDeconv(Inverter):
         self.n_threads = n_threads
         self.verbose = verbose
 
+    @property
+    def channels_(self) -> tuple[int, ...]:
+        """The channels trained with."""
+        return tuple(layer.channels for layer in self.layers_[::2])
+
     def _check_settings(self) -> None:
         _check_channels(self.channels, "channels")
         check_training(self.n_steps, self._rate(), self.precision)
@@ -135,7 +143,11 @@ class ConvDeconv(Inverter):
         self.layers_ = architecture(self.channels)
         parameters = _first_parameters(self.layers_, rng)
         height, width = (min(side, WINDOW) for side in images.shape[1:])
-        variation = Variation(shift=2, zoom=0, bend=0.3, offset=-_MID_GREY)
+        sample = sample_of(images)
+        self.brightness_ = float(sample.mean())
+        self.gain_ = _SPREAD / max(float(sample.std()), _SPREAD / _LARGEST_GAIN)
+        bend = 0.3 / max(self.gain_, 1)
+        variation = Variation(shift=2, zoom=0, bend=bend, centre=self.brightness_, gain=self.gain_)
 
         def examples(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             pictures = variation.pictures(images, chosen, (height, width), rng, threads)
@@ -159,18 +171,24 @@ class ConvDeconv(Inverter):
         self.parameters_ = parameters
 
     def _encode(self, images: np.ndarray) -> np.ndarray:
-        down, inputs = self.layers_[:_DOWN], whole_cells(images, _CELL)[..., None] - np.float32(_MID_GREY)
+        down, inputs = self.layers_[:_DOWN], whole_cells(images, _CELL)[..., None] - self.brightness_
+        inputs *= self.gain_
         return run(down, self.parameters_[: count_parameters(down, 1)], inputs, self.n_threads)
 
     def _decode(self, maps: np.ndarray) -> np.ndarray:
         parameters = self.parameters_[count_parameters(self.layers_[:_DOWN], 1) :]
         images = run(self.layers_[_DOWN:], parameters, maps, self.n_threads)[..., 0]
-        images += _MID_GREY
+        images /= self.gain_
+        images += self.brightness_
         return images
 
     def _export_model(self) -> dict[str, Any]:
-        channels = [layer.channels for layer in self.layers_[::2]]
-        return {"channels": channels, "parameters": self.parameters_, "loss_curve": self.loss_curve_}
+        return {
+            "channels": self.channels_,
+            "parameters": self.parameters_,
+            "levels": np.array([self.brightness_, self.gain_]),
+            "loss_curve": self.loss_curve_,
+        }
 
     def _restore_model(self, state: Mapping[str, Any]) -> None:
         _check_channels(state["channels"], "the saved channels")
@@ -178,4 +196,7 @@ class ConvDeconv(Inverter):
             raise ValueError("The saved size of the features does not fit the saved channels.")
         self.layers_ = architecture(state["channels"])
         self.parameters_ = checked_parameters(state, self.layers_, 1)
+        self.brightness_, self.gain_ = checked_array(state, "levels", (2,), np.float64).tolist()
+        if not (0 <= self.brightness_ <= 1 and _SPREAD <= self.gain_ <= _LARGEST_GAIN):
+            raise ValueError("The saved brightness or gain is out of range.")
         self.loss_curve_ = checked_array(state, "loss_curve", (None,), np.float64)

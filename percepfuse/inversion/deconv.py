@@ -12,13 +12,13 @@ from .._validation import check_count, checked_array, generator
 from ..features.histograms import mirror_hog
 from .base import HogInverter
 from .layers import Layer, checked_parameters, random_parameters, run
-from .training import Loss, Variation, check_training, resized, train
+from .training import Loss, Variation, check_training, resized, sample_of, train
 
-SIDE = 8  # the pixels that the network draws along a cell, whatever the cell's real size
+_SIDE = 8  # the pixels that the network draws along a cell, whatever the cell's real size
 LOSS = Loss(correlation=1.0, square=0.1, standardise=True)
-WEIGHT_DECAY = 0.3
+_WEIGHT_DECAY = 0.2
 _WINDOW = 16  # the most cells along a side of a training picture
-_SAMPLE_PIXELS = 1 << 22  # enough to tell the usual features, brightness and contrast
+_AMPLE_PIXELS = 1e6  # with fewer to learn from, pictures are varied more
 
 
 def architecture(channels: int) -> list[Layer]:
@@ -42,7 +42,7 @@ class DeconvInverter(HogInverter):
 
     Convolutions and one max-pooling mix the features of nearby cells, and unpoolings bring them up to pixels. No
     layer depends on the size, so features of any size can be inverted. Each training step sees 32 new windows on the
-    images, shifted, rescaled, mirrored and retoned, with their HOG computed afresh. The loss is mainly 1 - NCC.
+    images, shifted, rescaled, mirrored and retoned with their HOG computed afresh. The loss is mainly 1 - NCC.
 
     HOG keeps neither brightness nor contrast, so results get those that were usual among the training images. See
     `Inverter` for the methods and the forms that images may take.
@@ -121,13 +121,15 @@ class DeconvInverter(HogInverter):
         rng, threads, cell = generator(self.random_state), thread_count(self.n_threads), self.cell_size_
         self.layers_ = architecture(int(self.channels))
         parameters = random_parameters(self.layers_, self.n_channels_, rng)
-        self._measure(images[:: math.ceil(images.size / _SAMPLE_PIXELS)])
+        self._measure(sample_of(images))
         rows, columns = (min(side // cell, _WINDOW) for side in images.shape[1:])
-        variation = Variation(shift=cell / 2, zoom=0.2, bend=0.5, negative=0.25, overturned=0.25)
+        lack = min(max(math.log10(_AMPLE_PIXELS / images.size), 0), 1)
+        odd = 0.25 * (1 + lack)
+        variation = Variation(shift=cell * (0.5 + lack), zoom=0.2 + 0.3 * lack, bend=0.5, negative=odd, overturned=odd)
 
         def examples(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             pictures = variation.pictures(images, chosen, (rows * cell, columns * cell), rng, threads)
-            return self._standardised(self._encode(pictures)), resized(pictures, (rows * SIDE, columns * SIDE), threads)
+            return self._standardised(self._encode(pictures)), resized(pictures, (rows * _SIDE, columns * _SIDE), threads)
 
         self.loss_curve_ = train(
             self.layers_,
@@ -138,7 +140,7 @@ class DeconvInverter(HogInverter):
             loss=LOSS,
             n_steps=int(self.n_steps or np.clip(4000 * (64 / (rows * columns)) ** 0.75, 1400, 4000)),
             learning_rate=self.learning_rate,
-            weight_decay=WEIGHT_DECAY,
+            weight_decay=_WEIGHT_DECAY,
             precision=self.precision,
             rng=rng,
             n_threads=threads,
@@ -148,7 +150,7 @@ class DeconvInverter(HogInverter):
 
     def _measure(self, images: np.ndarray) -> None:
         """Note what is usual among the images and their features."""
-        cells = self._encode(np.ascontiguousarray(images)).reshape(-1, self.n_channels_)
+        cells = self._encode(images).reshape(-1, self.n_channels_)
         self.feature_mean_ = cells.mean(axis=0, dtype=float).astype(np.float32)
         self.feature_scale_ = np.maximum(cells.std(axis=0, dtype=float), 0.03).astype(np.float32)
         self.brightness_, self.contrast_ = float(images.mean(dtype=float)), float(images.std(axis=(1, 2)).mean())

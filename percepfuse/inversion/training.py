@@ -17,8 +17,9 @@ from .layers import LARGEST_WEIGHT, Layer, Size, count_products, described, map_
 BATCH = _convolution.STEP
 DECAYS = (0.9, 0.99)  # of Adam's moments
 _WARM_UP = 0.04  # the share of the steps over which the rate rises
-_PIXELS_AT_ONCE = 1 << 20  # of the pictures made for one kernel call
+_PIXELS_AT_ONCE = 1 << 19  # of the pictures made for one kernel call
 _PRODUCTS_A_THREAD = 700_000  # of one picture's way forwards
+_SAMPLE_PIXELS = 1 << 21
 _PLAIN_TONE = (0.0, 1.0, 0.0)
 
 
@@ -42,7 +43,8 @@ class Variation:
     bend: float  # the most that the tone curve is bent, up to 1
     negative: float = 0.0  # the share with black and white swapped
     overturned: float = 0.0  # the share turned upside down
-    offset: float = 0.0  # added to every pixel at the end
+    centre: float = 0.0  # at the end, this is taken from every pixel,
+    gain: float = 1.0  # and what is left is multiplied by this
 
     def pictures(
         self, images: np.ndarray, chosen: np.ndarray, shape: Shape, rng: np.random.Generator, n_threads: int
@@ -57,7 +59,7 @@ class Variation:
         tones = np.column_stack([np.zeros(n), 1 + bends, -bends])
         swapped = rng.random(n) < self.negative
         tones[swapped] = (1, 0, 0) - tones[swapped]
-        tones[:, 0] += self.offset
+        tones = self.gain * (tones - (self.centre, 0, 0))
         views = np.hstack([centres - steps * (window - 1) / 2, steps, tones], dtype=np.float32)
         return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
 
@@ -70,6 +72,11 @@ def resized(images: np.ndarray, shape: Shape, n_threads: int) -> np.ndarray:
     views = np.tile(np.array([*(steps - 1) / 2, *steps, *_PLAIN_TONE], np.float32), (len(images), 1))
     chosen = np.arange(len(images), dtype=np.int64)
     return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
+
+
+def sample_of(images: np.ndarray) -> np.ndarray:
+    """Return evenly spaced images, enough to tell what is usual among them."""
+    return np.ascontiguousarray(images[:: math.ceil(images.size / _SAMPLE_PIXELS)])
 
 
 def check_training(n_steps: object, learning_rate: object, precision: object) -> None:
