@@ -71,7 +71,7 @@ class ConvDeconv(Inverter):
     n_steps : int, default=8000
         Steps of Adam. A step takes the same time whatever the number of images, or their size past 32 × 32.
     learning_rate : float, optional
-        Adam's highest rate, from which it falls to 0. By default it is 0.01, and less for over 8 channels.
+        Adam's highest rate, below 0.1, from which it falls to 0. By default it is 0.01, and less for over 8 channels.
     image_shape : (height, width), optional
         The size to train at, as for `Inverter`.
     precision : {"auto", "float32"}, default="auto"

@@ -55,7 +55,7 @@ class DeconvInverter(HogInverter):
         Steps of Adam. By default there are 4,000 for images of up to 8 × 8 cells, and down to 1,400 for larger ones,
         whose steps take longer. Windows have at most 16 × 16 cells. The number of images does not change the time.
     learning_rate : float, default=0.004
-        Adam's highest rate, from which it falls to 0.
+        Adam's highest rate, below 0.1, from which it falls to 0.
     variant, cell_size
         The features, as for `HogInverter`.
     image_shape : (height, width), optional
@@ -129,7 +129,9 @@ class DeconvInverter(HogInverter):
 
         def examples(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             pictures = variation.pictures(images, chosen, (rows * cell, columns * cell), rng, threads)
-            return self._standardised(self._encode(pictures)), resized(pictures, (rows * _SIDE, columns * _SIDE), threads)
+            return self._standardised(self._encode(pictures)), resized(
+                pictures, (rows * _SIDE, columns * _SIDE), threads
+            )
 
         self.loss_curve_ = train(
             self.layers_,

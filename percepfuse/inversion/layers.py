@@ -15,7 +15,6 @@ from .._validation import checked_array
 Size = tuple[int, int, int]  # height, width and channels
 LARGEST_WEIGHT = 1000
 _MOST_BATCHED_CELLS = 1 << 18  # of all the maps of one image. Past this, a batch falls out of the cache.
-_WIDEST_BATCHED = 1 << 20
 _MOST_CELLS_A_THREAD = 1 << 25  # past this, threads share one set of maps to save memory
 _PRODUCTS_A_THREAD = 30_000_000  # less work than this is not worth sharing
 
@@ -115,8 +114,7 @@ def run(layers: Sequence[Layer], parameters: np.ndarray, inputs: np.ndarray, n_t
     """Return the last layer's output, in float32. Both it and `inputs` are (n, height, width, channels)."""
     sizes, n = map_sizes(layers, inputs.shape[1:]), len(inputs)
     cells = sum(map(math.prod, sizes))
-    batch = _convolution.BATCH if n >= _convolution.BATCH // 2 and sizes[0][1] <= _WIDEST_BATCHED else 1
-    batch = batch if cells <= _MOST_BATCHED_CELLS else 1
+    batch = _convolution.BATCH if n >= _convolution.BATCH // 2 and cells <= _MOST_BATCHED_CELLS else 1
     threads = _kernels.thread_count(n_threads, useful=n * count_products(layers, sizes[0]) // _PRODUCTS_A_THREAD)
     # Threads take whole batches if there are enough. Otherwise they share each layer.
     n_batches = -(-n // batch)

@@ -15,8 +15,8 @@ from .images import Shape
 from .layers import LARGEST_WEIGHT, Layer, Size, count_products, described, map_sizes
 
 BATCH = _convolution.STEP
-DECAYS = (0.9, 0.99)  # of Adam's moments
-_WARM_UP = 0.04  # the share of the steps over which the rate rises
+_DECAYS = (0.9, 0.99)  # of Adam's moments
+_WARM_UP = 200  # steps, or a third of them. A rate that rises faster kills ReLUs.
 _PIXELS_AT_ONCE = 1 << 19  # of the pictures made for one kernel call
 _PRODUCTS_A_THREAD = 700_000  # of one picture's way forwards
 _SAMPLE_PIXELS = 1 << 21
@@ -50,6 +50,7 @@ class Variation:
         self, images: np.ndarray, chosen: np.ndarray, shape: Shape, rng: np.random.Generator, n_threads: int
     ) -> np.ndarray:
         """Return a random window of `shape` on each of ``images[chosen]``."""
+        _limits.check_memory(4 * len(chosen) * math.prod(shape), "Making training pictures", "Use smaller cells.")
         n, sides, window = len(chosen), np.array(images.shape[1:]), np.array(shape)
         steps = np.exp(self.zoom * rng.uniform(-1, 1, (n, 2)))
         slack = np.maximum(sides - window * steps, 0) / 2 + self.shift
@@ -82,7 +83,7 @@ def sample_of(images: np.ndarray) -> np.ndarray:
 def check_training(n_steps: object, learning_rate: object, precision: object) -> None:
     """Check the parameters that the networks' estimators share."""
     check_count(n_steps, "n_steps")
-    check_number(learning_rate, "learning_rate", 0, 1, allow_low=False)
+    check_number(learning_rate, "learning_rate", 0, 0.1, allow_low=False)
     check_choice(precision, "precision", "auto", "float32")
 
 
@@ -114,10 +115,9 @@ def train(
     n_threads = min(n_threads, max(2, count_products(layers, size) // _PRODUCTS_A_THREAD))
     paired = precision != "float32"
     trainer = _convolution.Trainer(
-        _kernels.instruction_set, described(layers), sizes, parameters, loss, DECAYS, weight_decay, paired, n_threads
+        _kernels.instruction_set, described(layers), sizes, parameters, loss, _DECAYS, weight_decay, paired, n_threads
     )
-    time = (np.arange(n_steps) + 0.5) / n_steps
-    rates = learning_rate * np.minimum(time / _WARM_UP, (1 - time) / (1 - _WARM_UP))
+    rates = np.interp(np.arange(n_steps) + 0.5, [0, min(_WARM_UP, n_steps / 3), n_steps], [0, learning_rate, 0])
     at_once = max(1, _PIXELS_AT_ONCE // (BATCH * math.prod(sizes[-1])))
     waiting, losses = np.zeros(0, np.int64), []
     with monitor.stage("Training", n_steps, "update") as advance:
