@@ -44,11 +44,11 @@ class Images:
 
 
 class Explain:
-    """1,000 images of 96 × 96 pixels with 26 ratings, and an inverter that is already fitted."""
+    """1,000 images of 160 × 160 pixels with 26 ratings, and an inverter that is already fitted."""
 
     def setup(self) -> None:
-        self.images = simulated_images(1000, 96, 96)
-        self.ratings = self.images[:, 48, 9:87:3].astype(float)  # the grey levels of a few pixels
+        self.images = simulated_images(1000, 160, 160)
+        self.ratings = self.images[:, 80, 15:145:5].astype(float)  # the grey levels of a few pixels
         inverter = pf.SVMInverter().fit(self.images[:100])
         self.explainer = pf.Explainer(inverter=inverter, random_state=0).fit(self.ratings, self.images)
 

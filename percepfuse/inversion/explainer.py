@@ -214,7 +214,7 @@ class Explainer(BaseEstimator):
         chosen = np.sort(rng.permutation(len(images))[:_MOST_IMAGES])
         some = images[chosen] if isinstance(images, np.ndarray) else [images[i] for i in chosen]
         if self.inverter is not None and self.inverter.__sklearn_is_fitted__():
-            self.inverter_ = copy.copy(self.inverter)
+            self.inverter_ = self._set_to_run(copy.copy(self.inverter), seeds[0])
         else:
             self.inverter_ = self._set_to_run(self._new_inverter(), seeds[0]).fit(some, callback=relay)
         features = np.asarray(self.inverter_.transform(some))
