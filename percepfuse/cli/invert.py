@@ -9,34 +9,36 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import plot
 from .._kernels import thread_count
 from .._optional import require
 from .._parallel import in_threads
 from .._progress import progress_bar
 from ..inversion.base import HogInverter, Inverter
-from ..inversion.images import THUMBNAIL, grey_image
+from ..inversion.images import Shape
 from ..inversion.views import Views
 from ..io.images import SkippedFileWarning, list_images, read_reduced
 from ..io.models import save
 from ..io.output import staged_folder, write_table
+from ..plot.atoms import plot_atoms
+from ..plot.maps import plot_feature_maps
 from ..plot.strips import plot_views
 from .inverters import MODEL, new_inverter, picture_names, saved_inverter, write_figure, write_picture
 
 _OVERVIEW, _TABLE = "inversions.png", "ncc.csv"
 _OWN_PLOTS = {"PairedDictionary": "atoms.png", "ConvDeconv": "maps.png", "DeconvInverter": "maps.png"}
 _MOST_SHOWN = 12
+_SIDES = (32, 128)  # the range of the default size
 
 
 def run(args: Namespace) -> None:
     """Train or load, invert, and write; the output folder changes only if all of it succeeds."""
     pandas = require("pandas")
-    inverter = saved_inverter(args.model, args) if args.model else new_inverter(args, THUMBNAIL)
+    paths = _images(args.images, args.threads)
+    training = list_images(args.train, n_threads=args.threads) if args.train else []
+    inverter = saved_inverter(args.model, args) if args.model else new_inverter(args, _default_shape(training))
     kind = type(inverter).__name__
     if args.full_size and not inverter._any_size:
         raise ValueError(f"{kind} gives only images of its training size, so --full-size does not apply.")
-    paths = _images(args.images, args.threads)
-    training = list_images(args.train, n_threads=args.threads) if args.train else []
     pictures = picture_names((path.stem for path in paths), ".inverted.png")
     others = [_OVERVIEW, _TABLE, *filter(None, [_OWN_PLOTS.get(kind), args.train and MODEL])]
     inputs = [*paths, *training, *filter(None, [args.model])]
@@ -54,10 +56,9 @@ def run(args: Namespace) -> None:
         headings = [Path(name).name for name in names[: len(shown)]]
         write_figure(folder / _OVERVIEW, plot_views, shown, headings, isinstance(inverter, HogInverter))
         if kind == "PairedDictionary":
-            write_figure(folder / _OWN_PLOTS[kind], plot.plot_atoms, inverter)
+            write_figure(folder / _OWN_PLOTS[kind], plot_atoms, inverter)
         elif kind in _OWN_PLOTS:
-            first = grey_image(next(iter(done)), inverter.image_shape_)
-            write_figure(folder / _OWN_PLOTS[kind], plot.plot_feature_maps, inverter, first)
+            write_figure(folder / _OWN_PLOTS[kind], plot_feature_maps, inverter, next(iter(done)))
     _print_scores(names, table[["ncc", "ncc_uncentred"]].to_numpy())
     wrote = table["picture"].iloc[0] if len(done) == 1 else f"{len(done):,} pictures (NAME.inverted.png)"
     print(f"\nWrote {wrote}, {', '.join(others)} in {args.output}")
@@ -80,6 +81,13 @@ def _images(words: Sequence[Path], n_threads: int | None) -> list[Path]:
                 faults.append(str(error))
     _skip(faults, any_left=bool(paths))
     return list(dict.fromkeys(paths))
+
+
+def _default_shape(training: list[Path]) -> Shape:
+    """Large enough to recognise things in, but no larger than the usual training image."""
+    sides = [min(read_reduced(path, least_side=1)[1]) for path in training[:: 1 + len(training) // 25]]
+    side = int(np.clip(np.median(sides) // 8 * 8, *_SIDES))
+    return side, side
 
 
 def _skip(faults: list[str], *, any_left: bool) -> None:

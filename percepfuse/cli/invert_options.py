@@ -3,6 +3,7 @@
 import argparse
 import math
 from pathlib import Path
+from typing import Any
 
 from .common import add_run_options, positive, split_list, whole
 
@@ -28,7 +29,7 @@ def add_invert_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--train", type=Path, metavar="DIR", help="a folder of similar images to learn from")
     source.add_argument("--model", type=Path, metavar="FILE", help="use a saved inverter, and learn nothing")
-    _add_training_options(parser, "64")
+    _add_training_options(parser, "128, or less for small images")
 
 
 def add_explain_options(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def add_explain_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=_folder, default="explained", metavar="DIR", help="default: %(default)s")
 
     strips = parser.add_argument_group("strips (by default, one for each attribute)")
-    listing = {"action": "extend", "default": []}
+    listing: dict[str, Any] = {"action": "extend", "default": []}
     strips.add_argument("--attribute", type=split_list, metavar="NAME,...", help="attributes to draw", **listing)
     strips.add_argument("--unit", type=_units, metavar="K,...", help="hidden units to draw, counting from 0", **listing)
     strips.add_argument(

@@ -168,7 +168,7 @@ class Inverter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
         """Return the mean `ncc` of the images, at the training size, with what is rebuilt from their features."""
         check_is_fitted(self)
         stacks = self._stacks(listed(images), self.image_shape_)
-        return float(np.concatenate([ncc(stack, self.reconstruct(stack)) for _, stack in stacks]).mean())
+        return float(np.concatenate([ncc(stack, self.reconstruct(list(stack))) for _, stack in stacks]).mean())
 
     @property
     def _margin(self) -> int:

@@ -163,7 +163,13 @@ class Explainer(BaseEstimator):
         Explanation
         """
         check_is_fitted(self)
-        asked = {"units": units, "layer": layer, "given": given, "n_steps": n_steps, "exaggerate": exaggerate}
+        asked: dict[str, Any] = {
+            "units": units,
+            "layer": layer,
+            "given": given,
+            "n_steps": n_steps,
+            "exaggerate": exaggerate,
+        }
         n_units = list(self.machine_._network.sizes[1:])
         return self._answer(Request.of(self._names, self._ratings, n_units, attributes, **asked))
 

@@ -110,7 +110,8 @@ def grey_image(image: Any, shape: Shape | None = None, label: str = "The image")
     if low < 0 or high > white:
         pixels, white = (pixels.astype(np.float64) - min(low, 0)) / (max(high, white) - min(low, 0)), 1
     if pixels.ndim == 3:
-        pixels = sum(np.multiply(pixels[..., k], weight, dtype=np.float32) for k, weight in enumerate(LUMA))
+        red, green, blue = (np.multiply(pixels[..., k], weight, dtype=np.float32) for k, weight in enumerate(LUMA))
+        pixels = red + green + blue
     grey = np.divide(pixels, white, dtype=np.float32, order="C")
     if shape is not None and grey.shape != shape:
         step = min(grey.shape[0] / shape[0], grey.shape[1] / shape[1])

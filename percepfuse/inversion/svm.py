@@ -70,6 +70,7 @@ class SVMInverter(HogInverter):
     """
 
     _any_size = False
+    _sketcher: np.ndarray | None
 
     def __init__(
         self,

@@ -31,7 +31,7 @@ class Views:
         """Invert an array or a file, scaled as the training images were unless `full_size`."""
         check_is_fitted(inverter)
         original = grey_image(image, working_shape(inverter, image, full_size))
-        maps = inverter.feature_maps(original[None])
+        maps = inverter.feature_maps([original])
         rebuilt = inverter.inverse_transform(maps, original.shape)[0]
         zoom = math.ceil(_LEAST_SIDE / max(original.shape))
         shape = zoom * original.shape[0], zoom * original.shape[1]

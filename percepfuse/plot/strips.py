@@ -24,7 +24,7 @@ class _Page:
     def __init__(self, width: float, height: float) -> None:
         self.figure = new_figure(height + 2 * _MARGIN, width + 2 * _MARGIN)
         self.figure.set_layout_engine("none")
-        limits = {"xlim": (-_MARGIN, width + _MARGIN), "ylim": (height + _MARGIN, -_MARGIN)}
+        limits: dict[str, Any] = {"xlim": (-_MARGIN, width + _MARGIN), "ylim": (height + _MARGIN, -_MARGIN)}
         self.axes = self.figure.add_axes((0, 0, 1, 1), **limits)
         self.axes.set_axis_off()
 
@@ -112,11 +112,12 @@ def plot_views(views: Sequence[Views], names: Sequence[str] | None, hog: bool) -
     """Draw what `plot_inversions` does, from views already made."""
     n_columns = 1 if len(views) < 4 else 2
     across = _LARGEST if n_columns == 1 else 1.3
-    down = across * min(max(len(view.original) / view.original.shape[1] for view in views), 1.5)
-    wide, step = 3 * across + 2 * _GAP, down + 1.3 * _LINE
-    page = _Page(n_columns * (wide + _LINE) - _LINE, -(-len(views) // n_columns) * step + 0.7 * _LINE)
+    aspects = [min(len(view.original) / view.original.shape[1], 1.5) for view in views]
+    downs = across * np.maximum.reduceat(aspects, range(0, len(views), n_columns))
+    wide, tops = 3 * across + 2 * _GAP, np.cumsum([0, *(downs + 1.3 * _LINE)])
+    page = _Page(n_columns * (wide + _LINE) - _LINE, tops[-1] + 0.7 * _LINE)
     for k, view in enumerate(views):
-        left, top = k % n_columns * (wide + _LINE), k // n_columns * step
+        left, top, down = k % n_columns * (wide + _LINE), tops[k // n_columns], downs[k // n_columns]
         if names is not None:
             page.write(label(names[k], 36, names), left, top, "left")
         page.write(f"NCC {number(view.ncc, '.2f')}", left + wide, top, "right", color=MUTED)
