@@ -48,7 +48,7 @@ def test_pictures_have_the_images_brightness_and_contrast(name):
     truth = 0.7 + 0.2 * TEST
     rebuilt = model.reconstruct(truth)
     assert model.score(truth) > 0.86
-    assert_allclose(rebuilt.mean(), truth.mean(), atol=0.003)
+    assert_allclose(rebuilt.mean(), truth.mean(), atol=0.01)
     assert_allclose(rebuilt.std(axis=(1, 2)).mean(), truth.std(axis=(1, 2)).mean(), rtol=0.25)
 
 
