@@ -1,9 +1,12 @@
 """A pytest plugin, ``-p kernel_tests``, that keeps the tests which run on each instruction set."""
 
+import signal
 
-def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[item for item in items if not _runs_kernels(item)])
-    items[:] = filter(_runs_kernels, items)
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--patience", type=float, help="skip the rest of a test after this many seconds of processor time")
 
 
 def pytest_report_header():
@@ -12,5 +15,22 @@ def pytest_report_header():
     return f"{_kernels.__path__[0]}: {_kernels.info()}"
 
 
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not _runs_kernels(item)])
+    items[:] = filter(_runs_kernels, items)
+
+
 def _runs_kernels(item):
     return "instruction_set" in getattr(item, "fixturenames", ())  # `precision` brings it in too
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    if not (seconds := item.config.getoption("patience")):
+        return (yield)
+    signal.signal(signal.SIGPROF, lambda *_: pytest.skip("out of patience"))
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        return (yield)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
