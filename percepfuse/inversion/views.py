@@ -13,7 +13,8 @@ from .base import HogInverter, Inverter
 from .images import Shape, common_shape, grey_image
 from .quality import ncc
 
-_LEAST_SIDE = 256  # Smaller images are enlarged, to leave room for the glyphs.
+_LEAST_SIDE, _LARGEST_SIDE = 256, 2048  # Images are enlarged, up to a point, to leave room for the glyphs.
+_GLYPH = 16  # pixels a side
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,8 @@ class Views:
         original = grey_image(image, working_shape(inverter, image, full_size))
         maps = inverter.feature_maps([original])
         rebuilt = inverter.inverse_transform(maps, original.shape)[0]
-        zoom = math.ceil(_LEAST_SIDE / max(original.shape))
+        wanted = math.ceil(max(_LEAST_SIDE / max(original.shape), _GLYPH / inverter.cell_size_))
+        zoom = max(1, min(wanted, _LARGEST_SIDE // max(original.shape)))
         shape = zoom * original.shape[0], zoom * original.shape[1]
         cell = zoom * inverter.cell_size_
         drawn = _glyphs(inverter, maps[0], cell) if isinstance(inverter, HogInverter) else _mosaic(maps[0], shape)

@@ -135,9 +135,9 @@ def _check_rows(count: int, things: str) -> None:
 
 
 def _levels(strip: np.ndarray) -> tuple[float, float]:
-    """The greys to show as black and as white: a little past the strip's own darkest and lightest."""
+    """The greys to show as black and as white: the strip's own darkest and lightest, unless it is nearly flat."""
     low, high = float(strip.min()), float(strip.max())
-    room = max(0.12 * (high - low), 0.02)
+    room = max(0.05 - (high - low) / 2, 0)
     return max(low - room, 0), min(high + room, 1)
 
 
