@@ -17,7 +17,7 @@ from .layers import LARGEST_WEIGHT, Layer, Size, count_products, described, map_
 BATCH = _convolution.STEP
 _DECAYS = (0.9, 0.99)  # of Adam's moments
 _WARM_UP = 200  # steps, or a third of them. A rate that rises faster kills ReLUs.
-_PIXELS_AT_ONCE = 1 << 19  # of the pictures made for one kernel call
+_PIXELS_AT_ONCE = 1 << 20  # of the pictures made for one kernel call
 _PRODUCTS_A_THREAD = 700_000  # of one picture's way forwards
 _SAMPLE_PIXELS = 1 << 21
 _PLAIN_TONE = (0.0, 1.0, 0.0)
@@ -128,8 +128,8 @@ def train(
                 waiting = np.append(waiting, rng.permuted(rounds, axis=1))
             chosen, waiting = np.split(waiting, [BATCH * len(now)])
             losses.append(trainer.learn(*examples(chosen), now))
-            if not (np.isfinite(losses[-1]).all() and np.abs(parameters).max() <= LARGEST_WEIGHT):
-                raise ValueError(f"Training diverged. Try a learning_rate below {learning_rate:g}.")
-            if advance(len(now)):
+            if not np.isfinite(losses[-1]).all() or advance(len(now)):
                 break
+    if not (np.isfinite(losses[-1]).all() and np.abs(parameters).max() <= LARGEST_WEIGHT):
+        raise ValueError(f"Training diverged. Try a learning_rate below {learning_rate:g}.")
     return np.concatenate(losses)
