@@ -9,7 +9,7 @@ from ..inversion.base import HogInverter, Inverter
 from ..inversion.explanation import Explanation
 from ..inversion.images import listed
 from ..inversion.views import Views
-from .style import FONT_SIZE, INK, MUTED, WIDTH, Figure, label, literal, new_figure, number
+from .style import MUTED, TEXT, WIDTH, Figure, label, literal, new_figure, number
 
 MOST_ROWS = 50
 _GAP = 0.04  # inches between pictures
@@ -48,7 +48,7 @@ class _Page:
 
     def write(self, text: str, x: float, top: float, align: str = "center", **look: Any) -> None:
         """Write a line of text."""
-        self.axes.text(x, top + _LINE / 2, text, ha=align, va="center", **{"fontsize": FONT_SIZE, "color": INK} | look)
+        self.axes.text(x, top + _LINE / 2, text, ha=align, va="center", **TEXT | look)
 
 
 def plot_strips(explanation: Explanation, rows: slice = slice(None)) -> Figure:
