@@ -39,6 +39,8 @@ _HOMES = {
     "explain": "inversion.explain",
     "fuse": "fusion.fuse",
     "hog": "features.histograms",
+    "lasso": "inversion.pursuit",
+    "learn_dictionary": "inversion.dictionary",
     "list_images": "io.images",
     "load": "io.models",
     "ncc": "inversion.quality",
@@ -80,10 +82,12 @@ if TYPE_CHECKING:
     from .fusion.structure import perceptual_structure as perceptual_structure
     from .inversion.autoencoder import ConvDeconv as ConvDeconv
     from .inversion.deconv import DeconvInverter as DeconvInverter
+    from .inversion.dictionary import learn_dictionary as learn_dictionary
     from .inversion.explain import explain as explain
     from .inversion.explainer import Explainer as Explainer
     from .inversion.explanation import Explanation as Explanation
     from .inversion.paired import PairedDictionary as PairedDictionary
+    from .inversion.pursuit import lasso as lasso
     from .inversion.pursuit import omp as omp
     from .inversion.quality import ncc as ncc
     from .inversion.svm import SVMInverter as SVMInverter

@@ -3,8 +3,6 @@
 import numpy as np
 
 import percepfuse as pf
-from percepfuse.inversion.dictionary import learn_dictionary
-from percepfuse.inversion.pursuit import lasso
 
 from . import THREADS
 from .features import simulated_images
@@ -28,7 +26,7 @@ class Coding:
         pf.omp(self.X, self.atoms, 20, n_threads=threads)
 
     def time_positive_lasso(self, signals: int, dtype: str, threads: int) -> None:
-        lasso(self.X, self.atoms, 0.06, positive=True, n_threads=threads)
+        pf.lasso(self.X, self.atoms, 0.06, positive=True, n_threads=threads)
 
 
 class HugeDictionary:
@@ -56,7 +54,7 @@ class Learning:
         self.features = self.paired.transform(self.images)
 
     def time_learn_dictionary(self, threads: int) -> None:
-        learn_dictionary(self.X, 512, penalty=0.1, n_iter=10, random_state=0, n_threads=threads)
+        pf.learn_dictionary(self.X, 512, penalty=0.1, n_iter=10, random_state=0, n_threads=threads)
 
     def time_fit_paired(self, threads: int) -> None:
         self.paired.fit(self.images)

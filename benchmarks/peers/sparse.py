@@ -65,7 +65,7 @@ def positive_lasso(who: str) -> Job:
     X, atoms = patches(28, 5000), patches(28, 1024, held_out=True)
     if who == "spams":
         return partial(import_spams().lasso, X.T, atoms.T, lambda1=0.08, pos=True)
-    from percepfuse.inversion.pursuit import lasso
+    from percepfuse import lasso
 
     return partial(lasso, X, atoms, 0.08, positive=True)
 
@@ -77,7 +77,7 @@ def learning(who: str, side: int, n_atoms: int, penalty: float, positive: bool, 
         train, threads = import_spams().trainDL, os.cpu_count()
         settings = {"K": n_atoms, "lambda1": penalty, "posAlpha": positive, "iter": n_iter, "batchsize": BATCH}
         return lambda: train(X.T, numThreads=threads, verbose=False, **settings).T
-    from percepfuse.inversion.dictionary import learn_dictionary
+    from percepfuse import learn_dictionary
 
     settings = {"penalty": penalty, "positive": positive, "n_iter": n_iter, "batch_size": BATCH}
     return partial(learn_dictionary, X, n_atoms, random_state=0, **settings)
@@ -99,7 +99,7 @@ CASES = {
 WORK = {"omp": {"float32": (10_000 + 1024 / 2) * 1024 * 775 + 10_000 * 1024 * sum(range(2, 21))}}
 
 if __name__ == "__main__":
-    from percepfuse.inversion.pursuit import lasso
+    from percepfuse import lasso
 
     for case, (side, _, penalty, positive, _) in LEARNING.items():
         unseen = patches(side, 5000, held_out=True)

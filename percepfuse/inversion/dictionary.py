@@ -1,8 +1,10 @@
 """Online dictionary learning, after Mairal, Bach, Ponce and Sapiro."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .. import _kernels
 from .._kernels import _sparse
@@ -94,6 +96,9 @@ def learn_dictionary(
             order = order[batch_size:]
             if advance(1):
                 break
+    if not learner.is_used() and X.any():
+        message = "Every code was zero, so the atoms are random signals: lower the penalty, or scale X up."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return learner.atoms()
 
 
@@ -129,6 +134,10 @@ class OnlineDictionary:
             learner.rows[idle] = self._directions(batch[self._rng.choice(len(batch), len(idle), replace=False)])
             learner.uses[idle] = learner.uses[:, idle] = learner.targets[idle] = 0
         self._n_batches += 1
+
+    def is_used(self) -> bool:
+        """Whether the codes so far have used any atom."""
+        return bool(self._learner.uses.diagonal().any())
 
     def atoms(self) -> np.ndarray:
         return self._learner.rows.copy()

@@ -1,12 +1,14 @@
 """Inverting HOG with a dictionary whose atoms each have a half of features and a half of pixels."""
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import scipy.linalg
+from sklearn.exceptions import ConvergenceWarning
 
 from .. import _kernels
 from .._kernels import _sparse
@@ -126,6 +128,9 @@ class PairedDictionary(HogInverter):
         joined = (np.hstack([features, pixels * pixel_scale]) for features, pixels in batches)
         self._learn_atoms(joined, rng, monitor, n_threads)
         self._fit_pixels(islice(batches, _REFITS * int(self.n_iter)), monitor, n_threads)
+        if not self.usage_.any() and self._contrast > _FAINTEST:
+            message = "Every patch's code was zero, so every picture will be flat: lower the penalty."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _pools(self, images: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield for ever the maps and the pixels of random crops."""

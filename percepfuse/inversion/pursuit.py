@@ -10,10 +10,9 @@ from scipy import sparse
 from .. import _kernels
 from .._kernels import _sparse
 from .._limits import WEIGHTS, available_memory, check_memory
-from .._validation import check_count, check_number
+from .._validation import check_choice, check_count, check_number
 
-_WORK_A_CALL = 4e9  # multiply-adds for each thread
-_CELLS_A_CALL = 1 << 22
+_CELLS_A_CALL = 1 << 22  # of signals and codes, for each thread
 _LARGEST_GRAM = 1 << 30  # bytes; pursuit does without a larger one
 _GROUP_BYTES = 1 << 25  # of the signals that are coded in step
 _SAFE_SQUARES = (1e-12, 1e12)
@@ -107,6 +106,7 @@ class Coder:
     @classmethod
     def lasso(cls, penalty: float, positive: bool) -> Self:
         check_number(penalty, "penalty", 0)
+        check_choice(positive, "positive", False, True)
         return cls(_sparse.POSITIVE_LASSO if positive else _sparse.LASSO, float(penalty))
 
     def capacity(self, atoms: _sparse.Atoms) -> int:
@@ -115,19 +115,16 @@ class Coder:
 
     def batches(self, atoms: _sparse.Atoms, X: np.ndarray, n_threads: int) -> Iterator[tuple[slice, _sparse.Codes]]:
         """Yield a few rows at a time, with their codes."""
-        first, capacity = 0, self.capacity(atoms)
-        step = _batch_size(atoms, capacity, capacity if self.n_nonzero else min(capacity, 256), n_threads)
+        capacity = self.capacity(atoms)
+        step = _batch_size(atoms, capacity, n_threads)
         n_bytes = atoms.scratch_bytes(self.method, capacity, min(step, len(X)))
         check_memory(n_bytes, f"Coding with up to {capacity:,} of {len(atoms.rows):,} atoms", "Ask for fewer.")
-        while first < len(X):
+        for first in range(0, len(X), step):
             rows = slice(first, first + step)
             codes = atoms.code(np.require(X[rows], atoms.rows.dtype, "A"), self.method, capacity, self.level)
             if codes.counts.min() == _sparse.UNFIT:
                 raise ValueError(f"Row {first + codes.counts.argmin()} of X holds NaN, infinity or too large a value.")
             yield rows, codes
-            first += step
-            if self.n_nonzero is None:  # Only now is it known how long the codes are.
-                step = _batch_size(atoms, capacity, max(32, int(codes.counts.max())), n_threads)
 
     def encode(self, atoms: _sparse.Atoms, X: np.ndarray, n_threads: int) -> sparse.csr_array:
         """Return the codes of all the signals."""
@@ -142,14 +139,13 @@ class Coder:
         return sparse.csr_array((values, chosen, starts), (len(X), len(atoms.rows)))
 
 
-def _batch_size(atoms: _sparse.Atoms, capacity: int, length: int, n_threads: int) -> int:
-    """How many signals one call takes, if their codes have this `length`."""
+def _batch_size(atoms: _sparse.Atoms, capacity: int, n_threads: int) -> int:
+    """How many signals one call takes."""
     n_atoms, size = atoms.rows.shape
     if not atoms.has_gram:  # A group should stay in the cache, but a dozen signals are needed to keep up with memory.
         each = capacity * n_atoms * atoms.rows.itemsize
         return min(_sparse.GROUP, max(1, _GROUP_BYTES // each, min(12, 8 * _GROUP_BYTES // each)))
-    work = (n_atoms + 256) * (size + 2 * min(length, capacity) ** 2)
-    share = max(1, min(int(_WORK_A_CALL / work), _CELLS_A_CALL // (capacity + size)))
+    share = max(1, _CELLS_A_CALL // (capacity + size))
     return n_threads * (share // _sparse.GROUP * _sparse.GROUP or share)
 
 

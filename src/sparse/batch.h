@@ -23,17 +23,56 @@ INLINE int TYPED(is_fit)(const pf_batch *batch, ptrdiff_t signal, double energy)
     return !batch->counts[signal];
 }
 
+INLINE pf_desk *TYPED(desk_of)(const TYPED(coding_job) *job, ptrdiff_t worker)
+{
+    const ptrdiff_t n_bytes = pf_coder_bytes(job->atoms, job->coder->method, job->batch->capacity, sizeof(real));
+    return (pf_desk *)(job->coder->scratch + worker * n_bytes);
+}
+
+INLINE real *TYPED(copies_at)(pf_desk *desk) { return (real *)((char *)desk + PF_STRIP); }
+
+/* The room for one pursuit or lasso. */
+INLINE char *TYPED(solver_at)(pf_desk *desk, const pf_atoms *atoms)
+{
+    return (char *)(TYPED(copies_at)(desk) + PF_GROUP * (STRIDE(atoms->size) + STRIDE(atoms->n_atoms)));
+}
+
+/* Goes on with a desk's code, until it is written or the turn is over. */
+static void TYPED(continue_code)(const TYPED(coding_job) *job, pf_desk *desk)
+{
+    const pf_atoms *atoms = job->atoms;
+    char *solver = TYPED(solver_at)(desk, atoms);
+    if (job->coder->method != PF_PURSUIT) {
+        TYPED(continue_lasso)(atoms, job->batch, job->coder, desk, solver);
+        return;
+    }
+    TYPED(walk) *walk = (void *)solver;
+    while (walk->goes_on && desk->work > 0) {
+        desk->work -= 4.0 * walk->n * (atoms->n_atoms + 256);
+        TYPED(continue_walk)(walk, GRAM_ROW(atoms, walk->chosen[walk->n - 1]));
+    }
+    desk->is_busy = walk->goes_on;
+}
+
+static void TYPED(resume_desk)(const void *job, ptrdiff_t task, int worker)
+{
+    pf_desk *desk = TYPED(desk_of)(job, task);
+    if (desk->is_busy) TYPED(continue_code)(job, desk);
+}
+
 static void TYPED(code_group)(const void *untyped, ptrdiff_t task, int worker)
 {
     const TYPED(coding_job) *job = untyped;
     const pf_atoms *atoms = job->atoms;
     const pf_batch *batch = job->batch;
     const pf_coder *coder = job->coder;
-    const ptrdiff_t first = task * job->n, n = MIN(job->n, batch->n_signals - first), stride = STRIDE(atoms->size);
-    const ptrdiff_t n_bytes = pf_coder_bytes(atoms, coder->method, batch->capacity, sizeof(real));
-    real *copies = (real *)(coder->scratch + worker * n_bytes);
-    real *products = copies + PF_GROUP * stride, *outs[PF_GROUP];
-    char *scratch = (char *)(products + PF_GROUP * STRIDE(atoms->n_atoms));
+    pf_desk *desk = TYPED(desk_of)(job, worker);
+    const ptrdiff_t end = MIN((task + 1) * job->n, batch->n_signals), stride = STRIDE(atoms->size);
+    if (desk->work <= 0 || batch->counts[end - 1] != PF_WAITING) return;
+    ptrdiff_t first = task * job->n;
+    while (batch->counts[first] != PF_WAITING) first++;
+    const ptrdiff_t n = end - first;
+    real *copies = TYPED(copies_at)(desk), *products = copies + PF_GROUP * stride, *outs[PF_GROUP];
     const real *rows[PF_GROUP];
     double energies[PF_GROUP];
     const int by_columns = batch->row_step == 1 && batch->column_step != 1;
@@ -47,24 +86,35 @@ static void TYPED(code_group)(const void *untyped, ptrdiff_t task, int worker)
     }
     for (ptrdiff_t column = 0; column < PADDED(atoms->n_atoms); column += PANEL)
         TYPED(multiply)(outs, column, rows, n, PANEL_OF(atoms, column), PANEL, atoms->size);
-    TYPED(walk) *walk = coder->method == PF_PURSUIT ? TYPED(new_walk)(scratch, atoms, batch) : NULL;
-    for (int i = 0; i < n; i++) {
+    char *solver = TYPED(solver_at)(desk, atoms);
+    TYPED(walk) *walk = coder->method == PF_PURSUIT ? TYPED(new_walk)(solver, atoms, batch) : NULL;
+    for (int i = 0; i < n && desk->work > 0; i++) {
         if (!TYPED(is_fit)(batch, first + i, energies[i])) continue;
-        if (!walk) {
-            TYPED(solve_lasso)(atoms, batch, coder, first + i, outs[i], energies[i], scratch);
-            continue;
+        *desk = (pf_desk){desk->work, 1, .signal = first + i, .energy = energies[i], .correlations = outs[i]};
+        if (walk) {
+            walk->correlations = outs[i];
+            TYPED(start_walk)(walk, first + i, energies[i], coder->level);
         }
-        walk->correlations = outs[i];
-        TYPED(start_walk)(walk, first + i, energies[i], coder->level);
-        while (walk->goes_on) TYPED(continue_walk)(walk, GRAM_ROW(atoms, walk->chosen[walk->n - 1]));
+        TYPED(continue_code)(job, desk);
     }
+    desk->work -= (double)n * (atoms->n_atoms + 256) * atoms->size; /* last, so that the products are not wasted */
 }
 
-static void TYPED(code)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, int n_threads)
+static int TYPED(code)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, ptrdiff_t turn,
+                       int n_threads)
 {
     const ptrdiff_t share = TILE_ROWS * CEIL_DIV(batch->n_signals, TILE_ROWS * (n_threads > 1 ? 8 * n_threads : 1));
     const TYPED(coding_job) job = {atoms, batch, coder, MIN(PF_GROUP, share)};
+    for (int worker = 0; worker < n_threads; worker++) {
+        pf_desk *desk = TYPED(desk_of)(&job, worker);
+        desk->work = coder->work, desk->is_busy = turn && desk->is_busy;
+    }
+    if (turn) run_tasks(TYPED(resume_desk), &job, n_threads, n_threads);
+    for (ptrdiff_t signal = 0; !turn && signal < batch->n_signals; signal++) batch->counts[signal] = PF_WAITING;
     run_tasks(TYPED(code_group), &job, CEIL_DIV(batch->n_signals, job.n), n_threads);
+    int goes_on = 0;
+    for (int worker = 0; worker < n_threads; worker++) goes_on |= TYPED(desk_of)(&job, worker)->work <= 0;
+    return goes_on;
 }
 
 typedef struct {
@@ -122,8 +172,8 @@ static void TYPED(guess_rows)(TYPED(step_job) *job, real *spare)
     }
 }
 
-static ptrdiff_t TYPED(step)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, ptrdiff_t turn,
-                             int n_threads)
+static int TYPED(step)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, ptrdiff_t turn,
+                       int n_threads)
 {
     TYPED(step_job) job = {.atoms = atoms, .batch = batch, .tolerance = coder->level, .turn = turn};
     char *scratch = coder->scratch;
@@ -141,7 +191,7 @@ static ptrdiff_t TYPED(step)(const pf_atoms *atoms, const pf_batch *batch, const
     job.n_tasks = is_brief ? n_threads : 16 * n_threads;
     run_tasks(TYPED(step_panels), &job, job.n_tasks, n_threads);
     run_tasks(TYPED(step_walk), &job, job.n_walks, n_threads);
-    ptrdiff_t n_going = 0;
-    for (int i = 0; i < job.n_walks; i++) n_going += job.walks[i]->goes_on;
-    return n_going;
+    int goes_on = 0;
+    for (int i = 0; i < job.n_walks; i++) goes_on |= job.walks[i]->goes_on;
+    return goes_on;
 }

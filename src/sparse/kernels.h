@@ -9,10 +9,10 @@ typedef struct {
     void (*pack)(const pf_atoms *, int n_threads);
     /* Fills the Gram matrix where the later of the two atoms is in first <= atom < end. `first` starts a strip. */
     void (*relate)(const pf_atoms *, ptrdiff_t first, ptrdiff_t end, int n_threads);
-    /* Codes every signal. Needs the Gram matrix. */
-    void (*code)(const pf_atoms *, const pf_batch *, const pf_coder *, int n_threads);
-    /* Advances at most PF_GROUP pursuits with no Gram matrix, at turn 0, 1 and so on. Returns how many go on. */
-    ptrdiff_t (*step)(const pf_atoms *, const pf_batch *, const pf_coder *, ptrdiff_t turn, int n_threads);
+    /* Codes the signals from the Gram matrix, in turn 0, 1 and so on, on as many threads. Returns whether to go on. */
+    int (*code)(const pf_atoms *, const pf_batch *, const pf_coder *, ptrdiff_t turn, int n_threads);
+    /* The same for at most PF_GROUP pursuits with no Gram matrix. A turn is a step. */
+    int (*step)(const pf_atoms *, const pf_batch *, const pf_coder *, ptrdiff_t turn, int n_threads);
     /* Multiplies the moments by `kept`, and adds those of a coded batch whose column_step is 1. */
     void (*accumulate)(const pf_atoms *, const pf_moments *, const pf_batch *, double kept, int n_threads);
     /* Updates the rows first <= atom < end in turn. They have the stride of the targets; `scratch` holds PF_SWEEP. */

@@ -21,7 +21,7 @@ cdef extern from "sparse/kernels.h" nogil:
 
     ctypedef struct pf_coder:
         int method
-        double level
+        double level, work
         char *scratch
 
     ctypedef struct pf_moments:
@@ -36,8 +36,8 @@ cdef extern from "sparse/kernels.h" nogil:
     ctypedef struct pf_typed:
         void (*pack)(const pf_atoms *, int) noexcept nogil
         void (*relate)(const pf_atoms *, Py_ssize_t, Py_ssize_t, int) noexcept nogil
-        void (*code)(const pf_atoms *, const pf_batch *, const pf_coder *, int) noexcept nogil
-        Py_ssize_t (*step)(const pf_atoms *, const pf_batch *, const pf_coder *, Py_ssize_t, int) noexcept nogil
+        bint (*code)(const pf_atoms *, const pf_batch *, const pf_coder *, Py_ssize_t, int) noexcept nogil
+        bint (*step)(const pf_atoms *, const pf_batch *, const pf_coder *, Py_ssize_t, int) noexcept nogil
         void (*accumulate)(const pf_atoms *, const pf_moments *, const pf_batch *, double, int) noexcept nogil
         void (*improve)(const pf_atoms *, const pf_moments *, Py_ssize_t, Py_ssize_t, void *, int) noexcept nogil
 

@@ -37,12 +37,16 @@ static void TYPED(find_candidates)(real *scores, int32_t *candidates, const pf_a
     for (int k = 0; k < CANDIDATES; k++) candidates[k] = starts[k * (LANES / WIDTH)] + k % WIDTH;
 }
 
-static void TYPED(solve_lasso)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, ptrdiff_t signal,
-                               const real *correlations, double energy, char *scratch)
+/* Goes on with the desk's lasso, until it is solved or the turn is over. */
+static void TYPED(continue_lasso)(const pf_atoms *atoms, const pf_batch *batch, const pf_coder *coder, pf_desk *desk,
+                                  char *scratch)
 {
+    const real *correlations = desk->correlations;
+    const double energy = desk->energy;
     const ptrdiff_t length = pf_lasso_length(batch->capacity);
     double *lists = (double *)scratch;
     active_set set = {
+        .n = desk->n,
         .capacity = (int)batch->capacity,
         .stride = length,
         .rounding = MAX(4 * EPSILON, 1e-9),
@@ -60,7 +64,9 @@ static void TYPED(solve_lasso)(const pf_atoms *atoms, const pf_batch *batch, con
     real *weights = (real *)(lists + 9 * length);
     /* The least λ for an atom of unit norm. With none, nearly dependent atoms would get vast, cancelling values. */
     const double least = MAX(32 * EPSILON, 3e-8) * sqrt(energy);
-    for (ptrdiff_t pass = 0, changed = 1; changed && pass < 100 + 10 * batch->capacity; pass++) {
+    for (int changed = 1; changed && desk->pass < 100 + 10 * batch->capacity; desk->pass++) {
+        desk->n = set.n;
+        if (desk->work <= 0) return;
         real scores[CANDIDATES];
         int32_t candidates[CANDIDATES], order[CANDIDATES] = {0};
         double terms = energy;
@@ -93,9 +99,11 @@ static void TYPED(solve_lasso)(const pf_atoms *atoms, const pf_batch *batch, con
             if (is_new && score > bar && admit(&set, atom, sign, excess, squares[atom]) && !changed++)
                 bar = MAX(noise, 0.2 * score);
         }
+        desk->work -= (set.n + 4.0) * (4.0 * atoms->n_atoms + 16.0 * (changed + 1) * (set.n + 64));
     }
     int n = 0;
     for (int i = 0; i < set.n; i++)
         if (set.signs[i] * set.values[i] > 0) set.chosen[n] = set.chosen[i], weights[n++] = set.values[i];
-    TYPED(write_code)(batch, signal, set.chosen, weights, n);
+    TYPED(write_code)(batch, desk->signal, set.chosen, weights, n);
+    desk->is_busy = 0;
 }

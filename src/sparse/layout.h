@@ -11,11 +11,12 @@
 #include <stdint.h>
 
 enum {
-    PF_STRIP = 256, /* bytes; rows are padded with zeros to whole strips */
-    PF_GROUP = 48,  /* the most signals that share one pass over the atoms */
-    PF_SPARE = 5,   /* Gram rows made ahead of need, when too few signals fill a register tile */
-    PF_SWEEP = 24,  /* atoms whose updates share one pass over the dictionary */
-    PF_UNFIT = -1,  /* the count of a signal that is not finite, or too large */
+    PF_STRIP = 256,  /* bytes; rows are padded with zeros to whole strips */
+    PF_GROUP = 48,   /* the most signals that share one pass over the atoms */
+    PF_SPARE = 5,    /* Gram rows made ahead of need, when too few signals fill a register tile */
+    PF_SWEEP = 24,   /* atoms whose updates share one pass over the dictionary */
+    PF_UNFIT = -1,   /* the count of a signal that is not finite, or too large */
+    PF_WAITING = -2, /* the count of a signal whose coding has not begun */
 };
 
 typedef struct {
@@ -39,8 +40,19 @@ typedef struct {
 typedef struct {
     enum { PF_PURSUIT, PF_LASSO, PF_POSITIVE_LASSO } method;
     double level;  /* the squared residual at which a pursuit stops, or the lasso's penalty */
+    double work;   /* multiply-adds, or their like in time, after which a thread ends its turn */
     char *scratch; /* [thread][pf_coder_bytes], or for signals in step pf_step_bytes */
 } pf_coder;
+
+/* The start of a thread's scratch. A code's length is not known beforehand, so a turn may end in the middle of one. */
+typedef struct {
+    double work; /* left in this turn */
+    int is_busy; /* whether a code is under way; the rest is a lasso's */
+    int n;       /* active atoms */
+    ptrdiff_t signal, pass;
+    double energy;
+    const void *correlations;
+} pf_desk;
 
 /* Running sums over signals x and their codes a. */
 typedef struct {
@@ -73,10 +85,10 @@ static inline ptrdiff_t pf_step_bytes(const pf_atoms *atoms, ptrdiff_t n_signals
 static inline ptrdiff_t pf_lasso_length(ptrdiff_t capacity) { return pf_stride(capacity + 8, 8); }
 static inline ptrdiff_t pf_lasso_bytes(ptrdiff_t capacity) { return (10 + capacity) * 8 * pf_lasso_length(capacity); }
 
-/* A group's signals and correlations, and then one pursuit or lasso. */
+/* A desk, a group's signals and correlations, and then one pursuit or lasso. */
 static inline ptrdiff_t pf_coder_bytes(const pf_atoms *atoms, int method, ptrdiff_t capacity, ptrdiff_t item)
 {
-    return PF_GROUP * item * (pf_stride(atoms->size, item) + pf_stride(atoms->n_atoms, item)) +
+    return PF_STRIP + PF_GROUP * item * (pf_stride(atoms->size, item) + pf_stride(atoms->n_atoms, item)) +
            (method == PF_PURSUIT ? pf_walk_bytes(atoms, capacity, item) : pf_lasso_bytes(capacity));
 }
 

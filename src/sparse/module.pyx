@@ -105,10 +105,11 @@ cdef class Atoms(Owner):
             return int(self.n_threads) * c.pf_coder_bytes(&self.atoms, method, capacity, self.item)
         return c.pf_step_bytes(&self.atoms, min(n_signals, c.PF_GROUP), capacity, self.item)
 
-    def code(self, signals, int method, Py_ssize_t capacity, double level):
+    def code(self, signals, int method, Py_ssize_t capacity, double level, double work_a_turn=2 * WORK_A_CALL):
         """Return the signals' Codes. Without the Gram matrix, only pursuit works, on GROUP signals at most."""
         check_matrix(signals, self.rows.dtype)
-        cdef Py_ssize_t n = len(signals), n_going = 1, turn = 0
+        cdef Py_ssize_t n = len(signals), turn = 0
+        cdef bint goes_on = True
         if signals.shape[1] != self.atoms.size or method not in (PURSUIT, LASSO, POSITIVE_LASSO):
             raise ValueError("The signals or the method do not fit the atoms.")
         if not self.has_gram and (method != c.PF_PURSUIT or n > c.PF_GROUP):
@@ -116,7 +117,7 @@ cdef class Atoms(Owner):
         n_bytes = self.scratch_bytes(method, capacity, n) + 64
         if self.scratch is None or len(self.scratch) < n_bytes:
             self.scratch = np.empty(n_bytes, np.uint8)
-        cdef c.pf_coder coder = c.pf_coder(method, level, aligned(self.scratch))
+        cdef c.pf_coder coder = c.pf_coder(method, level, max(work_a_turn, 1), aligned(self.scratch))
         cdef Codes codes = Codes()
         codes.n_atoms = self.atoms.n_atoms
         codes.counts, codes.chosen = np.empty(n, np.int32), np.empty((n, capacity), np.int32)
@@ -130,11 +131,10 @@ cdef class Atoms(Owner):
         cdef double work = (n + 3.0) * self.atoms.n_atoms * self.atoms.size
         if self.has_gram:
             work += n * capacity * (2000.0 + <double>capacity * self.atoms.n_atoms)
+        take_turn = self.kernels.code if self.has_gram else self.kernels.step
+        while goes_on:
             with nogil:
-                self.kernels.code(&self.atoms, &codes.batch, &coder, self.threads_for(work))
-        while not self.has_gram and n_going:
-            with nogil:
-                n_going = self.kernels.step(&self.atoms, &codes.batch, &coder, turn, self.threads_for(work))
+                goes_on = take_turn(&self.atoms, &codes.batch, &coder, turn, self.threads_for(work))
             PyErr_CheckSignals()
             turn += 1
         codes.counts.flags.writeable = codes.chosen.flags.writeable = False  # `Learner.accumulate` trusts them

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 from percepfuse._kernels import _sparse
 from percepfuse.inversion.dictionary import learn_dictionary
@@ -54,12 +55,18 @@ def test_threads_and_layout_change_nothing():
     assert_array_equal(learn_dictionary(np.asfortranarray(X), 260, n_threads=3, **settings), one)
 
 
-@pytest.mark.parametrize(
-    "X", [np.zeros((4, 3)), np.ones((1, 3)), np.eye(3, dtype=np.uint8), 1e-30 * np.eye(3, dtype="f")]
-)
+@pytest.mark.parametrize("X", [np.zeros((4, 3)), np.ones((1, 3)), np.eye(3, dtype=np.uint8)])
 def test_poor_data_gives_valid_atoms(X):
     norms = np.linalg.norm(learn_dictionary(X, 7, penalty=0.1, n_iter=4, random_state=0), axis=1)
     assert ((norms > 0) & (norms < 1.0001)).all()
+
+
+@pytest.mark.parametrize(("scale", "penalty"), [(1, 100), (1e-30, 0.1), (1e-25, 0)])
+def test_a_penalty_or_scale_that_leaves_no_code_is_reported(scale, penalty):
+    X = np.random.default_rng(0).standard_normal((50, 8), np.float32) * np.float32(scale)
+    with pytest.warns(ConvergenceWarning, match="lower the penalty"):
+        atoms = learn_dictionary(X, 4, penalty=penalty, n_iter=2, random_state=0)
+    np.testing.assert_allclose(np.linalg.norm(atoms, axis=1), 1, rtol=1e-5)
 
 
 def test_a_callback_stops_it():

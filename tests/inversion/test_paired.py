@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import percepfuse as pf
 from percepfuse.inversion import patches
@@ -105,3 +106,9 @@ def test_a_fit_stopped_at_once_is_usable():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         pf.PairedDictionary(**settings).fit(clouds(2))
+
+
+def test_a_penalty_that_leaves_no_code_is_reported():
+    images = np.random.default_rng(0).random((4, 32, 32))
+    with pytest.warns(ConvergenceWarning, match="lower the penalty"):
+        pf.PairedDictionary(8, penalty=100, n_iter=2, batch_size=32).fit(images)

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import Lasso, orthogonal_mp
 
+from percepfuse import lasso, omp
 from percepfuse._kernels import _sparse
-from percepfuse.inversion.pursuit import lasso, omp
 
 both_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 TOLERANCE = {np.float32: 2e-4, np.float64: 1e-10}
@@ -119,6 +119,25 @@ def test_a_code_depends_on_neither_batch_nor_threads_nor_layout(instruction_set,
     for rows in (slice(None), slice(3, 4), slice(20, 9, -1)):  # With few signals, pursuit makes no Gram matrix.
         for signals in (X, np.asfortranarray(X), wide[:, ::2], X.astype(X.dtype.newbyteorder())):
             assert_array_equal(code(signals[rows], np.asfortranarray(atoms), n_threads=3).toarray(), whole[rows])
+
+
+@both_types
+@pytest.mark.parametrize("method", [_sparse.PURSUIT, _sparse.LASSO, _sparse.POSITIVE_LASSO])
+def test_a_turn_may_end_anywhere_and_changes_no_code(instruction_set, dtype, method):
+    X, rows = problem(61, 90, 24, dtype)
+    X[:9], X[30] = 0, np.nan
+
+    def codes(signals, n_threads, work_a_turn):
+        atoms = _sparse.Atoms(instruction_set, rows, n_threads)
+        atoms.relate()
+        found = atoms.code(signals, method, 24, 0.3, work_a_turn)
+        used = np.arange(24) < found.counts[:, None]
+        return np.concatenate([found.counts, found.chosen[used], found.values[used]])
+
+    whole = codes(X, 1, np.inf)
+    assert whole[30] == _sparse.UNFIT and whole[31:61].min() > 8
+    for signals, n_threads, work_a_turn in [(X, 1, 1), (X, 3, 3e5), (np.asfortranarray(X), 2, 2e6)]:
+        assert_array_equal(codes(signals, n_threads, work_a_turn), whole)
 
 
 def test_a_huge_dictionary_needs_no_gram_matrix():
