@@ -170,7 +170,7 @@ class Network:
         return core.Machine(_kernels.instruction_set, self.sizes, units, self.blocks, **options)
 
     def machine(self, precision: Precision = "float32", *, n_free: int = 0, n_threads: int = 1) -> core.Machine:
-        """A cached view for inference. In low precision it serves only sampling: of clamped chains, or `n_free` free."""
+        """A cached view for inference. In low precision it only samples: clamped chains, or `n_free` free ones."""
         low = self.is_low(precision)
         # Large tables come from main memory, which only many rows repay.
         visible_tables = low and n_free >= (1 if self.blocks[0].size < _CACHED_WEIGHTS else core.REACH // 2)
@@ -223,6 +223,7 @@ class Network:
             shrink = (vectors * np.sqrt(_LINEAR_LIMIT / np.maximum(values, _LINEAR_LIMIT))) @ vectors.T
             change = to_blocks(np.einsum("ik,kl->il", U, shrink) - U)[:, : n_blocks(k)]
             self.blocks[0][:, : n_blocks(k)] += change
+            self.changed()
 
     def export(self) -> dict[str, Any]:
         return {

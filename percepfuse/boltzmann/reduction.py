@@ -5,16 +5,21 @@ R' R = W' Σ⁻¹ W can stand in for W / σ, over as many visible units as there
 the same distribution, and their Gibbs chain the same transitions.
 """
 
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import dct
 from scipy.linalg import cholesky, solve_triangular
 
-from .._kernels.blas import map_tiles, serial_blas
+from .._kernels import thread_count
+from .._kernels.blas import serial_blas
+from .._parallel import in_threads
 from .network import SIDE, Layer, Network, from_blocks, to_blocks
 
-_TILES = 4
+_TILES = 4  # at least; each under way holds a matrix of hidden units squared
+_WORK_PER_TILE = 1 << 33  # multiply-adds, half of which symmetry saves: about 0.1 s
+_MOST_HIDDEN = 4096  # Ctrl-C would wait too long for a larger factorisation.
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ def reduction(network: Network, n_row_sweeps: int, n_threads: int | None) -> Red
     visible, hidden = network.layers[:2]
     if visible.n_gaussian < visible.n or visible.n < 1.5 * hidden.n + 2 * SIDE or n_row_sweeps < 8 * hidden.n + 4096:
         return None
+    if hidden.n > _MOST_HIDDEN:
+        return None
     if "reduction" not in network.cache:
         with serial_blas():
             network.cache["reduction"] = _reduce(network, n_threads)
@@ -39,14 +46,19 @@ def reduction(network: Network, n_row_sweeps: int, n_threads: int | None) -> Red
 def _reduce(network: Network, n_threads: int | None) -> Reduction:
     visible, hidden = network.layers[:2]
     root_gain = np.sqrt(visible.gain.astype(float))
-    size = SIDE * -(-len(network.blocks[0]) // _TILES)
+    size = SIDE * min(-(-len(network.blocks[0]) // _TILES), _WORK_PER_TILE // (SIDE * hidden.n**2))
 
     def products(first: int) -> tuple[np.ndarray, np.ndarray]:
         part = slice(first, min(first + size, visible.n))
         scaled = from_blocks(network.blocks[0][first // SIDE :], part.stop - first, hidden.n) * root_gain[part, None]
         return scaled.T @ scaled, (visible.bias[part] * root_gain[part]) @ scaled
 
-    gram, drive = map(sum, zip(*map_tiles(products, range(0, visible.n, size), n_threads), strict=True))
+    gram, drive = np.zeros((hidden.n, hidden.n)), np.zeros(hidden.n)
+    threads = thread_count(n_threads, useful=_TILES)
+    with closing(in_threads(products, range(0, visible.n, size), threads)) as tiles:
+        for tile_gram, tile_drive in tiles:
+            gram += tile_gram
+            drive += tile_drive
     gram.flat[:: hidden.n + 1] += 1e-12 * np.trace(gram) + 1e-30  # its rank may fall short
     root = cholesky(gram, overwrite_a=True, check_finite=False)
     small = Layer.of(np.ones(hidden.n, bool))

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._kernels import _boltzmann as core
 from .._kernels import thread_count
+from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._progress import Advance
 from .._validation import check_choice, check_count, check_number, checked_array
@@ -165,7 +166,8 @@ class Training:
             drawn = trainer.model.read(0, 0, self.network.sizes[0])
             self._check([np.mean(drawn**2, keepdims=True)], _LARGEST_MEAN_SQUARE + 100 / len(drawn))
         if self.network.layers[1].n_gaussian:
-            self.network.bound_linear_weights()
+            with serial_blas():
+                self.network.bound_linear_weights()
             self.close()  # its copies of the weights may be stale
 
     def _next_upkeep(self) -> int:

@@ -40,6 +40,16 @@ def test_samples_and_the_normaliser_through_it_are_the_whole_machines(precision,
     assert abs(estimate - truth.log_sum) < 5 * error + 0.01
 
 
+def test_many_small_tiles_on_any_threads_give_the_same_machine(monkeypatch):
+    def weights(n_threads):
+        return reduction(twins.random_network("gaussian", (333, 5)), 10**6, n_threads).network.weights(0)
+
+    whole = weights(1)
+    monkeypatch.setattr("percepfuse.boltzmann.reduction._WORK_PER_TILE", 32 * 5**2)
+    np.testing.assert_allclose(weights(1), whole, atol=1e-6)
+    np.testing.assert_array_equal(weights(3), weights(1))
+
+
 def test_binary_or_narrow_layers_and_short_runs_are_left_alone():
     assert reduction(twins.random_network("bernoulli", (200, 5)), 10**6, 1) is None
     assert reduction(twins.random_network("gaussian", (200, 200)), 10**6, 1) is None
