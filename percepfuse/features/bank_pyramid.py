@@ -12,7 +12,7 @@ from .._kernels import _bank, _features
 from .._limits import check_memory
 from .._validation import row_chunks
 from .histograms import hog_stack
-from .stream import checked_pixels
+from .pixels import checked_pixels
 
 CELL = 8  # pixels
 HOG_CHANNELS, CHANNELS = 31, 34  # the last three are brightness, blueness and redness (Y, Cb, Cr)

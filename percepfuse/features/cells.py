@@ -11,6 +11,8 @@ import numpy as np
 from .. import _kernels, _limits
 from .._kernels import _features as core
 from .._validation import check_choice, check_count
+from .edges import cotangents, slack
+from .pixels import check_real, unit_of
 
 VARIANTS = ("dalal", "felzenszwalb")
 _PIXELS_A_THREAD = 1 << 17  # Fewer take no longer than waking a thread.
@@ -52,8 +54,7 @@ class Grid:
         shape = (n, *self.shape(height, width, label))
         as_they_are = images.dtype in _READ_AS_THEY_ARE and not root
         _limits.check_memory(4 * math.prod(shape) + (0 if as_they_are else 8 * images.size), "Computing HOG features")
-        # scikit-image takes integers at face value, which its block norms all but hide.
-        unit = unit_of(images) if self.soft else 1.0
+        unit = self._unit(images)
         if not as_they_are:
             images, unit = _floats(images, root, label), math.sqrt(unit) if root else unit
         threads = _kernels.thread_count(n_threads, useful=images.size / _PIXELS_A_THREAD)
@@ -64,6 +65,18 @@ class Grid:
             found = self.kernel(_kernels.instruction_set, tamed, unit, threads)
             assert found is not None
         return found.reshape(shape)
+
+    def features_in_place(self, images: tuple[np.ndarray, ...], n_threads: int | None) -> np.ndarray | None:
+        """The same for separate arrays, one to a row; or None if they differ, or need a copy or a message."""
+        if images[0].dtype not in _READ_AS_THEY_ARE:
+            return None
+        threads = _kernels.thread_count(n_threads, useful=len(images) * images[0].size / _PIXELS_A_THREAD)
+        found = self.kernel(_kernels.instruction_set, images, self._unit(images[0]), threads)
+        return None if found is None else found.reshape(len(images), -1)
+
+    def _unit(self, pixels: np.ndarray) -> float:
+        """scikit-image takes integers at face value, which its block norms all but hide."""
+        return unit_of(pixels) if self.soft else 1.0
 
 
 def grid_of(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_block: Any, block_norm: Any) -> Grid:
@@ -85,8 +98,8 @@ def _checked(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_bl
     cell, block = pair(pixels_per_cell, "pixels_per_cell"), pair(cells_per_block, "cells_per_block")
     bins = int(orientations)
     if variant == "felzenszwalb":
-        return Grid(True, cell, (1, 1), (3 * bins + 4,), core.Hog(variant, _edges(bins), cell, (1, 1)))
-    return Grid(False, cell, block, (*block, bins), core.Hog(block_norm, _edges(bins), cell, block))
+        return Grid(True, cell, (1, 1), (3 * bins + 4,), core.Hog(variant, cotangents(bins), [0.0] * 8, cell, (1, 1)))
+    return Grid(False, cell, block, (*block, bins), core.Hog(block_norm, cotangents(bins), slack(bins), cell, block))
 
 
 def pair(value: Any, name: str) -> tuple[int, int]:
@@ -98,22 +111,6 @@ def pair(value: Any, name: str) -> tuple[int, int]:
         check_count(side, f"Each side of {name}")
         _limits.PIXELS.check(int(side), f"A side of {name}")
     return int(both[0]), int(both[1])
-
-
-def unit_of(pixels: np.ndarray) -> float:
-    """Return what puts uint8 or uint16 pixels on the scale from 0 to 1, or 1 for others."""
-    return 1.0 / (256**pixels.itemsize - 1) if pixels.dtype.char in "BH" else 1.0
-
-
-def _edges(bins: int) -> np.ndarray:
-    """The cotangents of the angles at which bins end. scikit-image rounds those to float32, which decides ties."""
-    degrees = np.float32(180 / bins) * np.arange(1, bins + 1, dtype=np.float32)
-    return np.tan(np.radians(90 - degrees.astype(np.float64))).astype(np.float32)
-
-
-def check_real(pixels: np.ndarray, label: str) -> None:
-    if pixels.dtype.kind not in "biuf":
-        raise TypeError(f"{label} must be an array of real numbers, not of {pixels.dtype}.")
 
 
 def _floats(images: np.ndarray, root: bool, label: str) -> np.ndarray:
@@ -135,20 +132,3 @@ def _tamed(image: np.ndarray, label: str) -> np.ndarray:
     if not math.isfinite(largest):
         raise ValueError(f"{label} has pixels that are NaN or infinite.")
     return np.ldexp(image, -math.ceil(math.log2(largest / _LARGEST_PIXEL))) if largest > _LARGEST_PIXEL else image
-
-
-def with_channels(image: Any, channel_axis: int | None, label: str = "The image") -> np.ndarray:
-    """Return a view of shape (height, width, channels). With no `channel_axis`, opacity is left out."""
-    pixels = np.asarray(image)
-    if pixels.ndim == 2 and channel_axis is None:
-        return pixels[..., None]
-    if pixels.ndim == 3 and channel_axis is not None and channel_axis in range(-3, 3) and pixels.shape[channel_axis]:
-        return pixels if channel_axis in (2, -1) else np.moveaxis(pixels, channel_axis, 2)
-    if pixels.ndim == 3 and channel_axis is None and 1 <= pixels.shape[2] <= 4:
-        return pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
-    if pixels.dtype.kind in "OSU":
-        raise TypeError(f"{label} must be an array of numbers, not {image!r:.40}. read_image reads a file.")
-    wanted = "(height, width) or (height, width, 1 to 4 channels)"
-    if channel_axis is not None:
-        wanted = f"two axes of pixels with channels along axis {channel_axis}"
-    raise ValueError(f"{label} has shape {pixels.shape}, not {wanted}.")

@@ -1,4 +1,4 @@
-"""Taking images as users give them, and working through them in parallel with few in memory."""
+"""Working through a collection of images in parallel, with few in memory."""
 
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import _kernels, _limits
+from .. import _kernels
 from .._parallel import in_parallel
 
 _Out = TypeVar("_Out")
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _PIXELS_A_GROUP = 1 << 19
 
 Group = list[tuple[int, Any]]  # images, each after its number
@@ -58,43 +57,3 @@ def check_images(images: Any) -> None:
             raise ValueError(f"An array of shape {images.shape} is one image, not several. Put it in a list.")
     elif not isinstance(images, Iterable):
         raise TypeError(f"Expected several images, such as a list of arrays or paths, not a {type(images).__name__}.")
-
-
-def checked_pixels(image: Any, label: str) -> np.ndarray:
-    """Return an image as an array of numbers, of shape (height, width) or (height, width, 1 to 4 channels)."""
-    pixels = np.asarray(image)
-    if pixels.dtype.kind not in "biuf":
-        raise TypeError(f"{label} must be an array of numbers or a path, not {type(image).__name__} of {pixels.dtype}.")
-    if not pixels.size or not (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)):
-        raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
-    _limits.PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
-    return pixels
-
-
-def grey_levels(image: Any, label: str) -> np.ndarray:
-    """Return a new grey float32 image in C order, stretched to run from 0 to 1. A flat image is all 0.
-
-    A fourth channel, or the second of two, is opacity, and is ignored.
-    """
-    pixels = checked_pixels(image, label)
-    _limits.check_memory(8 * pixels.size, f"Turning {label} grey")
-    if pixels.ndim == 3:
-        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    if pixels.itemsize > 2:  # Any offset and unit go first, since float32 may not hold them.
-        pixels = _stretched(pixels.astype(np.result_type(pixels.dtype, np.float32)), label)
-    if pixels.ndim == 2:
-        return _stretched(pixels.astype(np.float32, order="C"), label)
-    grey = np.zeros(pixels.shape[:2], np.float32)
-    for channel, weight in enumerate(LUMA):
-        grey += np.multiply(pixels[..., channel], weight, dtype=np.float32)
-    return _stretched(grey, label)
-
-
-def _stretched(pixels: np.ndarray, label: str) -> np.ndarray:
-    low, high = float(pixels.min()), float(pixels.max())
-    if not high - low <= float(np.finfo(pixels.dtype).max):
-        raise ValueError(f"{label} has pixels that are NaN, infinite or too large.")
-    pixels -= low
-    if high > low:
-        pixels /= high - low
-    return pixels

@@ -17,7 +17,8 @@ from .._kernels import _features as core
 from .._parallel import n_workers
 from .._progress import progress_bar
 from .._validation import check_choice
-from .cells import Grid, check_real, grid_of, pair, unit_of, with_channels
+from .cells import Grid, grid_of, pair
+from .pixels import check_real, unit_of, with_channels
 from .stream import Group, check_images, count_of, in_groups
 
 _IMAGES_A_GROUP = 256
@@ -96,8 +97,8 @@ class HOG(TransformerMixin, BaseEstimator):
         recipe, images = (self._recipe, images) if hasattr(self, "_recipe") else self._recipe_for(images)
         total, width = count_of(images), math.prod(recipe.feature_shape())
         _limits.check_memory(4 * total * width, "Keeping the features", "Pass fewer images a call.")
-        if isinstance(images, np.ndarray) and recipe.takes_whole(images) and not self.verbose and not n_workers():
-            return recipe.rows_of_stack(images[..., None] if images.ndim == 3 else images, "Image 0", self.n_threads)
+        if not self.verbose and not n_workers() and (whole := recipe.rows_at_once(images, self.n_threads)) is not None:
+            return whole
         out = np.empty((total, width), np.float32)
         shared = total and not n_workers()
 
@@ -215,7 +216,16 @@ class _Recipe:
             pixels = with_channels(image, self.channel_axis, label)
         return pixels, label
 
-    def takes_whole(self, images: np.ndarray) -> bool:
+    def rows_at_once(self, images: Any, n_threads: int | None) -> np.ndarray | None:
+        """The features of arrays that one call can read where they lie, or else None."""
+        if isinstance(images, np.ndarray) and self._takes_whole(images):
+            return self.rows_of_stack(images[..., None] if images.ndim == 3 else images, "Image 0", n_threads)
+        first = images[0] if isinstance(images, list | tuple) and images else None
+        if isinstance(first, np.ndarray) and first.ndim >= 2 and self._takes_whole(first[None]):
+            return self.grid.features_in_place(tuple(images), n_threads)
+        return None
+
+    def _takes_whole(self, images: np.ndarray) -> bool:
         """Whether a stack of images needs no resizing, nor a converted copy."""
         if images.dtype.char not in "Bfd" or self.transform_sqrt:
             return False

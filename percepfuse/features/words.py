@@ -16,8 +16,9 @@ from .._kernels import _features as core
 from .._progress import Callback, Monitor, fitting
 from .._validation import check_count, check_number, checked_array, generator
 from .descriptors import Layout, describe, lay_out
+from .pixels import grey_levels
 from .regions import Regions
-from .stream import Group, check_images, count_of, grey_levels, in_groups
+from .stream import Group, check_images, count_of, in_groups
 from .vocabulary import k_means, sample_rows, word_finder
 
 _Result = TypeVar("_Result")

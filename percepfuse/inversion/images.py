@@ -16,7 +16,8 @@ from .._limits import PIXELS, check_memory
 from .._parallel import in_threads
 from .._progress import progress_bar
 from .._validation import row_chunks
-from ..features.stream import LUMA, check_images, checked_pixels
+from ..features.pixels import LUMA, checked_pixels
+from ..features.stream import check_images
 
 Shape = tuple[int, int]
 THUMBNAIL: Shape = (64, 64)  # what images of mixed sizes are brought to

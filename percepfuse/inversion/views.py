@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..features.glyphs import glyph_picture
-from ..features.stream import grey_levels
+from ..features.pixels import grey_levels
 from .base import HogInverter, Inverter
 from .images import Shape, common_shape, grey_image
 from .quality import ncc

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._optional import require
-from ..features.stream import grey_levels
+from ..features.pixels import grey_levels
 from ..io.images import read_reduced
 from .style import FONT_SIZE, INK, WIDTH, new_figure
 

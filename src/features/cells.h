@@ -12,7 +12,6 @@
 typedef struct {
     pixel_run run;
     gradient_function *gradients;
-    const pf_hog *hog;
     const pf_hog_plan *plan;
     float *scratch;
 } cell_job;
@@ -25,15 +24,14 @@ static cell_job start_cells(const pf_hog *hog, const pf_pixels *pixels, const pf
 {
     /* The margin keeps rounding from deciding between channels that tie as bytes. scikit-image has none. */
     const float margin = hog->norm == PF_FELZENSZWALB ? 1.0001f : 1;
-    const pixel_run run = {{0}, {0}, pixels, pixels->first + image * pixels->image_bytes, scratch + plan->differences,
-                           margin};
+    const pixel_run run = {{0}, {0}, pixels, pixels->starts[image], scratch + plan->differences, margin, hog};
     memset(scratch + plan->strip, 0, MIN(PF_STRIP, pixels->width) * plan->slots * sizeof(float));
-    return (cell_job){run, gradients_for(pixels), hog, plan, scratch};
+    return (cell_job){run, gradients_for(pixels), plan, scratch};
 }
 
 INLINE float cell_scale(const cell_job *job)
 {
-    return job->run.pixels->unit / ((float)job->hog->cell_height * (float)job->hog->cell_width);
+    return job->run.pixels->unit / ((float)job->run.hog->cell_height * (float)job->run.hog->cell_width);
 }
 
 INLINE void note_faults(const cell_job *job, vi fine)
@@ -72,7 +70,7 @@ static void vote_hard(float *strip, const pixel_run *run, const pf_hog *hog, ptr
 /* cells[column][bin] = the mean votes of one row of cells. Writes up to a vector past them. */
 static void hard_cells(float *cells, cell_job *job, ptrdiff_t row)
 {
-    const pf_hog *hog = job->hog;
+    const pf_hog *hog = job->run.hog;
     const ptrdiff_t slots = job->plan->slots, columns = job->plan->cell_columns, cell = hog->cell_width;
     const ptrdiff_t bins = hog->bins, width = columns * cell;
     float *strip = job->scratch + job->plan->strip, *band = job->scratch + job->plan->bands;
@@ -123,7 +121,7 @@ INLINE float later_share(ptrdiff_t i, ptrdiff_t k, ptrdiff_t cell, ptrdiff_t n)
 /* shares[x][earlier, later]. */
 static void share_columns(const cell_job *job)
 {
-    const ptrdiff_t cell = job->hog->cell_width, n = job->plan->cell_columns;
+    const ptrdiff_t cell = job->run.hog->cell_width, n = job->plan->cell_columns;
     float *shares = job->scratch + job->plan->shares;
     for (ptrdiff_t k = 0; k <= n; k++)
         for (ptrdiff_t x = gap_start(k, cell, n); x < gap_start(k + 1, cell, n); x++) {
@@ -179,7 +177,7 @@ static void soft_band(float *band, cell_job *job, ptrdiff_t gap)
 {
     const pf_hog_plan *plan = job->plan;
     const ptrdiff_t slots = plan->slots, columns = plan->cell_columns, rows = plan->cell_rows;
-    const ptrdiff_t cell = job->hog->cell_width, tall = job->hog->cell_height, width = columns * cell;
+    const ptrdiff_t cell = job->run.hog->cell_width, tall = job->run.hog->cell_height, width = columns * cell;
     const ptrdiff_t top = gap_start(gap, tall, rows), bottom = gap_start(gap + 1, tall, rows);
     const ptrdiff_t used = 2 * plan->cell_bins + 2;
     float *strip = job->scratch + plan->strip, *shares = job->scratch + plan->shares;

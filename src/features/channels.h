@@ -29,9 +29,9 @@
         return found;                                                                                                  \
     }                                                                                                                  \
     /* One vector of the strongest plane. A later one must win by the factor `margin`, and any NaN is passed on.       \
-     * If `careful`, gradients that differ but are within rounding of one length are settled one by one. */            \
+     * If `careful`, gradients of nearly one length are settled one by one, if they could fall in different bins. */   \
     INLINE void strongest_##real(vector *dx, vector *dy, const real *across, const real *down,                         \
-                                 const ptrdiff_t channels, real margin, const int careful)                             \
+                                 const ptrdiff_t channels, real margin, const int careful, int has_diagonals)          \
     {                                                                                                                  \
         vector a = AT(vector, across), d = AT(vector, down), best = a * a + d * d, total = best;                       \
         vi doubts = {0};                                                                                               \
@@ -39,9 +39,13 @@
             const vector other_a = AT(vector, across + at), other_d = AT(vector, down + at);                           \
             const vector strength = other_a * other_a + other_d * other_d;                                             \
             const vi wins = (vi)(strength > best * margin);                                                            \
-            if (careful)                                                                                               \
-                doubts |= (vi)(strength > best * (1 - close)) & (vi)(strength < best * (1 + close)) &                  \
-                          (vi)(other_a * a + other_d * d < best * (1 - 4 * close));                                    \
+            if (careful) {                                                                                             \
+                vi apart = (vi)(other_a * a + other_d * d < best * (1 - 4 * close));                                   \
+                if (has_diagonals)                                                                                     \
+                    apart |= (vi)(a * a > 0.499f * best) & (vi)(d * d > 0.499f * best) &                               \
+                             ((vi)(other_a != a) | (vi)(other_d != d));                                                \
+                doubts |= (vi)(strength > best * (1 - close)) & (vi)(strength < best * (1 + close)) & apart;           \
+            }                                                                                                          \
             a = (vector)choose(wins, (vf)other_a, (vf)a);                                                              \
             d = (vector)choose(wins, (vf)other_d, (vf)d);                                                              \
             best = (vector)choose(wins, (vf)strength, (vf)best);                                                       \
@@ -59,13 +63,30 @@
 DEFINE_STEPS(float, vf, hypotf, 0x1p-21f)
 DEFINE_STEPS(double, vd, hypot, 0x1p-50)
 
-/* Rounding could make a tie at 45° of what is none, so dx is first moved away from dy by a float's last place. */
-INLINE void store_rounded(float *dx, float *dy, vd across, vd down)
+/* Each lane's slack, of two that are half a turn apart. */
+INLINE vd slack_for(vd down, const double *slack)
+{
+    return (vd)choose((vi)(down > 0), (vf)(slack[0] - (vd){0}), (vf)(slack[4] - (vd){0}));
+}
+
+/* Rounds a gradient to floats that fall in the bin where the doubles do for scikit-image; see pf_hog's `slack`.
+ * A tie belongs to the later bin, so only a direction that falls short of an axis or a diagonal needs care. */
+INLINE void store_rounded(float *dx, float *dy, vd across, vd down, const double *slack, int has_diagonals)
 {
     typedef float __attribute__((vector_size(2 * LANES))) half;
-    const vf step = (vf)(across * 0x1p-23);
-    const vd a = across * across, d = down * down;
-    across += (vd)keep((vi)(a > d), step) - (vd)keep((vi)(a < d), step);
+    const vd a = absolute_doubles(across), d = absolute_doubles(down), product = across * down;
+    const vi rising = (vi)(product > 0), falling = (vi)(product < 0);
+    if (__builtin_expect(mask_to_bits((rising | falling) & (vi)(a * d < (a + d) * (a + d) * 0x1p-50)) != 0, 0)) {
+        const vi upright = rising & (vi)(a <= slack_for(down, slack + 1) * d);
+        const vi level = falling & (vi)(d <= slack_for(down, slack + 3) * a);
+        across = keep_doubles(~(upright | (level & (vi)(down < 0))), across); /* 180° is in no bin */
+        down = keep_doubles(~level, down);
+    }
+    if (has_diagonals) { /* What is no tie moves away by a float's last place, or rounding would make one of it. */
+        const vi apart = (rising & (vi)(a - d > slack_for(down, slack) * (a + d))) |
+                         (falling & (vi)(d - a > slack_for(down, slack + 2) * (a + d)));
+        across += keep_doubles(apart, (vd)((vu)across ^ (vu)product ^ (vu)absolute_doubles(product)) * 0x1p-23);
+    }
     AT(half, dx) = __builtin_convertvector(across, half);
     AT(half, dy) = __builtin_convertvector(down, half);
 }
@@ -77,6 +98,7 @@ typedef struct {
     const char *image;
     float *differences; /* scratch */
     float margin;
+    const pf_hog *hog;
     ptrdiff_t first, end;
 } pixel_run;
 
@@ -92,6 +114,7 @@ INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, 
         differences((char *)run->dx, (char *)run->dy, row, next, first, end, width, 1, 1, type);
         return;
     }
+    const int has_diagonals = run->hog->norm != PF_FELZENSZWALB && run->hog->bins % 4 == 0;
     const ptrdiff_t n = pf_whole_vectors(end - first), size = MAX(channels, step) * plane;
     char *across = (char *)run->differences, *down = across + size, *mixed = down + size;
     if (step == 1)
@@ -109,11 +132,12 @@ INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, 
     for (ptrdiff_t x = 0; x < n; x += type == PF_FLOAT64 ? LANES / 2 : LANES)
         if (type == PF_FLOAT64) {
             vd dx, dy;
-            strongest_double(&dx, &dy, (double *)across + x, (double *)down + x, channels, margin, careful);
-            store_rounded(run->dx + x, run->dy + x, dx, dy);
+            strongest_double(&dx, &dy, (double *)across + x, (double *)down + x, channels, margin, careful,
+                             has_diagonals);
+            store_rounded(run->dx + x, run->dy + x, dx, dy, run->hog->slack, has_diagonals);
         } else {
             vf dx, dy;
-            strongest_float(&dx, &dy, (float *)across + x, (float *)down + x, channels, margin, careful);
+            strongest_float(&dx, &dy, (float *)across + x, (float *)down + x, channels, margin, careful, has_diagonals);
             store(run->dx + x, dx);
             store(run->dy + x, dy);
         }

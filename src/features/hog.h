@@ -86,10 +86,10 @@ static void dalal_rows(float *out, cell_job *job, ptrdiff_t first, ptrdiff_t end
     const pf_hog_plan *plan = job->plan;
     const ptrdiff_t down = plan->cell_columns * plan->cell_bins, out_down = plan->columns * plan->values;
     float *cells = job->scratch + plan->cells;
-    for (ptrdiff_t row = first; row < end + job->hog->block_rows - 1; row++)
+    for (ptrdiff_t row = first; row < end + job->run.hog->block_rows - 1; row++)
         hard_cells(cells + (row - first) * down, job, row);
     for (ptrdiff_t i = 0; i < end - first; i++)
-        normalise_blocks(out + i * out_down, out + (end - first) * out_down, cells + i * down, job->hog, plan);
+        normalise_blocks(out + i * out_down, out + (end - first) * out_down, cells + i * down, job->run.hog, plan);
 }
 
 /* energies[1 + column] = the squared length of a cell's unsigned histogram, and the outer two once more. */
@@ -163,7 +163,7 @@ INLINE void felzenszwalb_row(float *out, const float *end, const float *cells, c
 static void felzenszwalb_rows(float *out, cell_job *job, ptrdiff_t first, ptrdiff_t end)
 {
     const pf_hog_plan *plan = job->plan;
-    const ptrdiff_t columns = plan->columns, bins = job->hog->bins, down = columns * plan->cell_bins;
+    const ptrdiff_t columns = plan->columns, bins = job->run.hog->bins, down = columns * plan->cell_bins;
     const ptrdiff_t held = MAX(0, first - 1), last = MIN(plan->rows - 1, end) - held;
     const ptrdiff_t line = (plan->scratch - plan->norms) / 2;
     float *cells = job->scratch + plan->cells, *energies = job->scratch + plan->energies;

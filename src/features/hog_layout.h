@@ -17,12 +17,12 @@ enum {
 
 /* Images of one size. Either pixel_step is 1, or channels adjoin and pixel_step <= max(4, channels). */
 typedef struct {
-    const char *first;
+    const char **starts; /* of each image */
     int type;
     ptrdiff_t n, height, width, channels;
-    ptrdiff_t image_bytes, row_bytes, channel_bytes; /* strides */
-    ptrdiff_t pixel_step;                            /* in numbers, not bytes */
-    float unit;                                      /* what a difference of 1 counts for */
+    ptrdiff_t row_bytes, channel_bytes; /* strides */
+    ptrdiff_t pixel_step;               /* in numbers, not bytes */
+    float unit;                         /* what a difference of 1 counts for */
 } pf_pixels;
 
 typedef struct {
@@ -31,6 +31,8 @@ typedef struct {
     ptrdiff_t cell_height, cell_width;
     ptrdiff_t block_rows, block_columns; /* 1 for PF_FELZENSZWALB */
     const float *edges;                  /* the cotangents of the bins - 1 angles at which two bins meet */
+    /* For 45°, 90°, … 360°: how many radians short of it a direction in doubles may fall, and be rounded to it. */
+    double slack[8];
 } pf_hog;
 
 /* The sizes that follow. A task makes `task_rows` rows of one image's output. */

@@ -23,15 +23,16 @@ cdef extern from "features/kernels.h" nogil:
         Py_ssize_t n_words
 
     ctypedef struct pf_pixels:
-        const char *first
+        const char **starts
         int type
-        Py_ssize_t n, height, width, channels, image_bytes, row_bytes, channel_bytes, pixel_step
+        Py_ssize_t n, height, width, channels, row_bytes, channel_bytes, pixel_step
         float unit
 
     ctypedef struct pf_hog:
         int norm
         Py_ssize_t bins, cell_height, cell_width, block_rows, block_columns
         const float *edges
+        double slack[8]
 
     ctypedef struct pf_hog_plan:
         Py_ssize_t rows, columns, values, task_rows, tasks_an_image, scratch

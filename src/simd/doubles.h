@@ -21,6 +21,9 @@ INLINE vd multiply_add_doubles(vd a, vd b, vd c) { return vfmaq_f64(c, a, b); }
 INLINE vd larger_doubles(vd a, vd b) { return vmaxq_f64(a, b); }
 #endif
 
+INLINE vd keep_doubles(vi mask, vd x) { return (vd)keep(mask, (vf)x); }
+INLINE vd absolute_doubles(vd x) { return (vd)((vu)x & ~(vu)(-0.0 - (vd){0})); }
+
 /* A double moves as two neighbouring floats. */
 #define DOUBLE_PAIR(i) (i), (i) + 1, (i) + LANES, (i) + LANES + 1
 #if defined(__AVX512F__)

@@ -86,6 +86,19 @@ def test_ties_at_the_edges_of_bins_fall_as_in_scikit_image(reference, instructio
             np.testing.assert_allclose(pf.hog(pixels, orientations, channel_axis=axis), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("orientations", [4, 6, 8, 9, 12])
+def test_gradients_within_rounding_of_an_axis_or_diagonal_fall_as_in_scikit_image(
+    reference, instruction_set, orientations
+):
+    rng = np.random.default_rng(orientations)
+    grey = rng.integers(0, 8, (40, 70)) * 31 + 5
+    levels = rng.integers(0, 4, (40, 70, 1)) * 40 + rng.integers(0, 100, 3)  # The channels' gradients tie too.
+    jitter = 1 + rng.integers(-2, 3, grey.shape) * 2.0**-52  # as resizing leaves
+    for image in (grey / 255, (grey - 100) / 37, grey / 255 * jitter, levels / 255, levels.astype(np.float32) / 255):
+        settings = {"orientations": orientations, "channel_axis": -1 if image.ndim == 3 else None}
+        np.testing.assert_allclose(pf.hog(image, **settings), reference(image, **settings), atol=1e-5)
+
+
 def test_any_shape_type_layout_and_setting_matches_scikit_image(reference, instruction_set):
     rng = np.random.default_rng(1)
     for _ in range(60):

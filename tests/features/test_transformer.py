@@ -35,6 +35,20 @@ def test_any_collection_gives_hogs_rows(settings, n_threads):
     np.testing.assert_array_equal(pf.HOG(**settings).transform(iter(mixed)), one_by_one(mixed, **settings))
 
 
+@pytest.mark.parametrize("variant", ["dalal", "felzenszwalb"])
+def test_a_list_is_read_in_place_only_if_its_arrays_are_alike(variant):
+    grey = list(IMAGES[..., 0].astype(np.float32))
+    first = grey[0]
+    others = [first.astype(np.int32), first.astype(">f4"), np.asfortranarray(first), first[::-1], first.tolist()]
+    for other in [first, *others, np.pad(first, (0, 3)), first[..., None], IMAGES[0].astype(np.float32), first * 1e30]:
+        for images in ([*grey, other], (other, *grey)):
+            np.testing.assert_array_equal(
+                pf.HOG(variant=variant).fit(grey).transform(images), one_by_one(images, variant=variant)
+            )
+    with pytest.raises(ValueError, match="Image 21 has pixels that are NaN"):
+        pf.HOG(variant=variant).transform([*grey, first * np.nan])
+
+
 def test_channels_may_come_first():
     np.testing.assert_array_equal(pf.HOG(channel_axis=0).transform(IMAGES.transpose(0, 3, 1, 2)), one_by_one(IMAGES))
 
