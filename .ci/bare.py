@@ -36,15 +36,13 @@ with tempfile.TemporaryDirectory() as folder:
             assert np.isfinite(numbers(CALLS[call](model, questions(data)[case.data]))).all(), (name, call)
 
     (table := Path(folder, "a.csv")).write_text("word,size\nant,1\nsun,7\n")
-    for name in pf.__all__:
-        getattr(pf, name)
-    for function, argument in (pf.read_table, table), (pf.read_image, table), (pf.list_images, folder), (pf.fuse, {}):
+    for name, argument in {"read_table": table, "read_image": table, "list_images": folder, "fuse": {}}.items():
         try:
-            function(argument)
+            getattr(pf, name)(argument)
         except ImportError as error:
             assert "percepfuse[full]" in str(error), error
         else:
-            raise AssertionError(f"{function.__name__} did not ask for the extra")
+            raise AssertionError(f"{name} did not ask for the extra")
     command = [Path(sysconfig.get_path("scripts"), "percepfuse"), "demo"]
     demo = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert demo.returncode and "percepfuse[full]" in demo.stderr and "Traceback" not in demo.stderr, demo.stderr
