@@ -24,5 +24,5 @@ assert all(np.array_equal(results[0], result) for result in results)
 runtimes = [pool["filepath"] for pool in threadpool_info() if pool["user_api"] == "openmp"]
 for limit in (1, 3):
     with threadpool_limits(limit, "openmp"):
-        assert _kernels.core.max_threads() == limit, "threadpoolctl does not reach the kernels' OpenMP"
+        assert _kernels._core.max_threads() == limit, "threadpoolctl does not reach the kernels' OpenMP"
 print(f"After {', '.join(modules)}:", *runtimes, sep="\n    ")
