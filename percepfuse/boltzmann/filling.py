@@ -1,6 +1,7 @@
 """Fills the gaps of a table in the user's units: with means, their standard deviations, or draws."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def _copies(X: np.ndarray, n_copies: int, n_threads: int | None) -> tuple[np.nda
     check_memory(int(n_copies) * X.size * dtype.itemsize, f"Filling {n_copies:,} × {len(X):,} rows")
     copies, in_rows = np.empty((n_copies, *X.shape), dtype), np.empty(len(X), bool)
 
-    def copy(part: slice) -> np.ndarray:
+    def copy(part: slice) -> Any:
         copies[:, part] = X[part]
         gaps = np.isnan(copies[0, part])
         in_rows[part] = gaps.any(axis=1)

@@ -233,7 +233,7 @@ class Network:
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> "Network":
-        layers = []
+        layers: list[Layer] = []
         for saved in state["layers"]:
             units = checked_array(saved, "units", (4, None), np.float32)
             layer = Layer(units.shape[1])
