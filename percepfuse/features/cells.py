@@ -10,12 +10,13 @@ import numpy as np
 
 from .. import _kernels, _limits
 from .._kernels import _features as core
-from .._validation import check_choice, check_count
+from .._validation import check_choice, check_count, row_chunks
 from .edges import cotangents, slack
 from .pixels import check_real, unit_of
 
 VARIANTS = ("dalal", "felzenszwalb")
 _PIXELS_A_THREAD = 1 << 17  # Fewer take no longer than waking a thread.
+_NUMBERS_AT_ONCE = 1 << 20  # that are converted, so that Ctrl-C gets its turn
 _READ_AS_THEY_ARE = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
 _LARGEST_PIXEL = 2.0**40  # The kernel squares gradients as float32.
 
@@ -117,13 +118,24 @@ def _floats(images: np.ndarray, root: bool, label: str) -> np.ndarray:
     """A copy in the precision in which scikit-image works, or in float32 where that is exact."""
     check_real(images, label)
     single = images.itemsize <= 4 if images.dtype.kind == "f" else images.itemsize <= 2 and not root
-    with np.errstate(over="ignore"):
-        pixels = images.astype(np.float32 if single else np.float64)
-    if not root:
+    pixels = np.empty_like(images, np.float32 if single else np.float64)
+    if images.size <= _NUMBERS_AT_ONCE:
+        _convert(pixels, images, root)
         return pixels
-    if images.dtype.kind in "bu" or pixels.min(initial=0) >= 0:
-        return np.sqrt(pixels, out=pixels)
-    return np.copysign(np.sqrt(np.abs(pixels, out=pixels), out=pixels), images, out=pixels)
+    n, height, width, channels = images.shape
+    for some in row_chunks(n, height * width * channels, _NUMBERS_AT_ONCE):
+        for rows in row_chunks(height, width * channels, _NUMBERS_AT_ONCE):
+            _convert(pixels[some, rows], images[some, rows], root)
+    return pixels
+
+
+def _convert(pixels: np.ndarray, images: np.ndarray, root: bool) -> None:
+    with np.errstate(over="ignore"):
+        pixels[...] = images
+    if root and (images.dtype.kind in "bu" or pixels.min(initial=0) >= 0):
+        np.sqrt(pixels, out=pixels)
+    elif root:
+        np.copysign(np.sqrt(np.abs(pixels, out=pixels), out=pixels), images, out=pixels)
 
 
 def _tamed(image: np.ndarray, label: str) -> np.ndarray:

@@ -33,6 +33,8 @@ def with_channels(image: Any, channel_axis: int | None, label: str = "The image"
     wanted = "(height, width) or (height, width, 1 to 4 channels)"
     if channel_axis is not None:
         wanted = f"two axes of pixels with channels along axis {channel_axis}"
+    elif pixels.ndim == 3:
+        wanted += ". Other channels need channel_axis"
     raise ValueError(f"{label} has shape {pixels.shape}, not {wanted}.")
 
 

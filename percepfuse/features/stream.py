@@ -1,7 +1,7 @@
 """Working through a collection of images in parallel, with few in memory."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -52,6 +52,8 @@ def check_images(images: Any) -> None:
     """Refuse one image, or one path, where a collection of them belongs."""
     if isinstance(images, str | bytes | os.PathLike):
         raise TypeError(f"Expected several images, not the one path {images!r}. For a folder, use list_images(folder).")
+    if isinstance(images, Mapping) or hasattr(images, "columns"):  # Iterating may give only their keys.
+        raise TypeError(f"Expected several images, not a {type(images).__name__}. Pass its column or list of images.")
     if isinstance(images, np.ndarray) and images.dtype.kind in "biuf":
         if images.ndim < 3 or (images.ndim == 3 and images.shape[2] in (1, 3, 4)):
             raise ValueError(f"An array of shape {images.shape} is one image, not several. Put it in a list.")

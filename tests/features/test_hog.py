@@ -230,3 +230,12 @@ def test_bad_input_names_its_cause(image, settings, message):
 def test_features_that_cannot_fit_in_memory_are_refused():
     with pytest.raises(MemoryError, match="Computing HOG features needs"):
         pf.hog(np.broadcast_to(0.0, (9000, 9000)), 360, 1, 100)
+
+
+@pytest.mark.parametrize("at_once", [100, 5000])
+def test_converting_in_parts_changes_nothing(monkeypatch, at_once):
+    images = simulated(5, 40, 48).astype(np.int16) - 120
+    whole = pf.hog(images[0], transform_sqrt=True), hog_stack(images)
+    monkeypatch.setattr("percepfuse.features.cells._NUMBERS_AT_ONCE", at_once)
+    np.testing.assert_array_equal(pf.hog(images[0], transform_sqrt=True), whole[0])
+    np.testing.assert_array_equal(hog_stack(images), whole[1])

@@ -153,3 +153,10 @@ def test_the_plot_shows_the_image_beside_its_glyphs(variant):
     assert [axes.images[0].get_array().shape for axes in figure.axes] == [(32, 40), (4 * 32, 5 * 32)]
     with pytest.raises(ValueError, match="feature_vector=False"):
         plot_glyphs(pf.hog(IMAGES[0], variant=variant))
+
+
+def test_a_table_is_not_taken_for_the_paths_that_its_keys_spell():
+    pandas = pytest.importorskip("pandas")
+    for table in ({"path": ["a.png"]}, pandas.DataFrame({"path": ["a.png"]})):
+        with pytest.raises(TypeError, match="Pass its column"):
+            pf.HOG().fit(table)
