@@ -5,6 +5,9 @@ DESCRIPTOR: int
 MOST_BINS: int
 
 def resize(instruction_set: str, image: np.ndarray, height: int, width: int) -> np.ndarray: ...
+def resize_each(
+    instruction_set: str, images: list[np.ndarray], height: int, width: int, n_threads: int
+) -> np.ndarray: ...
 
 class Levels:
     def __init__(self, levels: list[tuple[int, int, np.ndarray, np.ndarray]]) -> None: ...

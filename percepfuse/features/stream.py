@@ -17,26 +17,36 @@ Group = list[tuple[int, Any]]  # images, each after its number
 
 
 def in_groups(
-    work: Callable[[Group], _Out], images: Any, most: int, n_threads: int | None, chosen: np.ndarray | None = None
+    work: Callable[[Group], _Out],
+    images: Any,
+    most: int,
+    n_threads: int | None,
+    chosen: np.ndarray | None = None,
+    *,
+    inner_threads: int = 1,
 ) -> Generator[tuple[int, _Out], None, None]:
     """Yield the size of each group of images, or of those chosen, and what `work` makes of it, as `in_parallel` does.
 
-    Handing over a small image costs more than its features, so up to `most` arrays go together.
+    Handing over a small image costs more than its features, so up to `most` arrays go together. If `work` has several
+    `inner_threads` of its own, it gets one larger group at a time.
     """
     total = count_of(images if chosen is None else chosen)
     threads = _kernels.thread_count(n_threads, useful=total or np.inf)
     numbered = enumerate(images) if chosen is None else ((int(i), images[i]) for i in chosen)
-    groups = _groups(numbered, min(most, -(-total // (4 * threads))) if total else most)
+    if inner_threads > 1:
+        threads, groups = 1, _groups(numbered, inner_threads * most, 4 * inner_threads * _PIXELS_A_GROUP)
+    else:
+        groups = _groups(numbered, min(most, -(-total // (4 * threads))) if total else most, _PIXELS_A_GROUP)
     with closing(in_parallel(lambda group: (len(group), work(group)), groups, threads)) as results:
         yield from results
 
 
-def _groups(numbered: Iterable[tuple[int, Any]], most: int) -> Iterator[Group]:
+def _groups(numbered: Iterable[tuple[int, Any]], most: int, most_pixels: int) -> Iterator[Group]:
     group, pixels = [], 0
     for item in numbered:
         group.append(item)
         pixels += item[1].size if isinstance(item[1], np.ndarray) else _PIXELS_A_GROUP
-        if len(group) == most or pixels >= _PIXELS_A_GROUP:
+        if len(group) == most or pixels >= most_pixels:
             yield group
             group, pixels = [], 0
     if group:

@@ -75,8 +75,8 @@ cdef class Hog(Owner):
         cdef Py_buffer view
         cdef Py_ssize_t i
         cdef bint apart = type(images) is tuple
-        if not self.settings.bins or n_threads < 1:
-            raise ValueError("There are no settings, or no threads.")
+        if not self.settings.bins or n_threads < 1 or (apart and not images):
+            raise ValueError("There are no settings, no threads or no images.")
         first = images[0] if apart else images
         dtype = first.dtype
         pixels.n, pixels.type, pixels.unit, pixels.starts = len(images), PIXEL_TYPES[dtype], unit, NULL

@@ -8,6 +8,7 @@
 
 const pf_kernels PF_TABLE = {
     .resize = resize,
+    .resize_each = resize_each,
     .describe = describe,
     .nearest_words = nearest_words,
     .hog = hog_tasks,

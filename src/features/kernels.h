@@ -7,6 +7,10 @@
 typedef struct {
     /* Smooths and resamples an image to the size of `to`. */
     void (*resize)(const pf_image *to, const pf_image *from, float *scratch);
+    /* The same for n single images with as many channels, into planes from `to` on. A thread has `each` floats of
+     * scratch: for one channel, and for `resize`. */
+    void (*resize_each)(const pf_image *to, const pf_pixels *, ptrdiff_t n, float *scratch, ptrdiff_t each,
+                        int n_threads);
     /* descriptors[top][left][value]. One whose mean gradient is `faint` has a squared length of ½. */
     void (*describe)(float *descriptors, const pf_image *, const pf_corners *, float faint, float *scratch);
     /* words[i] = the nearest word to descriptors[i]. */

@@ -45,6 +45,7 @@ cdef extern from "features/kernels.h" nogil:
 
     ctypedef struct pf_kernels:
         void (*resize)(const pf_image *, const pf_image *, float *) noexcept nogil
+        void (*resize_each)(const pf_image *, const pf_pixels *, Py_ssize_t, float *, Py_ssize_t, int) noexcept nogil
         void (*describe)(float *, const pf_image *, const pf_corners *, float, float *) noexcept nogil
         void (*nearest_words)(int32_t *, const pf_vocabulary *, const float *, Py_ssize_t, int) noexcept nogil
         void (*hog)(

@@ -19,23 +19,56 @@ cdef c.pf_image image_of(const float[:, ::1] pixels) except *:
 
 
 def resize(instruction_set, image, Py_ssize_t height, Py_ssize_t width):
-    """Return a float32 image, or a stack of them, smoothed and resampled to this size."""
+    """Return a grey float32 image, smoothed and resampled to this size."""
     cdef const c.pf_kernels *kernels = kernels_for(instruction_set)
-    if image.ndim not in (2, 3) or not image.size or height < 1 or width < 1:
-        raise ValueError("The image is empty, or is not grey.")
-    resized = np.empty((*image.shape[: image.ndim - 2], height, width), np.float32)
-    cdef const float[:, :, ::1] sources = image if image.ndim == 3 else image[None]
-    cdef float[:, :, ::1] targets = resized if image.ndim == 3 else resized[None]
-    cdef c.pf_image source = image_of(sources[0]), target = image_of(targets[0])
+    resized = np.empty((height, width), np.float32)
+    cdef c.pf_image source = image_of(image), target = image_of(resized)
     cdef float[::1] view = np.empty(c.pf_resize_scratch(&source, &target), np.float32)
     cdef float *scratch = &view[0]
-    cdef Py_ssize_t _
     with nogil:
-        for _ in range(sources.shape[0]):
-            kernels.resize(&target, &source, scratch)
-            source.pixels += source.width * source.height
-            target.pixels += width * height
+        kernels.resize(&target, &source, scratch)
     return resized
+
+
+def resize_each(instruction_set, images, Py_ssize_t height, Py_ssize_t width, int n_threads):
+    """The same for arrays of shape (any, any, channels), as (n, channels, height, width). uint8 is divided by 255."""
+    cdef const c.pf_kernels *kernels = kernels_for(instruction_set)
+    cdef list held = list(images)
+    if not held or held[0].ndim != 3 or not held[0].size or height < 1 or width < 1:
+        raise ValueError("There are no images with channels, or the size is empty.")
+    cdef Py_ssize_t i, each = 0, n = len(held), channels = held[0].shape[2]
+    resized = np.empty((n, channels, height, width), np.float32)
+    cdef c.pf_image source, target = image_of(resized[0, 0])
+    cdef Owner room = Owner()
+    cdef c.pf_pixels *pixels = <c.pf_pixels *>room.allocate(n * sizeof(c.pf_pixels))
+    cdef const char **starts = <const char **>room.allocate(n * sizeof(char *))
+    for i in range(n):
+        pixels[i].starts = starts + i
+        while not read_single(&pixels[i], held[i], channels):
+            held[i] = held[i].copy()
+        source = c.pf_image(NULL, pixels[i].width, pixels[i].height)
+        each = max(each, c.pf_padded(source.width * source.height + c.pf_resize_scratch(&source, &target)))
+    n_threads = max(1, min(n_threads, n * channels))
+    cdef float[::1] view = np.empty(n_threads * each, np.float32)
+    cdef float *scratch = &view[0]
+    with nogil:
+        kernels.resize_each(&target, pixels, n, scratch, each, n_threads)
+    return resized
+
+
+cdef bint read_single(c.pf_pixels *pixels, image, Py_ssize_t channels) except -1:
+    """Describe one image, and return whether the kernel can read its layout."""
+    cdef Py_buffer view
+    pixels.n, pixels.type = 1, PIXEL_TYPES[image.dtype]
+    pixels.unit = 1.0 / 255 if pixels.type == c.PF_UINT8 else 1
+    PyObject_GetBuffer(image, &view, PyBUF_STRIDES)
+    try:
+        if view.ndim != 3 or not view.len or view.shape[2] != channels:
+            raise ValueError(f"An image is empty, or has not {channels} channels.")
+        pixels.starts[0] = <const char *>view.buf
+        return read_in_place(pixels, &view, 0)
+    finally:
+        PyBuffer_Release(&view)
 
 
 cdef class Levels(Owner):

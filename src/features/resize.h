@@ -3,7 +3,8 @@
 #define PF_FEATURES_RESIZE_H
 
 #include "../simd/block.h"
-#include "layout.h"
+#include "../simd/tasks.h"
+#include "hog_layout.h"
 
 typedef struct {
     ptrdiff_t first, n;
@@ -75,6 +76,59 @@ static void resize(const pf_image *to, const pf_image *from, float *scratch)
     float *weights = scratch + turned.width * turned.height;
     resize_rows(&turned, from, weights);
     resize_rows(to, &turned, weights);
+}
+
+/* Compilers vectorise this where the step is a constant. */
+INLINE void read_row(float *restrict to, const char *from, ptrdiff_t n, float unit, const ptrdiff_t step,
+                     const int type)
+{
+    for (ptrdiff_t x = 0; x < n; x++)
+        to[x] = unit * (type == PF_UINT8     ? (float)(uint8_t)from[x * step]
+                        : type == PF_FLOAT32 ? AT(float, from + 4 * x * step)
+                                             : (float)AT(double, from + 8 * x * step));
+}
+
+INLINE void read_plane(float *to, const pf_pixels *pixels, ptrdiff_t channel, const int type)
+{
+    const ptrdiff_t step = pixels->pixel_step, width = pixels->width;
+    for (ptrdiff_t y = 0; y < pixels->height; y++, to += width) {
+        const char *row = pixels->starts[0] + y * pixels->row_bytes + channel * pixels->channel_bytes;
+        if (step == 1)
+            read_row(to, row, width, pixels->unit, 1, type);
+        else if (step == 3)
+            read_row(to, row, width, pixels->unit, 3, type);
+        else
+            read_row(to, row, width, pixels->unit, step, type);
+    }
+}
+
+typedef struct {
+    const pf_image *to;
+    const pf_pixels *images;
+    float *scratch;
+    ptrdiff_t each;
+} resize_job;
+
+static void resize_task(const void *context, ptrdiff_t task, int worker)
+{
+    const resize_job *job = context;
+    const ptrdiff_t channel = task % job->images->channels, width = job->to->width, height = job->to->height;
+    const pf_pixels *pixels = job->images + task / job->images->channels;
+    const pf_image plane = {job->scratch + worker * job->each, pixels->width, pixels->height};
+    if (pixels->type == PF_UINT8)
+        read_plane(plane.pixels, pixels, channel, PF_UINT8);
+    else if (pixels->type == PF_FLOAT32)
+        read_plane(plane.pixels, pixels, channel, PF_FLOAT32);
+    else
+        read_plane(plane.pixels, pixels, channel, PF_FLOAT64);
+    const pf_image to = {job->to->pixels + task * width * height, width, height};
+    resize(&to, &plane, plane.pixels + plane.width * plane.height);
+}
+
+static void resize_each(const pf_image *to, const pf_pixels *images, ptrdiff_t n, float *scratch, ptrdiff_t each,
+                        int n_threads)
+{
+    run_tasks(resize_task, &(resize_job){to, images, scratch, each}, n * images->channels, n_threads);
 }
 
 #endif

@@ -10,7 +10,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import percepfuse as pf
+from percepfuse._kernels import _features
 from percepfuse.features.glyphs import glyph_picture
+from percepfuse.features.pixels import unit_of
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (21, 32, 40, 3), np.uint8)
 
@@ -70,6 +72,23 @@ def test_a_common_size_makes_sizes_alike():
     np.testing.assert_array_equal(rows[2], pf.hog(images[2], variant="felzenszwalb"))
     assert np.corrcoef(rows)[0, :3].min() > 0.99
     assert np.corrcoef(rows)[0, 3] < 0.3
+
+
+def test_any_type_layout_and_batch_is_resized_alike(instruction_set):
+    rng, images = np.random.default_rng(0), []
+    for dtype in ["u1", "f4", "f8", "u2", "i8", ">f4"] * 6:
+        height, width = rng.choice([1, 5, 24, 33, 70], 2)
+        image = (rng.random((height, 2 * width, rng.choice([1, 3, 3, 4]))) * 255).astype(dtype)
+        images.append([image, image[:, ::2], image[::-1, ::-1], np.asfortranarray(image)][rng.integers(4)])
+    images.sort(key=lambda image: image.dtype.char not in "Bfd" or not image.dtype.isnative)
+
+    def twin(image):
+        planes = image.transpose(2, 0, 1)[:3].astype(np.float32) * np.float32(unit_of(image))
+        return pf.hog([_features.resize(instruction_set, plane.copy(), 24, 32) for plane in planes], channel_axis=0)
+
+    expected = np.stack([twin(image) for image in images])
+    for given, n_threads in [(images, 1), (images, 3), (iter(images), 2)]:
+        np.testing.assert_array_equal(pf.HOG(size=(24, 32), n_threads=n_threads).transform(given), expected)
 
 
 def test_resizing_puts_no_noise_in_flat_regions(instruction_set):

@@ -245,7 +245,7 @@ def test_any_sizes_match_numpy(instruction_set):
         image = rng.random(old, np.float32)
         np.testing.assert_allclose(core.resize(instruction_set, image, *new), plain_resize(image, *new), atol=3e-6)
 
-        both = core.resize(instruction_set, np.stack([image, image[::-1]]), *new)
+        both = core.resize_each(instruction_set, [np.dstack([image, image[::-1]])], *new, 2)[0]
         np.testing.assert_allclose(both[1, ::-1], both[0], atol=3e-6)
 
         levels, expected, source = [], [], image

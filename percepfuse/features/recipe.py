@@ -1,0 +1,145 @@
+"""A `HOG`'s checked settings, and the rows that they make of arrays and files."""
+
+import math
+import os
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels, _limits
+from .._kernels import _features as core
+from .._validation import check_choice
+from .cells import READ_AS_THEY_ARE, Grid, grid_of, pair
+from .pixels import check_real, unit_of, with_channels
+from .stream import Group
+
+
+@dataclass
+class Recipe:
+    """The settings of a `HOG`, checked and in a form that a worker can be sent."""
+
+    orientations: int
+    pixels_per_cell: Any
+    cells_per_block: Any
+    block_norm: str
+    transform_sqrt: bool
+    channel_axis: int | None
+    variant: str
+    size: Any
+    image_shape: Any
+
+    def __post_init__(self) -> None:
+        check_choice(self.transform_sqrt, "transform_sqrt", False, True)
+        if self.channel_axis not in (None, *range(-3, 3)):
+            raise ValueError(f"channel_axis must be None or an axis from -3 to 2, not {self.channel_axis!r}.")
+        self.channel_axis = None if self.channel_axis is None else int(self.channel_axis)
+        self.pixels_per_cell = pair(self.pixels_per_cell, "pixels_per_cell")
+        self.cells_per_block = pair(self.cells_per_block, "cells_per_block")
+        self.size, self.image_shape = (None if at is None else pair(at, "size") for at in (self.size, self.image_shape))
+        _ = self.grid
+
+    @property
+    def grid(self) -> Grid:
+        norm = self.block_norm or ""
+        return grid_of(self.variant, self.orientations, self.pixels_per_cell, self.cells_per_block, norm)
+
+    def feature_shape(self) -> tuple[int, ...]:
+        return self.grid.shape(self.image_shape[0], self.image_shape[1], "An image of this size")
+
+    def pixels(self, number: int, image: Any) -> tuple[np.ndarray, str]:
+        """An image as (height, width, channels), and its name for messages."""
+        if isinstance(image, str | os.PathLike):
+            from ..io.images import as_float, read_reduced
+
+            label = str(image)
+            pixels = with_channels(as_float(read_reduced(image, self.size and 2 * max(self.size))[0]), None)
+        else:
+            label = f"Image {number}"
+            pixels = with_channels(image, self.channel_axis, label)
+        return pixels, label
+
+    def rows_at_once(self, images: Any, n_threads: int | None) -> np.ndarray | None:
+        """The features of arrays that one call can read where they lie, or else None."""
+        if isinstance(images, np.ndarray) and self._takes_whole(images):
+            return self._rows_of_stack(images[..., None] if images.ndim == 3 else images, "Image 0", n_threads)
+        first = images[0] if isinstance(images, list | tuple) and images else None
+        if isinstance(first, np.ndarray) and first.ndim >= 2 and self._takes_whole(first[None]):
+            return self.grid.features_in_place(tuple(images), n_threads)
+        return None
+
+    def _takes_whole(self, images: np.ndarray) -> bool:
+        """Whether a stack of images needs no resizing, nor a converted copy."""
+        if images.dtype.char not in "Bfd" or self.transform_sqrt:
+            return False
+        in_order = images.flags.c_contiguous and (images.ndim == 3 or images.shape[3] == 3)
+        last = self.channel_axis is None or (images.ndim == 4 and self.channel_axis in (2, -1))
+        return in_order and last and images.ndim <= 4 and images.shape[1:3] == self.image_shape
+
+    def resizes_arrays(self, images: Any) -> bool:
+        """Whether the work on these images lies in the kernels, which then use threads better than Python can."""
+        if self.size is None or self.transform_sqrt or not isinstance(images, np.ndarray | list | tuple):
+            return False
+        return all(isinstance(image, np.ndarray) and image.dtype in READ_AS_THEY_ARE for image in images[:16])
+
+    def rows(self, group: Group, n_threads: int = 1) -> np.ndarray:
+        """The features of a group of images, one to a row."""
+        runs = groupby((self.pixels(*numbered) for numbered in group), lambda image: self._kind(image[0]))
+        rows = [self._rows_of_run(list(run), n_threads) for _, run in runs]
+        return rows[0] if len(rows) == 1 else np.concatenate(rows)
+
+    def _resizes(self, pixels: np.ndarray) -> bool:
+        return self.size is not None and self.size != pixels.shape[:2]
+
+    def _kind(self, pixels: np.ndarray) -> Any:
+        """What images share if they can be stacked."""
+        return pixels.shape[2] if self._resizes(pixels) else (pixels.shape, pixels.dtype)
+
+    def _rows_of_run(self, images: list[tuple[np.ndarray, str]], n_threads: int) -> np.ndarray:
+        first, label = images[0]
+        try:
+            if self._resizes(first):
+                stack = _resized(images, self.size, n_threads)
+            else:
+                stack = np.array([pixels for pixels, _ in images]) if len(images) > 1 else first[None]
+            return self._rows_of_stack(stack, label, n_threads)
+        except ValueError:
+            if len(images) == 1:
+                raise
+        # One by one, the message will name the image.
+        return np.concatenate([self._rows_of_run([image], n_threads) for image in images])
+
+    def _rows_of_stack(self, images: np.ndarray, label: str, n_threads: int | None) -> np.ndarray:
+        """The features of images of shape (n, height, width, channels), one to a row."""
+        grid, (n, height, width, _) = self.grid, images.shape
+        shape = grid.shape(height, width, label)
+        if shape != self.feature_shape():
+            raise ValueError(
+                f"{label} is {height} pixels high and {width} wide, so its features do not line up with those of "
+                f"{self.image_shape[0]} by {self.image_shape[1]}. Give HOG a size to resize the images to."
+            )
+        return grid.features(images, self.transform_sqrt, n_threads, label).reshape(n, math.prod(shape))
+
+
+def _resized(images: list[tuple[np.ndarray, str]], size: tuple[int, int], n_threads: int) -> np.ndarray:
+    """A float32 stack of this size, with uint8 and uint16 put on the scale from 0 to 1."""
+    largest, label = max(images, key=lambda image: image[0].size)
+    height, width, channels = largest.shape
+    _limits.PIXELS.check(height * width, label)
+    planes = len(images) * channels
+    n_threads = min(n_threads, planes)
+    n_floats = 2 * largest.size + n_threads * width * (height + size[0]) + planes * math.prod(size)
+    _limits.check_memory(4 * n_floats, f"Resizing {label}")
+    arrays = [_readable(*image) for image in images]
+    return core.resize_each(_kernels.instruction_set, arrays, *size, n_threads).transpose(0, 2, 3, 1)
+
+
+def _readable(pixels: np.ndarray, label: str) -> np.ndarray:
+    if not pixels.size:
+        raise ValueError(f"{label} has no pixels.")
+    if pixels.dtype in READ_AS_THEY_ARE:
+        return pixels
+    check_real(pixels, label)
+    with np.errstate(over="ignore"):
+        return np.multiply(pixels, unit_of(pixels), dtype=np.float32, casting="unsafe")
