@@ -14,7 +14,7 @@ from . import exact
 from .columns import Columns
 from .inference import Sampler
 
-_MAX_ENUMERATED = 8
+MAX_ENUMERATED = 8
 _MAX_SAMPLED_WEIGHTS = 1 << 14
 _MEAN_RUN, _SPREAD_RUN = (2, 200), (1, 48)  # chains for each row, and their sweeps
 
@@ -71,7 +71,7 @@ def _moments(
     """The standardised means and, with `spread`, variances of some cells, as float32 of shape (2, row, column)."""
     visible = sampler.network.layers[0]
     moments = np.empty((2, len(rows), span.stop - span.start), np.float32)
-    if exact.n_enumerated(sampler.network) <= _MAX_ENUMERATED:
+    if exact.n_enumerated(sampler.network) <= MAX_ENUMERATED:
         # Rounding to float32 also drops the last bits, in which BLAS lets a row depend on its batch.
         with serial_blas():
             for part in row_chunks(len(rows), X.shape[1], 1 << 20):

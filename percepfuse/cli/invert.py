@@ -13,7 +13,8 @@ from .._kernels import thread_count
 from .._optional import require
 from .._parallel import in_threads
 from .._progress import progress_bar
-from ..inversion.base import HogInverter, Inverter
+from ..inversion.base import Inverter
+from ..inversion.hog_base import HogInverter
 from ..inversion.images import Shape
 from ..inversion.views import Views
 from ..io.images import SkippedFileWarning, list_images, read_reduced

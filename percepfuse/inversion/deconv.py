@@ -10,7 +10,7 @@ from .._kernels import thread_count
 from .._progress import Monitor
 from .._validation import check_count, checked_array, generator
 from ..features.histograms import mirror_hog
-from .base import HogInverter
+from .hog_base import HogInverter
 from .layers import Layer, checked_parameters, random_parameters, run
 from .training import Loss, Variation, check_training, resized, sample_of, train
 

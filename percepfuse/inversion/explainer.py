@@ -10,12 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._progress import Callback, Monitor, Progress, fitting
+from .._progress import Callback, Monitor, fitting
 from .._validation import (
     SparseDataWarning,
     check_count,
     check_table,
-    checked_array,
     export_columns,
     frame_library,
     generator,
@@ -26,10 +25,13 @@ from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
 from .base import Inverter
 from .bends import Bends
-from .components import Components, correlations, reliability, slopes
+from .components import Components
+from .deconv import DeconvInverter
 from .explanation import Explanation
 from .images import Shape, listed
+from .items import Items, with_images
 from .request import Request
+from .strips import infer_strips
 
 PORTRAIT: Shape = (160, 160)
 _FEWEST_ITEMS = 10
@@ -37,7 +39,6 @@ _MOST_IMAGES = 3000  # that the inverter and the components are learnt from
 _ITEMS_A_COMPONENT = 4
 _BINARY_UNITS = 8  # the most for which expectations are exact
 _MOST_LINEAR_UNITS = 64
-_RANGE = (0.02, 0.98)  # the quantiles that a strip runs between
 
 
 class Explainer(BaseEstimator):
@@ -52,7 +53,8 @@ class Explainer(BaseEstimator):
     ----------
     machine : RBM or DBM, optional
         A copy of it is trained. The default is an `RBM` with two more linear units than attributes, up to 64, and 8
-        binary units, whose expectations are exact. Without linear units, strips are far less faithful.
+        binary units, whose expectations are exact. With more binary units they are averages over many chains.
+        Without linear units, strips are less faithful.
     inverter : inverter, optional
         One that is fitted is used as it is, and of any other a copy is trained. The default is `DeconvInverter`.
     n_components : int, default=100
@@ -116,7 +118,7 @@ class Explainer(BaseEstimator):
             Called with a `Progress` as training goes on. If it returns True, training stops, and keeps what it has.
         """
         with fitting(self, callback) as monitor:
-            self._train(*self._read(ratings, images), monitor, callback)
+            self._train(*self._read(ratings, images), monitor)
         return self
 
     def fit_explain(
@@ -127,7 +129,7 @@ class Explainer(BaseEstimator):
             table, images = self._read(ratings, images)
             n_units = [layer.n for layer in self._new_machine()._hidden_layers()]
             request = Request.of(self._names, table, n_units, attributes, **asked)
-            self._train(table, images, monitor, callback)
+            self._train(table, images, monitor)
         return self._answer(request)
 
     def explain(
@@ -147,8 +149,8 @@ class Explainer(BaseEstimator):
         attributes : name or sequence of names, optional
             The columns to draw; positions if the ratings had no names. By default all, unless `units` are asked for.
         units : int or sequence of int
-            Hidden units to draw, counting from 0. A unit's features are those expected of an item that activates it
-            so much, by least squares over the training items.
+            Hidden units to draw, counting from 0. A unit is clamped as an attribute is; a binary one's value is its
+            chance of being on.
         layer : int, default=-1
             The hidden layer of those units; by default the top one.
         given : mapping of name to value, optional
@@ -171,7 +173,7 @@ class Explainer(BaseEstimator):
             "exaggerate": exaggerate,
         }
         n_units = list(self.machine_._network.sizes[1:])
-        return self._answer(Request.of(self._names, self._ratings, n_units, attributes, **asked))
+        return self._answer(Request.of(self._names, self._items.ratings, n_units, attributes, **asked))
 
     @property
     def _names(self) -> list[str]:
@@ -185,8 +187,10 @@ class Explainer(BaseEstimator):
         if not isinstance(self.inverter, Inverter | None):
             raise TypeError(f"inverter must be one of percepfuse's inverters, not a {type(self.inverter).__name__}.")
         ratings = ratings.to_frame() if hasattr(ratings, "to_frame") else ratings
+        if frame_library(ratings) == "pandas":  # or labels that are numbers would be taken for positions
+            ratings = ratings.rename(columns=str)
         if isinstance(images, str | os.PathLike):
-            ratings, images = _matched(ratings, images, self.n_threads)
+            ratings, images = with_images(ratings, images, self.n_threads)
         table, images = check_table(self, ratings, reset=True), listed(images)
         if len(images) != len(table):
             raise ValueError(f"There are {len(table):,} rows of ratings, but {len(images):,} images.")
@@ -203,18 +207,9 @@ class Explainer(BaseEstimator):
     def _new_inverter(self) -> Inverter:
         if self.inverter is not None:
             return clone(self.inverter)
-        from .deconv import DeconvInverter
-
         return DeconvInverter(image_shape=self.image_shape)
 
-    def _train(self, table: np.ndarray, images: Any, monitor: Monitor, callback: Callback | None) -> None:
-        def relay(progress: Progress) -> bool:
-            """A stop holds for all the parts that follow."""
-            if callback is not None and not monitor.stopped:
-                answer = callback(progress)
-                monitor.stopped = answer is True or answer is np.True_
-            return monitor.stopped
-
+    def _train(self, table: np.ndarray, images: Any, monitor: Monitor) -> None:
         rng = generator(self.random_state)
         seeds = rng.integers(2**32, size=2).tolist()
         chosen = np.sort(rng.permutation(len(images))[:_MOST_IMAGES])
@@ -222,16 +217,16 @@ class Explainer(BaseEstimator):
         if self.inverter is not None and self.inverter.__sklearn_is_fitted__():
             self.inverter_ = self._set_to_run(copy.copy(self.inverter), seeds[0])
         else:
-            self.inverter_ = self._set_to_run(self._new_inverter(), seeds[0]).fit(some, callback=relay)
+            self.inverter_ = self._set_to_run(self._new_inverter(), seeds[0]).fit(some, callback=monitor.report)
         features = np.asarray(self.inverter_.transform(some))
         most = min(self.n_components, len(table) // _ITEMS_A_COMPONENT)
         self._components = Components.of(features, most, rng)
         chunks = row_chunks(len(images), 1, _MOST_IMAGES)
         parts = [features] if len(some) == len(images) else (self.inverter_.transform(images[rows]) for rows in chunks)
-        self._scores = np.concatenate([self._components.scores(np.asarray(part)) for part in parts])
-        self._ratings, self._bends = table, Bends.of(table, self._scores)
+        scores = np.concatenate([self._components.scores(np.asarray(part)) for part in parts])
+        self._items = Items(table, Bends.of(table, scores), scores)
         self.machine_ = self._set_to_run(self._new_machine(), seeds[1])
-        self.machine_.fit(self._table(), callback=relay)
+        self.machine_.fit(self._items.table(), callback=monitor.report)
 
     def _set_to_run(self, part: Any, seed: int) -> Any:
         """Pass on the settings that a machine or an inverter leaves open."""
@@ -241,16 +236,8 @@ class Explainer(BaseEstimator):
             verbose=self.verbose or part.verbose,
         )
 
-    def _table(self) -> np.ndarray:
-        """What the machine learns from. An empty column is made constant, which the machine ignores in silence."""
-        ratings = np.where(np.isnan(self._ratings).all(axis=0), 0, self._ratings)
-        return np.hstack([self._bends.added_to(ratings), self._scores])
-
     def _answer(self, request: Request) -> Explanation:
-        strips = [self._attribute(j, request) for j in request.columns]
-        if request.units:
-            activations = self.machine_.activations(self._table(), request.layer)
-            strips += [self._unit(k, activations[:, k].astype(np.float64), request.n_steps) for k in request.units]
+        strips = infer_strips(self.machine_, self._items, self._names, request)
         names, notes, values, scores, shares = zip(*strips, strict=True)
         middles = np.mean(scores, axis=1, keepdims=True)
         scores = middles + request.exaggerate * (np.array(scores) - middles)
@@ -263,34 +250,10 @@ class Explainer(BaseEstimator):
             warnings.warn(message, SparseDataWarning, stacklevel=3)
         return found
 
-    def _attribute(self, j: int, request: Request) -> tuple[str, str, np.ndarray, np.ndarray, float]:
-        """A strip's name, note, values, component scores and reliability."""
-        rated = ~np.isnan(self._ratings[:, j])
-        values = _steps(self._ratings[rated, j], request.n_steps)
-        rows = np.full((len(values), self.n_features_in_), np.nan)
-        rows[:, list(request.given)] = list(request.given.values())
-        rows[:, j] = values
-        unknown = np.full((len(values), self._scores.shape[1]), np.nan)
-        scores = self.machine_.impute(np.hstack([self._bends.added_to(rows), unknown]))[:, -unknown.shape[1] :]
-        held = ", ".join(f"{self._names[k]} = {value:g}" for k, value in request.given.items())
-        share = max(reliability(x, self._scores[rated]) for x in self._bends.forms(j, self._ratings[rated, j]))
-        return self._names[j], held and f"given {held}", values, scores, share
-
-    def _unit(self, k: int, activations: np.ndarray, n_steps: int) -> tuple[str, str, np.ndarray, np.ndarray, float]:
-        values = _steps(activations, n_steps)
-        scores = self._scores.mean(axis=0) + np.outer(values - activations.mean(), slopes(activations, self._scores))
-        r = correlations(activations, self._ratings)
-        note = ", ".join(f"{self._names[j]} {r[j]:+.2f}" for j in np.argsort(-abs(r), kind="stable")[:3] if r[j])
-        return f"unit {k}", note and f"correlates with {note}", values, scores, np.nan
-
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)
         parts = {"machine": self.machine_, "inverter": self.inverter_, "components": vars(self._components)}
-        return (
-            export_columns(self)
-            | parts
-            | {"bends": vars(self._bends), "ratings": self._ratings, "scores": self._scores}
-        )
+        return export_columns(self) | parts | self._items.export()
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         restore_columns(self, state)
@@ -299,28 +262,7 @@ class Explainer(BaseEstimator):
             if not (isinstance(part, kind) and part.__sklearn_is_fitted__()):
                 raise ValueError(f"The saved model has no fitted {kind.__name__}.")
         self._components = Components.restore(state["components"], inverter._n_features_out)
-        self._ratings = checked_array(state, "ratings", (None, self.n_features_in_), np.float64, allow_nan=True)
-        self._scores = checked_array(state, "scores", (len(self._ratings), len(self._components.axes)), np.float32)
-        self._bends = Bends.restore(state["bends"], self.n_features_in_)
-        if machine.n_features_in_ != self.n_features_in_ + len(self._bends.columns) + self._scores.shape[1]:
+        self._items = Items.restore(state, self.n_features_in_, len(self._components.axes))
+        if machine.n_features_in_ != self._items.n_columns:
             raise ValueError("The saved machine does not fit the saved ratings and components.")
         self.machine_, self.inverter_ = machine, inverter
-
-
-def _steps(values: np.ndarray, n_steps: int) -> np.ndarray:
-    """Evenly spaced values; over the whole range if nearly all are the same, as a rare yes is."""
-    low, high = np.quantile(values, _RANGE)
-    return np.linspace(*((low, high) if low < high else (values.min(), values.max())), n_steps)
-
-
-def _matched(ratings: Any, folder: str | os.PathLike[str], n_threads: int | None) -> tuple[Any, list[Any]]:
-    """The rows that have an image in the folder, and those images."""
-    if frame_library(ratings) is None:
-        raise TypeError("To find images in a folder, the ratings must be a DataFrame with the items' ids.")
-    from ..fusion.sources import indexed_by_item
-    from ..io.image_ids import match_images
-
-    frame = indexed_by_item(ratings)
-    found = match_images(folder, frame.index, n_threads=n_threads)
-    frame = frame[frame.index.isin(list(found))]
-    return frame, [found[item] for item in frame.index]

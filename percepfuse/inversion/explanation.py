@@ -22,7 +22,7 @@ class Explanation:
     notes : tuple of str
         For an attribute, what was held fixed; for a unit, the attributes that go with it most.
     values : ndarray of shape (s, steps)
-        The attribute's value, or the unit's mean activation.
+        The attribute's value, or the unit's: for a binary unit, its chance of being on.
     features : ndarray of shape (s, steps, n_features), float32
         The features that are expected there.
     pictures : ndarray of shape (s, steps, height, width), float32

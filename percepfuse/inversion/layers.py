@@ -16,6 +16,7 @@ Size = tuple[int, int, int]  # height, width and channels
 LARGEST_WEIGHT = 1000
 _MOST_BATCHED_CELLS = 1 << 18  # of all the maps of one image. Past this, a batch falls out of the cache.
 _MOST_CELLS_A_THREAD = 1 << 25  # past this, threads share one set of maps to save memory
+_MOST_CELLS_A_BAND = 1 << 26
 _PRODUCTS_A_THREAD = 30_000_000  # less work than this is not worth sharing
 
 
@@ -111,7 +112,38 @@ def described(layers: Sequence[Layer]) -> list[tuple[str, int, bool, int | None]
 
 
 def run(layers: Sequence[Layer], parameters: np.ndarray, inputs: np.ndarray, n_threads: int | None) -> np.ndarray:
-    """Return the last layer's output, in float32. Both it and `inputs` are (n, height, width, channels)."""
+    """Return the last layer's output, in float32. Both it and `inputs` are (n, height, width, channels).
+
+    Huge maps go in overlapping bands of rows, which changes no value, so that each layer is quick and small.
+    """
+    sizes, height = map_sizes(layers, inputs.shape[1:]), inputs.shape[1]
+    reach, coarsest, scale = _geometry(layers)
+    rows = max(4 * reach, height * _MOST_CELLS_A_BAND // sum(map(math.prod, sizes)) // coarsest * coarsest)
+    if rows + 2 * reach >= height:
+        return _run_whole(layers, parameters, inputs, n_threads)
+    _limits.check_memory(4 * len(inputs) * math.prod(sizes[-1]), "Running the network")
+    outputs = np.empty((len(inputs), *sizes[-1]), np.float32)
+    for top in range(0, height, rows):
+        first = max(top - reach, 0)
+        band = _run_whole(layers, parameters, inputs[:, first : top + rows + reach], n_threads)
+        wanted = outputs[:, int(top * scale) : int((top + rows) * scale)]
+        wanted[...] = band[:, int((top - first) * scale) :][:, : wanted.shape[1]]
+    return outputs
+
+
+def _geometry(layers: Sequence[Layer]) -> tuple[int, int, float]:
+    """How far an output sees, in whole coarsest places, and the side of one, both in inputs; and outputs an input."""
+    reach, side, coarsest = 0.0, 1.0, 1
+    for layer in layers:
+        reach += side * {"convolve": layer.size // 2, "pool": 1, "unpool": (layer.size // 2 + 1) / 2}[layer.kind]
+        side *= {"convolve": 1, "pool": 2, "unpool": 0.5}[layer.kind]
+        coarsest = max(coarsest, int(side))
+    return max(1, math.ceil(reach / coarsest)) * coarsest, coarsest, 1 / side
+
+
+def _run_whole(
+    layers: Sequence[Layer], parameters: np.ndarray, inputs: np.ndarray, n_threads: int | None
+) -> np.ndarray:
     sizes, n = map_sizes(layers, inputs.shape[1:]), len(inputs)
     cells = sum(map(math.prod, sizes))
     batch = _convolution.BATCH if n >= _convolution.BATCH // 2 and cells <= _MOST_BATCHED_CELLS else 1

@@ -16,8 +16,8 @@ from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number, checked_array, generator
-from .base import HogInverter
 from .dictionary import OnlineDictionary, check_dictionary_size
+from .hog_base import HogInverter
 from .images import Shape, augmented
 from .patches import blend, feature_patches, integrate, pixel_patches
 from .pursuit import Coder

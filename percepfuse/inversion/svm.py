@@ -5,24 +5,25 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
 from sklearn.cluster import KMeans
-from sklearn.linear_model import Ridge
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from .._kernels.blas import map_tiles, serial_blas
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number, checked_array, generator, row_chunks
-from .base import HogInverter
+from .hog_base import HogInverter
 from .images import Shape, grey_stack, listed
 from .voting import Machines
 
 _SKETCH_PIXELS = 256
-_MOST_SKETCHED = 2000  # images that the regression learns from
+_MOST_SKETCHED = 1600  # images that the regression learns from; Ctrl-C must wait for its factorisation
 _RIDGE = 0.2  # the penalty, in mean squared lengths of the centred features
 _ROUNDS = 30  # of k-means
 _TILE = 64  # rows for a thread
 _TINY = 1e-6
+_PRODUCTS_AT_ONCE = 1 << 31
 
 
 class SVMInverter(HogInverter):
@@ -133,7 +134,7 @@ class SVMInverter(HogInverter):
 
     def _regression(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The matrix and offset that take features to a thumbnail of zero mean, learnt with mirror images too."""
-        some = images[:: -(-len(images) // _MOST_SKETCHED)]
+        some = images[np.linspace(0, len(images) - 1, min(len(images), _MOST_SKETCHED)).round().astype(int)]
         some = np.concatenate([some, some[..., ::-1]])
         scale = min(1.0, (_SKETCH_PIXELS / some[0].size) ** 0.5)
         shape = max(1, round(scale * some.shape[1])), max(1, round(scale * some.shape[2]))
@@ -141,10 +142,7 @@ class SVMInverter(HogInverter):
         Y = Y - Y.mean(axis=1, keepdims=True)
         Y /= np.linalg.norm(Y, axis=1, keepdims=True) + _TINY
         X = self._maps(some, self.image_shape_).reshape(len(some), -1)
-        with serial_blas():
-            ridge = Ridge(_RIDGE * float(X.var(axis=0).sum()) + _TINY, solver="cholesky", copy_X=False).fit(X, Y)
-        sketcher = np.ascontiguousarray(ridge.coef_.reshape(Y.shape[1], -1), np.float32)
-        return sketcher, ridge.intercept_.astype(np.float32)
+        return _ridge(X, Y, self.n_threads)
 
     def _point(self, features: np.ndarray) -> np.ndarray:
         """Where one image lies for the kernel."""
@@ -193,6 +191,24 @@ class SVMInverter(HogInverter):
             None if plain else checked_array(state, "sketcher", (len(self._offset), n_features), np.float32)
         )
         self._machines = Machines.restore(state["machines"], len(classes), len(self._offset))
+
+
+def _ridge(X: np.ndarray, Y: np.ndarray, n_threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients and intercepts, in the dual form and in tiles, since one product would outlast Ctrl-C. X changes."""
+    x_mean, y_mean = (values.mean(axis=0, dtype=np.float64).astype(np.float32) for values in (X, Y))
+    X -= x_mean
+    gram = np.zeros((len(X), len(X)), np.float32)
+
+    def relate(rows: slice) -> None:
+        gram[rows, : rows.stop] = X[rows] @ X[: rows.stop].T
+
+    map_tiles(relate, row_chunks(len(X), 1, min(max(_PRODUCTS_AT_ONCE // X.size, 32), 256)), n_threads)
+    gram.flat[:: len(X) + 1] += _RIDGE * gram.diagonal().mean() + _TINY
+    with serial_blas():
+        duals = cho_solve(cho_factor(gram.T, overwrite_a=True, check_finite=False), Y - y_mean, check_finite=False)
+        parts = row_chunks(X.shape[1], duals.size, _PRODUCTS_AT_ONCE)
+        coefficients = np.hstack(map_tiles(lambda columns: duals.T @ X[:, columns], parts, n_threads))
+        return coefficients, y_mean - coefficients @ x_mean
 
 
 def _classes(y: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..features.glyphs import glyph_picture
 from ..features.pixels import grey_levels
-from .base import HogInverter, Inverter
+from .base import Inverter
+from .hog_base import HogInverter
 from .images import Shape, common_shape, grey_image
 from .quality import ncc
 

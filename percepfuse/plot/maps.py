@@ -8,7 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._validation import check_count
 from ..inversion.autoencoder import ConvDeconv
-from ..inversion.base import HogInverter, Inverter
+from ..inversion.base import Inverter
+from ..inversion.hog_base import HogInverter
 from ..inversion.images import grey_image
 from .style import TEXT, WIDTH, Figure, literal, new_figure
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..inversion.base import HogInverter, Inverter
+from ..inversion.base import Inverter
 from ..inversion.explanation import Explanation
+from ..inversion.hog_base import HogInverter
 from ..inversion.images import listed
 from ..inversion.views import Views
 from .style import MUTED, TEXT, WIDTH, Figure, label, literal, new_figure, number

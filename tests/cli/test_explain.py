@@ -64,7 +64,7 @@ def test_codes_for_missing_values_stop_it(folder):
     assert status == 1 and "-99 in column 'size'" in err and "--suspects missing" in err
     for remedy in ("--suspects missing", "--missing -99"):
         assert run(f"{FIT} {remedy} --attribute size --steps 2")[0] == 0
-        assert pf.load("explained/model.percepfuse")._ratings[:, 0].tolist().count(-99) == 0
+        assert pf.load("explained/model.percepfuse")._items.ratings[:, 0].tolist().count(-99) == 0
 
 
 @pytest.mark.parametrize(

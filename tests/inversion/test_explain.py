@@ -89,7 +89,7 @@ def test_exaggeration_scales_the_change(explainer):
 def test_a_units_strip_runs_from_the_items_that_activate_it_least_to_most(machine, layer):
     explainer = quick(machine=machine).fit(RATINGS, IMAGES)
     found = explainer.explain(units=[0, 2], layer=layer)
-    activations = explainer.machine_.activations(explainer._table(), layer)
+    activations = explainer.machine_.activations(explainer._items.table(), layer)
     units = pd.DataFrame(activations[:, [0, 2]], columns=["unit 0", "unit 2"])
     assert min(agreement(found, explainer.inverter_.transform(IMAGES), units)) > 0.85
     assert found.notes[0].startswith("correlates with")
@@ -109,7 +109,7 @@ def test_a_folder_is_matched_by_id(tmp_path):
 def test_many_items_train_the_inverter_on_some_and_the_machine_on_all(monkeypatch):
     monkeypatch.setattr(explainer_module, "_MOST_IMAGES", 150)
     explainer = quick().fit(RATINGS.to_numpy(), list(IMAGES))
-    assert len(explainer.inverter_.classes_) == 150 and len(explainer._scores) == 400
+    assert len(explainer.inverter_.classes_) == 150 and len(explainer._items.scores) == 400
     assert (np.diff(areas(explainer.explain(0, n_steps=3).pictures)) > 0).all()
 
 
@@ -121,7 +121,7 @@ def test_a_fitted_inverter_is_not_trained_again_and_all_is_saved(tmp_path):
     saved, own = (model.explain("size", units=1) for model in (pf.load(tmp_path / "model"), explainer))
     np.testing.assert_array_equal(saved.pictures, own.pictures)
     with pytest.raises(ValueError, match="saved"):
-        pf.Explainer()._restore(explainer._export() | {"scores": explainer._scores[1:]})
+        pf.Explainer()._restore(explainer._export() | {"scores": explainer._items.scores[1:]})
 
 
 def test_a_stop_holds_for_every_stage():
@@ -177,6 +177,11 @@ def test_a_strip_follows_an_attribute_that_is_not_linear():
     size = RATINGS["size"]
     folded = (size - size.min()) * np.random.default_rng(0).choice([-1, 1], len(size))  # both ends are large
     explainer = quick().fit(pd.DataFrame({"folded": folded, "noise": RATINGS["noise"]}), IMAGES)
-    assert explainer._bends.columns.tolist() == [0, 0]
+    assert explainer._items.bends.columns.tolist() == [0, 0]
     low, middle, high = areas(explainer.explain("folded", n_steps=3).pictures[0])
     assert min(low, high) > 1.5 * middle
+
+
+def test_columns_labelled_with_numbers_go_by_label_and_not_by_position():
+    found = quick().fit(RATINGS.set_axis([1, 2, 3], axis=1), IMAGES).explain(1, n_steps=3)
+    assert found.names == ("1",) and (np.diff(areas(found.pictures[0])) > 0).all()

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import percepfuse as pf
-from percepfuse.inversion import training
+from percepfuse.inversion import layers, training
 from percepfuse.inversion.training import Variation, resized
 
 SMALL = {
@@ -141,3 +141,14 @@ def test_unvaried_pictures_are_the_images_or_their_mirrors():
 def test_resizing_keeps_a_ramp_in_place():
     ramp = np.tile((np.arange(8, dtype=np.float32) + 0.5) / 8, (1, 4, 1))
     assert_allclose(resized(ramp, (3, 24), 1)[0, 1, 5:-5], ((np.arange(24) + 0.5) / 24)[5:-5], atol=1e-6)
+
+
+@each_network
+@pytest.mark.parametrize("height", [1096, 1203])
+def test_a_huge_image_goes_in_bands_that_change_nothing(name, height, monkeypatch):
+    model, images = SMALL[name](n_steps=20).fit(TRAIN), np.random.default_rng(0).random((2, height, 43))
+    whole, heights, real = model.reconstruct(images), [], layers._run_whole
+    monkeypatch.setattr(layers, "_MOST_CELLS_A_BAND", 1)
+    monkeypatch.setattr(layers, "_run_whole", lambda *args: heights.append(args[2].shape[1]) or real(*args))
+    assert_array_equal(model.reconstruct(images), whole)
+    assert len(heights) > 2 and max(heights) < 100

@@ -1,0 +1,58 @@
+"""The rated items that an explainer learns from: their ratings, and the components of their images' features."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._validation import checked_array, frame_library
+from .bends import Bends
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """The machine's columns are the ratings, then their bends, then the scores."""
+
+    ratings: np.ndarray  # (n, p), with gaps
+    bends: Bends
+    scores: np.ndarray  # (n, components)
+
+    @property
+    def n_columns(self) -> int:
+        return self.ratings.shape[1] + len(self.bends.columns) + self.scores.shape[1]
+
+    def table(self) -> np.ndarray:
+        """What the machine learns from. An empty column is made constant, which the machine ignores in silence."""
+        ratings = np.where(np.isnan(self.ratings).all(axis=0), 0, self.ratings)
+        return np.hstack([self.bends.added_to(ratings), self.scores])
+
+    def without_images(self, ratings: np.ndarray) -> np.ndarray:
+        """The machine's rows for these ratings, with gaps for the scores."""
+        return np.hstack([self.bends.added_to(ratings), np.full((len(ratings), self.scores.shape[1]), np.nan)])
+
+    def scores_in(self, rows: np.ndarray) -> np.ndarray:
+        return rows[:, -self.scores.shape[1] :]
+
+    def export(self) -> dict[str, Any]:
+        return {"bends": vars(self.bends), "ratings": self.ratings, "scores": self.scores}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], n_attributes: int, n_components: int) -> "Items":
+        ratings = checked_array(state, "ratings", (None, n_attributes), np.float64, allow_nan=True)
+        scores = checked_array(state, "scores", (len(ratings), n_components), np.float32)
+        return cls(ratings, Bends.restore(state["bends"], n_attributes), scores)
+
+
+def with_images(ratings: Any, folder: str | os.PathLike[str], n_threads: int | None) -> tuple[Any, list[Any]]:
+    """Return the rows that have an image in the folder, and those images."""
+    if frame_library(ratings) is None:
+        raise TypeError("To find images in a folder, the ratings must be a DataFrame with the items' ids.")
+    from ..fusion.sources import indexed_by_item
+    from ..io.image_ids import match_images
+
+    frame = indexed_by_item(ratings)
+    found = match_images(folder, frame.index, n_threads=n_threads)
+    frame = frame[frame.index.isin(list(found))]
+    return frame, [found[item] for item in frame.index]
