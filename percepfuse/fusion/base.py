@@ -37,13 +37,16 @@ from .roles import Roles, declared_types, positions_of
 
 _CHUNK_CELLS = 1 << 17  # of ratings, for one thread at a time
 _FEATURES_PER_RATING = 32  # that take as long to handle
+_CHUNK_WORK = 4e8  # cubes of numbers of gaps: about 0.15 s, since Ctrl-C waits for the chunks under way
+_SAMPLED_ROWS = 256
+_FEWEST_IN_A_CHUNK = 8  # the rows of one vector
 _BALANCING_ROWS = 4096
 
 
 class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     """An imputer of rating tables, less its model.
 
-    A subclass has at least the parameters below, and writes the five methods that end in ``_core``. They run with
+    A subclass has at least the parameters below, and writes the six methods that end in ``_core``. They run with
     BLAS on one thread, and see only a float64 matrix Z with NaN for gaps, which they must not change. Its columns
     have zero mean and unit variance: first the ratings in `modelled_columns_`, then `n_summaries_` summaries of
     the features. The summaries have no gaps, except in an item with no feature at all.
@@ -67,6 +70,10 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
 
         Only their values in the gaps are used, and those must be finite.
         """
+
+    @abstractmethod
+    def _n_passes_core(self) -> float:
+        """Return how many vector factorisations `_conditional_core` makes for each pattern of gaps."""
 
     @abstractmethod
     def _draw_core(self, rng: np.random.Generator) -> Draws:
@@ -99,7 +106,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         with fitting(self, callback) as monitor, serial_blas():
             rng = generator(self.random_state)
             Z = self._fit_columns(X, rng, monitor)
-            self.empty_rows_ = np.flatnonzero(_is_empty(Z))
+            tiles = (Z[rows] for rows in row_chunks(*Z.shape, 4 * _CHUNK_CELLS))
+            self.empty_rows_ = np.flatnonzero(np.concatenate(map_tiles(_is_empty, tiles, self.n_threads)))
             if Z.shape[1]:
                 self._fit_core(Z, rng, monitor)
             self._balance(Z[np.linspace(0, len(Z) - 1, min(len(Z), _BALANCING_ROWS)).round().astype(np.intp)])
@@ -139,7 +147,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
                 spread[rows, roles.ratings] = np.where(np.isnan(ratings), self._ratings.sds(ratings, means, sds), 0)
             return _is_empty(Z)
 
-        warn_of_empty_rows(np.concatenate(map_tiles(fill, self._chunks(len(table)), self.n_threads)))
+        warn_of_empty_rows(np.concatenate(map_tiles(fill, self._chunks(table), self.n_threads)))
         if spread is None:
             return like_input(X, filled, roles.text.tolist())
         return like_input(X, filled, roles.text.tolist()), like_input(X, spread, roles.text.tolist())
@@ -169,7 +177,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         width, columns = (r, slice(None)) if ratings_only else (table.shape[1], roles.ratings)
         size = n * (int(n_draws) * width * table.itemsize + 48 * r)
         check_memory(size, f"Drawing {n_draws:,} tables of {n:,} rows", "Draw fewer at a time.")
-        result, chunks = np.empty((n_draws, n, width), table.dtype), self._chunks(n)
+        result, chunks = np.empty((n_draws, n, width), table.dtype), self._chunks(table)
 
         def prepare(rows: slice) -> tuple[Chunk, Callable[[np.ndarray], np.ndarray]]:
             ratings, Z = self._inputs(table[rows])
@@ -256,7 +264,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         ratings = table[:, roles.ratings].astype(np.float64, copy=False)
         labels = [column_label(self, j) for j in roles.rated]
         self._ratings = Ratings.of(ratings, declared_types(self, roles.rated), labels, self.n_threads)
-        Z, self._feature_map = self._ratings.standardise(ratings), None
+        Z, self._feature_map = self._ratings.standardise(ratings, self.n_threads), None
         counts = np.full(table.shape[1], np.inf)
         counts[roles.rated] = self._ratings.scaling.count
         if len(features):
@@ -281,10 +289,15 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         self.twin_columns_ = {keys[rated[twin.copy]]: keys[rated[twin.source]] for twin in self._ratings.twins}
         self.column_types_ = {keys[j]: kind for j, kind in zip(rated, self._ratings.kinds, strict=True)}
 
-    def _chunks(self, n_rows: int) -> list[slice]:
+    def _chunks(self, table: np.ndarray) -> list[slice]:
         """Equal runs of rows, whatever the number of threads."""
-        width = len(self._roles.rated) + len(self._roles.features) // _FEATURES_PER_RATING
-        most = max(_CHUNK_CELLS // width, len(self._roles.rated) // 2, 1)  # each chunk factorises its patterns anew
+        n_rows, r = len(table), len(self._roles.rated)
+        width = r + len(self._roles.features) // _FEATURES_PER_RATING
+        most = max(_CHUNK_CELLS // width, r // 2, 1)  # each chunk factorises its patterns anew
+        if n_rows > _FEWEST_IN_A_CHUNK and len(self._ratings.modelled):
+            sample = table[:: max(1, n_rows // _SAMPLED_ROWS), self._roles.ratings]
+            work = self._n_passes_core() * Patterns.of(np.isnan(sample)).unshared_work()
+            most = min(most, max(int(_CHUNK_WORK / max(work, 1)), _FEWEST_IN_A_CHUNK))
         count = -(-n_rows // most)
         return list(row_chunks(n_rows, 1, -(-n_rows // (count + (count > 1) * count % 2))))
 

@@ -17,8 +17,8 @@ from ._evidence import ratings_of
 from ._messages import listing, warn
 from ._models import unfitted
 from ._pandas import pd
-from .patterns import rows_by_need
 from .result import Fusion
+from .sampling import rows_by_need
 
 OBSERVED = "observed ratings"
 FUSED = "all ratings"
@@ -134,7 +134,7 @@ def classify(
     scored = _scored_rows(numbers, cut, rule, rng)
     unscored = np.setdiff1d(np.arange(len(inputs)), scored)
     hidden, y = inputs.columns.isin(named), numbers[scored] > cut
-    others = unscored[rows_by_need(inputs.iloc[unscored, :n_ratings].isna().to_numpy(), _MOST_OTHERS)]
+    others = unscored[rows_by_need(inputs.iloc[unscored, :n_ratings].to_numpy(), _MOST_OTHERS)]
     X = inputs.iloc[np.concatenate([scored, others])].to_numpy(copy=True)
     twins = inputs.columns[_repeats(X[: len(y)], numbers[scored], y) & ~hidden]
     if len(twins):

@@ -10,8 +10,10 @@ from .._kernels import _normal
 from .._kernels.blas import map_tiles
 from .._progress import Monitor
 from .._validation import row_chunks
+from .correlations import correlations_from, pair_moments
 from .normal import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
-from .patterns import Patterns, rows_by_need
+from .patterns import Patterns
+from .sampling import rows_by_need, take_rows
 from .shrinkage import credible_shares, prior_worth, shrinkage_target
 
 _MAX_CELLS = 1 << 22  # of the table that is fitted
@@ -40,8 +42,7 @@ def fit_normal(Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | N
     >>> means.round(1), sds.round(1)
     (array([[1. , 0.8]]), array([[0. , 0.6]]))
     """
-    rows = _affordable_rows(np.isnan(Z))
-    Z = Z if len(rows) == len(Z) else Z[rows]
+    Z = _affordable_rows(Z, n_threads)
     data, identity = _Statistics(Z, n_threads), np.eye(Z.shape[1])
     with (monitor or Monitor()).stage("Linear fit", 2, "pass") as advance:
         mean, covariance = data.run(np.zeros(len(identity)), identity, identity, FEW_ROWS, data.n_steps)
@@ -50,7 +51,7 @@ def fit_normal(Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | N
             mean, free = data.run(mean, target, target, 1.0, min(10, data.n_steps // 2))
             mean, covariance = data.run(mean, free, target, prior_worth(free, target, data.pair_counts), data.n_steps)
             advance(1)
-    return Normal(mean, covariance * credible_shares(Z, n_threads), data.pair_counts)
+    return Normal(mean, covariance * credible_shares(data.correlations, data.pair_counts), data.pair_counts)
 
 
 def condense(Z: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -82,8 +83,8 @@ class _Statistics:
         scales, values = condense(Z, n_threads)
         gaps, q = np.isnan(values), Z.shape[1]
         self.total, self.n_threads = len(Z), n_threads
-        seen = ~gaps * np.abs(scales)[:, None]
-        self.pair_counts = np.rint(symmetric(seen.T @ seen))
+        moments = pair_moments(np.where(gaps, 0, values), 1.0 * ~gaps, scales)
+        self.pair_counts, self.correlations = np.rint(symmetric(moments[0])), correlations_from(moments)
         patterns = Patterns.of(gaps)
         work = row_work(patterns, q)
         most = min(max(_WORK_PER_TILE, 100 * q * q, 8 * float(patterns.sizes.max(initial=0)) ** 3), WORK_PER_CALL)
@@ -122,9 +123,10 @@ class _Statistics:
         return sums / self.total, products + spread - np.outer(sums, sums) / self.total
 
 
-def _affordable_rows(gaps: np.ndarray) -> np.ndarray:
+def _affordable_rows(Z: np.ndarray, n_threads: int | None) -> np.ndarray:
     """As many rows as bound the memory and the time of a step; only a pattern's first row costs a factorisation."""
-    rows = rows_by_need(gaps, _MAX_CELLS // gaps.shape[1])
-    patterns, entries = Patterns.of(gaps[rows]), np.zeros(len(rows))
+    rows = rows_by_need(Z, _MAX_CELLS // Z.shape[1], n_threads)
+    patterns, entries = Patterns.of(take_rows(Z, rows, np.isnan)), np.zeros(len(rows))
     entries[patterns.order] = patterns.fresh * patterns.sizes**2
-    return np.sort(rows[: max(2 * gaps.shape[1], int(np.searchsorted(np.cumsum(entries), _MAX_STEP_ENTRIES)))])
+    rows = rows[: max(2 * Z.shape[1], int(np.searchsorted(np.cumsum(entries), _MAX_STEP_ENTRIES)))]
+    return Z if len(rows) == len(Z) else Z[np.sort(rows)]

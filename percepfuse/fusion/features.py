@@ -20,10 +20,10 @@ from .._parallel import in_threads
 from .._progress import Monitor
 from .._validation import Scaling, checked_array, row_chunks
 from .em import fit_normal
-from .patterns import rows_by_need
 from .projection import Projection
 from .ridge import N_FOLDS, Regression, Split, kernel
 from .roles import as_index
+from .sampling import rows_by_need
 
 _MAX_ROWS = 8192  # that the regressions learn from
 _MAX_BASIS_CELLS = 25_000_000  # that the principal subspace is found from
@@ -115,7 +115,7 @@ def fit_features(
         The map and the table's summaries. None if no summary lowers the error on held-out cells, or on a stop.
     """
     blank = np.concatenate([_is_blank(table[rows], columns) for rows in row_chunks(len(table), len(columns), 1 << 22)])
-    rows = rows_by_need(np.isnan(Z) | blank[:, None], _MAX_ROWS)
+    rows = rows_by_need(np.where(blank[:, None], np.nan, Z) if blank.any() else Z, _MAX_ROWS, n_threads)
     mean, scale = np.nan_to_num(scaling.mean[columns]), scaling.scale[columns]
     if len(rows) < _MIN_ROWS or not scale.any():
         return None

@@ -11,7 +11,8 @@ from .._progress import Monitor
 from .._validation import check_count
 from ._messages import warn
 from .draws import Draws
-from .gated import Ensemble, ensemble_bytes, fit_ensemble, is_affordable
+from .gated import Ensemble
+from .gated_em import ensemble_bytes, fit_ensemble
 from .linear import LinearImputer
 from .patterns import Patterns
 from .ratings import checked_shifts
@@ -99,14 +100,18 @@ class FusionImputer(LinearImputer):
         super()._fit_core(Z, rng, monitor)
         self._ensemble: Ensemble | None = None
         self.check_ = SelfCheck(share=0.0)
-        if monitor.stopped or not is_affordable(Z):
+        if monitor.stopped:
             return
         n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy
         with monitor.stage("Training", n_tried + n_members, "machine") as advance:
             check = check_on_held_out_rows(Z, len(self.modelled_columns_), n_tried, rng, self.n_threads, advance)
             if monitor.stopped:
                 return
-            self.check_, self._ensemble = check, fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance)
+            self.check_ = check
+            if check.share:
+                self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance)
+            else:
+                advance(n_members)
         if check.lost:
             excess = check.rmse / check.linear_rmse - 1
             warn(f"On held-out cells the imputer's error is {excess:.1%} above LinearImputer's.", BaselineWarning)
@@ -127,6 +132,9 @@ class FusionImputer(LinearImputer):
         means = share * means + (1 - share) * linear_means
         squares = share * squares + (1 - share) * (linear_means**2 + linear_sds**2)
         return means, np.sqrt(np.maximum(squares - means**2, 1e-8))
+
+    def _n_passes_core(self) -> float:
+        return super()._n_passes_core() + len(self._ensemble or ())
 
     def _draw_core(self, rng: np.random.Generator) -> Draws:
         return Draws(self.normal_, rng, self._ensemble, self.check_.share)

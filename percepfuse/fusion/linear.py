@@ -94,6 +94,9 @@ class LinearImputer(BaseImputer):
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         return self.normal_.conditional(Z, patterns)
 
+    def _n_passes_core(self) -> float:
+        return 1 / 4  # several patterns share a vector
+
     def _draw_core(self, rng: np.random.Generator) -> Draws:
         return Draws(self.normal_, rng)
 

@@ -30,31 +30,15 @@ class Patterns:
         ends = np.append(np.flatnonzero(self.fresh), len(self.order))
         return [self.order[ends[k] : ends[k + 1]] for k in np.flatnonzero(np.diff(ends) >= least)]
 
+    def unshared_work(self) -> float:
+        """The mean over all rows of the cubed number of gaps, counting only rows whose pattern is theirs alone."""
+        return float(np.mean((self.fresh & np.roll(self.fresh, -1)) * self.sizes**3.0))
+
     def parts(self, work: np.ndarray, most: float) -> list[np.ndarray]:
         """Cut the ordered rows into lists that take about `most` work, given each row's."""
-        total = np.cumsum(work)
-        if len(total) < 2 or total[-1] <= most:
-            return [self.order]
-        return np.split(self.order, np.flatnonzero(np.diff((total - work) // most)) + 1)
+        return [self.order] if work.sum() <= most else np.split(self.order, cuts(work, most))
 
 
-def rarest_counts(gaps: np.ndarray) -> np.ndarray:
-    """For each row, how many values its least observed column has; more than there are rows for an empty one."""
-    n, q = gaps.shape
-    counts = np.append(n - gaps.sum(axis=0), n + 1)
-    order, ranked = np.argsort(counts), np.zeros((n, q + 1), dtype=bool)
-    ranked[:, :q] = gaps.take(order[:q], axis=1)
-    return counts[order][ranked.argmin(axis=1)]
-
-
-def rows_by_need(gaps: np.ndarray, most: int) -> np.ndarray:
-    """Choose at most `most` of the rows that hold anything, in an order whose every leading part is fit to learn from.
-
-    A row's chance of coming early is inverse to the count of its rarest column, so a small study survives beside
-    a huge one. The order depends on the gaps alone, and so does not bias a likelihood.
-    """
-    rarest = rarest_counts(gaps)
-    keys, rows = np.random.default_rng(0).random(len(gaps)) * rarest, np.flatnonzero(rarest <= len(gaps))
-    if len(rows) > most:
-        rows = rows[np.argpartition(keys[rows], most)[:most]]
-    return rows[np.argsort(keys[rows])]
+def cuts(work: np.ndarray, most: float) -> np.ndarray:
+    """Where to cut a list of jobs, which take so much work each, into stretches that take about `most`."""
+    return np.flatnonzero(np.diff((np.cumsum(work) - work) // most)) + 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from .twins import Twin, find_twins
 
 _MIN_GAPS_TO_BALANCE = 30
 _WORTH_THREADS = 10_000  # rows
+_TILE_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Ratings:
                 kind = declared[j] if kind in MODELLED_KINDS else kind
             return kind, Shape.of(values, kind) if kind in SHAPED_KINDS else None
 
-        scaling = Scaling.of(table)
-        found = map_tiles(describe, range(table.shape[1]), n_threads if len(table) > _WORTH_THREADS else 1)
+        jobs = [partial(Scaling.of, table), *(partial(describe, j) for j in range(table.shape[1]))]
+        scaling, *found = map_tiles(lambda job: job(), jobs, n_threads if len(table) > _WORTH_THREADS else 1)
         shapes = {j: shape for j, (_, shape) in enumerate(found) if shape}
         return cls(tuple(kind for kind, _ in found), scaling, shapes, twins, np.zeros(len(found)))
 
@@ -63,12 +64,16 @@ class Ratings:
         copies = {twin.copy for twin in self.twins}
         return np.flatnonzero([kind in MODELLED_KINDS and j not in copies for j, kind in enumerate(self.kinds)])
 
-    def standardise(self, table: np.ndarray) -> np.ndarray:
+    def standardise(self, table: np.ndarray, n_threads: int | None = 1) -> np.ndarray:
         """Return the modelled columns with zero mean and unit variance."""
         mean, scale, _, _ = self._units
         Z = np.empty((len(table), len(mean)))
-        for rows in row_chunks(*table.shape):
-            np.divide(self._merged(table[rows])[:, self._places] - mean, scale, out=Z[rows])
+
+        def fill(rows: slice) -> None:
+            np.subtract(self._merged(table[rows])[:, self._places], mean, out=Z[rows])
+            Z[rows] /= scale
+
+        map_tiles(fill, row_chunks(*table.shape, _TILE_CELLS), n_threads)
         return Z
 
     def balanced(self, means: np.ndarray, sds: np.ndarray) -> "Ratings":

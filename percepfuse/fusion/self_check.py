@@ -8,8 +8,8 @@ import numpy as np
 
 from .._progress import Advance
 from .em import fit_normal
-from .gated import fit_ensemble
-from .patterns import rows_by_need
+from .gated_em import fit_ensemble
+from .sampling import rows_by_need
 
 _HELD_OUT_SHARE = 0.2
 _FEWEST_HELD_OUT = 8
@@ -65,7 +65,7 @@ def check_on_held_out_rows(
     advance: Advance,
 ) -> SelfCheck:
     """Fit to most rows of `Z`, and impute hidden cells among the first `n_ratings` columns of the rest."""
-    rows = rng.permutation(rows_by_need(np.isnan(Z), _MOST_ROWS))
+    rows = rng.permutation(rows_by_need(Z, _MOST_ROWS, n_threads))
     held, training = np.split(Z[rows], [int(_HELD_OUT_SHARE * len(rows))])
     learnt = (~np.isnan(training)).sum(axis=0) > 1
     if len(held) < _FEWEST_HELD_OUT or not learnt[:n_ratings].any():

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .._kernels.blas import map_tiles
-from .correlations import pairwise_correlations
 from .normal import symmetric
 
 _PRIOR_DISCOUNT = 0.3
@@ -117,15 +116,14 @@ def prior_worth(covariance: np.ndarray, target: np.ndarray, pair_counts: np.ndar
     return float(np.clip(_PRIOR_DISCOUNT / max(misfit, 1e-12), 1, max(pair_counts.max(), 30)))
 
 
-def credible_shares(Z: np.ndarray, n_threads: int | None) -> np.ndarray:
+def credible_shares(correlations: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """How much of each covariance to keep, so that a small table's chance correlations do not pass for structure.
 
     Columns joined by clearly real correlations form blocks, which are kept whole; most tables are one block. Between
     blocks, the share is that of the squared correlations which chance does not explain. The product stays positive
     definite, being a mean of the covariance and its diagonal blocks.
     """
-    q, (correlations, counts) = Z.shape[1], pairwise_correlations(Z, n_threads)
-    r2 = np.minimum(np.nan_to_num(correlations) ** 2, 1 - 1e-12)
+    q, r2 = len(counts), np.minimum(np.nan_to_num(correlations) ** 2, 1 - 1e-12)
     # -n log(1 - r²) is χ² under chance, and the largest of q² / 2 such is about 4 log q.
     blocks = connected_components(-(counts - 2.5) * np.log1p(-r2) > 4 * np.log(q) + 4, directed=False)[1]
     between = blocks[:, None] != blocks

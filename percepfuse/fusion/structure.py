@@ -14,8 +14,8 @@ from .._validation import Scaling, check_count, generator
 from ..boltzmann.dbm import DBM
 from ._evidence import ratings_of
 from ._pandas import pd
-from .patterns import rows_by_need
 from .result import Fusion
+from .sampling import rows_by_need
 
 _MOST_ROWS = 5000
 _MOST_UNITS = 10
@@ -102,7 +102,7 @@ def perceptual_structure(
         raise ValueError("n_runs must be at least 2, so that runs can be compared.")
     rng = generator(data.seed if random_state is None and isinstance(data, Fusion) else random_state)
     ratings = ratings_of(data)
-    ratings = ratings.iloc[np.sort(rows_by_need(ratings.isna().to_numpy(), _MOST_ROWS))]
+    ratings = ratings.iloc[np.sort(rows_by_need(ratings.to_numpy(), _MOST_ROWS))]
     ratings = ratings.loc[:, Scaling.of(ratings.to_numpy()).scale > 0]
     if ratings.shape[1] < 2:
         raise ValueError("A structure needs at least two attributes whose ratings vary.")

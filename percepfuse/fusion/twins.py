@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .correlations import pairwise_correlations
-from .patterns import rows_by_need
+from .sampling import rows_by_need
 
 _SCREENED_CELLS = 1 << 19
 _MIN_EVIDENCE = 8  # matching rows besides those of the commonest value, since a few can match by chance
@@ -34,7 +34,7 @@ class Twin:
 
 def find_twins(table: np.ndarray, n_threads: int | None = None) -> list[Twin]:
     """Return the copies among the columns of a float64 table; no source is itself a copy."""
-    sample = table[rows_by_need(np.isnan(table), _SCREENED_CELLS // table.shape[1])]
+    sample = table[rows_by_need(table, _SCREENED_CELLS // table.shape[1], n_threads)]
     correlations, counts = pairwise_correlations(sample, n_threads)
     suspects = correlations**2 > 1 - 1e-6
     twins: dict[int, Twin] = {}

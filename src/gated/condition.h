@@ -84,7 +84,7 @@ static void set_pattern(conditioner *c, const float *row)
         for (ptrdiff_t j = 0; j <= i; j++) *entry++ = c->precision[pf_triangle(c->gaps[i]) + c->gaps[j]];
     c->pattern = row;
     c->n_gaps = m;
-    c->pattern_bias = plus(c->bias, factorise(c->factor, m));
+    c->pattern_bias = plus(c->bias, factorise(c->factor, m, 0, m));
 }
 
 /* Starts on up to GROUP rows: sets d[row][column] to v - μ, with 0 in the gaps, and multiplies it by the precision. */

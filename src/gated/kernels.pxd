@@ -20,12 +20,19 @@ cdef extern from "gated/kernels.h" nogil:
         const float *covariance
         float mean_rows, covariance_rows, pooled_share
 
+    ctypedef struct pf_gated_step:
+        const int64_t *samples
+        Py_ssize_t sample_size
+        const int64_t *spans
+        float *sums
+
     Py_ssize_t pf_triangle(Py_ssize_t)
+    Py_ssize_t pf_gated_sums(Py_ssize_t)
     Py_ssize_t pf_gated_scratch(Py_ssize_t)
 
     ctypedef struct pf_kernels:
         void (*learn)(
-            const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const int64_t *, Py_ssize_t, int
+            const pf_gated *, const pf_gated_rows *, const pf_gated_prior *, const pf_gated_step *, int
         ) noexcept nogil
         void (*predict)(const pf_gated *, const pf_gated_rows *, float *, float *, int) noexcept nogil
         void (*draw)(

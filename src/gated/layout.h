@@ -37,12 +37,23 @@ typedef struct {
     float pooled_share; /* the covariance is this share of the mean covariance within states, plus `covariance` */
 } pf_gated_prior;
 
+/* An EM step has sample_size + 2 n_columns parts: a member's rows, then the columns of its covariances' factors, then
+ * those of their inverses. It may be taken in several calls, each of a span of them, and none can be left out. */
+typedef struct {
+    const int64_t *samples; /* [member][sample_size] rows */
+    ptrdiff_t sample_size;
+    const int64_t *spans; /* [member][2]: the first part, and the one after the last */
+    float *sums;          /* [member][pf_gated_sums], kept from one span to the next */
+} pf_gated_step;
+
 static inline ptrdiff_t pf_triangle(ptrdiff_t n) { return n * (n + 1) / 2; }
+
+static inline ptrdiff_t pf_gated_sums(ptrdiff_t n_columns) { return PF_STATES * pf_triangle(n_columns + 1); }
 
 /* Floats of scratch for each thread. */
 static inline ptrdiff_t pf_gated_scratch(ptrdiff_t n_columns)
 {
-    return PF_STATES * (5 * pf_triangle(n_columns) + (16 + PF_GATED_BLOCK + 2 * PF_GATED_TASK) * n_columns);
+    return PF_STATES * (4 * pf_triangle(n_columns) + (16 + PF_GATED_BLOCK + 2 * PF_GATED_TASK) * n_columns);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* One EM step for each member of an ensemble. */
+/* One EM step, or a span of it, for each member of an ensemble. */
 #ifndef PF_GATED_LEARN_H
 #define PF_GATED_LEARN_H
 
@@ -27,6 +27,12 @@ INLINE void weigh(moments *found, states *d, states weight)
         found->sums[j] = plus_product(found->sums[j], weight, d[j]);
         d[j] = times(root, d[j]);
     }
+}
+
+/* Adds the conditional covariance of the gaps in the pattern that is set, for rows of this total weight. */
+INLINE void add_doubt(conditioner *c, moments *found, states weight)
+{
+    add_inverse(found->scatter, c->gaps, weight, c->factor, c->n_gaps, 0, c->n_gaps, c->y);
 }
 
 /* A stretch of a member's sample, read in blocks. A row that was drawn several times in a row is read once. */
@@ -66,7 +72,7 @@ static void add_rows(conditioner *c, moments *found, reader *block)
             for (int r = 0; r < n; r++) {
                 if (r == 0 || c->stride == 1) {
                     if (!has_pattern(c, block->rows[group + r])) {
-                        add_inverse(found->scatter, c->gaps, in_pattern, c->factor, c->n_gaps, c->y);
+                        add_doubt(c, found, in_pattern);
                         set_pattern(c, block->rows[group + r]);
                         in_pattern = all(0);
                     }
@@ -79,7 +85,7 @@ static void add_rows(conditioner *c, moments *found, reader *block)
         }
         add_squares(found->scatter, p, c->d, block->n_rows);
     }
-    add_inverse(found->scatter, c->gaps, in_pattern, c->factor, c->n_gaps, c->y);
+    add_doubt(c, found, in_pattern);
 }
 
 INLINE ptrdiff_t place(ptrdiff_t i, ptrdiff_t j) { return pf_triangle(MAX(i, j)) + MIN(i, j); }
@@ -128,7 +134,7 @@ static void add_completed(conditioner *c, moments *found, const moments *seen, c
         }
         for (ptrdiff_t j = 0; j <= i; j++) line[c->gaps[j]] = plus(line[c->gaps[j]], dot(products, slopes + j * o, o));
     }
-    add_inverse(found->scatter, c->gaps, seen->count, c->factor, m, c->y);
+    add_doubt(c, found, seen->count);
 }
 
 /* Adds many rows with the same gaps, as complete rows of the machine over their observed columns. */
@@ -163,66 +169,76 @@ static void add_alike_rows(conditioner *c, moments *found, reader *block, states
     add_completed(c, found, &seen, slopes);
 }
 
-typedef struct {
-    const pf_gated *machines;
-    const pf_gated_rows *rows;
-    const pf_gated_prior *prior;
-    const int64_t *samples;
-    ptrdiff_t sample_size;
-} learn_job;
-
-static moments expect(const learn_job *job, ptrdiff_t member, conditioner *c)
+static void expect(conditioner *c, moments *found, const float *cells, const int64_t *first, const int64_t *end)
 {
     const ptrdiff_t p = c->n_columns, worth_marginalising = p + 8;
-    const float *cells = job->rows->cells;
-    const int64_t *first = job->samples + member * job->sample_size, *end = first + job->sample_size;
-    moments found = no_moments(c->spare, p);
     for (const int64_t *start = first, *stop; start < end; start = stop) {
         for (stop = start + 1; stop < end && same_gaps(cells + *start * p, cells + *stop * p, p);) stop++;
         if (stop - start < worth_marginalising) continue;
-        add_rows(c, &found, &(reader){cells, first, start});
-        add_alike_rows(c, &found, &(reader){cells, start, stop}, found.scatter + pf_triangle(p));
+        add_rows(c, found, &(reader){cells, first, start});
+        add_alike_rows(c, found, &(reader){cells, start, stop}, c->spare);
         first = stop;
     }
-    add_rows(c, &found, &(reader){cells, first, end});
-    return found;
+    add_rows(c, found, &(reader){cells, first, end});
 }
 
-static void learn_task(const void *context, ptrdiff_t member, int worker)
+/* Moves the states' means, and turns the scatter into their covariances. Returns their shares. */
+static states maximise(conditioner *c, moments *found, const pf_gated_prior *prior, float n_rows)
 {
-    const learn_job *job = context;
-    const pf_gated_prior *prior = job->prior;
-    const ptrdiff_t p = job->machines->n_columns;
-    conditioner c = conditioner_of(job->machines, member, job->rows, worker);
-    for (int32_t j = 0; j <= p; j++) c.every[j] = j;
-    const moments found = expect(job, member, &c);
-    const states count = found.count, *sums = found.sums;
-
-    states *mean = (states *)c.mean, *precision = (states *)c.precision, *shift = c.d;
+    const states count = found->count, *sums = found->sums;
+    states *mean = (states *)c->mean, *shift = c->d;
     const states weight = over(all(1), plus(count, all(prior->covariance_rows)));
-    const float pooled = prior->pooled_share / (float)job->sample_size;
-    for (ptrdiff_t i = 0; i < p; i++) {
+    const float pooled = prior->pooled_share / n_rows;
+    for (ptrdiff_t i = 0; i < c->n_columns; i++) {
         const states pull = times(all(prior->mean_rows), minus(all(prior->mean[i]), mean[i]));
         shift[i] = over(plus(sums[i], pull), plus(count, all(prior->mean_rows)));
         mean[i] = plus(mean[i], shift[i]);
         for (ptrdiff_t j = 0, at = pf_triangle(i); j <= i; j++, at++) {
             /* Σ w (d - shift)(d - shift)' */
+            states *entry = found->scatter + at;
             const states residual = minus(sums[j], times(count, shift[j]));
-            const states centred = minus(found.scatter[at], plus_product(times(sums[i], shift[j]), shift[i], residual));
+            const states centred = minus(*entry, plus_product(times(sums[i], shift[j]), shift[i], residual));
             const float target = prior->covariance[at] + pooled * total(centred);
-            c.factor[at] = times(plus(centred, all(prior->covariance_rows * target)), weight);
+            *entry = times(plus(centred, all(prior->covariance_rows * target)), weight);
         }
     }
-    const states share = times(plus(count, all(0.1f)), all(1 / ((float)job->sample_size + 0.1f * PF_STATES)));
-    ((states *)job->machines->biases)[member] = plus(log_of(share), factorise(c.factor, p));
-    memset(precision, 0, (size_t)pf_triangle(p) * sizeof(states));
-    add_inverse(precision, c.every, all(1), c.factor, p, c.y);
+    return times(plus(count, all(0.1f)), all(1 / (n_rows + 0.1f * PF_STATES)));
+}
+
+typedef struct {
+    const pf_gated *machines;
+    const pf_gated_rows *rows;
+    const pf_gated_prior *prior;
+    const pf_gated_step *step;
+} learn_job;
+
+static void learn_task(const void *context, ptrdiff_t member, int worker)
+{
+    const learn_job *job = context;
+    const ptrdiff_t p = job->machines->n_columns, size = job->step->sample_size;
+    const ptrdiff_t first = job->step->spans[2 * member], stop = job->step->spans[2 * member + 1];
+    conditioner c = conditioner_of(job->machines, member, job->rows, worker);
+    for (int32_t j = 0; j <= p; j++) c.every[j] = j;
+    states *kept = (states *)(job->step->sums + member * pf_gated_sums(p));
+    states *bias = (states *)job->machines->biases + member, *precision = (states *)c.precision;
+    moments found = first ? (moments){p, kept[0], kept + 1, kept + 1 + p} : no_moments(kept + 1, p);
+
+    if (first < size) {
+        const int64_t *sample = job->step->samples + member * size;
+        expect(&c, &found, job->rows->cells, sample + first, sample + MIN(stop, size));
+        kept[0] = found.count;
+        if (stop < size) return;
+        *bias = log_of(maximise(&c, &found, job->prior, (float)size));
+        memset(precision, 0, (size_t)pf_triangle(p) * sizeof(states));
+    }
+    *bias = plus(*bias, factorise(found.scatter, p, MAX(first - size, 0), MIN(stop - size, p)));
+    add_inverse(precision, c.every, all(1), found.scatter, p, MAX(first - size - p, 0), stop - size - p, c.y);
 }
 
 static void gated_learn(const pf_gated *machines, const pf_gated_rows *rows, const pf_gated_prior *prior,
-                        const int64_t *samples, ptrdiff_t sample_size, int n_threads)
+                        const pf_gated_step *step, int n_threads)
 {
-    run_tasks(learn_task, &(learn_job){machines, rows, prior, samples, sample_size}, machines->n_members, n_threads);
+    run_tasks(learn_task, &(learn_job){machines, rows, prior, step}, machines->n_members, n_threads);
 }
 
 #endif

@@ -16,6 +16,7 @@ cdef class Gated(Owner):
     cdef c.pf_gated machines
     cdef const c.pf_kernels *kernels
     cdef float *scratch
+    cdef float *sums
     cdef int n_threads
 
     def __init__(self, instruction_set, means, precisions, biases, int n_threads):
@@ -36,20 +37,33 @@ cdef class Gated(Owner):
 
     def learn(
         self, Z, const int64_t[:, ::1] samples, const float[::1] mean, const float[::1] covariance, float mean_rows,
-        float covariance_rows, float pooled_share,
+        float covariance_rows, float pooled_share, const int64_t[:, ::1] spans=None,
     ):
-        """Take one EM step with each member, on its line of `samples`, under a prior worth so many rows."""
+        """Take one EM step with each member, on its line of `samples`, under a prior worth so many rows.
+
+        With `spans`, take only those parts of it, as layout.h says.
+        """
         cdef c.pf_gated_rows rows = self.rows_of(Z)
         cdef c.pf_gated_prior prior
         prior = c.pf_gated_prior(&mean[0], &covariance[0], mean_rows, covariance_rows, pooled_share)
-        cdef const int64_t *first = &samples[0, 0]
-        p = self.machines.n_columns
-        if (samples.shape[0], mean.shape[0], covariance.shape[0]) != (self.machines.n_members, p, c.pf_triangle(p)):
+        cdef Py_ssize_t n = self.machines.n_members, p = self.machines.n_columns, k
+        if (samples.shape[0], mean.shape[0], covariance.shape[0]) != (n, p, c.pf_triangle(p)):
             raise ValueError("The samples or the prior do not fit the machines.")
         if not 0 <= np.min(samples) <= np.max(samples) < rows.n_rows:
             raise IndexError("A sample names a row that the table lacks.")
+        n_parts = samples.shape[1] + 2 * p
+        if spans is None:
+            spans = np.full((n, 2), (0, n_parts), np.int64)
+        if (spans.shape[0], spans.shape[1]) != (n, 2):
+            raise ValueError("The spans do not fit the machines.")
+        for k in range(n):
+            if not 0 <= spans[k, 0] <= spans[k, 1] <= n_parts:
+                raise IndexError("A span names parts that the step lacks.")
+        if not self.sums:
+            self.sums = self.floats(n * c.pf_gated_sums(p))
+        cdef c.pf_gated_step step = c.pf_gated_step(&samples[0, 0], samples.shape[1], &spans[0, 0], self.sums)
         with nogil:
-            self.kernels.learn(&self.machines, &rows, &prior, first, samples.shape[1], self.n_threads)
+            self.kernels.learn(&self.machines, &rows, &prior, &step, self.n_threads)
 
     def predict(self, Z):
         """Return each gap's mean and mean square, in arrays shaped like `Z` that are 0 elsewhere."""

@@ -11,11 +11,12 @@
 enum { GROUP = REGISTERS >= 32 ? 4 : 3 };
 #define EACH(r) UNROLL for (int r = 0; r < GROUP; r++)
 
-/* Replaces a triangle by its Cholesky factor, with the diagonal inverted. Returns -log det L. */
-static states factorise(states *L, ptrdiff_t n)
+/* Replaces columns `first` to `stop` of a triangle by those of its Cholesky factor, with the diagonal inverted. The
+ * earlier ones must be done. Returns their part of -log det L. */
+static states factorise(states *L, ptrdiff_t n, ptrdiff_t first, ptrdiff_t stop)
 {
     states log_determinant = all(0), product = all(1);
-    for (ptrdiff_t j = 0; j < n; j++) {
+    for (ptrdiff_t j = first; j < stop; j++) {
         const states *pivot = L + pf_triangle(j);
         states scale = all(0);
         for (ptrdiff_t i = j; i < n; i += GROUP) {
@@ -27,7 +28,7 @@ static states factorise(states *L, ptrdiff_t n)
         }
         L[pf_triangle(j) + j] = scale;
         product = times(product, scale);
-        if (j % 4 == 3 || j == n - 1) { /* a product of more could leave the range of a float */
+        if (j % 4 == 3 || j == stop - 1) { /* a product of more could leave the range of a float */
             log_determinant = plus(log_determinant, log_of(product));
             product = all(1);
         }
@@ -81,15 +82,18 @@ static void inverse_diagonal(states *diagonal, const states *L, ptrdiff_t n, sta
     }
 }
 
-/* Adds weight (L L')⁻¹ to the lines and columns `places` of a triangle. `y` is room for GROUP vectors. */
-static void add_inverse(states *triangle, const int32_t *places, states weight, const states *L, ptrdiff_t n, states *y)
+/* Adds columns `first` to `stop` of weight (L L')⁻¹ to the lines and columns `places` of a triangle. `y` is room for
+ * GROUP vectors. */
+static void add_inverse(states *triangle, const int32_t *places, states weight, const states *L, ptrdiff_t n,
+                        ptrdiff_t first, ptrdiff_t stop, states *y)
 {
-    for (ptrdiff_t j = 0; j < n; j += GROUP) {
+    for (ptrdiff_t j = first; j < stop; j += GROUP) {
         inverse_columns(L, j, n, y);
         solve_upper(L, j, n, y, GROUP, GROUP);
         for (ptrdiff_t i = j; i < n; i++) {
             states *line = triangle + pf_triangle(places[i]);
-            EACH(r) if (j + r <= i) line[places[j + r]] = plus_product(line[places[j + r]], weight, y[i * GROUP + r]);
+            EACH(r) if (j + r <= MIN(i, stop - 1))
+                line[places[j + r]] = plus_product(line[places[j + r]], weight, y[i * GROUP + r]);
         }
     }
 }

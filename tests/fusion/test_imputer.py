@@ -130,12 +130,33 @@ def test_a_wild_value_in_a_new_row_gives_a_bounded_answer():
     assert 0 <= sds[0, 1] <= np.ptp(truth[:, 1]) / 2
 
 
-def test_a_table_too_costly_for_the_machines_gets_the_linear_fit(monkeypatch, tmp_path):
-    monkeypatch.setattr("percepfuse.fusion.gated._WORK_PER_CALL", 1)
+def test_a_step_cut_into_short_calls_gives_the_same_machines_on_any_threads(monkeypatch):
+    shown = curved(300)[1]
+    whole = pf.FusionImputer(n_members=3, random_state=0).fit(shown)
+    monkeypatch.setattr("percepfuse.fusion.gated_em.WORK_PER_CALL", 2000)
+    one, three = (pf.FusionImputer(n_members=3, random_state=0, n_threads=n).fit(shown) for n in (1, 3))
+    np.testing.assert_array_equal(one.transform(shown), three.transform(shown))
+    np.testing.assert_allclose(one.transform(shown), whole.transform(shown), atol=1e-3)
+    assert not np.array_equal(one.transform(shown), whole.transform(shown))
+
+
+def test_rows_with_many_scattered_gaps_get_the_machines_in_small_chunks():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (60, 1))
+    truth = np.sin(x * rng.uniform(1, 3, 200) + rng.uniform(0, 6, 200)) + 0.1 * rng.standard_normal((60, 200))
+    shown = np.where(rng.random(truth.shape) < 0.6, np.nan, truth)
+    imputer = pf.FusionImputer(n_members=1, random_state=0).fit(shown)
+    assert imputer.check_.n_cells and imputer.check_.share > 0
+    many = np.where(rng.random((600, 200)) < 0.6, np.nan, 0)
+    assert len(imputer._chunks(many)) > len(imputer._chunks(np.repeat(many[:2], 300, axis=0))) == 1
+
+
+def test_machines_with_no_share_are_not_trained(monkeypatch, tmp_path):
+    monkeypatch.setattr(module, "check_on_held_out_rows", lambda *arguments: SelfCheck(0.0))
+    monkeypatch.setattr(module, "fit_ensemble", None)
     shown = normal(100, 12)[1]
     pf.save(pf.FusionImputer(random_state=0).fit(shown), tmp_path / "model")
     imputer = pf.load(tmp_path / "model")
-    assert imputer.check_.share == 0
     np.testing.assert_array_equal(imputer.transform(shown), pf.LinearImputer().fit_transform(shown))
     assert np.isfinite(imputer.draw(shown, 2)).all()
 
@@ -153,7 +174,7 @@ def test_the_baseline_is_the_linear_imputer_also_after_loading(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Empty row")
 def test_a_fit_stopped_at_any_point_gives_a_model_that_saves(tmp_path, monkeypatch):
-    monkeypatch.setattr("percepfuse.fusion.gated._WORK_PER_CALL", 3e4)
+    monkeypatch.setattr("percepfuse.fusion.gated_em.WORK_PER_CALL", 3e4)
     shown, stages = curved(100)[1], []
     imputer = pf.FusionImputer(feature_columns=[0, 1], n_members=3, n_threads=1, random_state=0)
     imputer.fit(shown, callback=lambda progress: stages.append(progress.stage))

@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from percepfuse.fusion.em import condense, fit_normal
 from percepfuse.fusion.normal import Normal
-from percepfuse.fusion.patterns import Patterns, rows_by_need
+from percepfuse.fusion.patterns import Patterns
+from percepfuse.fusion.sampling import rarest_counts, rows_by_need
 
 NAN = np.nan
 
@@ -125,9 +126,17 @@ def test_degenerate_tables_give_a_proper_distribution(rng, n, q):
 
 
 def test_a_sample_of_rows_keeps_a_small_study():
-    gaps = np.zeros((50_000, 2), dtype=bool)
-    gaps[50:, 1] = gaps[-1] = True
-    order = rows_by_need(gaps, 50_000)
-    assert_array_equal(rows_by_need(gaps, 200), order[:200])
+    table = np.zeros((50_000, 2))
+    table[50:, 1] = table[-1] = NAN
+    order = rows_by_need(table, 50_000)
+    assert_array_equal(rows_by_need(table, 200), order[:200])
     assert_array_equal(np.sort(order), np.arange(49_999))
     assert_array_equal(np.sort(order[:200])[:50], np.arange(50))
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (90, 7), (40, 300)])
+def test_each_row_gets_the_count_of_its_rarest_column(shape, monkeypatch):
+    monkeypatch.setattr("percepfuse.fusion.sampling._TILE_CELLS", 100)
+    seen = np.random.default_rng(0).random(shape) < 0.3
+    expected = np.where(seen, seen.sum(axis=0), len(seen) + 1).min(axis=1)
+    assert_array_equal(rarest_counts(np.where(seen, 0, NAN), n_threads=2), expected)

@@ -121,6 +121,22 @@ def test_marginalising_a_pattern_gives_the_same_step_as_completing_its_rows(inst
         np.testing.assert_allclose(first, second, atol=2e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_can_be_cut_anywhere(instruction_set, seed):
+    mixture, Z, sample, *_ = em_case(13, (1, 5, 40))
+    arguments = Z, np.stack(3 * [sample]), np.zeros(13, "f"), np.eye(13, dtype="f")[np.tril_indices(13)], 2, 5, 0.3
+    ensemble, rng, n_parts = as_ensemble(*3 * [mixture]), np.random.default_rng(seed), len(sample) + 26
+    edges = np.sort(rng.integers([[0], [0], [len(sample) - 1]], n_parts + 1, (3, 12)), axis=1)
+    edges[0], edges[:, 0], edges[:, -1] = n_parts, 0, n_parts  # the first member's step is whole
+    machines = ensemble.bind(2)
+    for k in range(11):
+        machines.learn(*arguments, edges[:, k : k + 2].copy())
+    for whole, *cut in ensemble.export().values():
+        np.testing.assert_allclose(cut, 2 * [whole], atol=2e-4)
+    with pytest.raises(IndexError, match="span"):
+        machines.learn(*arguments, edges[:, -2:] + 1)
+
+
 def test_em_raises_the_likelihood(instruction_set):
     ensemble, Z, history = as_ensemble(random_mixture(3, 0)), rows(40, 3), []
     for _ in range(3):

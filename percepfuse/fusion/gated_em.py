@@ -1,0 +1,107 @@
+"""Training an ensemble of gated machines by EM, from a normal fit."""
+
+import numpy as np
+
+from .._kernels import _gated, thread_count
+from .._parallel import in_parallel, in_threads, n_workers
+from .._progress import Advance
+from .gated import WORK_PER_CALL, WORK_PER_THREAD, Ensemble, as_cells, row_work
+from .normal import Normal
+from .patterns import Patterns, cuts
+from .sampling import rarest_counts, rows_by_need, take_rows
+
+_SAMPLE_WORK = 1.5e8  # of one member's step, within the limits below
+_SAMPLE_LIMITS = (500, 20_000)  # rows that one member learns from
+_POOLED_SHARE = 0.85  # of the prior covariance; the rest is the normal fit's
+_STEPS = 8
+
+
+def fit_ensemble(
+    Z: np.ndarray,
+    normal: Normal,
+    n_members: int,
+    rng: np.random.Generator,
+    n_threads: int | None = None,
+    advance: Advance = lambda count: False,
+) -> Ensemble:
+    """Train gated machines on a standardised table with gaps, to which `normal` was fitted.
+
+    Each member learns from its own bootstrap sample, so that draws from different members carry the sampling error.
+    Each state's covariance is pulled towards the states' mean covariance and the normal's, and EM stops early: both
+    keep a state from fitting noise. If `advance` asks to stop, the ensemble has the members trained until then.
+    """
+    q, triangle = Z.shape[1], np.tril_indices(Z.shape[1])
+    pool = rows_by_need(Z, 8 * _SAMPLE_LIMITS[1], n_threads)
+    patterns = Patterns.of(take_rows(Z, pool[: _SAMPLE_LIMITS[1]], np.isnan))
+    work = row_work(patterns.sizes, patterns.fresh, q).mean()
+    size = min(int(np.clip(_SAMPLE_WORK / work, *_SAMPLE_LIMITS)), len(pool))
+    start = np.linalg.inv(0.5 * normal.covariance + 0.01 * q * np.eye(q))[triangle][:, None]
+    prior_mean, prior_covariance = (
+        normal.mean.astype(np.float32),
+        ((1 - _POOLED_SHARE) * normal.covariance[triangle]).astype(np.float32),
+    )
+    prior_covariance[triangle[0] == triangle[1]] += 1e-4  # keeps a sum of other columns invertible in float32
+    prior_rows = 0.7 * q + 5
+    n_steps = round(_STEPS * max(1, size / (100 * q)) ** 0.25)  # more rows bear more steps
+
+    pool = np.sort(pool[: 8 * size])
+    patterns = Patterns.of(take_rows(Z, pool, np.isnan))
+    factors = patterns.sizes[patterns.fresh][-size:] ** 3.0
+    step_work = size * (q**2 + 100) + factors.sum() + q**3  # at most
+    cells = take_rows(Z, pool[patterns.order], as_cells)
+    counts = rarest_counts(cells, n_threads).astype(np.float32)
+    seeds = rng.integers(2**63, size=n_members)
+
+    def sample(seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """A member's rows in order, and those that its states start from."""
+        own = np.random.default_rng(seed)
+        subset = np.arange(len(cells))
+        if size < len(cells):
+            keys = own.random(len(cells), np.float32) * counts
+            subset = np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
+        rows = np.repeat(subset, np.bincount(own.integers(len(subset), size=size), minlength=len(subset)))
+        return rows, rows[own.integers(size, size=_gated.STATES)]
+
+    def train(members: slice) -> Ensemble:
+        group = Ensemble.zeros(len(seeds[members]), q)
+        threads = thread_count(n_threads, useful=min(len(group), len(group) * step_work / WORK_PER_THREAD))
+        drawn = in_threads(sample, seeds[members], threads if len(cells) > _SAMPLE_LIMITS[1] else 1)
+        samples, starts = (np.array(rows, dtype=np.int64) for rows in zip(*drawn, strict=True))
+        completed = normal.conditional(cells[starts.ravel()])[0]
+        group.means[:] = 0.7 * completed.reshape(len(group), _gated.STATES, q).swapaxes(1, 2)
+        group.precisions[:] = start
+        machines = group.bind(threads)
+        for spans in n_steps * ([None] if step_work <= WORK_PER_CALL else list(_spans(samples, patterns, q))):
+            machines.learn(cells, samples, prior_mean, prior_covariance, 1, prior_rows, _POOLED_SHARE, spans)
+        return group
+
+    normal.conditional(cells[:1])  # inverts the covariance here, so that a worker's BLAS has no say
+    at_once = thread_count(n_threads, useful=n_members) * max(1, int(WORK_PER_CALL / step_work))
+    at_once = min(at_once, -(-n_members // max(n_workers(), 1)))
+    groups = []
+    for group in in_parallel(train, (slice(first, first + at_once) for first in range(0, n_members, at_once)), 1):
+        groups.append(group)
+        if advance(len(group)):
+            break
+    return Ensemble.joined(groups)
+
+
+def ensemble_bytes(n_members: int, n_rows: int, q: int) -> int:
+    """About the memory that `fit_ensemble` takes."""
+    return 4 * _gated.STATES * q * q * (n_members + 3) + 16 * n_members * min(n_rows, _SAMPLE_LIMITS[1])
+
+
+def _spans(samples: np.ndarray, patterns: Patterns, q: int) -> np.ndarray:
+    """(calls, members, 2): the members' steps cut into short spans of the parts that src/gated/layout.h describes.
+
+    A cut changes the rounding, so each member's depend on its own sample alone.
+    """
+    labels, left = np.cumsum(patterns.fresh), np.arange(q, 0, -1.0)
+    ends = []
+    for rows in samples:
+        work = row_work(patterns.sizes[rows], np.diff(labels[rows], prepend=0) > 0, q)
+        ends.append(cuts(np.concatenate([work, 2 * left * (q - left), 2 * left**2]), WORK_PER_CALL))
+    edges = np.full((max(map(len, ends)) + 2, len(samples)), samples.shape[1] + 2 * q, np.int64)
+    for member, own in enumerate(ends):
+        edges[: len(own) + 1, member] = 0, *own
+    return np.stack([edges[:-1], edges[1:]], axis=2)
