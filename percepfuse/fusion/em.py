@@ -1,5 +1,6 @@
 """Fitting a multivariate normal by EM to a standardised table with gaps, shrunk by as much as the data bear."""
 
+from collections import deque
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._kernels import _normal
 from .._kernels.blas import map_tiles
 from .._progress import Monitor
 from .._validation import row_chunks
+from .acceleration import extrapolated, slowest_pace
 from .correlations import correlations_from, pair_moments
 from .normal import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
 from .patterns import Patterns
@@ -20,6 +22,9 @@ _MAX_CELLS = 1 << 22  # of the table that is fitted
 _MAX_STEP_ENTRIES = 1e7  # of the patterns' blocks, in one EM step
 _FULL_RUN_ENTRIES = 1e6  # a run takes as many steps as fit in this, within the limits below
 _MIN_STEPS, _MAX_STEPS = 6, 60
+_ENOUGH_PROGRESS = 2.0  # pace times steps; a run with less is accelerated
+_ACCELERATED_STEPS = 2.5  # divided by the root of the pace
+_REMEMBERED_STEPS = 5
 _SETTLED = 1e-6  # the largest change of a covariance in a step
 _WORK_PER_TILE = 1.5e7
 _CONDENSED_AT_ONCE = 1 << 17  # cells
@@ -93,16 +98,25 @@ class _Statistics:
         self.tiles = [(scales[rows], values[rows]) for rows in patterns.parts(work, most)]
         entries = np.sum(patterns.sizes[patterns.fresh] ** 2) + values.size
         self.n_steps = int(np.clip(_FULL_RUN_ENTRIES / entries, _MIN_STEPS, _MAX_STEPS))
+        pace = slowest_pace(self.pair_counts, self.total)
+        self.is_slow = pace * self.n_steps < _ENOUGH_PROGRESS
+        if self.is_slow:
+            self.n_steps = max(self.n_steps, int(min(_ACCELERATED_STEPS / np.sqrt(pace), _MAX_STEPS / 2)))
 
     def run(
         self, mean: np.ndarray, covariance: np.ndarray, target: np.ndarray, prior_rows: float, n_steps: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Take EM steps, as if `prior_rows` more rows had the covariance `target`."""
-        for _ in range(n_steps):
-            mean, scatter = self._expect(mean, covariance)
-            before, covariance = covariance, symmetric(scatter + prior_rows * target) / (self.total + prior_rows)
-            if np.abs(covariance - before).max() < _SETTLED:
+        state, history = np.vstack([mean, covariance]), deque[tuple[np.ndarray, np.ndarray]](maxlen=_REMEMBERED_STEPS)
+        for left in range(n_steps, 0, -1):
+            mean, scatter = self._expect(state[0], state[1:])
+            covariance = symmetric(scatter + prior_rows * target) / (self.total + prior_rows)
+            before, state = state, np.vstack([mean, covariance])
+            if np.abs(state - before)[1:].max() < _SETTLED:
                 break
+            if self.is_slow and left > 1:
+                history.append((state, state - before))
+                state = extrapolated(history)
         return mean, covariance
 
     def _expect(self, mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,11 +6,10 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from .. import _limits
 from .._progress import Callback
-from .._validation import row_chunks
+from .._validation import generator, row_chunks
 from ._messages import listing, quiet_about_empty_rows, warn
 from ._models import Trainer
 from ._pandas import pd
@@ -44,7 +43,7 @@ def fuse(
     assume: Literal["auto", "same-scale", "same-population"] = "auto",
     column_types: Mapping[str, str] | None = None,
     min_r2: float | None = None,
-    random_state: int | np.random.RandomState | None = None,
+    random_state: Any = None,
     verbose: bool = False,
     callback: Callback | None = None,
 ) -> Fusion:
@@ -75,7 +74,7 @@ def fuse(
         "unbounded". By default, the imputer's own `column_types`.
     min_r2 : float, optional
         Leave a study's gaps in an attribute blank if their R² on held-out cells is below this.
-    random_state : int, RandomState or None
+    random_state : int, numpy.random.Generator or None
         Seeds the held-out rows, the draws, and an imputer that has no seed of its own.
     verbose : bool
         Print each stage, and show the default imputer's progress.
@@ -109,8 +108,8 @@ def fuse(
         raise ValueError(f"assume must be 'auto', 'same-scale' or 'same-population', not {assume!r}.")
     if min_r2 is not None and not (isinstance(min_r2, Real) and float(min_r2) <= 1):
         raise ValueError(f"The least R² must be a number no greater than 1, not {min_r2!r}.")
-    generator = check_random_state(np.random.RandomState() if random_state is None else random_state)
-    seed = int(random_state) if isinstance(random_state, Integral) else int(generator.randint(2**31))
+    seeds = generator(random_state)
+    seed = int(random_state if isinstance(random_state, Integral) else seeds.integers(2**31))
 
     studies = read_sources(sources, id)
     found = tuple(suspect for study in studies for suspect in find_suspects(study))

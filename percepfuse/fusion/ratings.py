@@ -14,6 +14,8 @@ from .roles import as_index
 from .twins import Twin, find_twins
 
 _MIN_GAPS_TO_BALANCE = 30
+_WILDEST = 1e6  # standard deviations; the square must stay within float32
+_NARROWEST = 1e-140
 _WORTH_THREADS = 10_000  # rows
 _TILE_CELLS = 1 << 18
 
@@ -47,6 +49,8 @@ class Ratings:
         def describe(j: int) -> tuple[str, Shape | None]:
             values = np.sort(table[:, j])
             values = values[: np.searchsorted(values, np.nan)]
+            if len(values) and 0 < values[-1] - values[0] < _NARROWEST:
+                raise ValueError(f"The values in {labels[j]} are too small to square: rescale them.")
             kind = recognise(values)
             if j in declared:
                 check_kind(declared[j], values, labels[j])
@@ -65,12 +69,13 @@ class Ratings:
         return np.flatnonzero([kind in MODELLED_KINDS and j not in copies for j, kind in enumerate(self.kinds)])
 
     def standardise(self, table: np.ndarray, n_threads: int | None = 1) -> np.ndarray:
-        """Return the modelled columns with zero mean and unit variance."""
+        """Return the modelled columns with zero mean and unit variance, and wild values cut short."""
         mean, scale, _, _ = self._units
-        Z = np.empty((len(table), len(mean)))
+        Z, low, high = np.empty((len(table), len(mean))), mean - _WILDEST * scale, mean + _WILDEST * scale
 
         def fill(rows: slice) -> None:
-            np.subtract(self._merged(table[rows])[:, self._places], mean, out=Z[rows])
+            np.clip(self._merged(table[rows])[:, self._places], low, high, out=Z[rows])
+            Z[rows] -= mean
             Z[rows] /= scale
 
         map_tiles(fill, row_chunks(*table.shape, _TILE_CELLS), n_threads)

@@ -129,7 +129,7 @@ class Fusion:
         counts["blank"] = self.table.size - sum(counts.values())
         return {origin: count for origin, count in counts.items() if count}
 
-    def draws(self, n: int, *, random_state: int | np.random.RandomState | None = None) -> list[pd.DataFrame]:
+    def draws(self, n: int, *, random_state: Any = None) -> list[pd.DataFrame]:
         """Draw plausible complete tables, for multiple imputation.
 
         Every cell whose `sd` is above 0 varies between draws. Compute variances and correlations on these,
@@ -138,7 +138,7 @@ class Fusion:
         Parameters
         ----------
         n : int
-        random_state : int, RandomState or None
+        random_state : int, numpy.random.Generator or None
             By default the fusion's `seed`, so that the same call gives the same draws.
 
         Returns
@@ -147,8 +147,8 @@ class Fusion:
         """
         if not isinstance(n, Integral) or n < 1:
             raise ValueError(f"The number of draws must be a positive integer, not {n!r}.")
-        seeds = check_random_state(self.seed if random_state is None else random_state)
-        rng = np.random.default_rng(seeds.randint(2**31))
+        if not isinstance(rng := self.seed if random_state is None else random_state, np.random.Generator):
+            rng = np.random.default_rng(check_random_state(rng).randint(2**31))  # not the stream that the fit used
         (n_items, p), tables = self.table.shape, []
         check_memory(8 * int(n) * n_items * p, f"Drawing {n:,} tables of {n_items:,} items", "Draw fewer at a time.")
         brief = isinstance(self.imputer, BaseImputer) and self.inputs.shape[1] > p

@@ -22,7 +22,9 @@ def rarest_counts(table: np.ndarray, n_threads: int | None = None) -> np.ndarray
     counts = np.append(n + 1, np.sum([own for _, own in tiles], axis=0, dtype=np.int64))
     order = np.argsort(-counts, kind="stable")
     ranks = np.argsort(order).astype(np.min_scalar_type(q))[1:, None]
-    return np.concatenate(map_tiles(lambda tile: counts[order][(tile[0] * ranks).max(axis=0)], tiles, n_threads))
+    return np.concatenate(
+        map_tiles(lambda tile: counts[order][(tile[0] * ranks).max(axis=0, initial=0)], tiles, n_threads)
+    )
 
 
 def rows_by_need(table: np.ndarray, most: int, n_threads: int | None = None) -> np.ndarray:

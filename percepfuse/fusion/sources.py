@@ -29,6 +29,8 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
         raise TypeError(f"sources must map each study's name to its DataFrame, not be a {type(sources).__name__}.")
     if len(sources) < 2:
         raise ValueError(f"Fusing takes two or more studies, not {len(sources)}.")
+    if len(set(map(str, sources))) < len(sources):
+        raise ValueError(f"The studies' names must differ as text, and {list(sources)} do not.")
     ids = id if isinstance(id, Mapping) else dict.fromkeys(sources, id)
     if unknown := [name for name in ids if name not in sources]:
         raise ValueError(f"id names the study {unknown[0]!r}, which is not among the sources.")

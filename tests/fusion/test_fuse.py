@@ -190,3 +190,14 @@ def test_too_many_attributes_or_cells_are_refused_before_any_fit(monkeypatch):
     monkeypatch.setattr("percepfuse._limits.available_memory", lambda: 100)
     with pytest.raises(MemoryError, match="Fusing 5 items and 4 attributes"):
         pf.fuse({"a": wide.iloc[:, :2], "b": wide.iloc[:, 2:4]})
+
+
+def test_a_generator_seeds_the_fusion_and_its_draws(studies):
+    fusions = [pf.fuse(studies, imputer=pf.LinearImputer(), random_state=np.random.default_rng(1)) for _ in range(2)]
+    first, second = (fusion.draws(1, random_state=np.random.default_rng(2))[0] for fusion in fusions)
+    assert first.equals(second)
+
+
+def test_names_that_are_alike_as_text_are_refused(studies):
+    with pytest.raises(ValueError, match="must differ as text"):
+        pf.fuse(dict(zip((1, "1"), studies.values(), strict=True)))

@@ -123,9 +123,10 @@ def test_a_small_bridge_overrules_the_factor_model():
     assert abs(np.mean(errors)) < 0.08
 
 
-def test_a_wild_value_in_a_new_row_gives_a_bounded_answer():
+@pytest.mark.parametrize("wild", [1e19, -1.7e308])
+def test_a_wild_value_in_a_new_row_gives_a_bounded_answer(wild):
     truth = normal(300, 4)[0]
-    means, sds = pf.FusionImputer(random_state=0).fit(truth).impute([[1e19, np.nan, 0, 0]], return_std=True)
+    means, sds = pf.FusionImputer(random_state=0).fit(truth).impute([[wild, np.nan, 0, 0]], return_std=True)
     assert truth[:, 1].min() <= means[0, 1] <= truth[:, 1].max()
     assert 0 <= sds[0, 1] <= np.ptp(truth[:, 1]) / 2
 
@@ -224,3 +225,14 @@ def test_values_that_no_fit_gives_are_refused(alter):
     alter(state)
     with pytest.raises(ValueError, match="saved"):
         pf.FusionImputer()._restore(state)
+
+
+def test_values_too_small_to_square_are_refused():
+    with pytest.raises(ValueError, match="column 2 are too small"):
+        pf.FusionImputer().fit(normal(50, 4)[1] * [1, 1, 1e-170, 1])
+
+
+def test_constant_ratings_beside_features_are_filled():
+    table = normal(50, 4)[0]
+    table[:, 0], table[::3, 0] = 2, np.nan
+    assert (pf.FusionImputer(feature_columns=slice(1, None)).fit_transform(table)[:, 0] == 2).all()

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -48,3 +49,37 @@ def test_thread_counts_change_no_bit_and_are_left_as_they_were():
             results.append(LinearImputer(n_threads=n).fit_transform(X))
             assert threadpool_info() == before
     assert_array_equal(*results)
+
+
+def excess_error(truth, shown):
+    """The error over that of a fit to the whole table."""
+    filled = (LinearImputer().fit(table).transform(shown[-500:]) for table in (shown, truth))
+    ours, best = (np.sqrt(np.mean((table - truth[-500:]) ** 2)) for table in filled)
+    return ours / best - 1
+
+
+def factors(n, q, rng):
+    return rng.standard_normal((n, 2)) @ rng.standard_normal((2, q)) + 0.5 * rng.standard_normal((n, q))
+
+
+def test_a_small_study_is_learnt_beside_a_huge_one():
+    truth = factors(50_000, 8, np.random.default_rng(0))
+    shown = truth.copy()
+    shown[200:, 5:] = np.nan
+    assert excess_error(truth, shown) < 0.03
+
+
+def test_a_thin_bridge_between_large_studies_is_used():
+    rng = np.random.default_rng(0)
+    truth = rng.standard_normal((30_000, 1)) + 0.7 * rng.standard_normal((30_000, 9))
+    truth[:, [3, 6]] += rng.standard_normal((30_000, 1))  # a cause that no other column reflects
+    shown = truth.copy()
+    shown[200::2, 3:6] = shown[201::2, 6:] = np.nan
+    assert excess_error(truth, shown) < 0.02
+
+
+@pytest.mark.filterwarnings("ignore:Empty row")
+def test_a_table_that_is_mostly_gaps_is_learnt():
+    rng = np.random.default_rng(0)
+    truth = factors(2000, 40, rng)
+    assert excess_error(truth, np.where(rng.random(truth.shape) < 0.9, np.nan, truth)) < 0.08
