@@ -1,7 +1,5 @@
 """``percepfuse discover``: from a folder of images to topics, a ranking, boxes and a page."""
 
-import os
-import sys
 import warnings
 from argparse import Namespace
 
@@ -10,7 +8,7 @@ import numpy as np
 from .._optional import require
 from ..features.regions import Regions
 from ..io.images import list_images
-from ..io.models import load, save
+from ..io.models import save
 from ..io.output import staged_folder, write_table
 from ..plot.discovery import MODEL_NAMES, write_discovery_page
 from ..plot.topics import best_images
@@ -18,8 +16,9 @@ from ..topics.base import check_topic
 from ..topics.discovery import Discovery
 from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA
+from .running import MODEL, printable, running, saved_model
 
-OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", "model.percepfuse", "report.html")
+OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", MODEL, "report.html")
 _HITS = 5
 _WEAK_AREA = 0.65
 
@@ -59,30 +58,24 @@ def run(args: Namespace) -> None:
             found.choose(*args.choose)
         note(_verdict(found, weights))
 
-        # The bytes of a name that is not UTF-8 are spelt out.
-        names = [
-            os.fsencode(path.relative_to(args.images).as_posix()).decode(errors="backslashreplace") for path in paths
-        ]
+        names = [printable(path.relative_to(args.images).as_posix()) for path in paths]
         for name, columns in _tables(found, regions, weights).items():
             table = pandas.DataFrame(columns, pandas.Index(names, name="id"))
             write_table(table.sort_values("rank") if "rank" in table else table.dropna(), folder / name)
-        save(found, folder / "model.percepfuse")
+        save(found, folder / MODEL)
         write_discovery_page(folder / "report.html", found, paths, names, regions, weights, notes)
     print(f"\nWrote {', '.join(OUTPUTS)} in {args.output}")
 
 
 def _prepare(args: Namespace) -> Discovery:
     """A new model, or the saved one, set to run as the options ask."""
-    running = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
     if args.apply:
-        found = load(args.apply)
-        if not isinstance(found, Discovery):
-            raise ValueError(f"{args.apply} holds a {type(found).__name__}, not a model from percepfuse discover.")
+        found = saved_model(args.apply, Discovery, "discover")
         for part in (found, found.words_, found.model_):
-            part.set_params(**running)
+            part.set_params(**running(args))
     else:
         given = {"model": args.model, "n_topics": args.topics, "n_words": args.words}
-        found = Discovery(random_state=args.seed).set_params(**running, **{k: v for k, v in given.items() if v})
+        found = Discovery(random_state=args.seed).set_params(**running(args), **{k: v for k, v in given.items() if v})
     for topic in args.choose:
         check_topic(topic, found.n_topics)
     return found

@@ -12,11 +12,12 @@ from ..fusion.suspects import SuspectValuesError, find_suspects, without_suspect
 from ..inversion.explainer import PORTRAIT, Explainer
 from ..inversion.explanation import Explanation
 from ..io.image_ids import match_images
-from ..io.models import load, save
+from ..io.models import save
 from ..io.output import staged_folder, write_table
 from ..io.tables import read_study
 from ..plot.strips import plot_strips
-from .inverters import MODEL, new_inverter, running, saved_inverter, write_figure
+from .inverters import new_inverter, saved_inverter, write_figure
+from .running import MODEL, running, saved_model
 from .summary import print_study
 
 _TABLE = "strips.csv"
@@ -60,9 +61,7 @@ def _page_name(page: int) -> str:
 
 
 def _saved(path: Path, args: Namespace) -> Explainer:
-    found = load(path)
-    if not isinstance(found, Explainer):
-        raise ValueError(f"{path} holds a {type(found).__name__}, not a model from percepfuse explain.")
+    found = saved_model(path, Explainer, "explain")
     for part in (found.machine_, found.inverter_):
         part.set_params(**running(args))
     return found

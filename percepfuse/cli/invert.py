@@ -1,6 +1,5 @@
 """``percepfuse invert``: from images to their features, and back to pictures."""
 
-import os
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
@@ -21,13 +20,15 @@ from ..io.images import SkippedFileWarning, list_images, read_reduced
 from ..io.models import save
 from ..io.output import staged_folder, write_table
 from ..plot.atoms import plot_atoms
+from ..plot.inversions import plot_views
 from ..plot.maps import plot_feature_maps
-from ..plot.strips import plot_views
-from .inverters import MODEL, new_inverter, picture_names, saved_inverter, write_figure, write_picture
+from .inverters import new_inverter, picture_names, saved_inverter, write_figure, write_picture
+from .running import MODEL, printable
 
 _OVERVIEW, _TABLE = "inversions.png", "ncc.csv"
 _OWN_PLOTS = {"PairedDictionary": "atoms.png", "ConvDeconv": "maps.png", "DeconvInverter": "maps.png"}
 _MOST_SHOWN = 12
+_FEW_IMAGES = 20
 _SIDES = (32, 128)  # the range of the default size
 
 
@@ -49,8 +50,7 @@ def run(args: Namespace) -> None:
             _train(inverter, training, paths, args.train)
             save(inverter, folder / MODEL)
         done = _invert(inverter, dict(zip(paths, pictures, strict=True)), folder, args)
-        # The bytes of a name that is not UTF-8 are spelt out.
-        names = [os.fsencode(path).decode(errors="backslashreplace") for path in done]
+        names = list(map(printable, done))
         table = pandas.DataFrame([row for row, _ in done.values()], pandas.Index(names, name="image"))
         write_table(table.round(4), folder / _TABLE)
         shown = [views for _, views in done.values() if views]
@@ -101,6 +101,9 @@ def _skip(faults: list[str], *, any_left: bool) -> None:
 def _train(inverter: Inverter, training: list[Path], paths: list[Path], folder: Path) -> None:
     if len(training) < 2:
         raise ValueError(f"Training takes several images, and {folder} has one.")
+    if len(training) < _FEW_IMAGES:
+        message = f"{folder} has only {len(training)} images to learn from. Some hundreds give far better pictures."
+        warnings.warn(message, stacklevel=1)
     height, width = inverter.get_params()["image_shape"]
     print(
         f"Training {type(inverter).__name__} on the {len(training):,} images in {folder}, at {width} × {height} pixels"

@@ -1,7 +1,6 @@
 """What ``invert`` and ``explain`` share: making or loading an inverter, and writing pictures."""
 
 import re
-import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterable
@@ -17,14 +16,10 @@ from ..inversion.base import Inverter
 from ..inversion.images import Shape
 from ..plot.style import Figure
 from .invert_options import METHODS
+from .running import running
 
-MODEL = "model.percepfuse"
 _LONGEST_STEM = 50  # letters, of up to 4 bytes each
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # names that Windows reserves
-
-
-def running(args: Namespace) -> dict[str, Any]:
-    return {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
 
 
 def new_inverter(args: Namespace, default_shape: Shape) -> Inverter:

@@ -11,7 +11,8 @@ from .._validation import check_count, checked_array, generator
 from .base import Inverter
 from .images import whole_cells
 from .layers import Layer, checked_parameters, count_parameters, random_parameters, run, split_parameters
-from .training import Loss, Variation, check_training, sample_of, train
+from .training import Loss, check_training, sample_of, train
+from .variation import Variation
 
 LOSS = Loss(correlation=0.03, square=1.0, standardise=False)
 WINDOW = 32  # the most pixels along a side of a training picture

@@ -57,11 +57,12 @@ def reliability(values: np.ndarray, scores: np.ndarray) -> float:
     """Return the share of the squared `slopes` that is not sampling noise, or 0 if chance could well give them all."""
     products = _products(values, scores)
     signal, noise = np.square(products.mean(axis=0)), products.var(axis=0) / max(len(values) - 2, 1)
-    varied = noise > 0
-    if len(values) < _FEWEST_TO_JUDGE or not varied.any():
+    if len(values) < _FEWEST_TO_JUDGE or not noise.any():
         return 0.0
-    # Principal components are uncorrelated, so under chance their ratios sum to a χ².
-    if chdtrc(np.count_nonzero(varied), (signal[varied] / noise[varied]).sum()) > _CHANCE:
+    # Principal components are uncorrelated, so under chance the sum is near a scaled χ² (Satterthwaite's).
+    shares = noise / noise.sum()
+    degrees = 1 / (shares @ shares)
+    if chdtrc(degrees, degrees * signal.sum() / noise.sum()) > _CHANCE:
         return 0.0
     return max(0.0, float(1 - noise.sum() / signal.sum()))
 

@@ -12,7 +12,8 @@ from .._validation import check_count, checked_array, generator
 from ..features.histograms import mirror_hog
 from .hog_base import HogInverter
 from .layers import Layer, checked_parameters, random_parameters, run
-from .training import Loss, Variation, check_training, resized, sample_of, train
+from .training import Loss, check_training, sample_of, train
+from .variation import Variation, resized
 
 _SIDE = 8  # the pixels that the network draws along a cell, whatever the cell's real size
 LOSS = Loss(correlation=1.0, square=0.1, standardise=True)

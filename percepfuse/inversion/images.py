@@ -1,4 +1,4 @@
-"""Images as the inverters work on them: grey, from 0 to 1 and of one size; and varied copies to train on."""
+"""Images as the inverters work on them: grey, from 0 to 1 and of one size."""
 
 import os
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from .._kernels import thread_count
@@ -115,6 +114,8 @@ def grey_image(image: Any, shape: Shape | None = None, label: str = "The image")
         pixels = red + green + blue
     grey = np.divide(pixels, white, dtype=np.float32, order="C")
     if shape is not None and grey.shape != shape:
+        if grey.min() == grey.max():  # The filter's rounding would draw a pattern, and HOG would find it.
+            return np.full(shape, min(grey[0, 0], 1), np.float32)
         step = min(grey.shape[0] / shape[0], grey.shape[1] / shape[1])
         down, across = (_resampler(have, want, step) for have, want in zip(grey.shape, shape, strict=True))
         grey = np.ascontiguousarray((across @ (down @ grey).T).T)
@@ -124,35 +125,6 @@ def grey_image(image: Any, shape: Shape | None = None, label: str = "The image")
 def whole_cells(images: np.ndarray, cell: int) -> np.ndarray:
     """Drop the rows at the bottom and the columns at the right that fill no cell; the result is in C order."""
     return np.ascontiguousarray(images[:, : images.shape[1] // cell * cell, : images.shape[2] // cell * cell])
-
-
-def augmented(
-    images: np.ndarray,
-    chosen: np.ndarray,
-    rng: np.random.Generator,
-    *,
-    shape: Shape | None = None,
-    shift: int = 0,
-    flip: bool = True,
-) -> np.ndarray:
-    """Return a random crop of each of ``images[chosen]``, as an array of shape (len(chosen), *shape).
-
-    A crop, by default of the whole size, may reach `shift` pixels past the border, where the image is mirrored. With
-    `flip`, half of the crops are turned left to right.
-    """
-    sides = images.shape[1:]
-    shape = (sides[0], sides[1]) if shape is None else shape
-    tops, lefts = (
-        rng.integers(side - crop + 2 * shift + 1, size=len(chosen)) for side, crop in zip(sides, shape, strict=True)
-    )
-    if shift:
-        needed, chosen = np.unique(chosen, return_inverse=True)
-        images = np.pad(images[needed], ((0, 0), (shift, shift), (shift, shift)), "reflect")
-    crops = np.ascontiguousarray(sliding_window_view(images, (1, *shape))[chosen, tops, lefts, 0])
-    if flip:
-        turned = rng.random(len(crops)) < 0.5
-        crops[turned] = crops[turned, :, ::-1]
-    return crops
 
 
 def _is_stack(images: Any) -> bool:

@@ -18,9 +18,10 @@ from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number, checked_array, generator
 from .dictionary import OnlineDictionary, check_dictionary_size
 from .hog_base import HogInverter
-from .images import Shape, augmented
+from .images import Shape
 from .patches import blend, feature_patches, integrate, pixel_patches
 from .pursuit import Coder
+from .variation import augmented
 
 _PIXEL_WEIGHT = 0.7  # the norm of a training patch's pixels, against that of its features
 _RIDGE = 1.0

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from .. import _kernels, _limits
 from .._kernels import _convolution
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number
-from .images import Shape
 from .layers import LARGEST_WEIGHT, Layer, Size, count_products, described, map_sizes
 
 BATCH = _convolution.STEP
@@ -20,7 +18,6 @@ _WARM_UP = 200  # steps, or a third of them. A rate that rises faster kills ReLU
 _PIXELS_AT_ONCE = 1 << 20  # of the pictures made for one kernel call
 _PRODUCTS_A_THREAD = 700_000  # of one picture's way forwards
 _SAMPLE_PIXELS = 1 << 21
-_PLAIN_TONE = (0.0, 1.0, 0.0)
 
 
 class Loss(NamedTuple):
@@ -32,47 +29,6 @@ class Loss(NamedTuple):
     correlation: float
     square: float
     standardise: bool
-
-
-@dataclass(frozen=True)
-class Variation:
-    """How training pictures differ from the images. Half are also turned left to right."""
-
-    shift: float  # the most pixels that a window reaches past the border, where the image is mirrored
-    zoom: float  # the largest log of a change of scale, drawn for each axis
-    bend: float  # the most that the tone curve is bent, up to 1
-    negative: float = 0.0  # the share with black and white swapped
-    overturned: float = 0.0  # the share turned upside down
-    centre: float = 0.0  # at the end, this is taken from every pixel,
-    gain: float = 1.0  # and what is left is multiplied by this
-
-    def pictures(
-        self, images: np.ndarray, chosen: np.ndarray, shape: Shape, rng: np.random.Generator, n_threads: int
-    ) -> np.ndarray:
-        """Return a random window of `shape` on each of ``images[chosen]``."""
-        _limits.check_memory(4 * len(chosen) * math.prod(shape), "Making training pictures", "Use smaller cells.")
-        n, sides, window = len(chosen), np.array(images.shape[1:]), np.array(shape)
-        steps = np.exp(self.zoom * rng.uniform(-1, 1, (n, 2)))
-        slack = np.maximum(sides - window * steps, 0) / 2 + self.shift
-        centres = (sides - 1) / 2 + slack * rng.uniform(-1, 1, (n, 2))
-        steps[rng.random((n, 2)) < (self.overturned, 0.5)] *= -1
-        bends = self.bend * rng.uniform(-1, 1, n)
-        tones = np.column_stack([np.zeros(n), 1 + bends, -bends])
-        swapped = rng.random(n) < self.negative
-        tones[swapped] = (1, 0, 0) - tones[swapped]
-        tones = self.gain * (tones - (self.centre, 0, 0))
-        views = np.hstack([centres - steps * (window - 1) / 2, steps, tones], dtype=np.float32)
-        return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
-
-
-def resized(images: np.ndarray, shape: Shape, n_threads: int) -> np.ndarray:
-    """Return a stack at another size, by cubic interpolation clipped to [0, 1]; or itself, if it has that size."""
-    if images.shape[1:] == shape:
-        return images
-    steps = np.divide(images.shape[1:], shape)
-    views = np.tile(np.array([*(steps - 1) / 2, *steps, *_PLAIN_TONE], np.float32), (len(images), 1))
-    chosen = np.arange(len(images), dtype=np.int64)
-    return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
 
 
 def sample_of(images: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from .images import Shape, common_shape, grey_image
 from .quality import ncc
 
 _LEAST_SIDE, _LARGEST_SIDE = 256, 2048  # Images are enlarged, up to a point, to leave room for the glyphs.
+_LONGEST = 16  # training sizes. A thin image would otherwise be enlarged without bound.
 _GLYPH = 16  # pixels a side
 
 
@@ -67,7 +68,8 @@ def working_shape(inverter: Inverter, image: Any, full_size: bool = False) -> Sh
     if full_size:
         return own
     scale = max(want / have for want, have in zip(trained, own, strict=True))
-    height, width = (want + round((scale * have - want) / cell) * cell for want, have in zip(trained, own, strict=True))
+    extras = (min(scale * have, _LONGEST * want) - want for want, have in zip(trained, own, strict=True))
+    height, width = (want + round(extra / cell) * cell for want, extra in zip(trained, extras, strict=True))
     return height, width
 
 

@@ -40,6 +40,7 @@ def folder(first_run, tmp_path, monkeypatch):
 def test_each_image_gets_a_picture_and_a_score_and_skipped_files_are_named(first_run):
     root, (status, out, err) = first_run
     assert status == 0 and "Thumbs.db" in err and "cut.png" in err and "is among them" in out
+    assert "only 12 images to learn from" in err
     table = pd.read_csv(root / "out/ncc.csv", index_col="image")
     assert len(table) == 5 and table.loc["train/3.png", "ncc"] == 1 and f"{table['ncc'].mean():.3f}" in out
     others = {"inversions.png", "ncc.csv", "model.percepfuse"}
@@ -69,6 +70,14 @@ def test_each_method_has_its_plot_and_inverts_whole_images(folder, monkeypatch, 
     assert pf.read_image(Path("inverted", plot)).std() > 0.05
     assert type(pf.load("inverted/model.percepfuse")).__name__ == METHODS[method]
     assert len(pf.read_image("inverted/a.inverted.png")) == 4 * 64
+
+
+def test_a_thin_image_is_not_enlarged_without_bound(folder):
+    pf.save(pf.DeconvInverter(**TINY["DeconvInverter"], image_shape=(32, 32)).fit(pictures(0, target=4)), "model")
+    Image.fromarray(np.arange(30_000, dtype=np.uint8)[None]).save("rule.png")
+    assert run("invert rule.png --model model")[0] == 0
+    height, width = pf.read_image("inverted/rule.inverted.png").shape
+    assert width // height == 3 * 16
 
 
 def test_an_interruption_leaves_the_output_as_it_was(folder, monkeypatch):

@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 import percepfuse as pf
 from percepfuse._validation import SparseDataWarning
 from percepfuse.inversion import explainer as explainer_module
+from percepfuse.inversion.components import reliability, slopes
 from percepfuse.io.image_ids import UnmatchedImageWarning
 
 RATINGS, IMAGES = rated_discs(400)
@@ -185,3 +186,11 @@ def test_a_strip_follows_an_attribute_that_is_not_linear():
 def test_columns_labelled_with_numbers_go_by_label_and_not_by_position():
     found = quick().fit(RATINGS.set_axis([1, 2, 3], axis=1), IMAGES).explain(1, n_steps=3)
     assert found.names == ("1",) and (np.diff(areas(found.pictures[0])) > 0).all()
+
+
+def test_a_trend_in_the_leading_component_is_not_drowned_by_many_faint_ones():
+    rng = np.random.default_rng(0)
+    values, scores = rng.standard_normal(300), rng.standard_normal((300, 100)) * np.r_[1, np.full(99, 0.05)]
+    assert np.mean([reliability(rng.permutation(values), scores) > 0 for _ in range(200)]) < 0.05
+    scores[:, 0] += (0.25 - slopes(values, scores)[0]) * values
+    assert reliability(values, scores) > 0.8

@@ -3,7 +3,8 @@ import pytest
 from pictures import pictures
 from PIL import Image, ImageOps
 
-from percepfuse.inversion.images import augmented, common_shape, grey_image, grey_stack
+from percepfuse.inversion.images import common_shape, grey_image, grey_stack
+from percepfuse.inversion.variation import augmented
 
 IMAGE = pictures(0, target=1)[0]
 
@@ -52,5 +53,7 @@ def test_augmented_copies_are_every_crop_of_the_mirrored_image_and_no_other():
     padded = np.pad(images[2], 1, "reflect")
     windows = [padded[y : y + 3, x : x + 3] for y in range(4) for x in range(5)]
     assert {crop.tobytes() for crop in crops} == {x[:, ::way].tobytes() for x in windows for way in (1, -1)}
-    chosen = np.array([2, 0, 2])
-    np.testing.assert_array_equal(augmented(images, chosen, np.random.default_rng(0), flip=False), images[chosen])
+
+
+def test_a_flat_image_stays_flat_at_another_size():
+    assert not np.ptp(grey_image(np.full((77, 99, 3), (255, 0, 0), np.uint8), (128, 168)))

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import percepfuse as pf
 from percepfuse.inversion import layers, training
-from percepfuse.inversion.training import Variation, resized
+from percepfuse.inversion.variation import Variation, resized
 
 SMALL = {
     "deconv": lambda **options: pf.DeconvInverter(**{"channels": 16, "n_steps": 200, "random_state": 0} | options),

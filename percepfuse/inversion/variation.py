@@ -1,0 +1,74 @@
+"""Varied copies of images to train on: plain crops, and resampled windows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .. import _kernels, _limits
+from .._kernels import _convolution
+from .images import Shape
+
+_PLAIN_TONE = (0.0, 1.0, 0.0)
+
+
+def augmented(
+    images: np.ndarray, chosen: np.ndarray, rng: np.random.Generator, *, shape: Shape, shift: int
+) -> np.ndarray:
+    """Return a random crop of each of ``images[chosen]``, as an array of shape (len(chosen), *shape).
+
+    A crop may reach `shift` pixels past the border, where the image is mirrored. Half are turned left to right.
+    """
+    sides = images.shape[1:]
+    tops, lefts = (
+        rng.integers(side - crop + 2 * shift + 1, size=len(chosen)) for side, crop in zip(sides, shape, strict=True)
+    )
+    if shift:
+        needed, chosen = np.unique(chosen, return_inverse=True)
+        images = np.pad(images[needed], ((0, 0), (shift, shift), (shift, shift)), "reflect")
+    crops = np.ascontiguousarray(sliding_window_view(images, (1, *shape))[chosen, tops, lefts, 0])
+    turned = rng.random(len(crops)) < 0.5
+    crops[turned] = crops[turned, :, ::-1]
+    return crops
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How training pictures differ from the images. Half are also turned left to right."""
+
+    shift: float  # the most pixels that a window reaches past the border, where the image is mirrored
+    zoom: float  # the largest log of a change of scale, drawn for each axis
+    bend: float  # the most that the tone curve is bent, up to 1
+    negative: float = 0.0  # the share with black and white swapped
+    overturned: float = 0.0  # the share turned upside down
+    centre: float = 0.0  # at the end, this is taken from every pixel,
+    gain: float = 1.0  # and what is left is multiplied by this
+
+    def pictures(
+        self, images: np.ndarray, chosen: np.ndarray, shape: Shape, rng: np.random.Generator, n_threads: int
+    ) -> np.ndarray:
+        """Return a random window of `shape` on each of ``images[chosen]``."""
+        _limits.check_memory(4 * len(chosen) * math.prod(shape), "Making training pictures", "Use smaller cells.")
+        n, sides, window = len(chosen), np.array(images.shape[1:]), np.array(shape)
+        steps = np.exp(self.zoom * rng.uniform(-1, 1, (n, 2)))
+        slack = np.maximum(sides - window * steps, 0) / 2 + self.shift
+        centres = (sides - 1) / 2 + slack * rng.uniform(-1, 1, (n, 2))
+        steps[rng.random((n, 2)) < (self.overturned, 0.5)] *= -1
+        bends = self.bend * rng.uniform(-1, 1, n)
+        tones = np.column_stack([np.zeros(n), 1 + bends, -bends])
+        swapped = rng.random(n) < self.negative
+        tones[swapped] = (1, 0, 0) - tones[swapped]
+        tones = self.gain * (tones - (self.centre, 0, 0))
+        views = np.hstack([centres - steps * (window - 1) / 2, steps, tones], dtype=np.float32)
+        return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
+
+
+def resized(images: np.ndarray, shape: Shape, n_threads: int) -> np.ndarray:
+    """Return a stack at another size, by cubic interpolation clipped to [0, 1]; or itself, if it has that size."""
+    if images.shape[1:] == shape:
+        return images
+    steps = np.divide(images.shape[1:], shape)
+    views = np.tile(np.array([*(steps - 1) / 2, *steps, *_PLAIN_TONE], np.float32), (len(images), 1))
+    chosen = np.arange(len(images), dtype=np.int64)
+    return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
