@@ -1,7 +1,9 @@
-"""How attribute names are compared, and how a frame marks the columns that are no ratings."""
+"""How names are compared, and how a frame marks the columns that are no ratings."""
 
+import re
 import unicodedata
 
+IMAGE_ENDING = re.compile(r"\.(jpe?g|jfif|mpo|jp2|j2k|png|tiff?|gif|bmp|webp|avif|p[bgpn]m)$", re.IGNORECASE)
 ROLES = "not_ratings"  # a key of DataFrame.attrs: maps such columns to what they are
 
 

@@ -3,14 +3,14 @@
 import os
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from .._messages import counted, listing, warn
+from ..names import IMAGE_ENDING
 from .images import list_images
 
-_ENDING = re.compile(r"\.(jpe?g|jfif|mpo|jp2|j2k|png|tiff?|gif|bmp|webp|avif|p[bgpn]m)$", re.IGNORECASE)
 _LEADING_ZEROS = re.compile(r"(?<![0-9.])0+(?=[0-9])")
 _MOST_NAMED = 20
 
@@ -67,7 +67,7 @@ def match_images(
 
     def may_matter(path: Path) -> bool:
         """A large folder's other images are never decoded."""
-        return _root(_tidy(path.name)) in roots or not _ENDING.search(path.name)
+        return _root(_tidy(path.name)) in roots or not IMAGE_ENDING.search(path.name)
 
     paths = list_images(folder, check=may_matter, n_threads=n_threads)
     files = {path: _tidy(path.relative_to(folder).as_posix()) for path in paths}
@@ -87,17 +87,19 @@ def match_images(
             f"and the items like {_listing(list(names), 3)}. Name each file after its item's id."
         )
     if lacking := [item for item in names if item not in found]:
-        _warn(f"There is no image in {folder} for {_count(lacking, 'item')}: {_listing(lacking)}.")
+        message = f"There is no image in {folder} for {counted(len(lacking), 'item')}: {_listing(lacking)}."
+        warn(message, UnmatchedImageWarning)
     taken = set(found.values())
     if spare := [name for path, name in files.items() if path not in taken]:
-        _warn(f"There is no item for {_count(spare, 'image')} in {folder}: {_listing(spare)}.")
+        message = f"There is no item for {counted(len(spare), 'image')} in {folder}: {_listing(spare)}."
+        warn(message, UnmatchedImageWarning)
     return {item: found[item] for item in names if item in found}
 
 
 def _tidy(name: str) -> str:
     """One form for accents (macOS decomposes them), for the slashes of a path and for the case of an ending."""
     name = unicodedata.normalize("NFC", name).replace("\\", "/").strip().removeprefix("./")
-    return _ENDING.sub(lambda ending: ending[0].lower(), name)
+    return IMAGE_ENDING.sub(lambda ending: ending[0].lower(), name)
 
 
 def _spellings(item: Hashable) -> list[str]:
@@ -107,7 +109,7 @@ def _spellings(item: Hashable) -> list[str]:
 
 
 def _stem(name: str) -> str:
-    return _ENDING.sub("", name)
+    return IMAGE_ENDING.sub("", name)
 
 
 def _stem_in_any_case(name: str) -> str:
@@ -167,7 +169,7 @@ def _settle(wanted: Mapping[Hashable, list[Path]], files: _Files, folder: Path) 
     """The one file of each item that has any."""
     if unclear := [item for item, paths in wanted.items() if len(set(paths)) > 1]:
         choices = [files[path] for path in dict.fromkeys(wanted[unclear[0]])]
-        others = f", and it is the same for {_count(unclear[1:], 'more item')}" if unclear[1:] else ""
+        others = f", and it is the same for {counted(len(unclear) - 1, 'more item')}" if unclear[1:] else ""
         raise ValueError(
             f"Several images in {folder} could be item {unclear[0]!r} ({_listing(choices, 5)}){others}. "
             "Keep one file for each item, or put the ending or subfolder in the ids."
@@ -185,14 +187,5 @@ def _refuse_sharing(matches: Mapping[Hashable, Path], files: _Files, folder: Pat
             )
 
 
-def _count(things: Sequence[object], noun: str) -> str:
-    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"
-
-
 def _listing(things: Sequence[object], most: int = _MOST_NAMED) -> str:
-    more = f" and {len(things) - most:,} more" if len(things) > most else ""
-    return ", ".join(map(repr, things[:most])) + more
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, UnmatchedImageWarning, stacklevel=3)
+    return listing(map(repr, things), len(things), most)

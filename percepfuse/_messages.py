@@ -1,0 +1,30 @@
+"""Wording that errors and warnings share."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from sys import _getframe
+
+import sklearn
+
+_PACKAGES = str(Path(__file__).parent), str(Path(sklearn.__file__).parent)  # scikit-learn wraps `transform`
+
+
+def counted(n: int, noun: str) -> str:
+    """Such as "1 item" or "2,000 items"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listing(things: Iterable[object], total: int, limit: int = 5, joint: str = ", ") -> str:
+    """Join the first few of `total` things, and count the rest."""
+    shown = joint.join(map(str, islice(things, limit)))
+    return shown if total <= limit else f"{shown} and {total - limit:,} more"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn, pointing at the line that called the library."""
+    frame, level = _getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
