@@ -104,7 +104,7 @@ def finding() -> None:
         known = boxes[boxes.index.isin(train.index)]
         corners = known[CORNERS].to_numpy().tolist()
         crops = [np.asarray(Image.open(folder / f).crop(box)) for f, box in zip(known.index, corners, strict=True)]
-        bank = pf.ObjectBank(random_state=0).fit(crops, known["class"])
+        bank = pf.ObjectBank(learn_from="crops", random_state=0).fit(crops, known["class"])
         scores, found = bank.detect([folder / file for file in test.index])
         for name in np.unique(bank.labels_):
             own, true = np.flatnonzero(bank.labels_ == name), boxes[boxes["class"] == name]

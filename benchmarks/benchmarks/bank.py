@@ -16,8 +16,9 @@ class Bank:
 
     def setup(self, threads: int, labelled: bool) -> None:
         self.images = np.ascontiguousarray(np.moveaxis(simulated_images(300).reshape(100, 3, 240, 320), 1, -1))
-        self.labels = np.arange(100) % 4 if labelled else None
-        self.bank = pf.ObjectBank(random_state=0, n_threads=threads).fit(self.images, self.labels)
+        self.labels = np.arange(100) % 4
+        self.bank = pf.ObjectBank(learn_from="crops" if labelled else "images", random_state=0, n_threads=threads)
+        self.bank.fit(self.images, self.labels)
 
     def time_fit(self, threads: int, labelled: bool) -> None:
         self.bank.fit(self.images, self.labels)

@@ -15,7 +15,7 @@ from .._progress import Callback, fitting, progress_bar
 from .._validation import check_choice, check_count, check_number, checked_array, generator
 from .bank_pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, margins, pack, pool, read_planes, respond
 from .bank_training import Training
-from .stream import check_images
+from .stream import check_images, numbered_classes
 
 # The window and the scales that suit parts of images, and whole objects.
 _FOR_PARTS = 4, (0.125, 0.177, 0.25)
@@ -28,8 +28,8 @@ class ObjectBank(TransformerMixin, BaseEstimator):
     """Describe images by linear detectors, run over an image pyramid and max-pooled on a spatial pyramid.
 
     A detector weighs a window of cells. Each cell holds Felzenszwalb's 31 HOG values and its mean colour. Detectors
-    are learnt for clusters of the training images' own windows or, given labels, for clusters of each class's crops.
-    Without labels, the default settings give 136 detectors × 41 bins = 5,576 values.
+    are learnt for clusters of the training images' own windows or for clusters of each class's labelled crops.
+    The default settings give 136 detectors × 41 bins = 5,576 values.
 
     Images are arrays of shape (height, width) or (height, width, channels), or paths of image files, of any sizes and
     in any iterable. Only a few are in memory at a time. White is 1 for floats, 65,535 for uint16 and 255 for other
@@ -38,12 +38,14 @@ class ObjectBank(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     n_detectors : int, optional
-        By default 136 or, with labels, 4 for each class. Classes share them equally.
+        By default 136 or, from crops, 4 for each class. Classes share them equally.
+    learn_from : {"images", "crops"}, default="images"
+        What `fit` is given: whole images, or crops of one object each, with their classes.
     window : int, optional
-        A detector's side in cells, up to 12. By default 4 or, with labels, 10.
+        A detector's side in cells, up to 12. By default 4 or, from crops, 10.
     scales : sequence of float, optional
         The window's sides, as shares of the square root of the image's area, from ``window / 128`` up to 4. By default
-        three from 0.125 to 0.25 or, with labels, nine from 0.25 to 1.6.
+        three from 0.125 to 0.25 or, from crops, nine from 0.25 to 1.6.
     grids : sequence of int, default=(1, 2, 6)
         The spatial pyramid: the bins along a side of each grid, up to 64.
     pool_scales : bool, default=True
@@ -67,7 +69,7 @@ class ObjectBank(TransformerMixin, BaseEstimator):
     shapes_ : ndarray of shape (n_detectors, 2)
         The rows and columns in the middle of the window that each detector uses.
     labels_ : ndarray of shape (n_detectors,), or None
-        Each detector's class, if there were labels.
+        Each detector's class, if it was learnt from crops.
     scales_, grids_ : tuple
         The scales, rising, and the grids in use.
 
@@ -82,6 +84,7 @@ class ObjectBank(TransformerMixin, BaseEstimator):
         self,
         n_detectors: int | None = None,
         *,
+        learn_from: str = "images",
         window: int | None = None,
         scales: Sequence[float] | None = None,
         grids: Sequence[int] = (1, 2, 6),
@@ -92,6 +95,7 @@ class ObjectBank(TransformerMixin, BaseEstimator):
         verbose: bool = False,
     ) -> None:
         self.n_detectors = n_detectors
+        self.learn_from = learn_from
         self.window = window
         self.scales = scales
         self.grids = grids
@@ -114,17 +118,27 @@ class ObjectBank(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         images : iterable of arrays or paths
-            Without labels, windows are sampled from up to 500 of them. With labels, each is a crop of one object.
+            Whole images, of which up to 500 give a sample of windows; or crops, as `learn_from` says.
         y : array-like of shape (n,), optional
-            Each crop's class. A regression's targets (fractions, or several columns) are ignored.
+            Each crop's class. It is ignored for whole images, so a `Pipeline` may have any targets.
         background : iterable of arrays or paths, optional
-            With labels: whole scenes that the objects should stand out from. By default the crops serve.
+            With crops: whole scenes that the objects should stand out from. By default the crops serve.
         callback : callable, optional
             Called with a `Progress` as the fit goes on. If it returns True, the fit ends with what it has seen.
         """
         with fitting(self, callback) as monitor:
             check_images(images)
-            names, classes = _classes(y)
+            check_choice(self.learn_from, "learn_from", "images", "crops")
+            names = None
+            if self.learn_from == "crops":
+                if y is None:
+                    raise ValueError("Learning from crops needs their classes: fit(crops, labels).")
+                crops = images if isinstance(images, Sequence) else list(images)
+                if not crops:
+                    raise ValueError("There are no images to learn detectors from.")
+                names, classes = numbered_classes(y, len(crops))
+            elif background is not None:
+                raise ValueError('background is only for learn_from="crops".')
             side, scales = _FOR_PARTS if names is None else _FOR_OBJECTS
             side = side if self.window is None else self.window
             n = self.n_detectors
@@ -134,13 +148,8 @@ class ObjectBank(TransformerMixin, BaseEstimator):
             rng, n_threads = generator(self.random_state), thread_count(self.n_threads)
             training = Training(int(side), self.scales_, int(n), bool(self.colour), rng, monitor, n_threads)
             if names is None:
-                if background is not None:
-                    raise ValueError("background is for learning from labelled crops, but y holds no classes.")
                 self.labels_, learnt = None, training.from_images(images)
             else:
-                crops = images if isinstance(images, Sequence) else list(images)
-                if len(crops) != len(classes):
-                    raise ValueError(f"There are {len(crops):,} crops but {len(classes):,} labels.")
                 if n < len(names):
                     raise ValueError(f"n_detectors is {n}, but each of the {len(names):,} classes needs one.")
                 if background is not None:
@@ -283,17 +292,3 @@ class ObjectBank(TransformerMixin, BaseEstimator):
         if labels is not None and not (isinstance(labels, np.ndarray) and labels.shape == (n,)):
             raise ValueError(f"The saved labels are not an array of {n} values.")
         self.detectors_, self.mean_, self.shapes_, self.labels_ = detectors, mean, shapes, labels
-
-
-def _classes(y: Any) -> tuple[np.ndarray | None, np.ndarray]:
-    """The distinct labels and each one's number, or None if `y` holds no classes."""
-    labels = np.asarray([] if y is None else y)
-    labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
-    if labels.ndim == 0:
-        raise ValueError(f"y must hold a label for each crop, not {y!r}.")
-    if labels.ndim > 1 or not len(labels) or (labels.dtype.kind == "f" and (labels != labels.round()).any()):
-        return None, labels
-    try:
-        return np.unique(labels, return_inverse=True)
-    except TypeError:
-        raise ValueError("The labels must be all text or all integers, with none missing.") from None

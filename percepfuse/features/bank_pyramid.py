@@ -1,7 +1,6 @@
 """An image as a pyramid of cells that hold HOG and colour, and the responses of linear detectors on it."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +11,11 @@ from .._kernels import _bank, _features
 from .._limits import check_memory
 from .._validation import row_chunks
 from .histograms import hog_stack
-from .pixels import checked_pixels
+from .pixels import LUMA, read_pixels, with_channels, within_white
 
 CELL = 8  # pixels
 HOG_CHANNELS, CHANNELS = 31, 34  # the last three are brightness, blueness and redness (Y, Cb, Cr)
-_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32)
+_YCBCR = np.array([LUMA, [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32)
 _WIDEST = 8.0  # A longer strip is squeezed to this shape.
 _PRODUCTS_A_CALL = 1 << 30  # under 100 ms, so that Ctrl-C works
 
@@ -24,31 +23,17 @@ Shape = tuple[int, int]
 
 
 def read_planes(number: int, image: Any, least_cells: float) -> tuple[np.ndarray, Shape]:
-    """Return an image's one or three planes, which for a large file may be reduced, and its full height and width."""
-    if isinstance(image, str | os.PathLike):
-        from ..io.images import read_reduced
+    """Return an image's one or three float32 planes from 0 to 1, and its full height and width.
 
-        pixels, (width, height) = read_reduced(image, math.ceil(CELL * least_cells))
-        return colour_planes(pixels, str(image)), (height, width)
-    planes = colour_planes(image, f"Image {number}")
-    return planes, (planes.shape[1], planes.shape[2])
-
-
-def colour_planes(image: Any, label: str) -> np.ndarray:
-    """Return float32 planes from 0 to 1, of shape (1 or 3, height, width). Opacity is ignored."""
-    pixels = checked_pixels(image, label)
-    planes = pixels[None] if pixels.ndim == 2 else np.moveaxis(pixels, 2, 0)[: 3 if pixels.shape[2] >= 3 else 1]
+    A large file may be reduced. Opacity in an array is ignored.
+    """
+    pixels, size, label = read_pixels(number, image, math.ceil(CELL * least_cells))
+    planes = with_channels(pixels, None).transpose(2, 0, 1)
     check_memory(4 * (planes.size + planes[0].size), f"Describing {label}")
-    white = 1.0 if planes.dtype.kind in "bf" else 65535.0 if planes.dtype == np.uint16 else 255.0
-    if planes.dtype not in (np.uint8, np.uint16):
-        low, high = float(planes.min()), float(planes.max())
-        if not math.isfinite(high - low):
-            raise ValueError(f"{label} has pixels that are NaN, infinite or too large.")
-        if low < 0 or high > white:
-            planes, white = (planes.astype(np.float64) - min(low, 0)) / (max(high, white) - min(low, 0)), 1.0
+    planes, white = within_white(planes, label)
     planes = planes.astype(np.float32, order="C")
     planes /= white
-    return planes
+    return planes, size
 
 
 def level_shapes(size: Shape, side: int, scales: Sequence[float]) -> list[Shape]:

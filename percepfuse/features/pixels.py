@@ -1,5 +1,7 @@
-"""One image's pixels: their checks, channels, unit and grey levels."""
+"""One image's pixels: their source, checks, channels, unit and grey levels."""
 
+import math
+import os
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,36 @@ def checked_pixels(image: Any, label: str) -> np.ndarray:
         raise ValueError(f"{label} has shape {pixels.shape}, not (height, width) or (height, width, 1 to 4 channels).")
     _limits.PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
     return pixels
+
+
+def read_pixels(number: int, image: Any, least_side: int | None) -> tuple[np.ndarray, tuple[int, int], str]:
+    """Return an array's or a file's `checked_pixels`, its full height and width, and its name for messages.
+
+    A large file may be reduced, as long as `least_side` pixels remain.
+    """
+    if isinstance(image, str | os.PathLike):
+        from ..io.images import read_reduced
+
+        pixels, (width, height) = read_reduced(image, least_side)
+        return pixels, (height, width), str(image)
+    pixels = checked_pixels(image, label := f"Image {number}")
+    return pixels, (pixels.shape[0], pixels.shape[1]), label
+
+
+def within_white(pixels: np.ndarray, label: str) -> tuple[np.ndarray, float]:
+    """Return pixels that lie from 0 to white, and white: 1 for floats, 65,535 for uint16 and 255 for other integers.
+
+    An image that passes black or white is squeezed to fit.
+    """
+    white = 1.0 if pixels.dtype.kind in "bf" else 65535.0 if pixels.dtype.char == "H" else 255.0
+    if pixels.dtype.char in "?BH":
+        return pixels, white
+    low, high = min(float(pixels.min()), 0.0), float(pixels.max())
+    if not math.isfinite(high - low):
+        raise ValueError(f"{label} has pixels that are NaN, infinite or too large.")
+    if low < 0 or high > white:
+        return (pixels.astype(np.float64) - low) / (max(high, white) - low), 1.0
+    return pixels, white
 
 
 def grey_levels(image: Any, label: str) -> np.ndarray:

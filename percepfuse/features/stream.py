@@ -69,3 +69,19 @@ def check_images(images: Any) -> None:
             raise ValueError(f"An array of shape {images.shape} is one image, not several. Put it in a list.")
     elif not isinstance(images, Iterable):
         raise TypeError(f"Expected several images, such as a list of arrays or paths, not a {type(images).__name__}.")
+
+
+def numbered_classes(y: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct labels of images, and each image's place among them."""
+    labels = np.asarray(y)
+    if labels.shape not in ((n_images,), (n_images, 1)):
+        raise ValueError(f"There are {n_images:,} images, but the labels have shape {labels.shape}.")
+    if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
+        raise ValueError("The labels must name classes, but some are missing or are not whole numbers.")
+    try:
+        names, places = np.unique(labels.ravel(), return_inverse=True)
+    except TypeError:
+        raise ValueError("The labels must be all numbers or all text, with none missing.") from None
+    if (names != names).any():  # NaN among numbers that are held as objects
+        raise ValueError("The labels must name classes, but some are missing.")
+    return names, places

@@ -1,7 +1,6 @@
 """Visual words: images as sets of quantised regions."""
 
 import math
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -16,7 +15,7 @@ from .._kernels import _features as core
 from .._progress import Callback, Monitor, fitting
 from .._validation import check_count, check_number, checked_array, generator
 from .descriptors import Layout, describe, lay_out
-from .pixels import grey_levels
+from .pixels import grey_levels, read_pixels
 from .regions import Regions
 from .stream import Group, check_images, count_of, in_groups
 from .vocabulary import k_means, sample_rows, word_finder
@@ -148,9 +147,9 @@ class VisualWords(BaseEstimator):
         n_regions, diameters = self.n_regions_, self.diameters_
 
         def described(number: int, image: Any) -> _Described:
-            grey, size = _grey_and_size(number, image, least_side=math.ceil(2 * core.REGION / min(diameters)))
-            layout = lay_out(size[0] / size[1], n_regions, diameters)
-            return describe(grey, layout), layout, size
+            pixels, (height, width), label = read_pixels(number, image, math.ceil(2 * core.REGION / min(diameters)))
+            layout = lay_out(width / height, n_regions, diameters)
+            return describe(grey_levels(pixels, label), layout), layout, (width, height)
 
         def work(group: Group) -> list[_Result]:
             return finish(described(*numbered) for numbered in group)
@@ -197,14 +196,3 @@ def _quantised(vocabulary: np.ndarray, images: Iterator[_Described]) -> list[tup
         )
         for found, layout, size in images
     ]
-
-
-def _grey_and_size(number: int, image: Any, least_side: int) -> tuple[np.ndarray, tuple[int, int]]:
-    """An image's grey levels, which for a large file may be reduced, and its full width and height."""
-    if isinstance(image, str | os.PathLike):
-        from ..io.images import read_reduced
-
-        pixels, size = read_reduced(image, least_side)
-        return grey_levels(pixels, str(image)), size
-    grey = grey_levels(image, f"Image {number}")
-    return grey, (grey.shape[1], grey.shape[0])

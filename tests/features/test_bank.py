@@ -17,6 +17,7 @@ from percepfuse.features.bank_pyramid import pack, pool, respond
 from percepfuse.features.detectors import Background, Learner
 
 SMALL = {"window": 3, "scales": (0.3, 0.5), "random_state": 0}
+CROPS = {"learn_from": "crops"}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def labelled():
     rng = np.random.default_rng(0)
     crops = [shape_on_ground("ring", s, s, rng) for s in range(40, 70, 4)]
     crops += [shape_on_ground("frame", s, 2 * s, rng) for s in range(30, 60, 4)]
-    return pf.ObjectBank(window=6, random_state=0).fit(crops, ["ring"] * 8 + ["frame"] * 8)
+    return pf.ObjectBank(window=6, random_state=0, **CROPS).fit(crops, ["ring"] * 8 + ["frame"] * 8)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -119,13 +120,14 @@ def test_each_class_has_its_own_shape(labelled):
 
 
 def test_labels_can_give_the_papers_count_too(images):
-    bank = pf.ObjectBank(136, **SMALL).fit(iter(images), np.arange(20) % 3, background=images[-4:])
+    bank = pf.ObjectBank(136, **SMALL, **CROPS).fit(iter(images), np.arange(20) % 3, background=images[-4:])
     assert bank.transform(images[:1]).shape == (1, 5576)
     assert np.bincount(bank.labels_).tolist() == [46, 45, 45]
 
 
-def test_a_regressions_targets_are_ignored(images, bank):
-    assert_array_equal(pf.ObjectBank(7, **SMALL).fit(images, np.linspace(0, 1, 20)).detectors_, bank.detectors_)
+@pytest.mark.parametrize("y", [np.linspace(0, 1, 20), np.arange(20), ["cat", "dog"] * 10])
+def test_a_pipelines_targets_do_not_turn_images_into_crops(images, bank, y):
+    assert_array_equal(pf.ObjectBank(7, **SMALL).fit(images, y).detectors_, bank.detectors_)
 
 
 def test_scales_can_be_kept_apart(images, bank):
@@ -150,6 +152,7 @@ def test_the_form_of_an_image_does_not_matter(images, bank, tmp_path):
     frozen = image / 255
     frozen.flags.writeable = False
     forms = [frozen, image * np.uint16(257), image.astype(int), np.asfortranarray(image), image.tolist()]
+    forms += [(image * np.uint16(257)).astype(">u2")]
     forms += [np.dstack([image] * 3), np.dstack([image] * 3 + [image[::-1]]), image[..., None], tmp_path / "a.png"]
     assert_allclose(bank.transform(forms), bank.transform([image] * len(forms)), atol=5e-3)
 
@@ -161,8 +164,8 @@ def test_odd_images_give_finite_features(bank):
     assert np.isfinite(bank.transform(odd)).all()
     assert bank.transform([]).shape == (0, 7 * 41)
     for image in odd:
-        for y in (None, [1]):
-            assert np.abs(pf.ObjectBank(3, **SMALL).fit([image], y).transform(odd)).max() < 1e5
+        for settings in ({}, CROPS):
+            assert np.abs(pf.ObjectBank(3, **SMALL, **settings).fit([image], [1]).transform(odd)).max() < 1e5
 
 
 def test_threads_batches_and_iterators_change_nothing(images, bank):
@@ -174,9 +177,9 @@ def test_threads_batches_and_iterators_change_nothing(images, bank):
 
 
 def test_it_works_in_a_pipeline(images):
-    model = make_pipeline(pf.ObjectBank(window=4, random_state=0), RidgeClassifier()).set_output(transform="pandas")
+    model = make_pipeline(pf.ObjectBank(12, random_state=0), RidgeClassifier()).set_output(transform="pandas")
     assert model.fit(images[:16], ["target"] * 8 + ["board"] * 8).predict(pictures(1, board=1)).tolist() == ["board"]
-    assert model[1].feature_names_in_[0] == "detector0_board_1x1_0_0"
+    assert model[1].feature_names_in_[0] == "detector0_1x1_0_0"
 
 
 @pytest.mark.parametrize("name", ["bank", "labelled"])
@@ -206,10 +209,10 @@ def test_a_damaged_state_is_refused(bank, damage):
         pf.ObjectBank()._restore(bank._export() | damage)
 
 
-@pytest.mark.parametrize("y", [None, np.arange(20) % 2])
-def test_a_callback_can_stop_the_fit(images, y):
-    seen = []
-    bank = pf.ObjectBank(4, **SMALL).fit(images, y, callback=lambda progress: seen.append(progress) or True)
+@pytest.mark.parametrize("settings", [{}, CROPS])
+def test_a_callback_can_stop_the_fit(images, settings):
+    seen, y = [], np.arange(20) % 2
+    bank = pf.ObjectBank(4, **SMALL, **settings).fit(images, y, callback=lambda progress: seen.append(progress) or True)
     assert len(seen) == 1
     assert np.isfinite(bank.transform(images[:1])).all()
 
@@ -225,10 +228,15 @@ def test_a_callback_can_stop_the_fit(images, y):
         ({"grids": (2, 2)}, {}, "grids must"),
         ({"grids": (1.5,)}, {}, "Each grid"),
         ({"colour": "yes"}, {}, "colour must"),
-        ({}, {"y": [1, 2]}, "20 crops but 2 labels"),
-        ({}, {"y": ["a", None] * 10}, "none missing"),
-        ({"n_detectors": 3}, {"y": range(20)}, "each of the 20 classes"),
-        ({}, {"background": []}, "no classes"),
+        ({"learn_from": "labels"}, {}, "learn_from must"),
+        (CROPS, {}, "needs their classes"),
+        (CROPS, {"y": [1, 2]}, "20 images, but the labels"),
+        (CROPS, {"y": ["a", None] * 10}, "none missing"),
+        (CROPS, {"y": [1, np.nan] * 10}, "some are missing"),
+        (CROPS, {"y": np.array([1, np.nan] * 10, object)}, "some are missing"),
+        (CROPS, {"images": [], "y": []}, "no images"),
+        ({"n_detectors": 3, **CROPS}, {"y": range(20)}, "each of the 20 classes"),
+        ({}, {"background": []}, "only for"),
         ({}, {"images": []}, "no images"),
         ({}, {"images": np.zeros((9, 9))}, "is one image"),
         ({}, {"images": [np.zeros((9, 9)), np.full((9, 9), np.nan)]}, "Image 1 has pixels that are NaN"),
