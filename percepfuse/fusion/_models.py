@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from .._progress import Callback, Monitor, Progress
+from .._progress import Callback, Monitor
 from ._messages import warn
 from .imputer import FusionImputer
 from .linear import LinearImputer
@@ -39,7 +38,7 @@ class Trainer:
         verbose: bool,
         callback: Callback | None,
     ) -> None:
-        Monitor(callback=callback)  # refuses what is not a function
+        self._monitor, self._has_callback = Monitor(callback=callback), callback is not None
         features = getattr(imputer, "feature_columns", None)
         if n_columns > n_ratings:
             if features is not None:
@@ -50,7 +49,6 @@ class Trainer:
         self._baseline = LinearImputer(
             feature_columns=features, column_types=kinds, random_state=seed, n_threads=n_threads
         )
-        self._callback, self._stopped = callback, False
 
     def for_check(self, table: Any) -> tuple[Any, Any]:
         """Return the imputer and the linear baseline, fitted to some of the rows."""
@@ -62,19 +60,12 @@ class Trainer:
     def final(self, table: Any) -> Any:
         """Return the imputer, fitted to all the rows."""
         model = self._fitted(table, "")
-        if self._stopped:
+        if self._monitor.stopped:
             warn("The callback cut the training short, so the imputer may err more than its held-out scores say.")
         return model
 
     def _fitted(self, table: Any, prefix: str) -> Any:
-        model, callback = clone(self._model), self._callback
-        if callback is None or not has_fit_parameter(model, "callback"):
+        model = clone(self._model)
+        if not self._has_callback or not has_fit_parameter(model, "callback"):
             return model.fit(table)
-
-        def relay(progress: Progress) -> bool:
-            if not self._stopped:
-                answer = callback(replace(progress, stage=prefix + progress.stage))
-                self._stopped = isinstance(answer, bool | np.bool_) and bool(answer)
-            return self._stopped
-
-        return model.fit(table, callback=relay)
+        return model.fit(table, callback=lambda done: self._monitor.report(replace(done, stage=prefix + done.stage)))
