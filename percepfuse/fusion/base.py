@@ -106,7 +106,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         with fitting(self, callback) as monitor, serial_blas():
             rng = generator(self.random_state)
             Z = self._fit_columns(X, rng, monitor)
-            tiles = (Z[rows] for rows in row_chunks(*Z.shape, 4 * _CHUNK_CELLS))
+            tiles = (Z[rows] for rows in row_chunks(len(Z), Z.shape[1], 4 * _CHUNK_CELLS))
             self.empty_rows_ = np.flatnonzero(np.concatenate(map_tiles(_is_empty, tiles, self.n_threads)))
             if Z.shape[1]:
                 self._fit_core(Z, rng, monitor)

@@ -57,7 +57,8 @@ class Ratings:
                 kind = declared[j] if kind in MODELLED_KINDS else kind
             return kind, Shape.of(values, kind) if kind in SHAPED_KINDS else None
 
-        jobs = [partial(Scaling.of, table), *(partial(describe, j) for j in range(table.shape[1]))]
+        jobs: list[Callable[[], Any]] = [partial(Scaling.of, table)]
+        jobs += [partial(describe, j) for j in range(table.shape[1])]
         scaling, *found = map_tiles(lambda job: job(), jobs, n_threads if len(table) > _WORTH_THREADS else 1)
         shapes = {j: shape for j, (_, shape) in enumerate(found) if shape}
         return cls(tuple(kind for kind, _ in found), scaling, shapes, twins, np.zeros(len(found)))
@@ -78,7 +79,7 @@ class Ratings:
             Z[rows] -= mean
             Z[rows] /= scale
 
-        map_tiles(fill, row_chunks(*table.shape, _TILE_CELLS), n_threads)
+        map_tiles(fill, row_chunks(len(table), table.shape[1], _TILE_CELLS), n_threads)
         return Z
 
     def balanced(self, means: np.ndarray, sds: np.ndarray) -> "Ratings":
