@@ -1,5 +1,6 @@
 """``percepfuse invert``: from images to their features, and back to pictures."""
 
+import math
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
@@ -29,7 +30,9 @@ _OVERVIEW, _TABLE = "inversions.png", "ncc.csv"
 _OWN_PLOTS = {"PairedDictionary": "atoms.png", "ConvDeconv": "maps.png", "DeconvInverter": "maps.png"}
 _MOST_SHOWN = 12
 _FEW_IMAGES = 20
-_SIDES = (32, 128)  # the range of the default size
+_SIDES = (32, 256)  # the range of the default size
+_SVM_SIDE = 128  # its model holds every image, and gains nothing from detail
+_MOST_PIXELS = 1 << 28  # of all the training images, by default: 1 GB
 
 
 def run(args: Namespace) -> None:
@@ -37,7 +40,10 @@ def run(args: Namespace) -> None:
     pandas = require("pandas")
     paths = _images(args.images, args.threads)
     training = list_images(args.train, n_threads=args.threads) if args.train else []
-    inverter = saved_inverter(args.model, args) if args.model else new_inverter(args, _default_shape(training))
+    if args.model:
+        inverter = saved_inverter(args.model, args)
+    else:
+        inverter = new_inverter(args, _default_shape(training, args.method))
     kind = type(inverter).__name__
     if args.full_size and not inverter._any_size:
         raise ValueError(f"{kind} gives only images of its training size, so --full-size does not apply.")
@@ -84,10 +90,11 @@ def _images(words: Sequence[Path], n_threads: int | None) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def _default_shape(training: list[Path]) -> Shape:
+def _default_shape(training: list[Path], method: str | None) -> Shape:
     """Large enough to recognise things in, but no larger than the usual training image."""
     sides = [min(read_reduced(path, least_side=1)[1]) for path in training[:: 1 + len(training) // 25]]
-    side = int(np.clip(np.median(sides) // 8 * 8, *_SIDES))
+    most = min(_SVM_SIDE if method == "svm" else _SIDES[1], math.isqrt(_MOST_PIXELS // len(training)))
+    side = max(int(min(np.median(sides), most)) // 8 * 8, _SIDES[0])
     return side, side
 
 

@@ -29,7 +29,7 @@ def add_invert_options(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--train", type=Path, metavar="DIR", help="a folder of similar images to learn from")
     source.add_argument("--model", type=Path, metavar="FILE", help="use a saved inverter, and learn nothing")
-    _add_training_options(parser, "128, or less for small images")
+    _add_training_options(parser, "the images' own, up to 256")
 
 
 def add_explain_options(parser: argparse.ArgumentParser) -> None:

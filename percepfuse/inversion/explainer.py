@@ -189,6 +189,8 @@ class Explainer(BaseEstimator):
         ratings = ratings.to_frame() if hasattr(ratings, "to_frame") else ratings
         if frame_library(ratings) == "pandas":  # or labels that are numbers would be taken for positions
             ratings = ratings.rename(columns=str)
+        elif frame_library(ratings) is None and np.ndim(ratings) == 1:
+            ratings = np.reshape(ratings, (-1, 1))
         if isinstance(images, str | os.PathLike):
             ratings, images = with_images(ratings, images, self.n_threads)
         table, images = check_table(self, ratings, reset=True), listed(images)

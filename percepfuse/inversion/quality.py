@@ -37,8 +37,14 @@ def ncc(first: Any, second: Any, *, centre: bool = True) -> Any:
         raise ValueError(f"The images differ in shape: {a.shape} and {b.shape}.")
     if not 2 <= a.ndim <= 4 or 0 in a.shape[a.ndim > 2 :]:
         raise ValueError(f"Expected images of shape (height, width) or (n, height, width), not {a.shape}.")
+    if a.ndim == 3 and a.shape[2] in (3, 4) and a.shape[1] > 4:
+        raise ValueError(f"An array of shape {a.shape} is one colour image, not a stack. Pass image[None].")
     if a.ndim == 2:
-        return float(ncc(a[None], b[None], centre=centre)[0])
+        return float(_of_stacks(a[None], b[None], centre)[0])
+    return _of_stacks(a, b, centre)
+
+
+def _of_stacks(a: np.ndarray, b: np.ndarray, centre: bool) -> np.ndarray:
     result = np.zeros(len(a))
     for rows in row_chunks(len(a), a[:1].size):
         x, y = _levelled(a[rows], centre), _levelled(b[rows], centre)

@@ -112,6 +112,15 @@ def test_a_mistake_is_named_and_changes_nothing(folder, command, status, message
     assert listing() == before
 
 
+@pytest.mark.parametrize(
+    ("size", "count", "method", "side"),
+    [(9, 2, None, 32), (100, 2, None, 96), (600, 2, None, 256), (600, 2, "svm", 128), (600, 20_000, None, 112)],
+)
+def test_the_default_size_follows_the_images_and_their_number(tmp_path, size, count, method, side):
+    Image.new("L", (2 * size, size)).save(tmp_path / "a.png")
+    assert invert._default_shape([tmp_path / "a.png"] * count, method) == (side, side)
+
+
 def test_picture_names_are_safe_and_distinct():
     names = picture_names(["a", "A", "a-2", "../b", "NUL", "", "é" * 300], ".png")
     assert names == ["a.png", "A-2.png", "a-2-2.png", "_b.png", "_NUL.png", "_.png", "é" * 50 + ".png"]

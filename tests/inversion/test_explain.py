@@ -188,6 +188,11 @@ def test_columns_labelled_with_numbers_go_by_label_and_not_by_position():
     assert found.names == ("1",) and (np.diff(areas(found.pictures[0])) > 0).all()
 
 
+def test_one_attribute_may_come_as_a_flat_array():
+    flat, named = (quick().fit(x, IMAGES).explain() for x in (RATINGS["size"].to_numpy(), RATINGS["size"]))
+    np.testing.assert_array_equal(flat.features, named.features)
+
+
 def test_a_trend_in_the_leading_component_is_not_drowned_by_many_faint_ones():
     rng = np.random.default_rng(0)
     values, scores = rng.standard_normal(300), rng.standard_normal((300, 100)) * np.r_[1, np.full(99, 0.05)]

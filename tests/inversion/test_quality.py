@@ -38,3 +38,10 @@ def test_a_flat_image_scores_zero():
 def test_bad_input_is_named(first, second, message):
     with pytest.raises(ValueError, match=message):
         pf.ncc(first, second)
+
+
+def test_a_colour_image_is_not_taken_for_a_stack_of_its_rows():
+    image = np.random.default_rng(0).random((20, 30, 3))
+    with pytest.raises(ValueError, match="one colour image"):
+        pf.ncc(image, image)
+    assert pf.ncc(image[None], image[None]) == pytest.approx([1]) and pf.ncc(image[0], image[0]) == pytest.approx(1)
