@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
 from sklearn.cluster import KMeans
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from .._kernels.blas import map_tiles, serial_blas
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number, checked_array, generator, row_chunks
+from .gram import ridge
 from .hog_base import HogInverter
 from .images import Shape, grey_stack, listed
 from .voting import Machines
@@ -23,7 +23,6 @@ _RIDGE = 0.2  # the penalty, in mean squared lengths of the centred features
 _ROUNDS = 30  # of k-means
 _TILE = 64  # rows for a thread
 _TINY = 1e-6
-_PRODUCTS_AT_ONCE = 1 << 31
 
 
 class SVMInverter(HogInverter):
@@ -142,7 +141,7 @@ class SVMInverter(HogInverter):
         Y = Y - Y.mean(axis=1, keepdims=True)
         Y /= np.linalg.norm(Y, axis=1, keepdims=True) + _TINY
         X = self._maps(some, self.image_shape_).reshape(len(some), -1)
-        return _ridge(X, Y, self.n_threads)
+        return ridge(X, Y, _RIDGE, self.n_threads)
 
     def _point(self, features: np.ndarray) -> np.ndarray:
         """Where one image lies for the kernel."""
@@ -191,24 +190,6 @@ class SVMInverter(HogInverter):
             None if plain else checked_array(state, "sketcher", (len(self._offset), n_features), np.float32)
         )
         self._machines = Machines.restore(state["machines"], len(classes), len(self._offset))
-
-
-def _ridge(X: np.ndarray, Y: np.ndarray, n_threads: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients and intercepts, in the dual form and in tiles, since one product would outlast Ctrl-C. X changes."""
-    x_mean, y_mean = (values.mean(axis=0, dtype=np.float64).astype(np.float32) for values in (X, Y))
-    X -= x_mean
-    gram = np.zeros((len(X), len(X)), np.float32)
-
-    def relate(rows: slice) -> None:
-        gram[rows, : rows.stop] = X[rows] @ X[: rows.stop].T
-
-    map_tiles(relate, row_chunks(len(X), 1, min(max(_PRODUCTS_AT_ONCE // X.size, 32), 256)), n_threads)
-    gram.flat[:: len(X) + 1] += _RIDGE * gram.diagonal().mean() + _TINY
-    with serial_blas():
-        duals = cho_solve(cho_factor(gram.T, overwrite_a=True, check_finite=False), Y - y_mean, check_finite=False)
-        parts = row_chunks(X.shape[1], duals.size, _PRODUCTS_AT_ONCE)
-        coefficients = np.hstack(map_tiles(lambda columns: duals.T @ X[:, columns], parts, n_threads))
-        return coefficients, y_mean - coefficients @ x_mean
 
 
 def _classes(y: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ from .._limits import WEIGHTS, check_memory
 from .._parallel import in_threads
 from .._progress import Monitor
 from .._validation import check_number, checked_array
+from .gram import gram_matrix
 
 _POINTS_A_GROUP = 256  # Classes are trained two groups at a time, which keeps each call short and its kernel small.
 
@@ -58,7 +59,8 @@ class Machines:
         pairs = [(a, b) for a, b in combinations_with_replacement(groups, 2) if a[0] < m and a[0] < b[-1]]
         # Two groups' run also trains the machines within each, so a group runs alone only if there is no other.
         pairs = pairs if len(groups) == 1 else [(a, b) for a, b in pairs if a is not b]
-        solved = in_threads(lambda pair: machines._solve(np.union1d(*pair), C), pairs, thread_count(n_threads))
+        threads = thread_count(n_threads, useful=len(pairs))
+        solved = in_threads(lambda pair: machines._solve(np.union1d(*pair), C, n_threads), pairs, threads)
         with serial_blas(), monitor.stage("Training machines", len(pairs), "group") as advance, closing(solved):
             for classes, rows, own, intercepts in solved:
                 weights[np.ix_(rows[rows < n], classes)] = own[rows < n]
@@ -67,7 +69,7 @@ class Machines:
                     break
         return machines
 
-    def _solve(self, classes: np.ndarray, C: float) -> tuple[np.ndarray, ...]:
+    def _solve(self, classes: np.ndarray, C: float, n_threads: int | None) -> tuple[np.ndarray, ...]:
         """Return the classes, the rows of their points, and the weights and intercepts of their machines."""
         # A lone point goes in twice at half weight, which is the same problem: SVC warns if classes are mostly lone.
         sizes = self.sizes[classes]
@@ -76,8 +78,7 @@ class Machines:
             [self._starts[i] + np.arange(max(size, 2)) % size for i, size in zip(classes, sizes, strict=True)]
         )
         own = np.repeat(np.arange(len(classes)), copies)
-        points = self.points[rows]
-        kernel = (points @ points.T).astype(np.float64)
+        kernel = gram_matrix(self.points[rows], np.float64, n_threads)
         halves = kernel.diagonal() / 2
         kernel -= halves
         kernel -= halves[:, None]

@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 
 import percepfuse as pf
 from percepfuse._progress import Monitor
-from percepfuse.inversion import svm, voting
+from percepfuse.inversion import gram, voting
 from percepfuse.inversion.images import grey_stack
 from percepfuse.inversion.voting import Machines
 
@@ -114,11 +114,12 @@ def test_altered_machines_are_refused(key, change):
 
 @pytest.mark.parametrize("shape", [(300, 40), (40, 300)])
 def test_the_tiled_regression_is_scikit_learns_ridge(shape, monkeypatch):
-    monkeypatch.setattr(svm, "_PRODUCTS_AT_ONCE", 20_000)
+    monkeypatch.setattr(gram, "_PRODUCTS_AT_ONCE", 20_000)
     rng = np.random.default_rng(0)
     X, Y = rng.random(shape, np.float32), rng.random((shape[0], 7), np.float32)
+    np.testing.assert_allclose(gram.gram_matrix(X, np.float64, 2), X @ X.T, rtol=1e-5)
     wanted = Ridge(0.2 * X.var(axis=0).sum()).fit(X, Y)
-    one, two = (svm._ridge(X.copy(), Y, n_threads) for n_threads in (1, 2))
+    one, two = (gram.ridge(X.copy(), Y, 0.2, n_threads) for n_threads in (1, 2))
     np.testing.assert_allclose(one[0], wanted.coef_, atol=1e-5)
     np.testing.assert_allclose(one[1], wanted.intercept_, atol=1e-4)
     np.testing.assert_array_equal(one[0], two[0])
