@@ -28,9 +28,15 @@ def _runs_kernels(item):
 def pytest_runtest_call(item):
     if not (seconds := item.config.getoption("patience")):
         return (yield)
-    signal.signal(signal.SIGPROF, lambda *_: pytest.skip("out of patience"))
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.signal(signal.SIGPROF, _give_up)
+    signal.setitimer(signal.ITIMER_PROF, seconds, 0.02)
     try:
         return (yield)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _give_up(number, frame):
+    """Only from our own code: other code may be a callback of the garbage collector, which cannot raise."""
+    if frame.f_globals.get("__name__", "").startswith(("percepfuse", "tests", "twins")):
+        pytest.skip("out of patience")

@@ -32,7 +32,7 @@ def test_plain_images(saved, pixels, name):
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
 def test_sixteen_bits_keep_their_depth(saved, name):
-    pixels = np.array([[0, 1, 300, 65535]], np.uint16)
+    pixels = np.array([[0, 1, 300, 65535]], np.int32 if name == "a.pgm" else np.uint16)  # as every Pillow writes
     np.testing.assert_allclose(pf.read_image(saved(pixels, name)), pixels / 65535, atol=1e-7)
 
 
