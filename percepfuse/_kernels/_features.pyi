@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 
 REGION: int
@@ -8,6 +10,9 @@ def resize(instruction_set: str, image: np.ndarray, height: int, width: int) -> 
 def resize_each(
     instruction_set: str, images: list[np.ndarray], height: int, width: int, n_threads: int
 ) -> np.ndarray: ...
+def cell_pyramid(
+    instruction_set: str, hog: Hog, planes: np.ndarray, colours: np.ndarray, shapes: Sequence[tuple[int, int]]
+) -> list[np.ndarray]: ...
 
 class Levels:
     def __init__(self, levels: list[tuple[int, int, np.ndarray, np.ndarray]]) -> None: ...

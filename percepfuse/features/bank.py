@@ -1,6 +1,7 @@
 """The object bank: an image as the responses of many detectors."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import product
 from typing import Any, Self
 
@@ -10,18 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._kernels import thread_count
 from .._limits import BANK_FEATURES, DETECTORS, check_memory
-from .._parallel import in_parallel
 from .._progress import Callback, fitting, progress_bar
 from .._validation import check_choice, check_count, check_number, checked_array, generator
 from .bank_pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, margins, pack, pool, read_planes, respond
 from .bank_training import Training
-from .stream import check_images, numbered_classes
+from .stream import check_images, count_of, in_groups, numbered_classes
 
 # The window and the scales that suit parts of images, and whole objects.
 _FOR_PARTS = 4, (0.125, 0.177, 0.25)
 _FOR_OBJECTS = 10, (0.25, 0.315, 0.4, 0.5, 0.63, 0.8, 1.0, 1.26, 1.6)
 _PARTS, _VIEWS_A_CLASS = 136, 4
 _WIDEST_WINDOW, _FINEST_LEVEL, _FINEST_GRID = 12, 128, 64
+_IMAGES_A_GROUP, _PRODUCTS_A_GROUP = 8, 1 << 30
 
 
 class ObjectBank(TransformerMixin, BaseEstimator):
@@ -260,17 +261,21 @@ class ObjectBank(TransformerMixin, BaseEstimator):
             levels = (respond(cells, mean, packed, n, overhang) for cells in cell_pyramid(planes, shapes))
             return finish(levels, shapes, size)
 
-        total = len(images) if isinstance(images, Sized) else -1
+        total = count_of(images)
         check_memory(4 * total * int(np.prod(shape)), f"Describing {total:,} images", "Pass fewer at a time.")
-        n_threads = thread_count(self.n_threads, useful=total if total > 0 else float("inf"))
-        with progress_bar(label, max(total, 0), "image", self.verbose) as advance:
+        products = packed.size * sum((side / scale) ** 2 for scale in scales)
+        most = max(1, min(int(_PRODUCTS_A_GROUP / products), _IMAGES_A_GROUP))
+        with (
+            progress_bar(label, total, "image", self.verbose) as advance,
+            closing(in_groups(lambda group: list(map(work, group)), images, most, self.n_threads)) as groups,
+        ):
 
             def results() -> Iterator[np.ndarray]:
-                for result in in_parallel(work, enumerate(images), n_threads):
-                    advance(1)
-                    yield result
+                for count, found in groups:
+                    advance(count)
+                    yield from found
 
-            return np.fromiter(results(), np.dtype((np.float32, shape)), total)
+            return np.fromiter(results(), np.dtype((np.float32, shape)), total or -1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "detectors_")

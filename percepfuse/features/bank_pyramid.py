@@ -10,7 +10,7 @@ from .. import _kernels
 from .._kernels import _bank, _features
 from .._limits import check_memory
 from .._validation import row_chunks
-from .histograms import hog_stack
+from .cells import grid_of
 from .pixels import LUMA, read_pixels, with_channels, within_white
 
 CELL = 8  # pixels
@@ -44,24 +44,8 @@ def level_shapes(size: Shape, side: int, scales: Sequence[float]) -> list[Shape]
 
 def cell_pyramid(planes: np.ndarray, shapes: Sequence[Shape]) -> list[np.ndarray]:
     """Return float32 cells of shape (rows, columns, CHANNELS) for each shape. The first must be the finest."""
-    grey = planes[0] if len(planes) == 1 else np.einsum("c,cij->ij", _YCBCR[0], planes)
-    colours = np.array([_resize(plane, shapes[0]) for plane in planes])
-    colours = colours if len(planes) == 1 else np.einsum("dc,cij->dij", _YCBCR, colours)
-    levels: list[np.ndarray] = []
-    for rows, columns in shapes:
-        image = _resize(grey, (rows * CELL, columns * CELL))
-        if not levels and 2 * image.size < grey.size:
-            grey = image  # so a large image is read once
-        cells = np.zeros((rows, columns, CHANNELS), np.float32)
-        cells[..., :HOG_CHANNELS] = hog_stack(image[None], CELL, n_threads=1)[0]
-        for channel, plane in enumerate(colours, HOG_CHANNELS):
-            cells[..., channel] = _resize(plane, (rows, columns)) if levels else plane
-        levels.append(cells)
-    return levels
-
-
-def _resize(plane: np.ndarray, shape: Shape) -> np.ndarray:
-    return _features.resize(_kernels.instruction_set, np.ascontiguousarray(plane), *shape)
+    hog = grid_of("felzenszwalb", 9, CELL, 1, None).kernel
+    return _features.cell_pyramid(_kernels.instruction_set, hog, planes, _YCBCR, shapes)
 
 
 def pack(detectors: np.ndarray) -> np.ndarray:
@@ -87,8 +71,11 @@ def respond(cells: np.ndarray, mean: np.ndarray, packed: np.ndarray, n: int, ove
     """
     side, (height, width, channels) = packed.shape[1], cells.shape
     top, left = margins((height, width), side, overhang)
-    padded = np.zeros((height + 2 * top, width + 2 * left, channels), np.float32)
-    np.subtract(cells, mean, out=padded[top : top + height, left : left + width])
+    if top or left:
+        padded = np.zeros((height + 2 * top, width + 2 * left, channels), np.float32)
+        np.subtract(cells, mean, out=padded[top : top + height, left : left + width])
+    else:
+        padded = np.subtract(cells, mean, order="C")
     rows, columns = padded.shape[0] - side + 1, padded.shape[1] - side + 1
     responses = np.empty((rows, columns, n + -n % _bank.STEP), np.float32)
     for band in row_chunks(rows, columns * packed.size, _PRODUCTS_A_CALL):

@@ -2,11 +2,13 @@
 
 cimport features.kernels as c
 from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memcpy
 
 import numpy as np
 
 include "common.pxi"
 include "hog.pxi"
+include "pyramid.pxi"
 
 REGION = c.PF_REGION
 DESCRIPTOR = c.PF_DESCRIPTOR

@@ -67,6 +67,28 @@ def test_responses_and_pools_match_numpy(instruction_set, seed, monkeypatch):
     assert_array_equal(pool(responses, grids), bins)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_the_pyramid_is_the_hog_and_colour_of_resized_planes(instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    planes = rng.random((1 + 2 * (seed % 2), *rng.integers(1, 10 if seed < 4 else 300, 2)), np.float32)
+    shapes = [tuple(shape) for shape in np.sort(rng.integers(1, (45, 12), (3, 2)), axis=0)[::-1].tolist()]
+
+    def resized(plane, shape):
+        return _kernels._features.resize(instruction_set, plane, *shape)
+
+    mixes = (
+        np.einsum("dc,cij->dij", bank_pyramid._YCBCR, planes) if len(planes) == 3 else planes * [[[1]], [[0]], [[0]]]
+    )
+    mixes = mixes.astype(np.float32)
+    grey, colours = mixes[0], [resized(plane, shapes[0]) for plane in mixes]
+    for i, cells in enumerate(bank_pyramid.cell_pyramid(planes, shapes)):
+        image = resized(grey, np.multiply(shapes[i], 8))
+        grey = image if not i and 2 * image.size < grey.size else grey
+        assert_allclose(cells[..., :31], pf.hog(image, variant="felzenszwalb", feature_vector=False), atol=2e-3)
+        means = [resized(plane, shapes[i]) if i else plane for plane in colours]
+        assert_allclose(cells[..., 31:], np.dstack(means), atol=1e-5)
+
+
 def test_the_kernels_check_sizes():
     name, kernels = _kernels.instruction_set, _kernels._bank
     cells, packed = np.zeros((5, 5, 3), np.float32), pack(np.zeros((2, 2, 2, 3), np.float32))
@@ -76,6 +98,9 @@ def test_the_kernels_check_sizes():
     for channels, grids in ((47, [1]), (48, [0]), (48, [])):
         with pytest.raises(ValueError, match="whole vectors"):
             pool(np.zeros((2, 2, channels), np.float32), grids)
+    for n_planes, shapes in ((2, [(2, 2)]), (1, []), (1, [(0, 2)]), (3, [(2, 2), (2, 3)])):
+        with pytest.raises(ValueError, match=r"planes|level"):
+            bank_pyramid.cell_pyramid(np.zeros((n_planes, 9, 9), np.float32), shapes)
 
 
 def test_one_cluster_gives_the_linear_discriminant():
