@@ -26,7 +26,7 @@ def sample_rows(batches: Iterable[np.ndarray], size: int, rng: np.random.Generat
 
     def contest() -> None:
         nonlocal rows, keys, limit
-        new_rows, new_keys = map(np.concatenate, zip(*waiting, strict=True))
+        new_rows, new_keys = (_joined(parts, held) for parts in zip(*waiting, strict=True))
         waiting.clear()
         if not len(keys):
             rows, keys, new_rows, new_keys = new_rows[:size], new_keys[:size], new_rows[size:], new_keys[size:]
@@ -45,7 +45,20 @@ def sample_rows(batches: Iterable[np.ndarray], size: int, rng: np.random.Generat
             held = 0
     if waiting:
         contest()
-    return rows[np.argsort(keys, kind="stable")]
+    if not len(rows):
+        return rows
+    order = np.argsort(keys, kind="stable")
+    return _joined((rows[order[some]] for some in row_chunks(*rows.shape)), len(rows))
+
+
+def _joined(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+    """Concatenate a part at a time. Touching so much new memory in one call would hold up Ctrl-C."""
+    whole, start = np.empty(0), 0
+    for part in parts:
+        whole = whole if start else np.empty((n_rows, *part.shape[1:]), part.dtype)
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole
 
 
 def word_finder(words: np.ndarray, n_threads: int = 1) -> Callable[[np.ndarray], np.ndarray]:
