@@ -2,9 +2,11 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path
@@ -36,6 +38,7 @@ _inherited = _runtimes_in_a_fork()
 from . import _core  # noqa: E402  (loads OpenMP, unless the host already has the same copy)
 
 INSTRUCTION_SETS = _core.instruction_sets()
+_QUOTA_SECONDS = 0.1
 
 
 def _choose_instruction_set() -> str:
@@ -87,11 +90,22 @@ def _in_joblib_thread() -> bool:
     return threading.current_thread() is not threading.main_thread() and bool(get_active_backend()[0].nesting_level)
 
 
+def _cores() -> int:
+    """What the affinity and the CPU quota allow. The quota lies in files, which take as long to read as a small job."""
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    return _cores_at(int(time.monotonic() / _QUOTA_SECONDS), affinity)
+
+
+@lru_cache(maxsize=1)
+def _cores_at(period: int, affinity: int) -> int:
+    return int(cpu_count())
+
+
 def thread_count(n_threads: int | None = None, *, useful: float = float("inf")) -> int:
     """Return how many threads a call should use, and at most `useful`.
 
     That is `n_threads` if given, then PERCEPFUSE_NUM_THREADS, then the lesser of OpenMP's limit and the CPU quota.
-    -1 is the same as None. All are read on every call.
+    -1 is the same as None. All are read on every call, the quota at most ten times a second.
     """
     if n_threads is not None and not (isinstance(n_threads, Integral) and (n_threads >= 1 or n_threads == -1)):
         raise ValueError(f"n_threads must be a positive integer or None, not {n_threads!r}.")
@@ -103,7 +117,7 @@ def thread_count(n_threads: int | None = None, *, useful: float = float("inf")) 
     if _forked or useful < 2 or not _core.max_threads():
         return 1
     if n_threads is None or n_threads == -1:
-        n_threads = 1 if _in_joblib_thread() else min(_core.max_threads(), cpu_count())
+        n_threads = 1 if _in_joblib_thread() else min(_core.max_threads(), _cores())
     return int(min(n_threads, useful, 1024))
 
 

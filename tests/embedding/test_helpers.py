@@ -3,6 +3,7 @@
 import itertools
 import os
 import threading
+import time
 from dataclasses import FrozenInstanceError
 
 import joblib
@@ -65,7 +66,9 @@ def test_work_stays_at_home_unless_processes_are_asked_for(config):
 @needs_openmp
 def test_the_thread_count_follows_a_quota_and_joblibs_threads(monkeypatch):
     monkeypatch.delenv("PERCEPFUSE_NUM_THREADS", raising=False)
+    monkeypatch.setattr(_kernels, "_QUOTA_SECONDS", 1e-3)
     for quota in (3, 5, 1, 64):
+        time.sleep(2e-3)
         monkeypatch.setattr(_kernels, "cpu_count", lambda quota=quota: quota)  # joblib's reads the control group
         with threadpool_limits(8, "openmp"):
             assert _kernels.thread_count() == min(quota, 8)
@@ -75,6 +78,21 @@ def test_the_thread_count_follows_a_quota_and_joblibs_threads(monkeypatch):
             return _kernels.thread_count()
 
     assert joblib.Parallel(2, backend="threading")(joblib.delayed(count)() for _ in range(2)) == [1, 1]
+
+
+@needs_openmp
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="has no affinity")
+def test_the_thread_count_follows_the_affinity_at_once(monkeypatch):
+    monkeypatch.delenv("PERCEPFUSE_NUM_THREADS", raising=False)
+    cores = os.sched_getaffinity(0)
+    with threadpool_limits(8, "openmp"):
+        before = _kernels.thread_count()
+        os.sched_setaffinity(0, {min(cores)})
+        try:
+            assert _kernels.thread_count() == 1
+        finally:
+            os.sched_setaffinity(0, cores)
+        assert _kernels.thread_count() == before
 
 
 def test_joblibs_processes_share_the_cores_and_take_the_map(monkeypatch):
