@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from .._messages import counted, listing, warn
-from ..names import IMAGE_ENDING
+from ..names import ID_JOINT, IMAGE_ENDING
 from .images import list_images
 
 _LEADING_ZEROS = re.compile(r"(?<![0-9.])0+(?=[0-9])")
@@ -103,9 +103,10 @@ def _tidy(name: str) -> str:
 
 
 def _spellings(item: Hashable) -> list[str]:
-    if isinstance(item, tuple):
-        return [_tidy(joint.join(map(str, item))) for joint in "/_-"]
-    return [_tidy(str(item))]
+    """A table read from a file has the parts of an id already joined into one text."""
+    own = [] if isinstance(item, tuple) else [str(item)]
+    parts = item if isinstance(item, tuple) else str(item).split(ID_JOINT)
+    return list(dict.fromkeys(map(_tidy, [*own, *(joint.join(map(str, parts)) for joint in "/_-")])))
 
 
 def _stem(name: str) -> str:

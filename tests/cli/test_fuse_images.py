@@ -94,3 +94,19 @@ def test_mistakes_are_named_and_nothing_is_written(truth, run, options, message)
 def test_row_numbers_are_not_taken_for_ids(truth, run):
     truth.to_csv("a.csv", index=False)
     assert "a has no ids to match the images to" in run("--images pictures")[2]
+
+
+@pytest.mark.parametrize("joint", "/_-")
+def test_ids_of_several_columns_find_their_images(truth, run, joint):
+    for name in ("a.csv", "b.csv"):
+        table = pd.read_csv(name)
+        numbers = table["id"].str[1:].astype(int)
+        table.assign(id=numbers // 2, set=KINDS[numbers % 2]).to_csv(name, index=False)
+    for i in range(28, 36):
+        path = Path("sets", f"{KINDS[i % 2]}{joint}{i // 2}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(f"pictures/p{i:03}.png", path)
+    pf.save(pf.ObjectBank(2, scales=(0.5,), random_state=0).fit(pf.list_images("sets")), "mine")
+    code, out, _ = run("--id set,id --images sets --bank mine")
+    assert code == 0
+    assert "8 of 80 items have one" in out
