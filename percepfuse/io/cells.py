@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._messages import warn
 from .._optional import require
 from .grid import Grid
 
@@ -125,10 +125,9 @@ class NumberReader:
             return
         if not proven and self.grid.separator == ";":
             self._marks = frozenset(",")
-            warnings.warn(
+            warn(
                 f"{self.grid.cell(column, row)}. The comma was read as a decimal mark, as is usual beside semicolons. "
-                "If it groups thousands, save the file without thousands separators.",
-                stacklevel=2,
+                "If it groups thousands, save the file without thousands separators."
             )
             return
         raise ValueError(

@@ -57,8 +57,8 @@ def _survey(path: Path) -> tuple[list[str], int]:
         lines = list(islice(file, HEAD_ROWS))
         n_lines, last = len(lines), "\n"
         while piece := file.read(1 << 16):
-            n_lines, last = n_lines + np.count_nonzero(np.frombuffer(piece.encode(), np.uint8) == 10), piece[-1]
-    return lines, int(n_lines) + (last != "\n")
+            n_lines, last = n_lines + int(np.count_nonzero(np.frombuffer(piece.encode(), np.uint8) == 10)), piece[-1]
+    return lines, n_lines + (last != "\n")
 
 
 def _find_separator(path: Path, lines: list[str], missing: Missing) -> str:

@@ -13,7 +13,7 @@ from .._optional import require
 from .arrays import read_array
 from .cells import Missing, NumberReader
 from .formats import read_grid
-from .grid import listing, reading
+from .grid import quoted, reading
 from .ids import find_ids
 from .roles import counts_rows
 
@@ -78,7 +78,7 @@ def _read_feature_table(path: Path, id: str | Sequence[str] | None) -> pd.DataFr
         or not (np.isnan(reader.checked(j)).all() or (grid.has_header and counts_rows(reader[j])))
     ]
     if not taken:
-        raise ValueError(f"{grid.source} has no column of numbers, only {listing(grid.names)}.")
+        raise ValueError(f"{grid.source} has no column of numbers, only {quoted(grid.names)}.")
     values = np.stack([reader.checked(column) for column in taken]).T
     if ids.numbered:
         return values

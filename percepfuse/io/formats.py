@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._limits import check_memory
+from .._messages import warn
 from .._optional import require
 from ..names import name_key
 from .cells import Missing, is_number
@@ -22,9 +23,9 @@ from .grid import (
     arrow_may_use_threads,
     cell_text,
     check_size,
-    listing,
     make_grid,
     plain_cells,
+    quoted,
     reading,
     text_columns,
 )
@@ -69,7 +70,7 @@ def read_grid(path: str | os.PathLike[str], sheet: str | int | None, missing: Mi
         grid, header = read_delimited(path, missing)
     if header is not None and header.skipped:
         rows = " and ".join(f"row {position + 1}" for position in header.skipped)
-        warnings.warn(f"{grid.source}: {rows}, below the column names, held no numbers and was skipped.", stacklevel=2)
+        warn(f"{grid.source}: {rows}, below the column names, held no numbers and was skipped.")
     grid = trim_margins(grid, missing)
     if not len(grid.rows):
         raise ValueError(f"{grid.source} has no rows of data.")
@@ -96,7 +97,7 @@ def _read_workbook(path: Path, sheet: str | int | None, missing: Missing) -> tup
     if len(titles) != 1:
         raise ValueError(
             f"{path.name} has {len(titles) or 'no'} sheets of data{': ' if titles else ' among '}"
-            f"{listing(titles or list(sheets), limit=50)}. Choose one with `sheet`."
+            f"{quoted(titles or list(sheets), limit=50)}. Choose one with `sheet`."
         )
     rows, header = sheets[titles[0]], headers[titles[0]]
     columns = text_columns(rows[header.start :], max(map(len, rows), default=0))
@@ -113,7 +114,7 @@ def _choose_sheets(path: Path, pages: list[Any], sheet: str | int | None) -> lis
     else:
         chosen = [page for position, page in enumerate(pages) if position == sheet]
     if not chosen:
-        titles = listing([page.title for page in pages], limit=50)
+        titles = quoted([page.title for page in pages], limit=50)
         raise ValueError(f"{path.name} has no sheet {sheet!r}. Its sheets are {titles}.")
     return chosen[:1]
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from .._kernels import thread_count
 from .._limits import CELLS, COLUMNS, check_memory
+from .._messages import listing
 from .._optional import require
 from ..names import name_key
 
@@ -58,9 +59,9 @@ class Grid:
             return keys[key]
         close = [k for k in keys if k.startswith(f"{key} (column ")] or difflib.get_close_matches(key, keys)
         if close:
-            hint = f"Did you mean {listing([self.names[keys[k]] for k in close], ' or ')}?"
+            hint = f"Did you mean {quoted([self.names[keys[k]] for k in close], ' or ')}?"
         else:
-            hint = f"Its columns are {listing(self.names)}."
+            hint = f"Its columns are {quoted(self.names)}."
         raise ValueError(f"{self.source} has no column {name!r}. {hint}")
 
     def text(self, column: int) -> list[str]:
@@ -177,7 +178,6 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def listing(names: Sequence[str], joint: str = ", ", limit: int = 12) -> str:
+def quoted(names: Sequence[str], joint: str = ", ", limit: int = 12) -> str:
     """Quote the first few names, for a message."""
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return joint.join(repr(name[:200]) for name in names[:limit]) + more
+    return listing((repr(name[:200]) for name in names), len(names), limit, joint)

@@ -28,8 +28,8 @@ class Header:
 
 def find_header(rows: Sequence[Row], missing: Missing) -> Header:
     """Find the header among the first rows of a table, by where its columns turn from words to numbers."""
-    filled = {i: row for i, row in enumerate(rows[:HEAD_ROWS]) if any(map(str.strip, row))}
-    filled = {i: [cell.strip() for cell in row[:HEAD_COLUMNS]] for i, row in filled.items()}
+    used = [i for i, row in enumerate(rows[:HEAD_ROWS]) if any(map(str.strip, row))]
+    filled = {i: [cell.strip() for cell in rows[i][:HEAD_COLUMNS]] for i in used}
     if not filled:
         return Header([], 0)
     width = max(map(len, filled.values()))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 
 from .._kernels import thread_count
 from .._limits import PIXELS, check_memory
+from .._messages import counted, listing, warn
 from .._optional import require
 from .._parallel import in_threads
 from .._validation import check_count
@@ -198,14 +198,11 @@ def list_images(
             images.append(path)
             if len(images) == limit:
                 break
-    named = "; ".join(skipped[:_MOST_NAMED])
-    if len(skipped) > _MOST_NAMED:
-        named += f"; and {len(skipped) - _MOST_NAMED} more"
+    named = listing(skipped, len(skipped), _MOST_NAMED, "; ")
     if not images:
         raise ValueError(f"There are no images in {folder}{': ' if skipped else ''}{named}.")
     if skipped:
-        count = f"{len(skipped)} file{'s' if len(skipped) > 1 else ''}"
-        warnings.warn(f"Skipped {count} in {folder}: {named}.", SkippedFileWarning, stacklevel=2)
+        warn(f"Skipped {counted(len(skipped), 'file')} in {folder}: {named}.", SkippedFileWarning)
     return images
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-import warnings
 
 import numpy as np
 
+from .._messages import warn
 from .._optional import require
 from .cells import Missing, NumberReader, is_number
 from .grid import Grid, cell_text
@@ -67,10 +67,9 @@ def _start_of_summary(grid: Grid, end: int, missing: Missing) -> int:
         columns = [reader[j].values for j in range(len(grid.columns))]
         agree = [_summarises(values[-1], values[:-1]) for values in columns if np.isfinite(values[-1])]
         if 2 * sum(agree) > len(agree):
-            warnings.warn(
+            warn(
                 f"{grid.source}: row {grid.rows[row]} ({_cells(grid, row)[0]!r}) sums up the rows above it, "
-                "so the table was read up to there.",
-                stacklevel=2,
+                "so the table was read up to there."
             )
             return row
     return end

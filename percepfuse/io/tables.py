@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._messages import warn
 from .._optional import require
 from ..names import ROLES
 from .cells import Missing, NumberReader
 from .formats import read_grid
-from .grid import listing
+from .grid import quoted
 from .ids import Ids, find_columns, find_ids
 from .roles import why_not_a_rating
 
@@ -191,7 +191,7 @@ def _choose_columns(
         if reason is None or not (ratings_only or numbers.is_text):
             taken.append(column)
     if not taken:
-        found = listing([f"{name} ({reason})" for name, reason in left_out.items()] or grid.names)
+        found = quoted([f"{name} ({reason})" for name, reason in left_out.items()] or grid.names)
         raise ValueError(f"{grid.source} has no column of ratings, only {found}. Name the ratings with `columns`.")
     return taken, left_out
 
@@ -202,9 +202,8 @@ def _average_raters(table: pd.DataFrame, raters: list[tuple[str, ...]], source: 
     who = np.array([positions.setdefault(rater, len(positions)) for rater in raters])
     pairs = table.groupby([table.index, who], sort=False)
     if pairs.ngroups < len(table):
-        warnings.warn(
+        warn(
             f"{source}: {len(table) - pairs.ngroups} rows repeat a rater and an item, such as "
-            f"{pairs.size().idxmax()[0]!r}, and were averaged first. If the items differ, add a column to `id`.",
-            stacklevel=4,
+            f"{pairs.size().idxmax()[0]!r}, and were averaged first. If the items differ, add a column to `id`."
         )
     return pairs.mean().groupby(level=0, sort=False).mean()
