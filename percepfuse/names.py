@@ -3,7 +3,6 @@
 import re
 import unicodedata
 
-ID_JOINT = " | "  # between the parts of an id of several columns
 IMAGE_ENDING = re.compile(r"\.(jpe?g|jfif|mpo|jp2|j2k|png|tiff?|gif|bmp|webp|avif|p[bgpn]m)$", re.IGNORECASE)
 ROLES = "not_ratings"  # a key of DataFrame.attrs: maps such columns to what they are
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from .._messages import counted, listing, warn
-from ..names import ID_JOINT, IMAGE_ENDING
+from ..names import IMAGE_ENDING
+from .ids import JOINT
 from .images import list_images
 
 _LEADING_ZEROS = re.compile(r"(?<![0-9.])0+(?=[0-9])")
@@ -105,7 +106,7 @@ def _tidy(name: str) -> str:
 def _spellings(item: Hashable) -> list[str]:
     """A table read from a file has the parts of an id already joined into one text."""
     own = [] if isinstance(item, tuple) else [str(item)]
-    parts = item if isinstance(item, tuple) else str(item).split(ID_JOINT)
+    parts = item if isinstance(item, tuple) else str(item).split(JOINT)
     return list(dict.fromkeys(map(_tidy, [*own, *(joint.join(map(str, parts)) for joint in "/_-")])))
 
 
