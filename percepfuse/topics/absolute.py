@@ -150,4 +150,4 @@ class AbsPLSA(AspectModel):
 
     def _restore_parameters(self, state: Mapping[str, Any]) -> None:
         super()._restore_parameters(state)
-        self._adopt(checked_probabilities(state, "word_bins", (self.n_topics, len(self._seen), *self._grid())))
+        self._adopt(checked_probabilities(state, "word_bins", (None, len(self._seen), None, None)))

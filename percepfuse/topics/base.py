@@ -123,6 +123,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         if not len(self.history_):
             raise ValueError("The saved history is empty.")
         self._restore_parameters(state)
+        TOPICS.check(len(self.components_), "The saved model")
         check_names(state, self._export())
 
     def _restore_parameters(self, state: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from .._validation import check_choice, check_number, checked_array
 from ..features.regions import Regions
 from ..features.words import VisualWords
 from .absolute import AbsPLSA
-from .base import check_names, check_topic, checked_probabilities
+from .base import TopicModel, check_names, check_topic, checked_probabilities
 from .plsa import PLSA
 from .search import TopicChoice, joint_weight, pick_topics, validation_set
 from .tsi import TsiPLSA
@@ -207,7 +207,7 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _restore(self, state: Mapping[str, Any]) -> None:
         check_choice(self.model, "model", *_MODELS)
         self.words_, self.model_ = state["words"], state["model"]
-        if not isinstance(self.words_, VisualWords) or not isinstance(self.model_, _MODELS[self.model]):
+        if not isinstance(self.words_, VisualWords) or not isinstance(self.model_, TopicModel):
             raise ValueError("The saved parts are not a vocabulary and a topic model.")
         n_topics, n_words = self.model_.components_.shape
         if n_words != len(self.words_.vocabulary_):

@@ -161,7 +161,7 @@ class PLSA(AspectModel):
         restore_columns(self, state)
         if len(self._seen) != self.n_features_in_:
             raise ValueError("The saved words do not fit the saved columns.")
-        self.components_ = checked_probabilities(state, "components", (self.n_topics, self.n_features_in_))
+        self.components_ = checked_probabilities(state, "components", (None, self.n_features_in_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -20,6 +20,7 @@ from .terms import region_weights, term_counts, word_corpus
 from .weights import affinities, topic_weights
 
 _PLAIN_ITERATIONS = 50
+_FINEST_GRID = 32
 _ALIGNING_GRID = 6  # Finer bins cost more, and align no better.
 
 
@@ -261,8 +262,8 @@ class TsiPLSA(TopicModel):
         check_choice(self.proposals, "proposals", "search", "gaussians")
         check_fraction(self.damping, "damping")
         check_count(self.grid, "grid")
-        if self.grid > 32:
-            raise ValueError(f"grid must be at most 32, not {self.grid}.")
+        if self.grid > _FINEST_GRID:
+            raise ValueError(f"grid must be at most {_FINEST_GRID}, not {self.grid}.")
 
     def _export(self) -> dict[str, Any]:
         return super()._export() | {
@@ -276,15 +277,17 @@ class TsiPLSA(TopicModel):
 
     def _restore_parameters(self, state: Mapping[str, Any]) -> None:
         self._background = checked_between(state, "background", (None,), 1e-30, 1)
-        k, n_words = self.n_topics, len(self._background)
-        self._ratios = checked_between(state, "ratios", Layout(k, n_words, self.grid).shape, -200, 200)
+        self._adopt(checked_probabilities(state, "word_bins", (None, len(self._background), None, None)))
+        k, n_words, grid, columns = self.word_bins_.shape
+        if not grid == columns <= _FINEST_GRID:
+            raise ValueError(f"The saved grid is not a square of at most {_FINEST_GRID} bins a side.")
+        self._ratios = checked_between(state, "ratios", Layout(k, n_words, grid).shape, -200, 200)
         self._affinities = checked_between(state, "affinities", (k, k), 0, 1)
         self._plain = checked_probabilities(state, "plain", (k, n_words))
         self.extents_ = checked_between(state, "extents", (k, 4), -1, 2)
         sides = self.extents_[:, 2:] - self.extents_[:, :2]
         if not (self._affinities.diagonal() > 0).all() or not (sides > 0).all():
             raise ValueError("The saved affinities or extents are not positive.")
-        self._adopt(checked_probabilities(state, "word_bins", (k, n_words, self.grid, self.grid)))
 
 
 def _check_room(X: Regions, layout: Layout, n_tables: int) -> None:

@@ -82,7 +82,7 @@ def test_column_names_from_pandas_come_back_as_an_array(path):
 
 def test_a_model_that_would_not_load_is_not_saved(path):
     with pytest.raises(ValueError, match="changed after fit"):
-        save(percepfuse.PLSA(2, random_state=0).fit(np.eye(3)).set_params(n_topics=3), path)
+        save(percepfuse.PLSA(2, random_state=0).fit(np.eye(3)).set_params(max_iter=-1), path)
     assert not path.exists()
 
 

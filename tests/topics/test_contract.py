@@ -104,7 +104,7 @@ def test_a_state_of_the_wrong_shape_is_refused(model):
     for key in state.keys() - {"history"}:
         if isinstance(state[key], np.ndarray):
             with pytest.raises(ValueError, match="saved"):
-                clone(model)._restore(state | {key: state[key][1:]})
+                clone(model)._restore(state | {key: state[key][..., 1:]})
 
 
 def test_a_state_with_wrong_names_or_values_is_refused(model):
@@ -122,12 +122,13 @@ def test_set_params_changes_no_answer(model, tmp_path):
     other = "search" if getattr(model, "proposals", "") == "gaussians" else "gaussians"
     for new in (
         {"damping": 0.1, "tempering": 0.3, "mixture_smoothing": 9, "proposals": other},
-        {"n_topics": 2, "grid": 2, "max_iter": -1, "damping": "none"},
+        {"n_topics": 2, "grid": 2},
+        {"max_iter": -1, "damping": "none"},
     ):
         changed.set_params(**{name: new[name] for name in new.keys() & model.get_params().keys()})
         np.testing.assert_array_equal(answers(changed, REGIONS[:5]), expected)
         assert changed.perplexity(REGIONS[:5]) == model.perplexity(REGIONS[:5])
-        if "n_topics" not in new:
+        if "max_iter" not in new:
             pf.save(changed, tmp_path / "model")
             np.testing.assert_array_equal(answers(pf.load(tmp_path / "model"), REGIONS[:5]), expected)
 

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from pictures import pictures
@@ -122,7 +124,7 @@ def test_only_tsi_finds_boxes(found):
 
 
 def test_one_file_holds_words_topics_and_choice(found, tmp_path):
-    pf.save(found, tmp_path / "model")
+    pf.save(copy.copy(found).set_params(model="abs", n_topics=2), tmp_path / "model")  # not in force until a fit
     loaded, new = pf.load(tmp_path / "model"), pictures(6, target=2, ground=2)
     np.testing.assert_array_equal(loaded.score_samples(new), found.score_samples(new))
     np.testing.assert_equal(vars(loaded.validation_), vars(found.validation_))
