@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..fusion._messages import warn
+from .._messages import warn
 from ..fusion.suspects import SuspectValuesError
 from ..io.features import read_features
 from ..io.output import staged_folder

@@ -1,6 +1,5 @@
 """``percepfuse fuse --images``: from folders of images to the items' features."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ import percepfuse as pf
 
 from .._optional import require
 from ..io.image_ids import match_images
+from .running import running
 
 BANK = "bank.percepfuse"
 
@@ -22,11 +22,10 @@ def image_features(folders: Mapping[str | None, Path], sources: Mapping[str, Any
     bank = _given_bank(args.bank) if args.bank else None
     paths = _item_paths(folders, sources, args.threads)
     files = list(dict.fromkeys(paths.values()))
-    settings: dict[str, Any] = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
     if bank is None:
         print("Learning detectors from the images")
-        bank = pf.ObjectBank(random_state=args.seed, **settings).fit(files)
-    values = bank.set_params(**settings).transform(list(paths.values()))
+        bank = pf.ObjectBank(random_state=args.seed, **running(args)).fit(files)
+    values = bank.set_params(**running(args)).transform(list(paths.values()))
     print(f"Computed {values.shape[1]:,} object-bank features for each of {len(values):,} items")
     pf.save(bank.set_params(n_threads=None, verbose=False), to / BANK)
     pandas = require("pandas")

@@ -1,6 +1,5 @@
 """The steps that ``fuse`` and ``demo`` share: choosing the model, fusing and writing the result."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ import percepfuse as pf
 
 from .._optional import require
 from ..io.output import round_estimates, write_table
+from .running import running
 
 _RESULTS = ("fused.csv", "sd.csv", "origin.csv", "model.percepfuse")
 _REPORT = "report.html"
@@ -48,8 +48,7 @@ def write_fusion(folder: Path, fusion: pf.Fusion) -> None:
 def _imputer(args: Namespace) -> Any:
     if args.model == "linear":
         return pf.LinearImputer(n_threads=args.threads)
-    # Progress bars redraw their line, which only a terminal can show; a log gets one line for each stage.
-    settings: dict[str, Any] = {"n_threads": args.threads, "verbose": sys.stderr.isatty()}
+    settings = running(args)
     if args.hidden:
         settings["hidden"] = args.hidden
     return pf.DBM(**settings) if args.model == "dbm" else pf.FusionImputer(**settings)

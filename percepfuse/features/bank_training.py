@@ -1,6 +1,6 @@
 """Going through training images, labelled or not, to make a bank's detectors."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from .._parallel import in_parallel
 from .._progress import Monitor
 from .bank_pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, read_planes
 from .detectors import ROUNDS, Background, Learner, sample_windows, window_shape
+from .stream import count_of
 from .vocabulary import sample_rows
 
 _Result = TypeVar("_Result")
@@ -87,8 +88,8 @@ class Training:
         check_memory(4 * width * (3 * size + (3 + self.n_threads) * width), "Learning these detectors")
         numbered: Iterable[tuple[int, Any]] = enumerate(images)
         total, each = 0, _STREAMED_WINDOWS
-        if isinstance(images, Sized) and len(images):
-            chosen = set(self.rng.permutation(len(images))[:_MOST_IMAGES].tolist())
+        if n_images := count_of(images):
+            chosen = set(self.rng.permutation(n_images)[:_MOST_IMAGES].tolist())
             numbered = (pair for pair in numbered if pair[0] in chosen)
             total, each = len(chosen), -(-size // len(chosen))
 

@@ -63,11 +63,11 @@ def _joined(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
 
 def word_finder(words: np.ndarray, n_threads: int = 1) -> Callable[[np.ndarray], np.ndarray]:
     """Return a function that gives the number of each descriptor's nearest word."""
-    vocabulary, step = core.Vocabulary(_kernels.instruction_set, words), max(1, _PRODUCTS_A_CALL // len(words))
+    vocabulary = core.Vocabulary(_kernels.instruction_set, words)
 
     def find(descriptors: np.ndarray) -> np.ndarray:
-        starts = range(0, len(descriptors), step)
-        parts = [vocabulary.nearest(descriptors[i : i + step], n_threads) for i in starts]
+        chunks = row_chunks(len(descriptors), len(words), _PRODUCTS_A_CALL)
+        parts = [vocabulary.nearest(descriptors[rows], n_threads) for rows in chunks]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     return find
