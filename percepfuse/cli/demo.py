@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 
 import percepfuse as pf
 
+from .._messages import listing
 from ..datasets import Simulation, simulate_studies
-from ..fusion._messages import listing
 from ..io.output import staged_folder, write_table
 from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
 from .summary import print_cells

@@ -1,34 +1,16 @@
-"""Wording shared by the errors and warnings of `fuse` and the imputers."""
+"""The imputers' warnings about columns and rows that hold next to nothing."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
-from pathlib import Path
-from sys import _getframe
 from typing import Any
 
 import numpy as np
-import sklearn
 
+from .._messages import listing, warn
 from .._validation import SparseDataWarning, column_label
 
-_PACKAGES = str(Path(__file__).parents[1]), str(Path(sklearn.__file__).parent)  # scikit-learn wraps `transform`
 _NAMED_IN_A_WARNING = 10
-
-
-def listing(things: Iterable[object], total: int, limit: int = 5) -> str:
-    """Join the first few of `total` things with commas, and count the rest."""
-    shown = ", ".join(map(str, islice(things, limit)))
-    return shown if total <= limit else f"{shown} and {total - limit:,} more"
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn, pointing at the line that called the library."""
-    frame, level = _getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGES):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
 
 
 def warn_of_sparse_columns(estimator: Any, counts: np.ndarray) -> None:

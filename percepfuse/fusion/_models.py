@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
+from .._messages import warn
 from .._progress import Callback, Monitor
-from ._messages import warn
 from .imputer import FusionImputer
 from .linear import LinearImputer
 

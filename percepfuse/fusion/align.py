@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from .._messages import listing, warn
 from ..names import name_key
-from ._messages import listing, warn
 from ._pandas import pd
 from .sources import Source, ids_as_text
 

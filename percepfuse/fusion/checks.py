@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._messages import warn
 from .._validation import row_chunks
-from ._messages import warn
 from ._pandas import pd
 from .scales import Scale
 

@@ -12,9 +12,9 @@ from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 from sklearn.svm import SVC
 
 from .._kernels.blas import map_tiles
+from .._messages import listing, warn
 from .._validation import Scaling, SparseDataWarning, check_number, generator, row_chunks
 from ._evidence import ratings_of
-from ._messages import listing, warn
 from ._models import unfitted
 from ._pandas import pd
 from .result import Fusion

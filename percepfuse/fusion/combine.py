@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ._messages import listing, warn
+from .._messages import listing, warn
 from .align import Alignment, Column
 from .link import FITTED, IDENTICAL, SAME_POPULATION, SAME_SCALE, SCALE_ENDS, Line, Ratings, find_line
 from .scales import Scale

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _limits
+from .._messages import listing, warn
 from .._progress import Callback
 from .._validation import generator, row_chunks
-from ._messages import listing, quiet_about_empty_rows, warn
+from ._messages import quiet_about_empty_rows
 from ._models import Trainer
 from ._pandas import pd
 from .align import Alignment, Synonyms, align

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from .._limits import check_memory
+from .._messages import warn
 from .._progress import Monitor
 from .._validation import check_count
-from ._messages import warn
 from .draws import Draws
 from .gated import Ensemble
 from .gated_em import ensemble_bytes, fit_ensemble

@@ -1,6 +1,5 @@
 """Putting item features beside the ratings, in the order of the fused items."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,13 +7,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._limits import check_memory
+from .._messages import listing, warn
 from .._validation import frame_library, text_columns
-from ._messages import listing, warn
+from ..names import IMAGE_ENDING
 from ._pandas import pd
 from .align import Alignment
 from .sources import id_kinds, ids_as_text, indexed_by_item
-
-_IMAGE_ENDING = re.compile(r"\.(jpe?g|jp2|png|tiff?|gif|bmp|webp|avif|p[bgp]m)$", re.IGNORECASE)
 
 
 def with_features(ratings: pd.DataFrame, features: Any, alignment: Alignment) -> pd.DataFrame:
@@ -103,7 +101,7 @@ def _match_file_names(rows: np.ndarray, ids: pd.Index, items: pd.Index) -> None:
     """Where `rows` is -1, match names that differ only in an image's ending, if there is one on each side."""
 
     def by_stem(names: pd.Index, free: np.ndarray) -> pd.Series:
-        stems = pd.Index([_IMAGE_ENDING.sub("", str(name)) for name in names[free]], dtype=object)
+        stems = pd.Index([IMAGE_ENDING.sub("", str(name)) for name in names[free]], dtype=object)
         return pd.Series(free, stems)[~stems.duplicated(keep=False)]
 
     own = by_stem(ids, np.flatnonzero(rows < 0))

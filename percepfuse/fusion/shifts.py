@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ._messages import listing, warn
+from .._messages import listing, warn
 from ._pandas import pd
 
 LARGE_SHIFT = 0.25

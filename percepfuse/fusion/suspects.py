@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._messages import listing
+from .._messages import listing
 from .scales import Scale
 from .sources import Source
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 from .. import __version__
+from .._messages import counted
 from ..boltzmann.dbm import DBM
 from ..boltzmann.rbm import RBM
 from ..fusion.classification import Classification
@@ -16,7 +17,6 @@ from ..fusion.link import FITTED, IDENTICAL
 from ..fusion.result import Fusion
 from ..fusion.structure import Structure
 from .style import number
-from .verdict import counted
 
 _PACKAGES = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "scikit-learn", "pandas": "pandas"}
 _NORMAL = "a multivariate normal distribution fitted by EM and shrunk towards a factor model"

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .._messages import listing
 from .._validation import SparseDataWarning, check_number
-from ..fusion._messages import listing
 from ..fusion.base import BaseImputer
 from ..fusion.bounds import correlation_bounds
 from ..fusion.classification import classify

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..fusion._messages import listing
+from .._messages import counted, listing
 from ..fusion._pandas import pd
 from ..fusion.checks import GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, is_beaten
 from ..fusion.classification import FUSED, OBSERVED, Classification
@@ -25,11 +25,6 @@ class Finding:
     level: Literal["good", "caution", "bad"]
     topic: str
     text: str
-
-
-def counted(n: int, noun: str) -> str:
-    """Such as "1 item" or "2,000 items"."""
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def headline(fusion: Fusion) -> tuple[str, str]:
