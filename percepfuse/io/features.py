@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -95,8 +96,9 @@ def _read_mat(path: Path) -> np.ndarray:
     from scipy.io.matlab import loadmat, matfile_version
     from scipy.sparse import issparse
 
+    options = {"spmatrix": False} if "spmatrix" in signature(loadmat).parameters else {}  # or newer SciPy warns
     with path.open("rb") as file, reading(path, "a MATLAB file"):
-        variables = None if matfile_version(file)[0] == 2 else loadmat(file)
+        variables = None if matfile_version(file)[0] == 2 else loadmat(file, **options)
     if variables is None:
         raise ValueError(f"{path.name} is in MATLAB's version 7.3 format. Save it again with save(..., '-v7').")
     numeric = {
