@@ -15,7 +15,7 @@ from .._limits import PIXELS, check_memory
 from .._parallel import in_threads
 from .._progress import progress_bar
 from .._validation import row_chunks
-from ..features.pixels import LUMA, checked_pixels
+from ..features.pixels import LUMA, read_pixels, with_channels, within_white
 from ..features.stream import check_images
 
 Shape = tuple[int, int]
@@ -50,11 +50,7 @@ def common_shape(images: Any, n_threads: int | None = None) -> Shape | None:
         return images.shape[1], images.shape[2]
 
     def shape_of(number: int) -> Shape:
-        if not isinstance(images[number], str | os.PathLike):
-            return checked_pixels(images[number], f"Image {number}").shape[:2]
-        from ..io.images import read_reduced
-
-        return read_reduced(images[number], least_side=1)[1][::-1]
+        return read_pixels(number, images[number], least_side=1)[1]
 
     threads = thread_count(n_threads) if isinstance(images[0], str | os.PathLike) else 1
     with closing(in_threads(shape_of, range(len(images)), threads)) as shapes:
@@ -80,7 +76,7 @@ def grey_stack(
     from_files = isinstance(images[0], str | os.PathLike)
 
     def fill(number: int) -> None:
-        stack[number] = grey_image(images[number], shape, f"Image {first + number}")
+        stack[number] = grey_image(images[number], shape, first + number)
 
     threads = thread_count(n_threads) if from_files or np.size(images[0]) > 1 << 16 else 1
     with progress_bar("Reading images", len(images), "image", verbose and from_files) as advance:
@@ -89,30 +85,18 @@ def grey_stack(
     return stack
 
 
-def grey_image(image: Any, shape: Shape | None = None, label: str = "The image") -> np.ndarray:
+def grey_image(image: Any, shape: Shape | None = None, number: int = 0) -> np.ndarray:
     """Return an array's or a file's grey levels from 0 to 1 as float32, scaled and cropped to any `shape` given.
 
-    White is 1 for floats, 65,535 for uint16 and 255 for other integers. An image that passes black or white is
-    squeezed to fit. Opacity in an array is ignored.
+    `within_white` gives the unit, and opacity in an array is ignored. Errors name an array by its `number`.
     """
-    if isinstance(image, str | os.PathLike):
-        from ..io.images import read_reduced
-
-        # A JPEG's own reduction is crude, so the filter is left a factor of two.
-        image, label = read_reduced(image, None if shape is None else 2 * max(shape))[0], str(image)
-    pixels = checked_pixels(image, label)
-    if pixels.ndim == 3:
-        pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    white = 1 if pixels.dtype.kind in "bf" else 65535 if pixels.dtype == np.uint16 else 255
-    low, high = float(pixels.min()), float(pixels.max())
-    if not np.isfinite(high - low):
-        raise ValueError(f"{label} has pixels that are NaN, infinite or too large.")
-    if low < 0 or high > white:
-        pixels, white = (pixels.astype(np.float64) - min(low, 0)) / (max(high, white) - min(low, 0)), 1
-    if pixels.ndim == 3:
+    # A JPEG's own reduction is crude, so the filter is left a factor of two.
+    pixels, _, label = read_pixels(number, image, None if shape is None else 2 * max(shape))
+    pixels, white = within_white(with_channels(pixels, None), label)
+    if pixels.shape[2] == 3:
         red, green, blue = (np.multiply(pixels[..., k], weight, dtype=np.float32) for k, weight in enumerate(LUMA))
-        pixels = red + green + blue
-    grey = np.divide(pixels, white, dtype=np.float32, order="C")
+        pixels = (red + green + blue)[..., None]
+    grey = np.divide(pixels[..., 0], white, dtype=np.float32, order="C")
     if shape is not None and grey.shape != shape:
         if grey.min() == grey.max():  # The filter's rounding would draw a pattern, and HOG would find it.
             return np.full(shape, min(grey[0, 0], 1), np.float32)

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from .._kernels.blas import map_tiles, serial_blas
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number, checked_array, generator, row_chunks
+from ..features.stream import numbered_classes
 from .gram import ridge
 from .hog_base import HogInverter
 from .images import Shape, grey_stack, listed
@@ -115,7 +116,7 @@ class SVMInverter(HogInverter):
             check_number(self.gamma, 'gamma, unless it is "scale",', 0, allow_low=False)
 
     def _fit(self, images: np.ndarray, y: Any, monitor: Monitor) -> None:
-        labelled = None if y is None else _classes(y, len(images))
+        labelled = None if y is None else numbered_classes(y, len(images))
         features = self._maps(images, self.image_shape_).reshape(len(images), -1)
         if self.metric == "sketch" or (self.metric == "auto" and y is None):
             self._sketcher, self._offset = self._regression(images)
@@ -190,19 +191,6 @@ class SVMInverter(HogInverter):
             None if plain else checked_array(state, "sketcher", (len(self._offset), n_features), np.float32)
         )
         self._machines = Machines.restore(state["machines"], len(classes), len(self._offset))
-
-
-def _classes(y: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels, and each image's place among them."""
-    labels = np.asarray(y)
-    if labels.shape != (n_images,):
-        raise ValueError(f"There are {n_images:,} images, but the labels have shape {labels.shape}.")
-    if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
-        raise ValueError("The labels must name classes, but some are missing or are not whole numbers.")
-    try:
-        return np.unique(labels, return_inverse=True)
-    except TypeError:
-        raise ValueError("The labels must be all numbers or all text, with none missing.") from None
 
 
 def _class_means(images: np.ndarray, labels: np.ndarray) -> np.ndarray:
