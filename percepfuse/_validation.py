@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.utils.validation import check_array, validate_data
 
+from . import _kernels
+from ._kernels import _columns
+
 _GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a"})
 _CACHED_CELLS = 1 << 16  # as float64, this many cells stay in the second-level cache
-_SCALED_COLUMNS = 1024  # at a time, so that a chunk has long runs in either memory order
 
 
 class SparseDataWarning(UserWarning):
@@ -240,46 +242,26 @@ class Scaling:
     count: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray) -> "Scaling":
+    def of(cls, X: np.ndarray, n_threads: int | None = 1) -> "Scaling":
         """Summarise `X` in one pass over chunks of its rows."""
-        n_rows, p = X.shape
-        low, high = np.full((2, p), np.nan, dtype=np.float32 if X.dtype == np.float32 else np.float64)
-        count, first, second = np.zeros((3, p))
-        # Sums are taken about one of the column's own values, so that a large offset does not cancel.
-        origin = np.full(p, np.nan)
-        for at in row_chunks(p, 1, _SCALED_COLUMNS):
-            for rows in row_chunks(n_rows, at.stop - at.start):
-                shifted = X[rows, at].astype(np.float64, order="C")  # so that sums round alike for any order of X
-                np.fmin(low[at], np.fmin.reduce(shifted, axis=0), out=low[at])
-                np.fmax(high[at], np.fmax.reduce(shifted, axis=0), out=high[at])
-                np.copyto(origin[at], low[at], where=np.isnan(origin[at]))
-                shifted -= origin[at]
-                total = shifted.sum(axis=0)
-                count[at] += len(shifted)
-                if np.isnan(total).any():
-                    count[at] -= _zero_gaps(shifted).sum(axis=0, dtype=np.int32)
-                    total = shifted.sum(axis=0)
-                first[at] += total
-                second[at] += np.einsum("ij,ij->j", shifted, shifted)
+        dtype, p = np.float32 if X.dtype == np.float32 else np.float64, X.shape[1]
+        cells = 1 << 25 if X.dtype == dtype else 1 << 20  # others are converted
+        chunks = (X[rows].astype(dtype, copy=False) for rows in row_chunks(len(X), p, cells))
+        n_threads = _kernels.thread_count(n_threads, useful=X.size >> 20)
+        origin, low, high, count, first, second = _columns.summarise(_kernels.instruction_set, chunks, p, n_threads)
         if np.isinf(second).any():
             raise ValueError(f"The values in column {np.isinf(second).argmax()} are too large to square: rescale them.")
         offset = first / np.maximum(count, 1)
         scale = np.sqrt(np.maximum(second / np.maximum(count, 1) - offset**2, 0))
-        return cls(origin + offset, scale, low.astype(np.float64), high.astype(np.float64), count)
+        return cls(origin + offset, scale, low, high, count)
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         """Return rows of the table in standard deviations from the mean, with 0 for gaps and in constant columns."""
         scores = X - self.mean
         scores /= np.where(self.scale > 0, self.scale, np.inf)
-        _zero_gaps(scores)
+        bits = scores.view(np.int64)
+        bits *= ~np.isnan(scores)  # a masked copy would branch on every cell
         return scores
-
-
-def _zero_gaps(table: np.ndarray) -> np.ndarray:
-    """Put 0 in a float64 table's gaps, and return where they were. A masked copy would branch on every cell."""
-    gaps, bits = np.isnan(table), table.view(np.int64)
-    bits *= ~gaps
-    return gaps
 
 
 def export_columns(estimator: Any) -> dict[str, Any]:

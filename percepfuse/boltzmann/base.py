@@ -97,7 +97,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_parameters(self)
         hidden, rng = self._hidden_layers(), generator(self.random_state)
         table = check_table(self, X, reset=True, any_type=True)
-        scaling, gaussian = Scaling.of(table), self.visible == "gaussian"
+        scaling, gaussian = Scaling.of(table, self.n_threads), self.visible == "gaussian"
         if not gaussian:
             self._check_range(scaling.low, scaling.high)
         self._columns = Columns.of(scaling, gaussian, more_to_come=partial)

@@ -133,6 +133,10 @@ INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *b
         const float *above = operand_above(job, j);
         lookahead ahead;
         ahead.n = 0;
+        if (j < n_panels && !layer->down) { /* a panel of the next block's values, if there is room on the list */
+            const pf_state *state = job->sides[j >= n_panels / 2].chains->states + job->layer;
+            fetch_ahead(&ahead, state->value + block_position(layer, j % (n_panels / 2), block + 1), PF_BLOCK);
+        }
         if (layer->up) fetch_ahead(&ahead, up_block(layer, block, j), PF_BLOCK / 2);
         if (layer->down) fetch_ahead(&ahead, down_block(layer, block, j), PF_BLOCK / 2);
         if (adam) fetch_ahead(&ahead, moments.second + position, PF_BLOCK);
