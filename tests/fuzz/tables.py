@@ -144,7 +144,7 @@ def prepare(names):
         assert table.size and (table.dtypes == np.float64).all() and not np.isinf(table.to_numpy()).any()
         assert table.index.is_unique and table.columns.is_unique
         assert all(isinstance(label, str) and label for label in table.index)
-        if len(table) > 1:
+        if len(table) > 2:  # of two rows, the first can pass for a row of units
             write_table(
                 plain := table.set_axis([f"rating {j}" for j in range(table.shape[1])], axis=1), folder / "again.csv"
             )
