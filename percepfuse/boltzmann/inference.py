@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels import _boltzmann as core
 from .._kernels import thread_count
 from .._limits import check_memory
-from .network import SIDE, Network, Precision, n_blocks
+from .network import MANY_ROWS, SIDE, Network, Precision, n_blocks
 from .reduction import reduction
 
 _WORK_PER_CALL = 5e9  # multiply-adds for each thread: about 0.1 s
@@ -35,11 +35,12 @@ class Sampler:
     def _chunks(self, n: int, n_sweeps: int, *, means: bool = False, free: bool = False) -> Iterator["Run"]:
         work = self._sweep_work()
         # With few rows, the threads share each layer and wait for each other after it.
-        between_waits = max(n_sweeps, 1) if n >= core.REACH // 2 else 4
+        between_waits = max(n_sweeps, 1) if n >= MANY_ROWS else 4
         n_threads = thread_count(self.n_threads, useful=max(n, SIDE) * between_waits * work / _WORK_PER_THREAD)
         machine = self.network.machine("float32" if means else self.precision, n_free=n * free, n_threads=n_threads)
         # A thread takes whole ranges of REACH rows if they fit, and several at a time if they are light.
-        per_thread = min(core.REACH * max(1, min(8, (1 << 17) // work)), _CELLS_PER_THREAD // sum(self.network.sizes))
+        cells = _CELLS_PER_THREAD << (len(self.network.layers) > 2 and not means)  # more rows for each pass over tables
+        per_thread = min(core.REACH * max(1, min(4, (1 << 16) // work)), cells // sum(self.network.sizes))
         size = min(n, n_threads * max(SIDE, per_thread - per_thread % SIDE))
         if not size:
             return

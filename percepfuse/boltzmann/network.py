@@ -13,6 +13,7 @@ from .._kernels import _boltzmann as core
 from .._validation import checked_array
 
 SIDE = core.SIDE
+MANY_ROWS = 256  # from so many, each thread takes rows of its own
 Precision = Literal["auto", "float32", "low"]
 PRECISIONS = get_args(Precision)
 
@@ -173,7 +174,7 @@ class Network:
         """A cached view for inference. In low precision it only samples: clamped chains, or `n_free` free ones."""
         low = self.is_low(precision)
         # Large tables come from main memory, which only many rows repay.
-        visible_tables = low and n_free >= (1 if self.blocks[0].size < _CACHED_WEIGHTS else core.REACH // 2)
+        visible_tables = low and n_free >= (1 if self.blocks[0].size < _CACHED_WEIGHTS else MANY_ROWS)
         key = (_kernels.instruction_set, low, visible_tables)
         if key not in self.cache:
             forms = self._integer_products(visible_tables) if low else {}

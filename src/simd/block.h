@@ -2,8 +2,8 @@
 #ifndef PF_BLOCK_H
 #define PF_BLOCK_H
 
+#include "lanes.h"
 #include "sizes.h"
-#include "vector.h"
 
 #define EACH_VECTOR(lane) UNROLL for (int lane = 0; lane < PF_SIDE; lane += LANES)
 
@@ -45,9 +45,7 @@ static void sum_lines(float *restrict sums, const float *restrict block)
             x[k] = load(block + (i + k) * PF_SIDE);
             UNROLL for (int j = LANES; j < PF_SIDE; j += LANES) x[k] += load(block + (i + k) * PF_SIDE + j);
         }
-        UNROLL for (int half = LANES / 2; half; half /= 2)
-            UNROLL for (int k = 0; k < half; k++) x[k] = zip_lower(x[k], x[k + half]) + zip_upper(x[k], x[k + half]);
-        store(sums + i, x[0]);
+        store(sums + i, sum_each(x));
     }
 }
 
