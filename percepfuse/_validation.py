@@ -48,7 +48,12 @@ def generator(random_state: Any) -> np.random.Generator:
     """A generator for any of scikit-learn's kinds of seed; None leaves NumPy's global state alone."""
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**32, size=4, dtype=np.uint32)
-    return np.random.default_rng(random_state)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be None, an integer from 0 or a generator, not {random_state!r}."
+        ) from None
 
 
 def frame_library(X: Any) -> str | None:
@@ -245,7 +250,7 @@ class Scaling:
     def of(cls, X: np.ndarray, n_threads: int | None = 1) -> "Scaling":
         """Summarise `X` in one pass over chunks of its rows."""
         dtype, p = np.float32 if X.dtype == np.float32 else np.float64, X.shape[1]
-        cells = 1 << 25 if X.dtype == dtype else 1 << 20  # others are converted
+        cells = 1 << 25 if X.dtype == dtype else _CACHED_CELLS  # others are converted
         chunks = (X[rows].astype(dtype, copy=False) for rows in row_chunks(len(X), p, cells))
         n_threads = _kernels.thread_count(n_threads, useful=X.size >> 20)
         origin, low, high, count, first, second = _columns.summarise(_kernels.instruction_set, chunks, p, n_threads)

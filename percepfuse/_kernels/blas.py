@@ -3,26 +3,45 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for libraries)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from .._parallel import in_threads
 from . import thread_count
 
 T = TypeVar("T")
 
+# Recent versions of threadpoolctl ignore all but the first thread to limit a shared OpenBLAS, until this is called.
+# They also limit MKL and a BLAS on OpenMP for the calling thread alone.
+_disown = getattr(OpenBLASController, "clear_controlling_thread", None)
+
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _controllers() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """The BLAS libraries with one limit for the process, and those with one for each thread."""
+    blas = ThreadpoolController().select(user_api="blas")
+    paths: dict[bool, list[str]] = {False: [], True: []}
+    for library in blas.info():
+        is_local = library["internal_api"] == "mkl" or library.get("threading_layer") == "openmp"
+        paths[bool(_disown) and is_local].append(library["filepath"])
+    return blas.select(filepath=paths[False]), blas.select(filepath=paths[True])
+
+
+def _from_any_thread(change: Callable[[], Any]) -> Any:
+    if _disown:
+        _disown(force=True)
+    result = change()
+    if _disown:
+        _disown()
+    return result
 
 
 class _Limit:
-    """BLAS's thread count is global, so the first caller lowers it and the last one puts it back."""
+    """A shared limit: the first caller lowers it and the last one puts it back."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -41,21 +60,23 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Run BLAS on one thread; may be nested, and entered from several Python threads."""
+    shared, local = _controllers()
     with _limit.lock:
         if _limit.callers == 0:
-            _limit.limiter = _controller().limit(limits=1)
+            _limit.limiter = _from_any_thread(lambda: shared.limit(limits=1))
         _limit.callers += 1
     try:
-        yield
+        with local.limit(limits=1) if local.lib_controllers else nullcontext():
+            yield
     finally:
         with _limit.lock:
             _limit.callers -= 1
             if _limit.callers == 0:
-                _limit.limiter.restore_original_limits()
+                _from_any_thread(_limit.limiter.restore_original_limits)
 
 
 def map_tiles(function: Callable[[T], Any], tiles: Iterable[T], n_threads: int | None) -> list[Any]:
     """Apply `function` to each tile, in order, on as many threads as the kernels would take."""
     tiles = list(tiles)
     with serial_blas():
-        return list(in_threads(function, tiles, thread_count(n_threads, useful=len(tiles))))
+        return list(in_threads(serial_blas()(function), tiles, thread_count(n_threads, useful=len(tiles))))
