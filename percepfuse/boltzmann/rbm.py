@@ -50,8 +50,8 @@ class RBM(BoltzmannMachine):
     min_variance : float
         The floor for that variance, as a share of the column's. A column of two values gets at least a third.
     precision : {"auto", "float32", "low"}
-        "low" multiplies in bfloat16 and 16-bit integers where the processor can, in training and sampling. "auto"
-        does so from 16,384 weights up. Weights, and means given a row, are always float32.
+        "low" multiplies in bfloat16 and small integers where the processor can, in training and sampling. "auto"
+        does so from 16,384 weights up, and for the gradient from 1,024. Weights, and means given a row, are float32.
     random_state : int, numpy.random.Generator or None
         One seed gives the same bits at any thread count.
     n_threads : int, optional

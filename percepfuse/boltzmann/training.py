@@ -20,6 +20,7 @@ Source = Callable[[np.ndarray], tuple[core.Table, np.ndarray]]
 _WORK_PER_CALL = 4e9  # multiply-adds for each thread: well under 0.1 s
 _WORK_PER_THREAD = 1 << 22  # in one product; with less, a thread costs more than it saves
 _CELLS_PER_CALL = 1 << 23  # bounds what a source has to gather
+_LEAST_WEIGHTS_FOR_BYTES = 1 << 10
 _MOST_COUNT = 1 << 24
 _UPKEEP_STEPS = 256
 _WARM_UP_STEPS = 10
@@ -107,7 +108,10 @@ class Training:
             machine = self.network.bind(
                 boosts=self.boosts, paired=low, in_bytes=self.network.binary_downwards() * low, n_threads=n_threads
             )
-            trainer = core.Trainer(machine, self.moments, self.settings, low, n_threads)
+            # The gradient's own noise dwarfs its rounding, so it goes to bytes sooner than the other products.
+            sooner = self.settings.precision == "auto" and not self.network.layers[1].n_gaussian
+            in_bytes = low or (sooner and self.network.n_weights >= _LEAST_WEIGHTS_FOR_BYTES)
+            trainer = core.Trainer(machine, self.moments, self.settings, in_bytes, n_threads)
             trainer.data.seed(self.seed, np.arange(size), self.sweep_counts[0])
             trainer.model.seed(self.seed, np.arange(size, 2 * size), self.sweep_counts[1])
             for values, kept in zip(trainer.model.values[1::2], self.chains, strict=True):

@@ -217,6 +217,7 @@ static void gradient_task(const void *context, ptrdiff_t block, int worker)
     const pf_machine *machine = job->sides->machine;
     const ptrdiff_t count = job->sides->count;
     const int has_weights = job->layer + 1 < machine->n_layers;
+    const int unused = job->layer ? SQUARES : ON_DATA; /* hidden units learn no variance; visible offsets stay */
     float *below = scratch_of(job, worker);
     float statistics[N_STATISTICS][PF_BLOCK] ALIGNED, rooms[2][PF_BLOCK] ALIGNED, stretch[PF_SIDE];
 
@@ -228,7 +229,8 @@ static void gradient_task(const void *context, ptrdiff_t block, int worker)
             const vf d = load(data + at), m = load(model + at);
             const vf terms[] = {[ON_DATA] = d, [DIFFERENCE] = d - m, [SQUARES] = (d - m) * (d + m)};
             UNROLL for (int k = 0; k < COUPLING; k++)
-                store(statistics[k] + at, panel ? load(statistics[k] + at) + terms[k] : terms[k]);
+                if (k != unused) store(statistics[k] + at, panel ? load(statistics[k] + at) + terms[k] : terms[k]);
+            if (!has_weights) continue;
             store(below + panel * PF_BLOCK + at, d);
             store(below + (count + panel) * PF_BLOCK + at, m);
         }

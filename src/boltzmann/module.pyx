@@ -283,7 +283,7 @@ cdef class Trainer(Owner):
             layer, units = &machine.machine.layers[i], (machine.machine.layers[i].n_blocks * c.PF_SIDE,)
             self.attach(&trainer.moments[i].bias, moments["bias"][i], units)
             trainer.moments[i].activity = self.borrow(moments["activity"][i], units)
-            if i < len(moments["variance"]):
+            if i == 0 and moments["variance"]:
                 self.attach(&trainer.moments[i].variance, moments["variance"][i], units)
                 trainer.moments[i].floor = self.borrow(moments["floor"][i], units)
             if layer.weights:

@@ -83,9 +83,9 @@ INLINE void multiply_as(float *out, int n_outputs, const factor *w, const float 
                               x + lane, k, MIN(end, k + CHUNK_DEPTH), ahead, by_lines, format);
 }
 
-/* Adds the terms first <= k < end. Lines of `out` past n_outputs may change too. */
-static void multiply(float *out, int n_outputs, const factor *w, const float *x, ptrdiff_t first, ptrdiff_t end,
-                     lookahead *ahead)
+/* Adds the terms first <= k < end. Lines of `out` past n_outputs may change too. Inlined, it would spill sums. */
+static __attribute__((noinline)) void multiply(float *out, int n_outputs, const factor *w, const float *x,
+                                               ptrdiff_t first, ptrdiff_t end, lookahead *ahead)
 {
     if (HAS_PAIRS && w->paired) {
         if (w->by_lines)
