@@ -1,7 +1,6 @@
 import contextlib
 import os
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +29,6 @@ def first_run(tmp_path_factory):
         Path("results/Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
         Path("results/cut.png").write_bytes(Path("results/9.png").read_bytes()[:500])
         return root, run(f"discover results {SMALL} --validation en de --background other -o out")
-
-
-@pytest.fixture
-def folder(first_run, tmp_path, monkeypatch):
-    shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
 
 
 def test_a_search_is_ranked_and_boxed(first_run, folder):

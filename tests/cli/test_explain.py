@@ -1,5 +1,4 @@
 import contextlib
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +24,6 @@ def first_run(tmp_path_factory):
         table.iloc[::7, 0] = np.nan
         table.to_csv("ratings.csv", index_label="id")
         return root, run(f"{FIT} --attribute size,=$x^$ --unit 1 --steps 4 -o out")
-
-
-@pytest.fixture
-def folder(first_run, tmp_path, monkeypatch):
-    shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
 
 
 def test_it_writes_strips_and_names_what_it_left_out(first_run):

@@ -1,6 +1,5 @@
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +28,6 @@ def first_run(tmp_path_factory):
         Path("train/Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
         Path("cut.png").write_bytes(Path("new/a.png").read_bytes()[:500])
         return root, run(f"invert new cut.png {TRAIN} train/3.png -o out")
-
-
-@pytest.fixture
-def folder(first_run, tmp_path, monkeypatch):
-    shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
 
 
 def test_each_image_gets_a_picture_and_a_score_and_skipped_files_are_named(first_run):

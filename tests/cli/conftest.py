@@ -1,0 +1,10 @@
+import shutil
+
+import pytest
+
+
+@pytest.fixture
+def folder(first_run, tmp_path, monkeypatch):
+    """Work in a copy of the folder that the module's `first_run` left."""
+    shutil.copytree(first_run[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
