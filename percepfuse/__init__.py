@@ -8,12 +8,12 @@ __version__ = "0.1.0"
 # Each name loads its module on first use, so that the command line starts fast.
 _HOMES = {
     "AbsPLSA": "topics.absolute",
-    "Classification": "fusion.classification",
+    "Classification": "analysis.classification",
     "ConvDeconv": "inversion.autoencoder",
     "DBM": "boltzmann.dbm",
     "DeconvInverter": "inversion.deconv",
     "Discovery": "topics.discovery",
-    "Distributions": "fusion.distributions",
+    "Distributions": "analysis.distributions",
     "Explainer": "inversion.explainer",
     "Explanation": "inversion.explanation",
     "Fusion": "fusion.result",
@@ -23,18 +23,18 @@ _HOMES = {
     "ObjectBank": "features.bank",
     "PLSA": "topics.plsa",
     "PairedDictionary": "inversion.paired",
-    "Pooled": "fusion.pooling",
+    "Pooled": "analysis.pooling",
     "Progress": "_progress",
     "RBM": "boltzmann.rbm",
     "Regions": "features.regions",
     "SVMInverter": "inversion.svm",
-    "Structure": "fusion.structure",
+    "Structure": "analysis.structure",
     "TopicChoice": "topics.search",
     "TsiPLSA": "topics.tsi",
     "VisualWords": "features.words",
-    "classify": "fusion.classification",
-    "compare_distributions": "fusion.distributions",
-    "correlation_bounds": "fusion.bounds",
+    "classify": "analysis.classification",
+    "compare_distributions": "analysis.distributions",
+    "correlation_bounds": "analysis.bounds",
     "equal_error_rate": "topics.search",
     "explain": "inversion.explain",
     "fuse": "fusion.fuse",
@@ -45,10 +45,10 @@ _HOMES = {
     "load": "io.models",
     "ncc": "inversion.quality",
     "omp": "inversion.pursuit",
-    "perceptual_structure": "fusion.structure",
+    "perceptual_structure": "analysis.structure",
     "pick_topics": "topics.search",
-    "pool": "fusion.pooling",
-    "pool_draws": "fusion.pooling",
+    "pool": "analysis.pooling",
+    "pool_draws": "analysis.pooling",
     "precision_at_recall": "topics.search",
     "read_image": "io.images",
     "read_table": "io.tables",
@@ -59,6 +59,16 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from ._progress import Progress as Progress
+    from .analysis.bounds import correlation_bounds as correlation_bounds
+    from .analysis.classification import Classification as Classification
+    from .analysis.classification import classify as classify
+    from .analysis.distributions import Distributions as Distributions
+    from .analysis.distributions import compare_distributions as compare_distributions
+    from .analysis.pooling import Pooled as Pooled
+    from .analysis.pooling import pool as pool
+    from .analysis.pooling import pool_draws as pool_draws
+    from .analysis.structure import Structure as Structure
+    from .analysis.structure import perceptual_structure as perceptual_structure
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
     from .features.bank import ObjectBank as ObjectBank
@@ -66,20 +76,10 @@ if TYPE_CHECKING:
     from .features.regions import Regions as Regions
     from .features.transformer import HOG as HOG
     from .features.words import VisualWords as VisualWords
-    from .fusion.bounds import correlation_bounds as correlation_bounds
-    from .fusion.classification import Classification as Classification
-    from .fusion.classification import classify as classify
-    from .fusion.distributions import Distributions as Distributions
-    from .fusion.distributions import compare_distributions as compare_distributions
     from .fusion.fuse import fuse as fuse
     from .fusion.imputer import FusionImputer as FusionImputer
     from .fusion.linear import LinearImputer as LinearImputer
-    from .fusion.pooling import Pooled as Pooled
-    from .fusion.pooling import pool as pool
-    from .fusion.pooling import pool_draws as pool_draws
     from .fusion.result import Fusion as Fusion
-    from .fusion.structure import Structure as Structure
-    from .fusion.structure import perceptual_structure as perceptual_structure
     from .inversion.autoencoder import ConvDeconv as ConvDeconv
     from .inversion.deconv import DeconvInverter as DeconvInverter
     from .inversion.dictionary import learn_dictionary as learn_dictionary

@@ -8,8 +8,8 @@ from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from .._limits import check_memory
+from .._pandas import pd
 from .._validation import row_chunks
-from ..fusion._pandas import pd
 
 # Rows are kinds of scene (landscape, street, room, portrait, rendering). Columns are the means of the six factors.
 _FACTORS = ("natural", "quality", "pleasant", "people", "strange", "busy")

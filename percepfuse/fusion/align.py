@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .._messages import listing, warn
+from .._pandas import pd
 from ..names import name_key
-from ._pandas import pd
 from .sources import Source, ids_as_text
 
 Synonyms = Mapping[str, str | Iterable[str]]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._messages import warn
+from .._pandas import pd
 from .._validation import row_chunks
-from ._pandas import pd
 from .scales import Scale
 
 REAL_GAPS = "real gaps"

@@ -9,11 +9,11 @@ import numpy as np
 
 from .. import _limits
 from .._messages import listing, warn
+from .._pandas import pd
 from .._progress import Callback
 from .._validation import generator, row_chunks
 from ._messages import quiet_about_empty_rows
 from ._models import Trainer
-from ._pandas import pd
 from .align import Alignment, Synonyms, align
 from .base import BaseImputer
 from .checks import held_out_errors, warn_if_beaten

@@ -8,9 +8,9 @@ from scipy.sparse import issparse
 
 from .._limits import check_memory
 from .._messages import listing, warn
+from .._pandas import pd
 from .._validation import frame_library, text_columns
 from ..names import IMAGE_ENDING
-from ._pandas import pd
 from .align import Alignment
 from .sources import id_kinds, ids_as_text, indexed_by_item
 

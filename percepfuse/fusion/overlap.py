@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._pandas import pd
 from .._validation import row_chunks
-from ._pandas import pd
 from .align import Alignment
 
 _MOST_SHARED_KEPT = 500

@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._limits import check_memory
+from .._pandas import pd
 from .._validation import row_chunks
 from ._messages import quiet_about_empty_rows
-from ._pandas import pd
 from .align import NearMatch
 from .base import BaseImputer
 from .combine import Link, LinkedCells

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from .._messages import listing, warn
-from ._pandas import pd
+from .._pandas import pd
 
 LARGE_SHIFT = 0.25
 _FEWEST_FOR_SHIFT = 20

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._validation import check_count
-from ..fusion.classification import Classification
-from ..fusion.distributions import Distributions
-from ..fusion.structure import Structure
+from ..analysis.classification import Classification
+from ..analysis.distributions import Distributions
+from ..analysis.structure import Structure
 from . import style
 from .style import BLUE, FAINT, GREY, MUTED, ROW, TEXT, VERMILION, Figure, label, number
 

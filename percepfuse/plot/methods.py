@@ -7,15 +7,15 @@ from importlib import metadata
 
 from .. import __version__
 from .._messages import counted
+from ..analysis.classification import Classification
+from ..analysis.structure import Structure
 from ..boltzmann.dbm import DBM
 from ..boltzmann.rbm import RBM
-from ..fusion.classification import Classification
 from ..fusion.combine import ASSUMPTIONS
 from ..fusion.imputer import FusionImputer
 from ..fusion.linear import LinearImputer
 from ..fusion.link import FITTED, IDENTICAL
 from ..fusion.result import Fusion
-from ..fusion.structure import Structure
 from .style import number
 
 _PACKAGES = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "scikit-learn", "pandas": "pandas"}

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
+from .._pandas import pd
 from .._validation import check_count
-from ..fusion._evidence import Draws, check_fusion, draws_of
-from ..fusion._pandas import pd
+from ..analysis._evidence import Draws, check_fusion, draws_of
 from ..fusion.correlations import pairwise_correlations
 from ..fusion.result import Fusion
 from . import style

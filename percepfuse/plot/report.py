@@ -11,12 +11,12 @@ import numpy as np
 
 from .._messages import listing
 from .._validation import SparseDataWarning, check_number
+from ..analysis.bounds import correlation_bounds
+from ..analysis.classification import classify
+from ..analysis.distributions import compare_distributions
+from ..analysis.structure import perceptual_structure
 from ..fusion.base import BaseImputer
-from ..fusion.bounds import correlation_bounds
-from ..fusion.classification import classify
-from ..fusion.distributions import compare_distributions
 from ..fusion.result import Fusion, Targets
-from ..fusion.structure import perceptual_structure
 from ..names import name_key
 from . import experiments, relations, studies, tables, verdict
 from .methods import methods

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._validation import check_count
-from ..fusion._evidence import check_fusion
+from ..analysis._evidence import check_fusion
 from ..fusion.checks import GOOD_R2, USEFUL_R2
 from ..fusion.result import Fusion
 from ..fusion.shifts import LARGE_SHIFT, large_shifts

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..fusion._pandas import pd
-from ..fusion.classification import Classification
-from ..fusion.distributions import Distributions
+from .._pandas import pd
+from ..analysis.classification import Classification
+from ..analysis.distributions import Distributions
+from ..analysis.structure import Structure
 from ..fusion.link import FITTED
 from ..fusion.result import Fusion
-from ..fusion.structure import Structure
 from .page import Table
 from .style import number
 

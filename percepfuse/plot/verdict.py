@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._messages import counted, listing
-from ..fusion._pandas import pd
+from .._pandas import pd
+from ..analysis.classification import FUSED, OBSERVED, Classification
 from ..fusion.checks import GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, is_beaten
-from ..fusion.classification import FUSED, OBSERVED, Classification
 from ..fusion.combine import ASSUMPTIONS, WEAK_R
 from ..fusion.linear import LinearImputer
 from ..fusion.result import Fusion

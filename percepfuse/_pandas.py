@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .._optional import require
+from ._optional import require
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,13 +9,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .._kernels import thread_count
+from .._pandas import pd
 from .._parallel import in_parallel
 from .._validation import Scaling, check_count, generator
 from ..boltzmann.dbm import DBM
+from ..fusion.result import Fusion
+from ..fusion.sampling import rows_by_need
 from ._evidence import ratings_of
-from ._pandas import pd
-from .result import Fusion
-from .sampling import rows_by_need
 
 _MOST_ROWS = 5000
 _MOST_UNITS = 10

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import percepfuse as pf
-from percepfuse.fusion import classification
+from percepfuse.analysis import classification
 
 pytestmark = pytest.mark.filterwarnings("ignore:second shares too few items", "ignore:On held-out cells")
 

@@ -13,12 +13,12 @@ from sklearn.svm import SVC
 
 from .._kernels.blas import map_tiles
 from .._messages import listing, warn
+from .._pandas import pd
 from .._validation import Scaling, SparseDataWarning, check_number, generator, row_chunks
+from ..fusion._models import unfitted
+from ..fusion.result import Fusion
+from ..fusion.sampling import rows_by_need
 from ._evidence import ratings_of
-from ._models import unfitted
-from ._pandas import pd
-from .result import Fusion
-from .sampling import rows_by_need
 
 OBSERVED = "observed ratings"
 FUSED = "all ratings"

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._pandas import pd
 from .._validation import check_count
+from ..fusion.kinds import Levels
+from ..fusion.result import Fusion
 from ._evidence import Draws, check_fusion, draws_of
-from ._pandas import pd
-from .kinds import Levels
-from .result import Fusion
 
 _COLUMNS = ["n_observed", "observed_mean", "observed_sd", "n_imputed", "imputed_mean", "imputed_sd", "distance"]
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import percepfuse as pf
-from percepfuse.fusion.structure import _matched
+from percepfuse.analysis.structure import _matched
 
 GROUPS = [["a0", "a1", "a2"], ["b0", "b1", "b2"], ["c0", "c1", "c2"]]
 
