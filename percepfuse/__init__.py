@@ -17,9 +17,9 @@ _HOMES = {
     "Explainer": "inversion.explainer",
     "Explanation": "inversion.explanation",
     "Fusion": "fusion.result",
-    "FusionImputer": "fusion.imputer",
+    "FusionImputer": "imputation.ensemble",
     "HOG": "features.transformer",
-    "LinearImputer": "fusion.linear",
+    "LinearImputer": "imputation.linear",
     "ObjectBank": "features.bank",
     "PLSA": "topics.plsa",
     "PairedDictionary": "inversion.paired",
@@ -77,9 +77,9 @@ if TYPE_CHECKING:
     from .features.transformer import HOG as HOG
     from .features.words import VisualWords as VisualWords
     from .fusion.fuse import fuse as fuse
-    from .fusion.imputer import FusionImputer as FusionImputer
-    from .fusion.linear import LinearImputer as LinearImputer
     from .fusion.result import Fusion as Fusion
+    from .imputation.ensemble import FusionImputer as FusionImputer
+    from .imputation.linear import LinearImputer as LinearImputer
     from .inversion.autoencoder import ConvDeconv as ConvDeconv
     from .inversion.deconv import DeconvInverter as DeconvInverter
     from .inversion.dictionary import learn_dictionary as learn_dictionary

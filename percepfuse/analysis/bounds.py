@@ -5,9 +5,9 @@ import numpy as np
 from .._kernels.blas import serial_blas
 from .._pandas import pd
 from .._validation import Scaling
-from ..fusion.correlations import pairwise_correlations
-from ..fusion.em import fit_normal
 from ..fusion.result import Fusion
+from ..imputation.correlations import pairwise_correlations
+from ..imputation.normal.em import fit_normal
 from ._evidence import Draws, check_fusion, draws_of, ratings_of
 
 _COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]

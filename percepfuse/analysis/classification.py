@@ -17,7 +17,7 @@ from .._pandas import pd
 from .._validation import Scaling, SparseDataWarning, check_number, generator, row_chunks
 from ..fusion._models import unfitted
 from ..fusion.result import Fusion
-from ..fusion.sampling import rows_by_need
+from ..imputation.sampling import rows_by_need
 from ._evidence import ratings_of
 
 OBSERVED = "observed ratings"

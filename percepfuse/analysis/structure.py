@@ -14,7 +14,7 @@ from .._parallel import in_parallel
 from .._validation import Scaling, check_count, generator
 from ..boltzmann.dbm import DBM
 from ..fusion.result import Fusion
-from ..fusion.sampling import rows_by_need
+from ..imputation.sampling import rows_by_need
 from ._evidence import ratings_of
 
 _MOST_ROWS = 5000

@@ -1,1 +1,1 @@
-"""Joining rating studies and filling what they never asked."""
+"""Joining rating studies into one table."""

@@ -9,8 +9,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._messages import warn
 from .._progress import Callback, Monitor
-from .imputer import FusionImputer
-from .linear import LinearImputer
+from ..imputation.ensemble import FusionImputer
+from ..imputation.linear import LinearImputer
 
 
 def unfitted(imputer: Any, seed: int, *, verbose: bool = False, **settings: Any) -> Any:

@@ -12,10 +12,10 @@ from .._messages import listing, warn
 from .._pandas import pd
 from .._progress import Callback
 from .._validation import generator, row_chunks
-from ._messages import quiet_about_empty_rows
+from ..imputation._messages import quiet_about_empty_rows
+from ..imputation.base import BaseImputer
 from ._models import Trainer
 from .align import Alignment, Synonyms, align
-from .base import BaseImputer
 from .checks import held_out_errors, warn_if_beaten
 from .combine import Combined, combine, warn_about_links
 from .item_features import with_features

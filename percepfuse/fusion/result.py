@@ -14,9 +14,9 @@ from sklearn.utils import check_random_state
 from .._limits import check_memory
 from .._pandas import pd
 from .._validation import row_chunks
-from ._messages import quiet_about_empty_rows
+from ..imputation._messages import quiet_about_empty_rows
+from ..imputation.base import BaseImputer
 from .align import NearMatch
-from .base import BaseImputer
 from .combine import Link, LinkedCells
 from .kinds import Levels
 from .scales import Scale

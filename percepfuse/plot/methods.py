@@ -12,10 +12,10 @@ from ..analysis.structure import Structure
 from ..boltzmann.dbm import DBM
 from ..boltzmann.rbm import RBM
 from ..fusion.combine import ASSUMPTIONS
-from ..fusion.imputer import FusionImputer
-from ..fusion.linear import LinearImputer
 from ..fusion.link import FITTED, IDENTICAL
 from ..fusion.result import Fusion
+from ..imputation.ensemble import FusionImputer
+from ..imputation.linear import LinearImputer
 from .style import number
 
 _PACKAGES = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "scikit-learn", "pandas": "pandas"}

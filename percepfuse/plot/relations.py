@@ -7,8 +7,8 @@ from scipy.spatial.distance import squareform
 from .._pandas import pd
 from .._validation import check_count
 from ..analysis._evidence import Draws, check_fusion, draws_of
-from ..fusion.correlations import pairwise_correlations
 from ..fusion.result import Fusion
+from ..imputation.correlations import pairwise_correlations
 from . import style
 from .style import GREY, INK, MUTED, ROW, SKY, TEXT, Figure, label, number
 

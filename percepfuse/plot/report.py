@@ -15,8 +15,8 @@ from ..analysis.bounds import correlation_bounds
 from ..analysis.classification import classify
 from ..analysis.distributions import compare_distributions
 from ..analysis.structure import perceptual_structure
-from ..fusion.base import BaseImputer
 from ..fusion.result import Fusion, Targets
+from ..imputation.base import BaseImputer
 from ..names import name_key
 from . import experiments, relations, studies, tables, verdict
 from .methods import methods

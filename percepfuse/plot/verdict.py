@@ -10,9 +10,9 @@ from .._pandas import pd
 from ..analysis.classification import FUSED, OBSERVED, Classification
 from ..fusion.checks import GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, is_beaten
 from ..fusion.combine import ASSUMPTIONS, WEAK_R
-from ..fusion.linear import LinearImputer
 from ..fusion.result import Fusion
 from ..fusion.shifts import large_shifts
+from ..imputation.linear import LinearImputer
 from .style import number
 
 _MOST_STUDIES = 4

@@ -11,7 +11,7 @@ import pytest
 import percepfuse as pf
 from percepfuse.cli import fuse_options, main
 from percepfuse.datasets import simulate_studies
-from percepfuse.fusion.columns import MODELLED_KINDS
+from percepfuse.imputation.columns.shapes import MODELLED_KINDS
 
 OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse", "report.html"}
 

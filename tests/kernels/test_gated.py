@@ -8,7 +8,7 @@ import twins
 from scipy.special import logsumexp, softmax
 
 from percepfuse._kernels import _gated as core
-from percepfuse.fusion.gated import Ensemble
+from percepfuse.imputation.mixture.members import Ensemble
 
 K = core.STATES
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from percepfuse._kernels import _normal
-from percepfuse.fusion.normal import Normal
+from percepfuse.imputation.normal.distribution import Normal
 
 
 def case(seed):

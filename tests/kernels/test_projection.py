@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from percepfuse._kernels import _projection
-from percepfuse.fusion.projection import Projection
+from percepfuse.imputation.features.projection import Projection
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

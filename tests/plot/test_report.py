@@ -12,7 +12,7 @@ import pytest
 import percepfuse as pf
 from percepfuse import plot
 from percepfuse.datasets import simulate_studies
-from percepfuse.fusion.self_check import SelfCheck
+from percepfuse.imputation.holdout import SelfCheck
 from percepfuse.plot import methods, report, style, verdict
 
 HOSTILE = {

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from .normal import symmetric
+from .distribution import symmetric
 
 _TELLING_ROWS = 30  # a pair with fewer is better left to the shrinkage target, unless its column has no better one
 _LONGEST_JUMP = 0.5

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import percepfuse as pf
-from percepfuse.fusion import imputer as module
-from percepfuse.fusion.self_check import SelfCheck
+from percepfuse.imputation import ensemble as module
+from percepfuse.imputation.holdout import SelfCheck
 
 
 def curved(n, seed=0):
@@ -134,7 +134,7 @@ def test_a_wild_value_in_a_new_row_gives_a_bounded_answer(wild):
 def test_a_step_cut_into_short_calls_gives_the_same_machines_on_any_threads(monkeypatch):
     shown = curved(300)[1]
     whole = pf.FusionImputer(n_members=3, random_state=0).fit(shown)
-    monkeypatch.setattr("percepfuse.fusion.gated_em.WORK_PER_CALL", 2000)
+    monkeypatch.setattr("percepfuse.imputation.mixture.em.WORK_PER_CALL", 2000)
     one, three = (pf.FusionImputer(n_members=3, random_state=0, n_threads=n).fit(shown) for n in (1, 3))
     np.testing.assert_array_equal(one.transform(shown), three.transform(shown))
     np.testing.assert_allclose(one.transform(shown), whole.transform(shown), atol=1e-3)
@@ -175,7 +175,7 @@ def test_the_baseline_is_the_linear_imputer_also_after_loading(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:Empty row")
 def test_a_fit_stopped_at_any_point_gives_a_model_that_saves(tmp_path, monkeypatch):
-    monkeypatch.setattr("percepfuse.fusion.gated_em.WORK_PER_CALL", 3e4)
+    monkeypatch.setattr("percepfuse.imputation.mixture.em.WORK_PER_CALL", 3e4)
     shown, stages = curved(100)[1], []
     imputer = pf.FusionImputer(feature_columns=[0, 1], n_members=3, n_threads=1, random_state=0)
     imputer.fit(shown, callback=lambda progress: stages.append(progress.stage))
@@ -190,7 +190,7 @@ def test_worker_processes_and_chunks_change_no_bit(monkeypatch):
     shown = normal(300, 8)[1]
     here = pf.FusionImputer(random_state=0).fit(shown)
     filled = here.transform(shown)
-    monkeypatch.setattr("percepfuse.fusion.base._CHUNK_CELLS", 500)
+    monkeypatch.setattr("percepfuse.imputation.base._CHUNK_CELLS", 500)
     with joblib.parallel_config(backend="loky", n_jobs=2):
         there = pf.FusionImputer(random_state=0, n_threads=3).fit(shown)
     np.testing.assert_array_equal(there.transform(shown), filled)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels
-from .._kernels import _normal
-from .._validation import checked_array
-from .patterns import Patterns
+from ... import _kernels
+from ..._kernels import _normal
+from ..._validation import checked_array
+from ..patterns import Patterns
 
 FEW_ROWS = 3.0  # the worth of a prior that only keeps a tiny sample's answers finite
 WORK_PER_CALL = 4e8  # of `row_work`: about 0.1 s

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .._kernels.blas import map_tiles
-from .normal import symmetric
+from ..._kernels.blas import map_tiles
+from .distribution import symmetric
 
 _PRIOR_DISCOUNT = 0.3
 _MIN_UNIQUENESS = 0.02

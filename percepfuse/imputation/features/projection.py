@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels
-from .._kernels import _projection
-from .._kernels.blas import map_tiles
-from .._validation import checked_array, row_chunks
+from ... import _kernels
+from ..._kernels import _projection
+from ..._kernels.blas import map_tiles
+from ..._validation import checked_array, row_chunks
 from .ridge import N_FOLDS
 
 _N_COMPONENTS = 256

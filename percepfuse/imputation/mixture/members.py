@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels
-from .._kernels import _gated, thread_count
-from .._validation import checked_array
-from .patterns import Patterns
+from ... import _kernels
+from ..._kernels import _gated, thread_count
+from ..._validation import checked_array
+from ..patterns import Patterns
 
 WORK_PER_CALL = 3e8  # of `row_work`, for each thread: about 0.1 s
 WORK_PER_THREAD = 2e5

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from .._kernels import _gated, thread_count
-from .._parallel import in_parallel, in_threads, n_workers
-from .._progress import Advance
-from .gated import WORK_PER_CALL, WORK_PER_THREAD, Ensemble, as_cells, row_work
-from .normal import Normal
-from .patterns import Patterns, cuts
-from .sampling import rarest_counts, rows_by_need, take_rows
+from ..._kernels import _gated, thread_count
+from ..._parallel import in_parallel, in_threads, n_workers
+from ..._progress import Advance
+from ..normal.distribution import Normal
+from ..patterns import Patterns, cuts
+from ..sampling import rarest_counts, rows_by_need, take_rows
+from .members import WORK_PER_CALL, WORK_PER_THREAD, Ensemble, as_cells, row_work
 
 _SAMPLE_WORK = 1.5e8  # of one member's step, within the limits below
 _SAMPLE_LIMITS = (500, 20_000)  # rows that one member learns from

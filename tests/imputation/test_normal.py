@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from percepfuse.fusion.em import condense, fit_normal
-from percepfuse.fusion.normal import Normal
-from percepfuse.fusion.patterns import Patterns
-from percepfuse.fusion.sampling import rarest_counts, rows_by_need
+from percepfuse.imputation.normal.distribution import Normal
+from percepfuse.imputation.normal.em import condense, fit_normal
+from percepfuse.imputation.patterns import Patterns
+from percepfuse.imputation.sampling import rarest_counts, rows_by_need
 
 NAN = np.nan
 
@@ -78,7 +78,7 @@ def test_tiles_and_threads_do_not_change_a_fit(rng, monkeypatch):
     Z = rng.multivariate_normal(np.zeros(9), factor_covariance(9, rng), 600)
     Z[:300][rng.random((300, 9)) < 0.3] = NAN
     whole = fit_normal(Z)
-    monkeypatch.setattr("percepfuse.fusion.em._WORK_PER_TILE", 1)
+    monkeypatch.setattr("percepfuse.imputation.normal.em._WORK_PER_TILE", 1)
     tiled = fit_normal(Z, 1)
     assert_allclose(tiled.covariance, whole.covariance, atol=1e-9)
     assert_array_equal(fit_normal(Z, 3).covariance, tiled.covariance)
@@ -136,7 +136,7 @@ def test_a_sample_of_rows_keeps_a_small_study():
 
 @pytest.mark.parametrize("shape", [(0, 3), (1, 1), (90, 7), (40, 300)])
 def test_each_row_gets_the_count_of_its_rarest_column(shape, monkeypatch):
-    monkeypatch.setattr("percepfuse.fusion.sampling._TILE_CELLS", 100)
+    monkeypatch.setattr("percepfuse.imputation.sampling._TILE_CELLS", 100)
     seen = np.random.default_rng(0).random(shape) < 0.3
     expected = np.where(seen, seen.sum(axis=0), len(seen) + 1).min(axis=1)
     assert_array_equal(rarest_counts(np.where(seen, 0, NAN), n_threads=2), expected)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._progress import Advance
-from .em import fit_normal
-from .gated_em import fit_ensemble
+from .mixture.em import fit_ensemble
+from .normal.em import fit_normal
 from .sampling import rows_by_need
 
 _HELD_OUT_SHARE = 0.2

@@ -10,13 +10,13 @@ from .._limits import check_memory
 from .._messages import warn
 from .._progress import Monitor
 from .._validation import check_count
+from .columns.ratings import checked_shifts
 from .draws import Draws
-from .gated import Ensemble
-from .gated_em import ensemble_bytes, fit_ensemble
+from .holdout import SelfCheck, check_on_held_out_rows
 from .linear import LinearImputer
+from .mixture.em import ensemble_bytes, fit_ensemble
+from .mixture.members import Ensemble
 from .patterns import Patterns
-from .ratings import checked_shifts
-from .self_check import SelfCheck, check_on_held_out_rows
 
 _MOST_MEMBERS = 32
 _PRECISION_CELLS = 1 << 19  # over all members, for each state: 16 MB in all

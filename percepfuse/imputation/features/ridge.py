@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from .._kernels.blas import map_tiles
-from .._validation import row_chunks
-from .patterns import Patterns
+from ..._kernels.blas import map_tiles
+from ..._validation import row_chunks
+from ..patterns import Patterns
 
 N_FOLDS = 10
 _KERNEL_RANK = 512

@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import thread_count
-from .._kernels.blas import map_tiles
-from .._parallel import in_threads
-from .._progress import Monitor
-from .._validation import Scaling, checked_array, row_chunks
-from .em import fit_normal
+from ..._kernels import thread_count
+from ..._kernels.blas import map_tiles
+from ..._parallel import in_threads
+from ..._progress import Monitor
+from ..._validation import Scaling, checked_array, row_chunks
+from ..columns.roles import as_index
+from ..normal.em import fit_normal
+from ..sampling import rows_by_need
 from .projection import Projection
 from .ridge import N_FOLDS, Regression, Split, kernel
-from .roles import as_index
-from .sampling import rows_by_need
 
 _MAX_ROWS = 8192  # that the regressions learn from
 _MAX_BASIS_CELLS = 25_000_000  # that the principal subspace is found from

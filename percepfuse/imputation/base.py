@@ -29,11 +29,11 @@ from .._validation import (
     text_columns,
 )
 from ._messages import warn_of_empty_rows, warn_of_sparse_columns
+from .columns.ratings import Ratings
+from .columns.roles import Roles, declared_types, positions_of
 from .draws import Chunk, Draws, Sampler
-from .features import FeatureMap, fit_features
+from .features.summaries import FeatureMap, fit_features
 from .patterns import Patterns
-from .ratings import Ratings
-from .roles import Roles, declared_types, positions_of
 
 _CHUNK_CELLS = 1 << 17  # of ratings, for one thread at a time
 _FEATURES_PER_RATING = 32  # that take as long to handle

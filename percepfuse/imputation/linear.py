@@ -8,11 +8,11 @@ import numpy as np
 from .._progress import Monitor
 from .._validation import column_label
 from .base import BaseImputer
+from .columns.roles import positions_of
 from .draws import Draws
-from .em import fit_normal
-from .normal import Normal
+from .normal.distribution import Normal
+from .normal.em import fit_normal
 from .patterns import Patterns
-from .roles import positions_of
 
 
 class LinearImputer(BaseImputer):

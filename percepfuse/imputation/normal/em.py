@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels
-from .._kernels import _normal
-from .._kernels.blas import map_tiles
-from .._progress import Monitor
-from .._validation import row_chunks
+from ... import _kernels
+from ..._kernels import _normal
+from ..._kernels.blas import map_tiles
+from ..._progress import Monitor
+from ..._validation import row_chunks
+from ..correlations import correlations_from, pair_moments
+from ..patterns import Patterns
+from ..sampling import rows_by_need, take_rows
 from .acceleration import extrapolated, slowest_pace
-from .correlations import correlations_from, pair_moments
-from .normal import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
-from .patterns import Patterns
-from .sampling import rows_by_need, take_rows
+from .distribution import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
 from .shrinkage import credible_shares, prior_worth, shrinkage_target
 
 _MAX_CELLS = 1 << 22  # of the table that is fitted

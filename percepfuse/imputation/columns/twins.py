@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .correlations import pairwise_correlations
-from .sampling import rows_by_need
+from ..correlations import pairwise_correlations
+from ..sampling import rows_by_need
 
 _SCREENED_CELLS = 1 << 19
 _MIN_EVIDENCE = 8  # matching rows besides those of the commonest value, since a few can match by chance

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .gated import Ensemble
-from .normal import Normal
+from .mixture.members import Ensemble
+from .normal.distribution import Normal
 from .patterns import Patterns
 
 _N_PROBES = 8  # plausible normals, that measure how far their doubt widens the draws

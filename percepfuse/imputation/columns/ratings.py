@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.blas import map_tiles
-from .._validation import Scaling, checked_array, row_chunks
-from .columns import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, balancing_shift, check_kind, keep_within, recognise
+from ..._kernels.blas import map_tiles
+from ..._validation import Scaling, checked_array, row_chunks
 from .roles import as_index
+from .shapes import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, balancing_shift, check_kind, keep_within, recognise
 from .twins import Twin, find_twins
 
 _MIN_GAPS_TO_BALANCE = 30

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from percepfuse._validation import Scaling
-from percepfuse.fusion.features import FeatureMap, fit_features
+from percepfuse.imputation.features.summaries import FeatureMap, fit_features
 
 
 def simulate(f, n=400):

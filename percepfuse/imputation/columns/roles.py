@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _limits
-from .._validation import checked_array, column_label, row_chunks
+from ... import _limits
+from ..._validation import checked_array, column_label, row_chunks
 
 
 @dataclass(frozen=True)

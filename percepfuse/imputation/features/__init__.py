@@ -1,0 +1,1 @@
+"""Item features, condensed into a few columns."""

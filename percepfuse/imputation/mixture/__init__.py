@@ -1,0 +1,1 @@
+"""A bagged ensemble of Gaussian mixtures."""

@@ -1,0 +1,1 @@
+"""One multivariate normal distribution, fitted to a table with gaps."""
