@@ -11,9 +11,9 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 import percepfuse as pf
+from percepfuse.images.matching import match_images
 from percepfuse.inversion.components import slopes
 from percepfuse.inversion.explainer import PORTRAIT
-from percepfuse.io.image_ids import match_images
 
 
 def main(table: str, folder: str) -> None:

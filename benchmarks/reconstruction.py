@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import percepfuse as pf
-from percepfuse.inversion.images import THUMBNAIL, grey_stack
+from percepfuse.images.grey import THUMBNAIL, grey_stack
 
 INVERTERS = {
     "nearest": lambda: pf.SVMInverter(metric="plain"),

@@ -41,7 +41,7 @@ _HOMES = {
     "hog": "features.histograms",
     "lasso": "inversion.pursuit",
     "learn_dictionary": "inversion.dictionary",
-    "list_images": "io.images",
+    "list_images": "images.files",
     "load": "io.models",
     "ncc": "inversion.quality",
     "omp": "inversion.pursuit",
@@ -50,7 +50,7 @@ _HOMES = {
     "pool": "analysis.pooling",
     "pool_draws": "analysis.pooling",
     "precision_at_recall": "topics.search",
-    "read_image": "io.images",
+    "read_image": "images.files",
     "read_table": "io.tables",
     "save": "io.models",
     "validation_set": "topics.search",
@@ -78,6 +78,8 @@ if TYPE_CHECKING:
     from .features.words import VisualWords as VisualWords
     from .fusion.fuse import fuse as fuse
     from .fusion.result import Fusion as Fusion
+    from .images.files import list_images as list_images
+    from .images.files import read_image as read_image
     from .imputation.ensemble import FusionImputer as FusionImputer
     from .imputation.linear import LinearImputer as LinearImputer
     from .inversion.autoencoder import ConvDeconv as ConvDeconv
@@ -91,8 +93,6 @@ if TYPE_CHECKING:
     from .inversion.pursuit import omp as omp
     from .inversion.quality import ncc as ncc
     from .inversion.svm import SVMInverter as SVMInverter
-    from .io.images import list_images as list_images
-    from .io.images import read_image as read_image
     from .io.models import load as load
     from .io.models import save as save
     from .io.tables import read_table as read_table

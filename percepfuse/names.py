@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 IMAGE_ENDING = re.compile(r"\.(jpe?g|jfif|mpo|jp2|j2k|png|tiff?|gif|bmp|webp|avif|p[bgpn]m)$", re.IGNORECASE)
+JOINT = " | "  # between the parts of an id that spans several columns
 ROLES = "not_ratings"  # a key of DataFrame.attrs: maps such columns to what they are
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._optional import require
 from ..features.regions import Regions
-from ..io.images import list_images
+from ..images.files import list_images
 from ..io.models import save
 from ..io.output import staged_folder, write_table
 from ..plot.discovery import MODEL_NAMES, write_discovery_page

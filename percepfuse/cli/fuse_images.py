@@ -8,7 +8,7 @@ from typing import Any
 import percepfuse as pf
 
 from .._optional import require
-from ..io.image_ids import match_images
+from ..images.matching import match_images
 from .running import running
 
 BANK = "bank.percepfuse"

@@ -13,11 +13,11 @@ from .._kernels import thread_count
 from .._optional import require
 from .._parallel import in_threads
 from .._progress import progress_bar
+from ..images.files import SkippedFileWarning, list_images, read_reduced
+from ..images.grey import Shape
 from ..inversion.base import Inverter
 from ..inversion.hog_base import HogInverter
-from ..inversion.images import Shape
 from ..inversion.views import Views
-from ..io.images import SkippedFileWarning, list_images, read_reduced
 from ..io.models import save
 from ..io.output import staged_folder, write_table
 from ..plot.atoms import plot_atoms

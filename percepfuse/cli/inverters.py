@@ -12,8 +12,8 @@ import numpy as np
 import percepfuse as pf
 
 from .._optional import require
+from ..images.grey import Shape
 from ..inversion.base import Inverter
-from ..inversion.images import Shape
 from ..plot.style import Figure
 from .invert_options import METHODS
 from .running import running

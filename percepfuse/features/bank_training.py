@@ -10,9 +10,9 @@ import numpy as np
 from .._limits import check_memory
 from .._parallel import in_parallel
 from .._progress import Monitor
+from ..images.collections import count_of
 from .bank_pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, read_planes
 from .detectors import ROUNDS, Background, Learner, sample_windows, window_shape
-from .stream import count_of
 from .vocabulary import sample_rows
 
 _Result = TypeVar("_Result")

@@ -11,8 +11,8 @@ import numpy as np
 from .. import _kernels, _limits
 from .._kernels import _features as core
 from .._validation import check_choice, check_count, row_chunks
+from ..images.pixels import check_real, unit_of
 from .edges import cotangents, slack
-from .pixels import check_real, unit_of
 
 VARIANTS = ("dalal", "felzenszwalb")
 _PIXELS_A_THREAD = 1 << 17  # Fewer take no longer than waking a thread.

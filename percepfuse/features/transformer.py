@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 from .. import _kernels, _limits
 from .._parallel import n_workers
 from .._progress import progress_bar
+from ..images.collections import Group, check_images, count_of, in_groups
 from .recipe import Recipe
-from .stream import Group, check_images, count_of, in_groups
 
 _IMAGES_A_GROUP = 256
 

@@ -14,10 +14,10 @@ from .. import _kernels, _limits
 from .._kernels import _features as core
 from .._progress import Callback, Monitor, fitting
 from .._validation import check_count, check_number, checked_array, generator
+from ..images.collections import Group, check_images, count_of, in_groups
+from ..images.pixels import grey_levels, read_pixels
 from .descriptors import Layout, describe, lay_out
-from .pixels import grey_levels, read_pixels
 from .regions import Regions
-from .stream import Group, check_images, count_of, in_groups
 from .vocabulary import k_means, sample_rows, word_finder
 
 _Result = TypeVar("_Result")

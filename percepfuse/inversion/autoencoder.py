@@ -8,8 +8,8 @@ import numpy as np
 from .._kernels import thread_count
 from .._progress import Monitor
 from .._validation import check_count, checked_array, generator
+from ..images.grey import whole_cells
 from .base import Inverter
-from .images import whole_cells
 from .layers import Layer, checked_parameters, count_parameters, random_parameters, run, split_parameters
 from .training import Loss, check_training, sample_of, train
 from .variation import Variation

@@ -13,7 +13,7 @@ from .._kernels import thread_count
 from .._limits import check_memory
 from .._progress import Callback, Monitor, fitting
 from .._validation import check_count, row_chunks
-from .images import THUMBNAIL, Shape, check_shape, common_shape, grey_stack, listed, whole_cells
+from ..images.grey import THUMBNAIL, Shape, check_shape, common_shape, grey_stack, listed, whole_cells
 from .quality import ncc
 
 _PIXELS_AT_ONCE = 1 << 22

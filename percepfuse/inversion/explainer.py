@@ -23,12 +23,12 @@ from .._validation import (
 )
 from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
+from ..images.grey import Shape, listed
 from .base import Inverter
 from .bends import Bends
 from .components import Components
 from .deconv import DeconvInverter
 from .explanation import Explanation
-from .images import Shape, listed
 from .items import Items, with_images
 from .request import Request
 from .strips import infer_strips

@@ -50,7 +50,7 @@ def with_images(ratings: Any, folder: str | os.PathLike[str], n_threads: int | N
     if frame_library(ratings) is None:
         raise TypeError("To find images in a folder, the ratings must be a DataFrame with the items' ids.")
     from ..fusion.sources import indexed_by_item
-    from ..io.image_ids import match_images
+    from ..images.matching import match_images
 
     frame = indexed_by_item(ratings)
     found = match_images(folder, frame.index, n_threads=n_threads)

@@ -16,9 +16,9 @@ from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number, checked_array, generator
+from ..images.grey import Shape
 from .dictionary import OnlineDictionary, check_dictionary_size
 from .hog_base import HogInverter
-from .images import Shape
 from .patches import blend, feature_patches, integrate, pixel_patches
 from .pursuit import Coder
 from .variation import augmented

@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_limits
 from .._kernels.blas import map_tiles, serial_blas
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number, checked_array, generator, row_chunks
-from ..features.stream import numbered_classes
+from ..images.collections import numbered_classes
+from ..images.grey import Shape, grey_stack, listed
 from .gram import ridge
 from .hog_base import HogInverter
-from .images import Shape, grey_stack, listed
 from .voting import Machines
 
 _SKETCH_PIXELS = 256

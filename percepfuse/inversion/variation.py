@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import _kernels, _limits
 from .._kernels import _convolution
-from .images import Shape
+from ..images.grey import Shape
 
 _PLAIN_TONE = (0.0, 1.0, 0.0)
 

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..features.glyphs import glyph_picture
-from ..features.pixels import grey_levels
+from ..images.grey import Shape, common_shape, grey_image
+from ..images.pixels import grey_levels
 from .base import Inverter
 from .hog_base import HogInverter
-from .images import Shape, common_shape, grey_image
 from .quality import ncc
 
 _LEAST_SIDE, _LARGEST_SIDE = 256, 2048  # Images are enlarged, up to a point, to leave room for the glyphs.

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..names import JOINT
 from .cells import NumberReader
 from .grid import Grid
 from .header import HEAD_COLUMNS
 from .roles import counts_rows, names_code, names_item, names_rater
-
-JOINT = " | "  # between the parts of an id that spans several columns
 
 
 @dataclass(frozen=True)

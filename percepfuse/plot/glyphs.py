@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..features.glyphs import glyph_picture
-from ..features.pixels import grey_levels
+from ..images.pixels import grey_levels
 from .style import WIDTH, Figure, new_figure, panels
 
 _PICTURE_PIXELS = 768  # along the longer side

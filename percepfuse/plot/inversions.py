@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..images.grey import listed
 from ..inversion.base import Inverter
 from ..inversion.hog_base import HogInverter
-from ..inversion.images import listed
 from ..inversion.views import Views
 from .canvas import GAP, LARGEST, LINE, Canvas, check_rows
 from .style import MUTED, Figure, label, literal, number

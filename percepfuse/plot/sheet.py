@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._optional import require
-from ..features.pixels import grey_levels
-from ..io.images import read_reduced
+from ..images.files import read_reduced
+from ..images.pixels import grey_levels
 from .style import FONT_SIZE, INK, WIDTH, new_figure
 
 _CELL_HEIGHT = 0.8  # of its width

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._validation import check_count, check_number
-from ..features.stream import check_images
+from ..images.collections import check_images
 
 _LEAST_GAIN = 0.03
 _CLOSE = 0.1  # about two standard errors of the area, with a few dozen hits
@@ -56,7 +56,7 @@ def validation_set(searches: Iterable[Any], background: Any, *, n_hits: int = 5)
 
 def _first(images: Any, n: int | None) -> list[Any]:
     if isinstance(images, str | os.PathLike):
-        from ..io.images import list_images
+        from ..images.files import list_images
 
         return list_images(images, limit=n)
     check_images(images)

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 import percepfuse as pf
 from percepfuse._kernels import _features
 from percepfuse.features.glyphs import glyph_picture
-from percepfuse.features.pixels import unit_of
+from percepfuse.images.pixels import unit_of
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (21, 32, 40, 3), np.uint8)
 

@@ -10,8 +10,8 @@ from sklearn.exceptions import NotFittedError
 import percepfuse as pf
 from percepfuse._kernels import _features as core
 from percepfuse.features.descriptors import lay_out
-from percepfuse.features.stream import in_groups
 from percepfuse.features.vocabulary import k_means, sample_rows
+from percepfuse.images.collections import in_groups
 
 
 def texture(seed, shape=(120, 150), blur=3):

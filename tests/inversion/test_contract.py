@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import percepfuse as pf
-from percepfuse.inversion.images import grey_stack
+from percepfuse.images.grey import grey_stack
 
 OF_HOG = [name for name in TINY if name != "ConvDeconv"]
 OF_ANY_SIZE = [name for name in TINY if name != "SVMInverter"]

@@ -7,9 +7,9 @@ from sklearn.exceptions import NotFittedError
 
 import percepfuse as pf
 from percepfuse._validation import SparseDataWarning
+from percepfuse.images.matching import UnmatchedImageWarning
 from percepfuse.inversion import explainer as explainer_module
 from percepfuse.inversion.components import reliability, slopes
-from percepfuse.io.image_ids import UnmatchedImageWarning
 
 RATINGS, IMAGES = rated_discs(400)
 RATINGS = pd.DataFrame(RATINGS)

@@ -7,8 +7,8 @@ from sklearn.svm import SVC
 
 import percepfuse as pf
 from percepfuse._progress import Monitor
+from percepfuse.images.grey import grey_stack
 from percepfuse.inversion import gram, voting
-from percepfuse.inversion.images import grey_stack
 from percepfuse.inversion.voting import Machines
 
 

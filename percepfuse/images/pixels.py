@@ -57,7 +57,7 @@ def read_pixels(number: int, image: Any, least_side: int | None) -> tuple[np.nda
     A large file may be reduced, as long as `least_side` pixels remain.
     """
     if isinstance(image, str | os.PathLike):
-        from ..io.images import read_reduced
+        from .files import read_reduced
 
         pixels, (width, height) = read_reduced(image, least_side)
         return pixels, (height, width), str(image)

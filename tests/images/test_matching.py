@@ -3,8 +3,8 @@ import unicodedata
 import pandas as pd
 import pytest
 
-from percepfuse.io.image_ids import UnmatchedImageWarning, match_images
-from percepfuse.io.images import SkippedFileWarning
+from percepfuse.images.files import SkippedFileWarning
+from percepfuse.images.matching import UnmatchedImageWarning, match_images
 
 
 def matched(folder, files, items):

@@ -8,9 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from .._messages import counted, listing, warn
-from ..names import IMAGE_ENDING
-from .ids import JOINT
-from .images import list_images
+from ..names import IMAGE_ENDING, JOINT
+from .files import list_images
 
 _LEADING_ZEROS = re.compile(r"(?<![0-9.])0+(?=[0-9])")
 _MOST_NAMED = 20

@@ -15,8 +15,8 @@ from .._limits import PIXELS, check_memory
 from .._parallel import in_threads
 from .._progress import progress_bar
 from .._validation import row_chunks
-from ..features.pixels import LUMA, read_pixels, with_channels, within_white
-from ..features.stream import check_images
+from .collections import check_images
+from .pixels import LUMA, read_pixels, with_channels, within_white
 
 Shape = tuple[int, int]
 THUMBNAIL: Shape = (64, 64)  # what images of mixed sizes are brought to

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageCms
 
 import percepfuse as pf
-from percepfuse.io.images import SkippedFileWarning, read_reduced
+from percepfuse.images.files import SkippedFileWarning, read_reduced
 
 COLOURS = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
 

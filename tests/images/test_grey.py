@@ -3,7 +3,7 @@ import pytest
 from pictures import pictures
 from PIL import Image, ImageOps
 
-from percepfuse.inversion.images import common_shape, grey_image, grey_stack
+from percepfuse.images.grey import common_shape, grey_image, grey_stack
 from percepfuse.inversion.variation import augmented
 
 IMAGE = pictures(0, target=1)[0]
