@@ -18,27 +18,27 @@ _HOMES = {
     "Explanation": "inversion.explanation",
     "Fusion": "fusion.result",
     "FusionImputer": "imputation.ensemble",
-    "HOG": "features.transformer",
+    "HOG": "features.hog.transformer",
     "LinearImputer": "imputation.linear",
-    "ObjectBank": "features.bank",
+    "ObjectBank": "features.bank.estimator",
     "PLSA": "topics.plsa",
     "PairedDictionary": "inversion.paired",
     "Pooled": "analysis.pooling",
     "Progress": "_progress",
     "RBM": "boltzmann.rbm",
-    "Regions": "features.regions",
+    "Regions": "features.words.regions",
     "SVMInverter": "inversion.svm",
     "Structure": "analysis.structure",
     "TopicChoice": "topics.search",
     "TsiPLSA": "topics.tsi",
-    "VisualWords": "features.words",
+    "VisualWords": "features.words.estimator",
     "classify": "analysis.classification",
     "compare_distributions": "analysis.distributions",
     "correlation_bounds": "analysis.bounds",
     "equal_error_rate": "topics.search",
     "explain": "inversion.explain",
     "fuse": "fusion.fuse",
-    "hog": "features.histograms",
+    "hog": "features.hog.histograms",
     "lasso": "inversion.pursuit",
     "learn_dictionary": "inversion.dictionary",
     "list_images": "images.files",
@@ -71,11 +71,11 @@ if TYPE_CHECKING:
     from .analysis.structure import perceptual_structure as perceptual_structure
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
-    from .features.bank import ObjectBank as ObjectBank
-    from .features.histograms import hog as hog
-    from .features.regions import Regions as Regions
-    from .features.transformer import HOG as HOG
-    from .features.words import VisualWords as VisualWords
+    from .features.bank.estimator import ObjectBank as ObjectBank
+    from .features.hog.histograms import hog as hog
+    from .features.hog.transformer import HOG as HOG
+    from .features.words.estimator import VisualWords as VisualWords
+    from .features.words.regions import Regions as Regions
     from .fusion.fuse import fuse as fuse
     from .fusion.result import Fusion as Fusion
     from .images.files import list_images as list_images

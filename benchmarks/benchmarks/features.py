@@ -6,8 +6,8 @@ from scipy import ndimage
 import percepfuse as pf
 from percepfuse import _kernels
 from percepfuse._kernels import _features
-from percepfuse.features.descriptors import describe, lay_out
 from percepfuse.features.glyphs import glyph_picture
+from percepfuse.features.words.descriptors import describe, lay_out
 
 from . import THREADS
 

@@ -6,7 +6,7 @@ from argparse import Namespace
 import numpy as np
 
 from .._optional import require
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from ..images.files import list_images
 from ..io.models import save
 from ..io.output import staged_folder, write_table

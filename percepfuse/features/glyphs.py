@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._limits import check_memory
 from .._validation import check_choice
-from .cells import VARIANTS, pair
+from .hog.cells import VARIANTS, pair
 
 
 def glyph_picture(cells: ArrayLike, size: int | tuple[int, int] = 16, *, variant: str = "felzenszwalb") -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels import thread_count
 from .._progress import Monitor
 from .._validation import check_count, checked_array, generator
-from ..features.histograms import mirror_hog
+from ..features.hog.histograms import mirror_hog
 from .hog_base import HogInverter
 from .layers import Layer, checked_parameters, random_parameters, run
 from .training import Loss, check_training, sample_of, train

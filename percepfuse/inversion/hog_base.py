@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._validation import check_choice, check_count
-from ..features.cells import grid_of
+from ..features.hog.cells import grid_of
 from .base import Inverter
 
 _HOG_CHANNELS = {"felzenszwalb": 31, "dalal": 81}

@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 import percepfuse
 
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from .arrays import PLAIN_KINDS
 
 

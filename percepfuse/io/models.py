@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 import percepfuse
 
 from .._limits import MODEL_BYTES, MODEL_JSON, check_memory
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from .arrays import read_array, write_array
 from .encoding import decode, encode
 from .output import replacing

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._optional import require
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from ..topics.discovery import Discovery
 from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA

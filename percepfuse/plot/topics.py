@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._optional import require
 from .._validation import check_count
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from ..topics.base import TopicModel, check_topic
 from ..topics.search import joint_weight
 from ..topics.tsi import TsiPLSA

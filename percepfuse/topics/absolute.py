@@ -9,7 +9,7 @@ import numpy as np
 from .._limits import WEIGHTS
 from .._progress import Advance, Callback, fitting
 from .._validation import check_count, generator
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from .aspect import AspectModel
 from .base import check_fraction, checked_probabilities
 from .em import Fit

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._limits import TOPICS
 from .._validation import check_count, check_number, checked_array
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 
 
 class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._progress import Callback, fitting
 from .._validation import check_choice, check_number, checked_array
-from ..features.regions import Regions
-from ..features.words import VisualWords
+from ..features.words.estimator import VisualWords
+from ..features.words.regions import Regions
 from .absolute import AbsPLSA
 from .base import TopicModel, check_names, check_topic, checked_probabilities
 from .plsa import PLSA

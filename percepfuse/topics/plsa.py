@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._progress import Advance, Callback, fitting
 from .._validation import export_columns, generator, restore_columns, row_chunks
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from .aspect import AspectModel
 from .base import check_fraction, checked_probabilities
 from .em import Fit

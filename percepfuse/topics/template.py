@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _kernels
 from .._kernels import _topics as core
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from .terms import region_weights
 
 _OWN_SHARE = 0.2  # of a bin's prior comes from its topic's other bins, and the rest from the background

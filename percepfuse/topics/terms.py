@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels import _topics as core
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from .em import Corpus, Settings
 
 

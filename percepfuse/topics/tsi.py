@@ -10,7 +10,7 @@ import numpy as np
 from .._limits import WEIGHTS, check_memory
 from .._progress import Advance, Callback, fitting
 from .._validation import check_choice, check_count, generator
-from ..features.regions import Regions
+from ..features.words.regions import Regions
 from .alignment import SHAPES, Alignment, Windows, log_mean_exp
 from .base import TopicModel, check_fraction, check_topic, checked_between, checked_probabilities
 from .extent import extents

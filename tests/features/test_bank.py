@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 
 import percepfuse as pf
 from percepfuse import _kernels
-from percepfuse.features import bank_pyramid
-from percepfuse.features.bank_pyramid import pack, pool, respond
-from percepfuse.features.detectors import Background, Learner
+from percepfuse.features.bank import pyramid as bank_pyramid
+from percepfuse.features.bank.detectors import Background, Learner
+from percepfuse.features.bank.pyramid import pack, pool, respond
 
 SMALL = {"window": 3, "scales": (0.3, 0.5), "random_state": 0}
 CROPS = {"learn_from": "crops"}

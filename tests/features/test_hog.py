@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import percepfuse as pf
-from percepfuse.features.histograms import hog_stack, mirror_hog
+from percepfuse.features.hog.histograms import hog_stack, mirror_hog
 
 NORMS = ["L1", "L1-sqrt", "L2", "L2-Hys"]
 VARIANTS = ["dalal", "felzenszwalb"]
@@ -236,6 +236,6 @@ def test_features_that_cannot_fit_in_memory_are_refused():
 def test_converting_in_parts_changes_nothing(monkeypatch, at_once):
     images = simulated(5, 40, 48).astype(np.int16) - 120
     whole = pf.hog(images[0], transform_sqrt=True), hog_stack(images)
-    monkeypatch.setattr("percepfuse.features.cells._NUMBERS_AT_ONCE", at_once)
+    monkeypatch.setattr("percepfuse.features.hog.cells._NUMBERS_AT_ONCE", at_once)
     np.testing.assert_array_equal(pf.hog(images[0], transform_sqrt=True), whole[0])
     np.testing.assert_array_equal(hog_stack(images), whole[1])

@@ -9,8 +9,8 @@ from sklearn.exceptions import NotFittedError
 
 import percepfuse as pf
 from percepfuse._kernels import _features as core
-from percepfuse.features.descriptors import lay_out
-from percepfuse.features.vocabulary import k_means, sample_rows
+from percepfuse.features.words.descriptors import lay_out
+from percepfuse.features.words.vocabulary import k_means, sample_rows
 from percepfuse.images.collections import in_groups
 
 

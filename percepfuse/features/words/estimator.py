@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _kernels, _limits
-from .._kernels import _features as core
-from .._progress import Callback, Monitor, fitting
-from .._validation import check_count, check_number, checked_array, generator
-from ..images.collections import Group, check_images, count_of, in_groups
-from ..images.pixels import grey_levels, read_pixels
+from ... import _kernels, _limits
+from ..._kernels import _features as core
+from ..._progress import Callback, Monitor, fitting
+from ..._validation import check_count, check_number, checked_array, generator
+from ...images.collections import Group, check_images, count_of, in_groups
+from ...images.pixels import grey_levels, read_pixels
 from .descriptors import Layout, describe, lay_out
 from .regions import Regions
 from .vocabulary import k_means, sample_rows, word_finder

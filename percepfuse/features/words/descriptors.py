@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from .. import _kernels, _limits
-from .._kernels import _features as core
+from ... import _kernels, _limits
+from ..._kernels import _features as core
 
 FAINT = 0.01  # A region whose mean gradient is below this share of the image's range fades towards the flat word.
 _WIDEST = 8.0  # A longer strip is squeezed to this shape.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
-from .. import _limits
-from .._validation import check_count
+from ... import _limits
+from ..._validation import check_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)

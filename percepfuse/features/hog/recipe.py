@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels, _limits
-from .._kernels import _features as core
-from .._validation import check_choice
-from ..images.collections import Group
-from ..images.pixels import check_real, unit_of, with_channels
+from ... import _kernels, _limits
+from ..._kernels import _features as core
+from ..._validation import check_choice
+from ...images.collections import Group
+from ...images.pixels import check_real, unit_of, with_channels
 from .cells import READ_AS_THEY_ARE, Grid, grid_of, pair
 
 
@@ -51,7 +51,7 @@ class Recipe:
     def pixels(self, number: int, image: Any) -> tuple[np.ndarray, str]:
         """An image as (height, width, channels), and its name for messages."""
         if isinstance(image, str | os.PathLike):
-            from ..images.files import as_float, read_reduced
+            from ...images.files import as_float, read_reduced
 
             label = str(image)
             pixels = with_channels(as_float(read_reduced(image, self.size and 2 * max(self.size))[0]), None)

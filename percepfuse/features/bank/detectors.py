@@ -12,10 +12,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
-from .._kernels.blas import map_tiles, serial_blas
-from .._progress import Advance
-from .._validation import row_chunks
-from .bank_pyramid import CHANNELS, HOG_CHANNELS, Shape
+from ..._kernels.blas import map_tiles, serial_blas
+from ..._progress import Advance
+from ..._validation import row_chunks
+from .pyramid import CHANNELS, HOG_CHANNELS, Shape
 
 ROUNDS = 4
 _COLOUR_GAINS = (2.0, 8.0, 8.0)  # bring brightness, blueness and redness to the weight of a few HOG channels

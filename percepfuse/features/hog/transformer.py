@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from .. import _kernels, _limits
-from .._parallel import n_workers
-from .._progress import progress_bar
-from ..images.collections import Group, check_images, count_of, in_groups
+from ... import _kernels, _limits
+from ..._parallel import n_workers
+from ..._progress import progress_bar
+from ...images.collections import Group, check_images, count_of, in_groups
 from .recipe import Recipe
 
 _IMAGES_A_GROUP = 256

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels, _limits
-from .._kernels import _features as core
-from .._validation import check_choice, check_count, row_chunks
-from ..images.pixels import check_real, unit_of
+from ... import _kernels, _limits
+from ..._kernels import _features as core
+from ..._validation import check_choice, check_count, row_chunks
+from ...images.pixels import check_real, unit_of
 from .edges import cotangents, slack
 
 VARIANTS = ("dalal", "felzenszwalb")

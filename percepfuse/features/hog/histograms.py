@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..images.pixels import with_channels
+from ...images.pixels import with_channels
+from ..glyphs import glyph_picture, half_turn_bins, line_picture
 from .cells import grid_of
-from .glyphs import glyph_picture, half_turn_bins, line_picture
 
 
 def hog(

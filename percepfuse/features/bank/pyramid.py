@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels
-from .._kernels import _bank, _features
-from .._limits import check_memory
-from .._validation import row_chunks
-from ..images.pixels import LUMA, read_pixels, with_channels, within_white
-from .cells import grid_of
+from ... import _kernels
+from ..._kernels import _bank, _features
+from ..._limits import check_memory
+from ..._validation import row_chunks
+from ...images.pixels import LUMA, read_pixels, with_channels, within_white
+from ..hog.cells import grid_of
 
 CELL = 8  # pixels
 HOG_CHANNELS, CHANNELS = 31, 34  # the last three are brightness, blueness and redness (Y, Cb, Cr)

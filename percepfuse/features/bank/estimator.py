@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels import thread_count
-from .._limits import BANK_FEATURES, DETECTORS, check_memory
-from .._progress import Callback, fitting, progress_bar
-from .._validation import check_choice, check_count, check_number, checked_array, generator
-from ..images.collections import check_images, count_of, in_groups, numbered_classes
-from .bank_pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, margins, pack, pool, read_planes, respond
-from .bank_training import Training
+from ..._kernels import thread_count
+from ..._limits import BANK_FEATURES, DETECTORS, check_memory
+from ..._progress import Callback, fitting, progress_bar
+from ..._validation import check_choice, check_count, check_number, checked_array, generator
+from ...images.collections import check_images, count_of, in_groups, numbered_classes
+from .pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, margins, pack, pool, read_planes, respond
+from .training import Training
 
 # The window and the scales that suit parts of images, and whole objects.
 _FOR_PARTS = 4, (0.125, 0.177, 0.25)

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._limits import check_memory
-from .._parallel import in_parallel
-from .._progress import Monitor
-from ..images.collections import count_of
-from .bank_pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, read_planes
+from ..._limits import check_memory
+from ..._parallel import in_parallel
+from ..._progress import Monitor
+from ...images.collections import count_of
+from ..words.vocabulary import sample_rows
 from .detectors import ROUNDS, Background, Learner, sample_windows, window_shape
-from .vocabulary import sample_rows
+from .pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, read_planes
 
 _Result = TypeVar("_Result")
 _MOST_IMAGES = 500  # More would add nothing to the sample of windows.

@@ -1,0 +1,1 @@
+"""The object bank: an image as the responses of many detectors."""

@@ -1,0 +1,1 @@
+"""Visual words: images as sets of quantised regions."""
