@@ -29,13 +29,13 @@ _HOMES = {
     "Regions": "features.words.regions",
     "SVMInverter": "inversion.svm",
     "Structure": "analysis.structure",
-    "TopicChoice": "topics.search",
-    "TsiPLSA": "topics.tsi",
+    "TopicChoice": "topics.selection",
+    "TsiPLSA": "topics.tsi.estimator",
     "VisualWords": "features.words.estimator",
     "classify": "analysis.classification",
     "compare_distributions": "analysis.distributions",
     "correlation_bounds": "analysis.bounds",
-    "equal_error_rate": "topics.search",
+    "equal_error_rate": "topics.selection",
     "explain": "inversion.explain",
     "fuse": "fusion.fuse",
     "hog": "features.hog.histograms",
@@ -46,14 +46,14 @@ _HOMES = {
     "ncc": "inversion.quality",
     "omp": "inversion.pursuit",
     "perceptual_structure": "analysis.structure",
-    "pick_topics": "topics.search",
+    "pick_topics": "topics.selection",
     "pool": "analysis.pooling",
     "pool_draws": "analysis.pooling",
-    "precision_at_recall": "topics.search",
+    "precision_at_recall": "topics.selection",
     "read_image": "images.files",
     "read_table": "io.tables",
     "save": "io.models",
-    "validation_set": "topics.search",
+    "validation_set": "topics.selection",
 }
 __all__ = list(_HOMES)
 
@@ -99,12 +99,12 @@ if TYPE_CHECKING:
     from .topics.absolute import AbsPLSA as AbsPLSA
     from .topics.discovery import Discovery as Discovery
     from .topics.plsa import PLSA as PLSA
-    from .topics.search import TopicChoice as TopicChoice
-    from .topics.search import equal_error_rate as equal_error_rate
-    from .topics.search import pick_topics as pick_topics
-    from .topics.search import precision_at_recall as precision_at_recall
-    from .topics.search import validation_set as validation_set
-    from .topics.tsi import TsiPLSA as TsiPLSA
+    from .topics.selection import TopicChoice as TopicChoice
+    from .topics.selection import equal_error_rate as equal_error_rate
+    from .topics.selection import pick_topics as pick_topics
+    from .topics.selection import precision_at_recall as precision_at_recall
+    from .topics.selection import validation_set as validation_set
+    from .topics.tsi.estimator import TsiPLSA as TsiPLSA
 
 
 def __getattr__(name: str) -> Any:

@@ -14,8 +14,8 @@ from ..plot.discovery import MODEL_NAMES, write_discovery_page
 from ..plot.topics import best_images
 from ..topics.base import check_topic
 from ..topics.discovery import Discovery
-from ..topics.search import joint_weight
-from ..topics.tsi import TsiPLSA
+from ..topics.selection import joint_weight
+from ..topics.tsi.estimator import TsiPLSA
 from .running import MODEL, printable, running, saved_model
 
 OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", MODEL, "report.html")

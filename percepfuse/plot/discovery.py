@@ -13,8 +13,8 @@ import numpy as np
 from .._optional import require
 from ..features.words.regions import Regions
 from ..topics.discovery import Discovery
-from ..topics.search import joint_weight
-from ..topics.tsi import TsiPLSA
+from ..topics.selection import joint_weight
+from ..topics.tsi.estimator import TsiPLSA
 from .page import Picture, Table, picture, write_page
 from .topics import best_images, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 

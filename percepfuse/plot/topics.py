@@ -12,8 +12,8 @@ from .._optional import require
 from .._validation import check_count
 from ..features.words.regions import Regions
 from ..topics.base import TopicModel, check_topic
-from ..topics.search import joint_weight
-from ..topics.tsi import TsiPLSA
+from ..topics.selection import joint_weight
+from ..topics.tsi.estimator import TsiPLSA
 from .sheet import Sheet
 from .style import BLUE, FONT_SIZE, MUTED, TEXT, WIDTH, Figure, new_figure
 

@@ -14,8 +14,8 @@ from ..features.words.regions import Regions
 from .absolute import AbsPLSA
 from .base import TopicModel, check_names, check_topic, checked_probabilities
 from .plsa import PLSA
-from .search import TopicChoice, joint_weight, pick_topics, validation_set
-from .tsi import TsiPLSA
+from .selection import TopicChoice, joint_weight, pick_topics, validation_set
+from .tsi.estimator import TsiPLSA
 
 _MODELS: dict[str, Any] = {"plsa": PLSA, "abs": AbsPLSA, "tsi": TsiPLSA}
 

@@ -7,10 +7,10 @@ import pytest
 from scipy.special import softmax
 
 import percepfuse as pf
-from percepfuse.topics import alignment
-from percepfuse.topics.alignment import OVERHANG, SHAPES, Alignment, Windows
 from percepfuse.topics.restarts import never_stop
-from percepfuse.topics.template import Images, Layout, log_ratios
+from percepfuse.topics.tsi import alignment
+from percepfuse.topics.tsi.alignment import OVERHANG, SHAPES, Alignment, Windows
+from percepfuse.topics.tsi.template import Images, Layout, log_ratios
 
 
 def clutter(n=8, n_words=6):

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _kernels
-from .._kernels import _topics as core
-from ..features.words.regions import Regions
-from .terms import region_weights
+from ... import _kernels
+from ..._kernels import _topics as core
+from ...features.words.regions import Regions
+from ..terms import region_weights
 
 _OWN_SHARE = 0.2  # of a bin's prior comes from its topic's other bins, and the rest from the background
 

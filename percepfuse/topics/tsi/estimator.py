@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._limits import WEIGHTS, check_memory
-from .._progress import Advance, Callback, fitting
-from .._validation import check_choice, check_count, generator
-from ..features.words.regions import Regions
+from ..._limits import WEIGHTS, check_memory
+from ..._progress import Advance, Callback, fitting
+from ..._validation import check_choice, check_count, generator
+from ...features.words.regions import Regions
+from ..base import TopicModel, check_fraction, check_topic, checked_between, checked_probabilities
+from ..restarts import likeliest
+from ..terms import region_weights, term_counts, word_corpus
 from .alignment import SHAPES, Alignment, Windows, log_mean_exp
-from .base import TopicModel, check_fraction, check_topic, checked_between, checked_probabilities
 from .extent import extents
-from .restarts import likeliest
 from .template import Images, Layout, lenient, log_ratios, within
-from .terms import region_weights, term_counts, word_corpus
 from .weights import affinities, topic_weights
 
 _PLAIN_ITERATIONS = 50

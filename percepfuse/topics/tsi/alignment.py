@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from .._progress import Advance
-from .em import Corpus
+from ..._progress import Advance
+from ..em import Corpus
 from .extent import extents
 from .template import Images, Layout, log_ratios, within
 

@@ -1,0 +1,1 @@
+"""pLSA that is invariant to translation and scale."""
