@@ -11,9 +11,9 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 import percepfuse as pf
+from percepfuse.explanation.components import slopes
+from percepfuse.explanation.explainer import PORTRAIT
 from percepfuse.images.matching import match_images
-from percepfuse.inversion.components import slopes
-from percepfuse.inversion.explainer import PORTRAIT
 
 
 def main(table: str, folder: str) -> None:

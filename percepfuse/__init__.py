@@ -14,8 +14,8 @@ _HOMES = {
     "DeconvInverter": "inversion.deconv",
     "Discovery": "topics.discovery",
     "Distributions": "analysis.distributions",
-    "Explainer": "inversion.explainer",
-    "Explanation": "inversion.explanation",
+    "Explainer": "explanation.explainer",
+    "Explanation": "explanation.result",
     "Fusion": "fusion.result",
     "FusionImputer": "imputation.ensemble",
     "HOG": "features.hog.transformer",
@@ -36,7 +36,7 @@ _HOMES = {
     "compare_distributions": "analysis.distributions",
     "correlation_bounds": "analysis.bounds",
     "equal_error_rate": "topics.selection",
-    "explain": "inversion.explain",
+    "explain": "explanation.explain",
     "fuse": "fusion.fuse",
     "hog": "features.hog.histograms",
     "lasso": "inversion.pursuit",
@@ -71,6 +71,9 @@ if TYPE_CHECKING:
     from .analysis.structure import perceptual_structure as perceptual_structure
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
+    from .explanation.explain import explain as explain
+    from .explanation.explainer import Explainer as Explainer
+    from .explanation.result import Explanation as Explanation
     from .features.bank.estimator import ObjectBank as ObjectBank
     from .features.hog.histograms import hog as hog
     from .features.hog.transformer import HOG as HOG
@@ -85,9 +88,6 @@ if TYPE_CHECKING:
     from .inversion.autoencoder import ConvDeconv as ConvDeconv
     from .inversion.deconv import DeconvInverter as DeconvInverter
     from .inversion.dictionary import learn_dictionary as learn_dictionary
-    from .inversion.explain import explain as explain
-    from .inversion.explainer import Explainer as Explainer
-    from .inversion.explanation import Explanation as Explanation
     from .inversion.paired import PairedDictionary as PairedDictionary
     from .inversion.pursuit import lasso as lasso
     from .inversion.pursuit import omp as omp

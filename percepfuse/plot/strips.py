@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..inversion.explanation import Explanation
+from ..explanation.result import Explanation
 from .canvas import GAP, LARGEST, LINE, Canvas, check_rows
 from .style import MUTED, WIDTH, Figure, label, literal, number
 

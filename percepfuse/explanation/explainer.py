@@ -24,13 +24,13 @@ from .._validation import (
 from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
 from ..images.grey import Shape, listed
-from .base import Inverter
+from ..inversion.base import Inverter
+from ..inversion.deconv import DeconvInverter
 from .bends import Bends
 from .components import Components
-from .deconv import DeconvInverter
-from .explanation import Explanation
 from .items import Items, with_images
 from .request import Request
+from .result import Explanation
 from .strips import infer_strips
 
 PORTRAIT: Shape = (160, 160)

@@ -7,9 +7,9 @@ from sklearn.exceptions import NotFittedError
 
 import percepfuse as pf
 from percepfuse._validation import SparseDataWarning
+from percepfuse.explanation import explainer as explainer_module
+from percepfuse.explanation.components import reliability, slopes
 from percepfuse.images.matching import UnmatchedImageWarning
-from percepfuse.inversion import explainer as explainer_module
-from percepfuse.inversion.components import reliability, slopes
 
 RATINGS, IMAGES = rated_discs(400)
 RATINGS = pd.DataFrame(RATINGS)

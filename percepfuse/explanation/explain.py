@@ -5,7 +5,7 @@ from typing import Any
 
 from .._progress import Callback
 from .explainer import Explainer
-from .explanation import Explanation
+from .result import Explanation
 
 
 def explain(

@@ -1,0 +1,1 @@
+"""Pictures of what a rated attribute looks like."""
