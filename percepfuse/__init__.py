@@ -9,9 +9,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "AbsPLSA": "topics.absolute",
     "Classification": "analysis.classification",
-    "ConvDeconv": "inversion.autoencoder",
+    "ConvDeconv": "inversion.networks.autoencoder",
     "DBM": "boltzmann.dbm",
-    "DeconvInverter": "inversion.deconv",
+    "DeconvInverter": "inversion.networks.deconv",
     "Discovery": "topics.discovery",
     "Distributions": "analysis.distributions",
     "Explainer": "explanation.explainer",
@@ -85,9 +85,9 @@ if TYPE_CHECKING:
     from .images.files import read_image as read_image
     from .imputation.ensemble import FusionImputer as FusionImputer
     from .imputation.linear import LinearImputer as LinearImputer
-    from .inversion.autoencoder import ConvDeconv as ConvDeconv
-    from .inversion.deconv import DeconvInverter as DeconvInverter
     from .inversion.dictionary import learn_dictionary as learn_dictionary
+    from .inversion.networks.autoencoder import ConvDeconv as ConvDeconv
+    from .inversion.networks.deconv import DeconvInverter as DeconvInverter
     from .inversion.paired import PairedDictionary as PairedDictionary
     from .inversion.pursuit import lasso as lasso
     from .inversion.pursuit import omp as omp

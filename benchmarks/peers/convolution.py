@@ -14,7 +14,7 @@ STEPS = {"deconv": 100, "conv-deconv": 300}
 
 def network(case: str) -> tuple[list[Any], tuple[int, int, int], Any]:
     """The default layers, the size of their input and the loss."""
-    from percepfuse.inversion import autoencoder, deconv
+    from percepfuse.inversion.networks import autoencoder, deconv
 
     if case == "deconv":
         return deconv.architecture(64), (8, 8, 31), deconv.LOSS
@@ -74,7 +74,7 @@ def torch_training(case: str, kind: str) -> Job:
 
 def products(case: str) -> int:
     """The multiply-adds of a job: forwards, for the weights' gradient, and but for the first layer, for the input's."""
-    from percepfuse.inversion.layers import count_products
+    from percepfuse.inversion.networks.layers import count_products
 
     layers, size, _ = network(case)
     return STEPS[case] * BATCH * (3 * count_products(layers, size) - count_products(layers[:1], size))

@@ -25,7 +25,7 @@ from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
 from ..images.grey import Shape, listed
 from ..inversion.base import Inverter
-from ..inversion.deconv import DeconvInverter
+from ..inversion.networks.deconv import DeconvInverter
 from .bends import Bends
 from .components import Components
 from .items import Items, with_images

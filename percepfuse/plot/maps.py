@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._validation import check_count
 from ..images.grey import grey_image
-from ..inversion.autoencoder import ConvDeconv
 from ..inversion.base import Inverter
 from ..inversion.hog_base import HogInverter
+from ..inversion.networks.autoencoder import ConvDeconv
 from .style import TEXT, WIDTH, Figure, literal, new_figure
 
 _MAPS_A_LINE = 8

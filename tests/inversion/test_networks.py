@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import percepfuse as pf
-from percepfuse.inversion import layers, training
+from percepfuse.inversion.networks import layers, training
 from percepfuse.inversion.variation import Variation, resized
 
 SMALL = {

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import correlate2d
 
 from percepfuse._kernels import _convolution
-from percepfuse.inversion.layers import Layer, count_parameters, described, map_sizes, run, split_parameters
+from percepfuse.inversion.networks.layers import Layer, count_parameters, described, map_sizes, run, split_parameters
 
 BATCH = _convolution.STEP
 SQUARE, MIXED = (0.0, 1.0, False), (1.0, 0.3, True)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import thread_count
-from .._progress import Monitor
-from .._validation import check_count, checked_array, generator
-from ..images.grey import whole_cells
-from .base import Inverter
+from ..._kernels import thread_count
+from ..._progress import Monitor
+from ..._validation import check_count, checked_array, generator
+from ...images.grey import whole_cells
+from ..base import Inverter
+from ..variation import Variation
 from .layers import Layer, checked_parameters, count_parameters, random_parameters, run, split_parameters
 from .training import Loss, check_training, sample_of, train
-from .variation import Variation
 
 LOSS = Loss(correlation=0.03, square=1.0, standardise=False)
 WINDOW = 32  # the most pixels along a side of a training picture

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import thread_count
-from .._progress import Monitor
-from .._validation import check_count, checked_array, generator
-from ..features.hog.histograms import mirror_hog
-from .hog_base import HogInverter
+from ..._kernels import thread_count
+from ..._progress import Monitor
+from ..._validation import check_count, checked_array, generator
+from ...features.hog.histograms import mirror_hog
+from ..hog_base import HogInverter
+from ..variation import Variation, resized
 from .layers import Layer, checked_parameters, random_parameters, run
 from .training import Loss, check_training, sample_of, train
-from .variation import Variation, resized
 
 _SIDE = 8  # the pixels that the network draws along a cell, whatever the cell's real size
 LOSS = Loss(correlation=1.0, square=0.1, standardise=True)

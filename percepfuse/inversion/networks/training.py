@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _kernels, _limits
-from .._kernels import _convolution
-from .._progress import Monitor
-from .._validation import check_choice, check_count, check_number
+from ... import _kernels, _limits
+from ..._kernels import _convolution
+from ..._progress import Monitor
+from ..._validation import check_choice, check_count, check_number
 from .layers import LARGEST_WEIGHT, Layer, Size, count_products, described, map_sizes
 
 BATCH = _convolution.STEP

@@ -1,0 +1,1 @@
+"""The inverters that are convolutional networks."""
