@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._optional import require
+from ._reader.cells import Missing, NumberReader
+from ._reader.formats import read_grid
+from ._reader.grid import quoted, reading
+from ._reader.ids import find_ids
+from ._reader.roles import counts_rows
 from .arrays import read_array
-from .cells import Missing, NumberReader
-from .formats import read_grid
-from .grid import quoted, reading
-from .ids import find_ids
-from .roles import counts_rows
 
 if TYPE_CHECKING:
     import pandas as pd

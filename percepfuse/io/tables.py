@@ -12,11 +12,11 @@ import numpy as np
 from .._messages import warn
 from .._optional import require
 from ..names import ROLES
-from .cells import Missing, NumberReader
-from .formats import read_grid
-from .grid import quoted
-from .ids import Ids, find_columns, find_ids
-from .roles import why_not_a_rating
+from ._reader.cells import Missing, NumberReader
+from ._reader.formats import read_grid
+from ._reader.grid import quoted
+from ._reader.ids import Ids, find_columns, find_ids
+from ._reader.roles import why_not_a_rating
 
 if TYPE_CHECKING:
     import pandas as pd

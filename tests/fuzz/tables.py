@@ -15,7 +15,7 @@ import pandas as pd
 import pyreadstat
 from campaign import damage, pick, run
 
-from percepfuse.io import delimited
+from percepfuse.io._reader import delimited
 from percepfuse.io.output import write_table
 from percepfuse.io.tables import read_study, read_table
 

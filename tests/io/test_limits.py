@@ -13,7 +13,8 @@ import pytest
 
 import percepfuse as pf
 from percepfuse import _limits
-from percepfuse.io import formats, grid, models
+from percepfuse.io import models
+from percepfuse.io._reader import formats, grid
 from percepfuse.io.arrays import read_array, write_array
 from percepfuse.io.features import read_features
 

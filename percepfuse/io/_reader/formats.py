@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from .._limits import check_memory
-from .._messages import warn
-from .._optional import require
-from ..names import name_key
+from ..._limits import check_memory
+from ..._messages import warn
+from ..._optional import require
+from ...names import name_key
 from .cells import Missing, is_number
 from .delimited import read_delimited
 from .grid import (

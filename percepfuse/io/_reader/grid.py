@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import thread_count
-from .._limits import CELLS, COLUMNS, check_memory
-from .._messages import listing
-from .._optional import require
-from ..names import name_key
+from ..._kernels import thread_count
+from ..._limits import CELLS, COLUMNS, check_memory
+from ..._messages import listing
+from ..._optional import require
+from ...names import name_key
 
 # A spreadsheet runs a CSV cell that starts like this, unless an apostrophe comes first.
 FORMULA = re.compile("[\\s\xa0\u3000']*[=+\\-@＝＋－＠]")

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from ..names import name_key
+from ...names import name_key
 from .cells import NumberReader, Numbers
 
 _CODE_WORDS = {"id", "item", "code", "stimulus", "stim", "itemid", "imageid", "stimulusid", "stimid"}

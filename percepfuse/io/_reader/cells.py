@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import warn
-from .._optional import require
+from ..._messages import warn
+from ..._optional import require
 from .grid import Grid
 
 _MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a", "#null!", "<na>"})

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..names import JOINT
+from ...names import JOINT
 from .cells import NumberReader
 from .grid import Grid
 from .header import HEAD_COLUMNS

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .._limits import check_memory
-from .._optional import require
+from ..._limits import check_memory
+from ..._optional import require
 from .cells import Missing, is_number, is_plain
 from .grid import Grid, arrow_may_use_threads, check_size, make_grid, text_columns
 from .header import HEAD_COLUMNS, HEAD_ROWS, Header, find_header

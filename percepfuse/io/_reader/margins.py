@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from .._messages import warn
-from .._optional import require
+from ..._messages import warn
+from ..._optional import require
 from .cells import Missing, NumberReader, is_number
 from .grid import Grid, cell_text
 from .header import HEAD_COLUMNS

@@ -8,7 +8,7 @@ from typing import BinaryIO, Literal
 
 import numpy as np
 
-from .._optional import require
+from ..._optional import require
 from .grid import Grid, check_size, make_grid, plain_cells, reading
 
 _TEXT_FORMATS = {1, 2}

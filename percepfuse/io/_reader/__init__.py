@@ -1,0 +1,1 @@
+"""The steps from the bytes of a file to named columns of numbers."""
