@@ -10,7 +10,7 @@ from ..features.words.regions import Regions
 from ..images.files import list_images
 from ..io.models import save
 from ..io.output import staged_folder, write_table
-from ..plot.discovery import MODEL_NAMES, write_discovery_page
+from ..plot.pages.discovery import MODEL_NAMES, write_discovery_page
 from ..plot.topics import best_images
 from ..topics.base import check_topic
 from ..topics.discovery import Discovery

@@ -57,7 +57,7 @@ def _imputer(args: Namespace) -> Any:
 def report_into(folder: Path, fusion: pf.Fusion, args: Namespace, **options: Any) -> None:
     """Write the report in `folder`, unless `args` asks for none."""
     if args.report:
-        from ..plot.report import write_report
+        from ..plot.pages.report import write_report
 
         print("\nWriting the report")
         with threadpool_limits(args.threads, user_api="blas"):

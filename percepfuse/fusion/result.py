@@ -178,7 +178,7 @@ class Fusion:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     fusion.report(f"{folder}/report.html", target="memorable")
         """
-        import_module("..plot.report", __package__).write_report(self, path, target=target, title=title)
+        import_module("..plot.pages.report", __package__).write_report(self, path, target=target, title=title)
 
     def take(self, rows: np.ndarray) -> "Fusion":
         """Return the fusion of only some items, whose draws cost less. The model and the findings stay the whole's.

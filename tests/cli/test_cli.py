@@ -30,7 +30,7 @@ def files(tmp_path, monkeypatch):
 @pytest.fixture
 def quick(monkeypatch):
     """Stand in for the default imputer and the report, where the test is about neither."""
-    monkeypatch.setattr("percepfuse.plot.report.write_report", lambda fusion, path, **_: path.touch())
+    monkeypatch.setattr("percepfuse.plot.pages.report.write_report", lambda fusion, path, **_: path.touch())
     monkeypatch.setitem(vars(pf), "FusionImputer", lambda **_: pf.LinearImputer())
 
 

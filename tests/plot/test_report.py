@@ -13,7 +13,8 @@ import percepfuse as pf
 from percepfuse import plot
 from percepfuse.datasets import simulate_studies
 from percepfuse.imputation.holdout import SelfCheck
-from percepfuse.plot import methods, report, style, verdict
+from percepfuse.plot import style
+from percepfuse.plot.pages import methods, report, verdict
 
 HOSTILE = {
     "sharp": "<script>alert(1)</script>",
@@ -118,7 +119,7 @@ def test_shortened_names_stay_apart():
 
 
 def test_plots_do_not_import_pyplot():
-    code = "import sys, percepfuse.plot.report; sys.exit('matplotlib.pyplot' in sys.modules)"
+    code = "import sys, percepfuse.plot.pages.report; sys.exit('matplotlib.pyplot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

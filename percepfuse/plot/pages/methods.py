@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 
-from .. import __version__
-from .._messages import counted
-from ..analysis.classification import Classification
-from ..analysis.structure import Structure
-from ..boltzmann.dbm import DBM
-from ..boltzmann.rbm import RBM
-from ..fusion.combine import ASSUMPTIONS
-from ..fusion.link import FITTED, IDENTICAL
-from ..fusion.result import Fusion
-from ..imputation.ensemble import FusionImputer
-from ..imputation.linear import LinearImputer
-from .style import number
+from ... import __version__
+from ..._messages import counted
+from ...analysis.classification import Classification
+from ...analysis.structure import Structure
+from ...boltzmann.dbm import DBM
+from ...boltzmann.rbm import RBM
+from ...fusion.combine import ASSUMPTIONS
+from ...fusion.link import FITTED, IDENTICAL
+from ...fusion.result import Fusion
+from ...imputation.ensemble import FusionImputer
+from ...imputation.linear import LinearImputer
+from ..style import number
 
 _PACKAGES = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "scikit-learn", "pandas": "pandas"}
 _NORMAL = "a multivariate normal distribution fitted by EM and shrunk towards a factor model"

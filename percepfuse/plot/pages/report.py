@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import listing
-from .._validation import SparseDataWarning, check_number
-from ..analysis.bounds import correlation_bounds
-from ..analysis.classification import classify
-from ..analysis.distributions import compare_distributions
-from ..analysis.structure import perceptual_structure
-from ..fusion.result import Fusion, Targets
-from ..imputation.base import BaseImputer
-from ..names import name_key
-from . import experiments, relations, studies, tables, verdict
+from ..._messages import listing
+from ..._validation import SparseDataWarning, check_number
+from ...analysis.bounds import correlation_bounds
+from ...analysis.classification import classify
+from ...analysis.distributions import compare_distributions
+from ...analysis.structure import perceptual_structure
+from ...fusion.result import Fusion, Targets
+from ...imputation.base import BaseImputer
+from ...names import name_key
+from .. import experiments, relations, studies
+from . import tables, verdict
 from .methods import methods
 from .page import Picture, picture, write_page
 

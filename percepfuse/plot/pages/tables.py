@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._pandas import pd
-from ..analysis.classification import Classification
-from ..analysis.distributions import Distributions
-from ..analysis.structure import Structure
-from ..fusion.link import FITTED
-from ..fusion.result import Fusion
+from ..._pandas import pd
+from ...analysis.classification import Classification
+from ...analysis.distributions import Distributions
+from ...analysis.structure import Structure
+from ...fusion.link import FITTED
+from ...fusion.result import Fusion
+from ..style import number
 from .page import Table
-from .style import number
 
 
 def attributes(fusion: Fusion) -> Table:

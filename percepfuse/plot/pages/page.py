@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from io import StringIO
 from typing import Any
 
-from .. import __version__
-from .._optional import require
-from ..io.output import replacing
-from .style import Figure
+from ... import __version__
+from ..._optional import require
+from ...io.output import replacing
+from ..style import Figure
 
 _POINTS_TO_PIXELS = 1.4
 # matplotlib takes these only from its global settings, so they are set while a page draws and then put back.

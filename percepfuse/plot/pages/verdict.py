@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .._messages import counted, listing
-from .._pandas import pd
-from ..analysis.classification import FUSED, OBSERVED, Classification
-from ..fusion.checks import GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, is_beaten
-from ..fusion.combine import ASSUMPTIONS, WEAK_R
-from ..fusion.result import Fusion
-from ..fusion.shifts import large_shifts
-from ..imputation.linear import LinearImputer
-from .style import number
+from ..._messages import counted, listing
+from ..._pandas import pd
+from ...analysis.classification import FUSED, OBSERVED, Classification
+from ...fusion.checks import GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, is_beaten
+from ...fusion.combine import ASSUMPTIONS, WEAK_R
+from ...fusion.result import Fusion
+from ...fusion.shifts import large_shifts
+from ...imputation.linear import LinearImputer
+from ..style import number
 
 _MOST_STUDIES = 4
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from .._optional import require
-from ..features.words.regions import Regions
-from ..topics.discovery import Discovery
-from ..topics.selection import joint_weight
-from ..topics.tsi.estimator import TsiPLSA
+from ..._optional import require
+from ...features.words.regions import Regions
+from ...topics.discovery import Discovery
+from ...topics.selection import joint_weight
+from ...topics.tsi.estimator import TsiPLSA
+from ..topics import best_images, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 from .page import Picture, Table, picture, write_page
-from .topics import best_images, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
 MODEL_NAMES = {"plsa": "pLSA", "abs": "ABS-pLSA", "tsi": "TSI-pLSA"}
 _MOST_SECTIONS = 12
