@@ -12,8 +12,8 @@ from ..io.features import read_features
 from ..io.output import staged_folder
 from ..io.tables import read_study
 from ..names import name_key
-from .common import split_list
 from .fuse_images import BANK, image_features
+from .options.common import split_list
 from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
 from .summary import print_fusion, print_study
 

@@ -15,7 +15,7 @@ from .._optional import require
 from ..images.grey import Shape
 from ..inversion.base import Inverter
 from ..plot.style import Figure
-from .invert_options import METHODS
+from .options.invert import METHODS
 from .running import running
 
 _LONGEST_STEM = 50  # letters, of up to 4 bytes each

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import __version__
-from .common import positive, whole
-from .discover_options import DISCOVER_EXAMPLE, add_discover_options, check_discover_options
-from .fuse_options import FUSE_EXAMPLE, add_fuse_options, add_model_options, add_report_options, with_codes_attached
-from .invert_options import (
+from .options.common import positive, whole
+from .options.discover import DISCOVER_EXAMPLE, add_discover_options, check_discover_options
+from .options.fuse import FUSE_EXAMPLE, add_fuse_options, add_model_options, add_report_options, with_codes_attached
+from .options.invert import (
     EXPLAIN_EXAMPLE,
     INVERT_EXAMPLE,
     add_explain_options,

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import percepfuse as pf
-from percepfuse.cli import fuse_options, main
+from percepfuse.cli import main
+from percepfuse.cli.options import fuse as fuse_options
 from percepfuse.datasets import simulate_studies
 from percepfuse.imputation.columns.shapes import MODELLED_KINDS
 

@@ -12,8 +12,8 @@ from PIL import Image
 
 import percepfuse as pf
 from percepfuse.cli import invert
-from percepfuse.cli.invert_options import METHODS
 from percepfuse.cli.inverters import picture_names
+from percepfuse.cli.options.invert import METHODS
 
 NAMES = ["=$x^$.png", "a.png", "a.bmp", os.fsdecode(b"caf\xe9.png")]
 TRAIN = "--train train --method svm --size 40x32"
