@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._kernels import _gated, thread_count
+from ..._kernels import _mixture, thread_count
 from ..._parallel import in_parallel, in_threads, n_workers
 from ..._progress import Advance
 from ..normal.distribution import Normal
@@ -60,7 +60,7 @@ def fit_ensemble(
             keys = own.random(len(cells), np.float32) * counts
             subset = np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
         rows = np.repeat(subset, np.bincount(own.integers(len(subset), size=size), minlength=len(subset)))
-        return rows, rows[own.integers(size, size=_gated.STATES)]
+        return rows, rows[own.integers(size, size=_mixture.STATES)]
 
     def train(members: slice) -> Ensemble:
         group = Ensemble.zeros(len(seeds[members]), q)
@@ -68,7 +68,7 @@ def fit_ensemble(
         drawn = in_threads(sample, seeds[members], threads if len(cells) > _SAMPLE_LIMITS[1] else 1)
         samples, starts = (np.array(rows, dtype=np.int64) for rows in zip(*drawn, strict=True))
         completed = normal.conditional(cells[starts.ravel()])[0]
-        group.means[:] = 0.7 * completed.reshape(len(group), _gated.STATES, q).swapaxes(1, 2)
+        group.means[:] = 0.7 * completed.reshape(len(group), _mixture.STATES, q).swapaxes(1, 2)
         group.precisions[:] = start
         machines = group.bind(threads)
         for spans in n_steps * ([None] if step_work <= WORK_PER_CALL else list(_spans(samples, patterns, q))):
@@ -88,11 +88,11 @@ def fit_ensemble(
 
 def ensemble_bytes(n_members: int, n_rows: int, q: int) -> int:
     """About the memory that `fit_ensemble` takes."""
-    return 4 * _gated.STATES * q * q * (n_members + 3) + 16 * n_members * min(n_rows, _SAMPLE_LIMITS[1])
+    return 4 * _mixture.STATES * q * q * (n_members + 3) + 16 * n_members * min(n_rows, _SAMPLE_LIMITS[1])
 
 
 def _spans(samples: np.ndarray, patterns: Patterns, q: int) -> np.ndarray:
-    """(calls, members, 2): the members' steps cut into short spans of the parts that src/gated/layout.h describes.
+    """(calls, members, 2): the members' steps cut into short spans of the parts that src/mixture/layout.h describes.
 
     A cut changes the rounding, so each member's depend on its own sample alone.
     """

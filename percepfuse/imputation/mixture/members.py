@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ... import _kernels
-from ..._kernels import _gated, thread_count
+from ..._kernels import _mixture, thread_count
 from ..._validation import checked_array
 from ..patterns import Patterns
 
@@ -22,7 +22,7 @@ _LARGEST = {"means": 1e6, "precisions": 1e15, "biases": 1e6}
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The members' parameters, laid out as src/gated/layout.h says."""
+    """The members' parameters, laid out as src/mixture/layout.h says."""
 
     means: np.ndarray
     precisions: np.ndarray
@@ -30,14 +30,14 @@ class Ensemble:
 
     @classmethod
     def zeros(cls, n_members: int, q: int) -> "Ensemble":
-        return cls(*(_gated.zeros((n_members, *shape, _gated.STATES)) for shape in ((q,), (q * (q + 1) // 2,), ())))
+        return cls(*(_mixture.zeros((n_members, *shape, _mixture.STATES)) for shape in ((q,), (q * (q + 1) // 2,), ())))
 
     def __len__(self) -> int:
         return len(self.means)
 
-    def bind(self, n_threads: int, members: slice = slice(None)) -> _gated.Gated:
+    def bind(self, n_threads: int, members: slice = slice(None)) -> _mixture.Mixtures:
         arrays = self.means[members], self.precisions[members], self.biases[members]
-        return _gated.Gated(_kernels.instruction_set, *arrays, n_threads)
+        return _mixture.Mixtures(_kernels.instruction_set, *arrays, n_threads)
 
     def conditional(
         self, Z: np.ndarray, n_threads: int | None, patterns: Patterns | None = None
@@ -73,7 +73,7 @@ class Ensemble:
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], q: int) -> "Ensemble":
-        n_members = len(checked_array(state, "precisions", (None, q * (q + 1) // 2, _gated.STATES), np.float32))
+        n_members = len(checked_array(state, "precisions", (None, q * (q + 1) // 2, _mixture.STATES), np.float32))
         if not n_members:
             raise ValueError("The saved ensemble has no members.")
         ensemble = cls.zeros(n_members, q)

@@ -4,16 +4,16 @@
  * units' biases and couplings, E = ½ (v - μ_k)' P_k (v - μ_k) - c_k, so the machine is a mixture of normals and
  * inference is exact. The states lie side by side in the vector lanes: all 16 are factorised and solved at once.
  */
-#ifndef PF_GATED_LAYOUT_H
-#define PF_GATED_LAYOUT_H
+#ifndef PF_MIXTURE_LAYOUT_H
+#define PF_MIXTURE_LAYOUT_H
 
 #include <stddef.h>
 #include <stdint.h>
 
 enum {
     PF_STATES = 16,
-    PF_GATED_TASK = 120, /* the most rows in a task of prediction */
-    PF_GATED_BLOCK = 24, /* rows that share one pass over the scatter */
+    PF_MIXTURE_TASK = 120, /* the most rows in a task of prediction */
+    PF_MIXTURE_BLOCK = 24, /* rows that share one pass over the scatter */
 };
 
 typedef struct {
@@ -21,21 +21,21 @@ typedef struct {
     float *means;      /* [member][column][state] */
     float *precisions; /* [member][lower triangle, by rows][state] */
     float *biases;     /* [member][state]: log share + ½ log det P */
-} pf_gated;
+} pf_mixture;
 
 /* Standardised rows with NaN for gaps. Neighbours with the same gaps share their factorisation. */
 typedef struct {
     const float *cells; /* [row][column] */
     ptrdiff_t n_rows;
-    float *scratch; /* [thread][pf_gated_scratch] */
-} pf_gated_rows;
+    float *scratch; /* [thread][pf_mixture_scratch] */
+} pf_mixture_rows;
 
 /* What a state's parameters are pulled towards, and how many rows each pull is worth. */
 typedef struct {
     const float *mean, *covariance; /* [column], and [lower triangle] */
     float mean_rows, covariance_rows;
     float pooled_share; /* the covariance is this share of the mean covariance within states, plus `covariance` */
-} pf_gated_prior;
+} pf_mixture_prior;
 
 /* An EM step has sample_size + 2 n_columns parts: a member's rows, then the columns of its covariances' factors, then
  * those of their inverses. It may be taken in several calls, each of a span of them, and none can be left out. */
@@ -43,17 +43,17 @@ typedef struct {
     const int64_t *samples; /* [member][sample_size] rows */
     ptrdiff_t sample_size;
     const int64_t *spans; /* [member][2]: the first part, and the one after the last */
-    float *sums;          /* [member][pf_gated_sums], kept from one span to the next */
-} pf_gated_step;
+    float *sums;          /* [member][pf_mixture_sums], kept from one span to the next */
+} pf_mixture_step;
 
 static inline ptrdiff_t pf_triangle(ptrdiff_t n) { return n * (n + 1) / 2; }
 
-static inline ptrdiff_t pf_gated_sums(ptrdiff_t n_columns) { return PF_STATES * pf_triangle(n_columns + 1); }
+static inline ptrdiff_t pf_mixture_sums(ptrdiff_t n_columns) { return PF_STATES * pf_triangle(n_columns + 1); }
 
 /* Floats of scratch for each thread. */
-static inline ptrdiff_t pf_gated_scratch(ptrdiff_t n_columns)
+static inline ptrdiff_t pf_mixture_scratch(ptrdiff_t n_columns)
 {
-    return PF_STATES * (4 * pf_triangle(n_columns) + (16 + PF_GATED_BLOCK + 2 * PF_GATED_TASK) * n_columns);
+    return PF_STATES * (4 * pf_triangle(n_columns) + (16 + PF_MIXTURE_BLOCK + 2 * PF_MIXTURE_TASK) * n_columns);
 }
 
 #endif

@@ -7,7 +7,7 @@ import pytest
 import twins
 from scipy.special import logsumexp, softmax
 
-from percepfuse._kernels import _gated as core
+from percepfuse._kernels import _mixture as core
 from percepfuse.imputation.mixture.members import Ensemble
 
 K = core.STATES

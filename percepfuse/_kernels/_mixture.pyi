@@ -5,7 +5,7 @@ STATES: int
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike = ...) -> np.ndarray: ...
 
-class Gated:
+class Mixtures:
     def __init__(
         self, instruction_set: str, means: np.ndarray, precisions: np.ndarray, biases: np.ndarray, n_threads: int
     ) -> None: ...

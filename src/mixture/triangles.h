@@ -3,8 +3,8 @@
  * Each routine works on GROUP vectors together, which share their loads and hide each other's latency. A vector's own
  * sums keep one order, so its result does not depend on the others.
  */
-#ifndef PF_GATED_TRIANGLES_H
-#define PF_GATED_TRIANGLES_H
+#ifndef PF_MIXTURE_TRIANGLES_H
+#define PF_MIXTURE_TRIANGLES_H
 
 #include "states.h"
 

@@ -1,6 +1,6 @@
 /* Arithmetic on one number for each of a machine's states. */
-#ifndef PF_GATED_STATES_H
-#define PF_GATED_STATES_H
+#ifndef PF_MIXTURE_STATES_H
+#define PF_MIXTURE_STATES_H
 
 #include "../simd/functions.h"
 #include "layout.h"

@@ -4,8 +4,8 @@
  *
  *     y = L⁻¹ P_mo d_o,     log weight = c - ½ (d_o' P_oo d_o - y'y) - log det L,     d_m ~ N(-L⁻ᵀ y, P_mm⁻¹).
  */
-#ifndef PF_GATED_CONDITION_H
-#define PF_GATED_CONDITION_H
+#ifndef PF_MIXTURE_CONDITION_H
+#define PF_MIXTURE_CONDITION_H
 
 #include "triangles.h"
 
@@ -24,17 +24,17 @@ typedef struct {
     int32_t *lacking;    /* [column]: how many of the rows lack it */
     int32_t *used;       /* the columns that some row has, then n_columns */
     int32_t *every;      /* 0 to n_columns, for callers */
-    states *d;           /* [PF_GATED_BLOCK][column], for callers */
+    states *d;           /* [PF_MIXTURE_BLOCK][column], for callers */
     states *pulls, *y;   /* [GROUP][column]: P d; and [gap][GROUP] */
     states energies[GROUP], shares[GROUP];
 
     states *spare; /* the scratch that is left */
 } conditioner;
 
-INLINE conditioner conditioner_of(const pf_gated *machines, ptrdiff_t member, const pf_gated_rows *rows, int worker)
+INLINE conditioner conditioner_of(const pf_mixture *machines, ptrdiff_t member, const pf_mixture_rows *rows, int worker)
 {
     const ptrdiff_t p = machines->n_columns, triangle = pf_triangle(p);
-    states *room = (states *)(rows->scratch + worker * pf_gated_scratch(p));
+    states *room = (states *)(rows->scratch + worker * pf_mixture_scratch(p));
     return (conditioner){
         .n_columns = p,
         .mean = (const states *)machines->means + member * p,
@@ -47,8 +47,8 @@ INLINE conditioner conditioner_of(const pf_gated *machines, ptrdiff_t member, co
         .pulls = room + p,
         .y = room + (1 + GROUP) * p,
         .d = room + (1 + 2 * GROUP) * p,
-        .factor = room + (1 + 2 * GROUP + PF_GATED_BLOCK) * p,
-        .spare = room + (1 + 2 * GROUP + PF_GATED_BLOCK) * p + triangle,
+        .factor = room + (1 + 2 * GROUP + PF_MIXTURE_BLOCK) * p,
+        .spare = room + (1 + 2 * GROUP + PF_MIXTURE_BLOCK) * p + triangle,
     };
 }
 

@@ -1,6 +1,6 @@
 /* One EM step, or a span of it, for each member of an ensemble. */
-#ifndef PF_GATED_LEARN_H
-#define PF_GATED_LEARN_H
+#ifndef PF_MIXTURE_LEARN_H
+#define PF_MIXTURE_LEARN_H
 
 #include "../simd/tasks.h"
 #include "condition.h"
@@ -40,8 +40,8 @@ typedef struct {
     const float *cells;
     const int64_t *next, *end;
     ptrdiff_t n_rows;
-    const float *rows[PF_GATED_BLOCK];
-    float repeats[PF_GATED_BLOCK];
+    const float *rows[PF_MIXTURE_BLOCK];
+    float repeats[PF_MIXTURE_BLOCK];
 } reader;
 
 static int read_block(reader *block, ptrdiff_t n_columns)
@@ -49,7 +49,7 @@ static int read_block(reader *block, ptrdiff_t n_columns)
     ptrdiff_t n = 0;
     for (int64_t last = -1; block->next < block->end; last = *block->next++) {
         const int is_new = *block->next != last;
-        if (n + is_new > PF_GATED_BLOCK) break;
+        if (n + is_new > PF_MIXTURE_BLOCK) break;
         n += is_new;
         block->repeats[n - 1] = is_new ? 1 : block->repeats[n - 1] + 1;
         block->rows[n - 1] = block->cells + *block->next * n_columns;
@@ -102,8 +102,8 @@ static void marginalise(conditioner *c, ptrdiff_t o, states *precision, states *
     for (ptrdiff_t k = grouped; k < o; k++) solve_lower(c->factor, 0, m, slopes + k, o, 1);
 
     memset(precision, 0, (size_t)pf_triangle(o) * sizeof(states));
-    for (ptrdiff_t i = 0; i < m; i += PF_GATED_BLOCK)
-        add_squares(precision, o, slopes + i * o, MIN(PF_GATED_BLOCK, m - i));
+    for (ptrdiff_t i = 0; i < m; i += PF_MIXTURE_BLOCK)
+        add_squares(precision, o, slopes + i * o, MIN(PF_MIXTURE_BLOCK, m - i));
     for (ptrdiff_t k = 0, at = 0; k < o; k++)
         for (ptrdiff_t j = 0; j <= k; j++, at++)
             precision[at] = minus(c->precision[pf_triangle(c->used[k]) + c->used[j]], precision[at]);
@@ -150,7 +150,7 @@ static void add_alike_rows(conditioner *c, moments *found, reader *block, states
     marginalise(c, o, precision, slopes);
 
     while (read_block(block, p)) {
-        states weights[PF_GATED_BLOCK];
+        states weights[PF_MIXTURE_BLOCK];
         for (ptrdiff_t group = 0; group < block->n_rows; group += GROUP) {
             const float *rows[GROUP];
             states *d = c->d + group * o;
@@ -183,7 +183,7 @@ static void expect(conditioner *c, moments *found, const float *cells, const int
 }
 
 /* Moves the states' means, and turns the scatter into their covariances. Returns their shares. */
-static states maximise(conditioner *c, moments *found, const pf_gated_prior *prior, float n_rows)
+static states maximise(conditioner *c, moments *found, const pf_mixture_prior *prior, float n_rows)
 {
     const states count = found->count, *sums = found->sums;
     states *mean = (states *)c->mean, *shift = c->d;
@@ -206,10 +206,10 @@ static states maximise(conditioner *c, moments *found, const pf_gated_prior *pri
 }
 
 typedef struct {
-    const pf_gated *machines;
-    const pf_gated_rows *rows;
-    const pf_gated_prior *prior;
-    const pf_gated_step *step;
+    const pf_mixture *machines;
+    const pf_mixture_rows *rows;
+    const pf_mixture_prior *prior;
+    const pf_mixture_step *step;
 } learn_job;
 
 static void learn_task(const void *context, ptrdiff_t member, int worker)
@@ -219,7 +219,7 @@ static void learn_task(const void *context, ptrdiff_t member, int worker)
     const ptrdiff_t first = job->step->spans[2 * member], stop = job->step->spans[2 * member + 1];
     conditioner c = conditioner_of(job->machines, member, job->rows, worker);
     for (int32_t j = 0; j <= p; j++) c.every[j] = j;
-    states *kept = (states *)(job->step->sums + member * pf_gated_sums(p));
+    states *kept = (states *)(job->step->sums + member * pf_mixture_sums(p));
     states *bias = (states *)job->machines->biases + member, *precision = (states *)c.precision;
     moments found = first ? (moments){p, kept[0], kept + 1, kept + 1 + p} : no_moments(kept + 1, p);
 
@@ -235,8 +235,8 @@ static void learn_task(const void *context, ptrdiff_t member, int worker)
     add_inverse(precision, c.every, all(1), found.scatter, p, MAX(first - size - p, 0), stop - size - p, c.y);
 }
 
-static void gated_learn(const pf_gated *machines, const pf_gated_rows *rows, const pf_gated_prior *prior,
-                        const pf_gated_step *step, int n_threads)
+static void mixture_learn(const pf_mixture *machines, const pf_mixture_rows *rows, const pf_mixture_prior *prior,
+                        const pf_mixture_step *step, int n_threads)
 {
     run_tasks(learn_task, &(learn_job){machines, rows, prior, step}, machines->n_members, n_threads);
 }

@@ -1,6 +1,6 @@
 """Ensembles of gated machines."""
 
-cimport gated.kernels as c
+cimport mixture.kernels as c
 from libc.stdint cimport int64_t
 
 import numpy as np
@@ -10,10 +10,10 @@ include "common.pxi"
 STATES = c.PF_STATES
 
 
-cdef class Gated(Owner):
+cdef class Mixtures(Owner):
     """A view of an ensemble's arrays, which layout.h describes, with scratch for one caller."""
 
-    cdef c.pf_gated machines
+    cdef c.pf_mixture machines
     cdef const c.pf_kernels *kernels
     cdef float *scratch
     cdef float *sums
@@ -28,12 +28,12 @@ cdef class Gated(Owner):
         self.machines.biases = self.borrow(biases, (n, c.PF_STATES))
         if any(array.ctypes.data % 64 for array in (means, precisions, biases)):
             raise ValueError("The arrays must start on a cache line.")
-        self.scratch = self.floats(self.n_threads * c.pf_gated_scratch(p))
+        self.scratch = self.floats(self.n_threads * c.pf_mixture_scratch(p))
 
-    cdef c.pf_gated_rows rows_of(self, const float[:, ::1] Z) except *:
+    cdef c.pf_mixture_rows rows_of(self, const float[:, ::1] Z) except *:
         if Z.shape[1] != self.machines.n_columns:
             raise ValueError("The table does not fit the machines.")
-        return c.pf_gated_rows(&Z[0, 0], Z.shape[0], self.scratch)
+        return c.pf_mixture_rows(&Z[0, 0], Z.shape[0], self.scratch)
 
     def learn(
         self, Z, const int64_t[:, ::1] samples, const float[::1] mean, const float[::1] covariance, float mean_rows,
@@ -43,9 +43,9 @@ cdef class Gated(Owner):
 
         With `spans`, take only those parts of it, as layout.h says.
         """
-        cdef c.pf_gated_rows rows = self.rows_of(Z)
-        cdef c.pf_gated_prior prior
-        prior = c.pf_gated_prior(&mean[0], &covariance[0], mean_rows, covariance_rows, pooled_share)
+        cdef c.pf_mixture_rows rows = self.rows_of(Z)
+        cdef c.pf_mixture_prior prior
+        prior = c.pf_mixture_prior(&mean[0], &covariance[0], mean_rows, covariance_rows, pooled_share)
         cdef Py_ssize_t n = self.machines.n_members, p = self.machines.n_columns, k
         if (samples.shape[0], mean.shape[0], covariance.shape[0]) != (n, p, c.pf_triangle(p)):
             raise ValueError("The samples or the prior do not fit the machines.")
@@ -60,14 +60,14 @@ cdef class Gated(Owner):
             if not 0 <= spans[k, 0] <= spans[k, 1] <= n_parts:
                 raise IndexError("A span names parts that the step lacks.")
         if not self.sums:
-            self.sums = self.floats(n * c.pf_gated_sums(p))
-        cdef c.pf_gated_step step = c.pf_gated_step(&samples[0, 0], samples.shape[1], &spans[0, 0], self.sums)
+            self.sums = self.floats(n * c.pf_mixture_sums(p))
+        cdef c.pf_mixture_step step = c.pf_mixture_step(&samples[0, 0], samples.shape[1], &spans[0, 0], self.sums)
         with nogil:
             self.kernels.learn(&self.machines, &rows, &prior, &step, self.n_threads)
 
     def predict(self, Z):
         """Return each gap's mean and mean square, in arrays shaped like `Z` that are 0 elsewhere."""
-        cdef c.pf_gated_rows rows = self.rows_of(Z)
+        cdef c.pf_mixture_rows rows = self.rows_of(Z)
         moments = np.zeros((2, *Z.shape), np.float32)
         cdef float[:, :, ::1] view = moments
         cdef float *means = &view[0, 0, 0]
@@ -78,7 +78,7 @@ cdef class Gated(Owner):
 
     def draw(self, Z, noise, const float[::1] uniforms):
         """Return `Z` with its gaps drawn under the first member, from standard normals and one uniform a row."""
-        cdef c.pf_gated_rows rows = self.rows_of(Z), normals = self.rows_of(noise)
+        cdef c.pf_mixture_rows rows = self.rows_of(Z), normals = self.rows_of(noise)
         if not rows.n_rows == normals.n_rows == uniforms.shape[0]:
             raise ValueError("The random numbers do not fit the table.")
         draws = Z.copy()

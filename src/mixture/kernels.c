@@ -5,7 +5,7 @@
 #include "predict.h"
 
 const pf_kernels PF_TABLE = {
-    .learn = gated_learn,
-    .predict = gated_predict,
-    .draw = gated_draw,
+    .learn = mixture_learn,
+    .predict = mixture_predict,
+    .draw = mixture_draw,
 };

@@ -1,13 +1,13 @@
 /* The gaps' moments under an ensemble, and draws from one member. */
-#ifndef PF_GATED_PREDICT_H
-#define PF_GATED_PREDICT_H
+#ifndef PF_MIXTURE_PREDICT_H
+#define PF_MIXTURE_PREDICT_H
 
 #include "../simd/tasks.h"
 #include "condition.h"
 
 typedef struct {
-    const pf_gated *machines;
-    const pf_gated_rows *rows;
+    const pf_mixture *machines;
+    const pf_mixture_rows *rows;
     const float *noise, *uniforms;
     float *out, *squares;
     ptrdiff_t tile; /* rows in a task */
@@ -15,7 +15,7 @@ typedef struct {
 
 static void run_tiles(task_function *run, predict_job job, int n_threads)
 {
-    job.tile = MIN(PF_GATED_TASK, CEIL_DIV(job.rows->n_rows, n_threads));
+    job.tile = MIN(PF_MIXTURE_TASK, CEIL_DIV(job.rows->n_rows, n_threads));
     run_tasks(run, &job, CEIL_DIV(job.rows->n_rows, job.tile), n_threads);
 }
 
@@ -68,7 +68,7 @@ static void predict_task(const void *context, ptrdiff_t tile, int worker)
         }
 }
 
-static void gated_predict(const pf_gated *machines, const pf_gated_rows *rows, float *means, float *squares,
+static void mixture_predict(const pf_mixture *machines, const pf_mixture_rows *rows, float *means, float *squares,
                           int n_threads)
 {
     run_tiles(predict_task, (predict_job){machines, rows, .out = means, .squares = squares}, n_threads);
@@ -99,7 +99,7 @@ static void draw_task(const void *context, ptrdiff_t tile, int worker)
     }
 }
 
-static void gated_draw(const pf_gated *machine, const pf_gated_rows *rows, const float *noise, const float *uniforms,
+static void mixture_draw(const pf_mixture *machine, const pf_mixture_rows *rows, const float *noise, const float *uniforms,
                        float *draws, int n_threads)
 {
     run_tiles(draw_task, (predict_job){machine, rows, noise, uniforms, draws}, n_threads);
