@@ -7,15 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
 
-from percepfuse._validation import (
-    Scaling,
-    check_table,
-    checked_array,
-    export_columns,
-    like_input,
-    restore_columns,
-    text_columns,
-)
+from percepfuse._frames import check_table, like_input, text_columns
+from percepfuse._scaling import Scaling
+from percepfuse._state import checked_array, export_columns, restore_columns
 
 NAN = np.nan
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._frames import check_table, frame_library, text_columns
 from .._pandas import pd
-from .._validation import check_table, frame_library, text_columns
 from ..fusion.result import Fusion
 
 Draws = int | Sequence[pd.DataFrame]

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._kernels.blas import serial_blas
 from .._pandas import pd
-from .._validation import Scaling
+from .._scaling import Scaling
 from ..fusion.result import Fusion
 from ..imputation.correlations import pairwise_correlations
 from ..imputation.normal.em import fit_normal

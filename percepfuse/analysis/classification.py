@@ -14,7 +14,8 @@ from sklearn.svm import SVC
 from .._kernels.blas import map_tiles
 from .._messages import listing, warn
 from .._pandas import pd
-from .._validation import Scaling, SparseDataWarning, check_number, generator, row_chunks
+from .._scaling import Scaling, row_chunks
+from .._validation import SparseDataWarning, check_number, generator
 from ..fusion._models import unfitted
 from ..fusion.result import Fusion
 from ..imputation.sampling import rows_by_need

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from .._frames import frame_library
 from .._optional import require
-from .._validation import check_count, check_number, frame_library, generator
+from .._validation import check_count, check_number, generator
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from .._kernels import thread_count
 from .._pandas import pd
 from .._parallel import in_parallel
-from .._validation import Scaling, check_count, generator
+from .._scaling import Scaling
+from .._validation import check_count, generator
 from ..boltzmann.dbm import DBM
 from ..fusion.result import Fusion
 from ..imputation.sampling import rows_by_need

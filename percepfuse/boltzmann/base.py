@@ -9,22 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._frames import check_table, column_label, like_input
 from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._progress import Callback, Monitor, fitting
-from .._validation import (
-    Scaling,
-    SparseDataWarning,
-    check_choice,
-    check_count,
-    check_table,
-    column_label,
-    export_columns,
-    generator,
-    like_input,
-    restore_columns,
-    row_chunks,
-)
+from .._scaling import Scaling, row_chunks
+from .._state import export_columns, restore_columns
+from .._validation import SparseDataWarning, check_choice, check_count, generator
 from . import filling, likelihood
 from .columns import Columns, rounding_variances
 from .fitting import Fitting, check_parameters

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels import _boltzmann as core
-from .._validation import Scaling, checked_array, row_chunks
+from .._scaling import Scaling, row_chunks
+from .._state import checked_array
 from .inference import Sampler
 from .network import Layer
 

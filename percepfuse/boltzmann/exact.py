@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from .._validation import row_chunks
+from .._scaling import row_chunks
 from .network import Network
 
 _CELLS = 1 << 21

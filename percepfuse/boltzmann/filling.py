@@ -9,7 +9,7 @@ from .._kernels import thread_count
 from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._parallel import in_threads
-from .._validation import row_chunks
+from .._scaling import row_chunks
 from . import exact
 from .columns import Columns
 from .inference import Sampler

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 
-from .._validation import row_chunks
+from .._scaling import row_chunks
 from . import exact
 from .columns import Columns
 from .inference import Run, Sampler

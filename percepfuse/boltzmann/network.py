@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _kernels, _limits
 from .._kernels import _boltzmann as core
-from .._validation import checked_array
+from .._state import checked_array
 
 SIDE = core.SIDE
 MANY_ROWS = 256  # from so many, each thread takes rows of its own

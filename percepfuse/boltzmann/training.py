@@ -11,7 +11,8 @@ from .._kernels import thread_count
 from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._progress import Advance
-from .._validation import check_choice, check_count, check_number, checked_array
+from .._state import checked_array
+from .._validation import check_choice, check_count, check_number
 from .network import PRECISIONS, SIDE, Network, Precision, from_blocks, n_blocks, to_blocks, zero_blocks
 
 # Given batches of row numbers, a source returns a table that holds those rows, and the batches' numbers in it.

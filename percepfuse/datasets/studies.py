@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from .._limits import check_memory
 from .._pandas import pd
-from .._validation import row_chunks
+from .._scaling import row_chunks
 
 # Rows are kinds of scene (landscape, street, room, portrait, rendering). Columns are the means of the six factors.
 _FACTORS = ("natural", "quality", "pleasant", "people", "strange", "busy")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import checked_array
+from .._state import checked_array
 from .components import reliability, slopes
 
 _TAIL = 0.25  # the share of the items past a knot

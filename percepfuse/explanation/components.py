@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from sklearn.utils.extmath import randomized_svd
 
 from .._kernels.blas import serial_blas
-from .._validation import checked_array
+from .._state import checked_array
 
 _FAINTEST = 1e-3  # of the first component's spread; below it there is only rounding
 _FEWEST_TO_JUDGE = 10

@@ -10,17 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from .._frames import check_table, frame_library
 from .._progress import Callback, Monitor, fitting
-from .._validation import (
-    SparseDataWarning,
-    check_count,
-    check_table,
-    export_columns,
-    frame_library,
-    generator,
-    restore_columns,
-    row_chunks,
-)
+from .._scaling import row_chunks
+from .._state import export_columns, restore_columns
+from .._validation import SparseDataWarning, check_count, generator
 from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
 from ..images.grey import Shape, listed

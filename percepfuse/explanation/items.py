@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import checked_array, frame_library
+from .._frames import frame_library
+from .._state import checked_array
 from .bends import Bends
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._messages import warn
 from .._pandas import pd
-from .._validation import row_chunks
+from .._scaling import row_chunks
 from .scales import Scale
 
 REAL_GAPS = "real gaps"

@@ -11,7 +11,8 @@ from .. import _limits
 from .._messages import listing, warn
 from .._pandas import pd
 from .._progress import Callback
-from .._validation import generator, row_chunks
+from .._scaling import row_chunks
+from .._validation import generator
 from ..imputation._messages import quiet_about_empty_rows
 from ..imputation.base import BaseImputer
 from ._models import Trainer

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from .._frames import frame_library, text_columns
 from .._limits import check_memory
 from .._messages import listing, warn
 from .._pandas import pd
-from .._validation import frame_library, text_columns
 from ..names import IMAGE_ENDING
 from .align import Alignment
 from .sources import id_kinds, ids_as_text, indexed_by_item

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._pandas import pd
-from .._validation import row_chunks
+from .._scaling import row_chunks
 from .align import Alignment
 
 _MOST_SHARED_KEPT = 500

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 
 from .._limits import check_memory
 from .._pandas import pd
-from .._validation import row_chunks
+from .._scaling import row_chunks
 from ..imputation._messages import quiet_about_empty_rows
 from ..imputation.base import BaseImputer
 from .align import NearMatch

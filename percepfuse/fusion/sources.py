@@ -6,9 +6,9 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from .._frames import check_table, frame_library, text_columns
 from .._messages import listing, warn
 from .._pandas import pd
-from .._validation import check_table, frame_library, text_columns
 from ..names import ROLES, name_key
 
 IdColumns = str | Sequence[str]

@@ -14,7 +14,7 @@ from .._kernels import thread_count
 from .._limits import PIXELS, check_memory
 from .._parallel import in_threads
 from .._progress import progress_bar
-from .._validation import row_chunks
+from .._scaling import row_chunks
 from .collections import check_images
 from .pixels import LUMA, read_pixels, with_channels, within_white
 

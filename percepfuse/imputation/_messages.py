@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._frames import column_label
 from .._messages import listing, warn
-from .._validation import SparseDataWarning, column_label
+from .._validation import SparseDataWarning
 
 _NAMED_IN_A_WARNING = 10
 

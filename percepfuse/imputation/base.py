@@ -10,24 +10,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from .._frames import check_table, column_label, like_input, text_columns
 from .._kernels import thread_count
 from .._kernels.blas import map_tiles, serial_blas
 from .._limits import check_memory
 from .._parallel import in_threads
 from .._progress import Callback, Monitor, fitting
-from .._validation import (
-    Scaling,
-    check_count,
-    check_table,
-    checked_array,
-    column_label,
-    export_columns,
-    generator,
-    like_input,
-    restore_columns,
-    row_chunks,
-    text_columns,
-)
+from .._scaling import Scaling, row_chunks
+from .._state import checked_array, export_columns, restore_columns
+from .._validation import check_count, generator
 from ._messages import warn_of_empty_rows, warn_of_sparse_columns
 from .columns.ratings import Ratings
 from .columns.roles import Roles, declared_types, positions_of

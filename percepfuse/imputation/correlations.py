@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._kernels.blas import map_tiles
-from .._validation import Scaling, row_chunks
+from .._scaling import Scaling, row_chunks
 
 _TILE_CELLS = 1 << 16
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._frames import column_label
 from .._progress import Monitor
-from .._validation import column_label
 from .base import BaseImputer
 from .columns.roles import positions_of
 from .draws import Draws

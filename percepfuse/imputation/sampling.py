@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels.blas import map_tiles
-from .._validation import row_chunks
+from .._scaling import row_chunks
 
 _TILE_CELLS = 1 << 20
 

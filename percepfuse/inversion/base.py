@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._kernels import thread_count
 from .._limits import check_memory
 from .._progress import Callback, Monitor, fitting
-from .._validation import check_count, row_chunks
+from .._scaling import row_chunks
+from .._validation import check_count
 from ..images.grey import THUMBNAIL, Shape, check_shape, common_shape, grey_stack, listed, whole_cells
 from .quality import ncc
 

@@ -10,7 +10,8 @@ from .. import _kernels
 from .._kernels import _sparse
 from .._limits import WEIGHTS, check_memory
 from .._progress import Callback, Monitor
-from .._validation import check_count, generator, row_chunks
+from .._scaling import row_chunks
+from .._validation import check_count, generator
 from .pursuit import Coder, as_rows, working_type
 
 _FORGETTING = 6  # Batch s of t counts (s / t) to this power, since early codes come from poor atoms.

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from .._kernels.blas import map_tiles, serial_blas
-from .._validation import row_chunks
+from .._scaling import row_chunks
 
 _PRODUCTS_AT_ONCE = 1 << 31
 _ROWS = (32, 256)  # the fewest and the most in a tile

@@ -15,7 +15,8 @@ from .._kernels import _sparse
 from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._progress import Monitor
-from .._validation import check_choice, check_count, check_number, checked_array, generator
+from .._state import checked_array
+from .._validation import check_choice, check_count, check_number, generator
 from ..images.grey import Shape
 from .dictionary import OnlineDictionary, check_dictionary_size
 from .hog_base import HogInverter

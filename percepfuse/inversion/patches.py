@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from .._validation import row_chunks
+from .._scaling import row_chunks
 
 _PIXELS_AT_ONCE = 1 << 21  # of patches
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import check_choice, row_chunks
+from .._scaling import row_chunks
+from .._validation import check_choice
 
 
 def ncc(first: Any, second: Any, *, centre: bool = True) -> Any:

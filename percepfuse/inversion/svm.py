@@ -11,7 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from .._kernels.blas import map_tiles, serial_blas
 from .._progress import Monitor
-from .._validation import check_choice, check_count, check_number, checked_array, generator, row_chunks
+from .._scaling import row_chunks
+from .._state import checked_array
+from .._validation import check_choice, check_count, check_number, generator
 from ..images.collections import numbered_classes
 from ..images.grey import Shape, grey_stack, listed
 from .gram import ridge

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._limits import check_memory
-from .._validation import check_number, checked_array
+from .._state import checked_array
+from .._validation import check_number
 from .base import TopicModel
 from .em import Corpus, Settings
 

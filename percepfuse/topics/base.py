@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from .._limits import TOPICS
-from .._validation import check_count, check_number, checked_array
+from .._state import checked_array
+from .._validation import check_count, check_number
 from ..features.words.regions import Regions
 
 

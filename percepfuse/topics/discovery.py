@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from .._progress import Callback, fitting
-from .._validation import check_choice, check_number, checked_array
+from .._state import checked_array
+from .._validation import check_choice, check_number
 from ..features.words.estimator import VisualWords
 from ..features.words.regions import Regions
 from .absolute import AbsPLSA

@@ -9,7 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._progress import Advance, Callback, fitting
-from .._validation import export_columns, generator, restore_columns, row_chunks
+from .._scaling import row_chunks
+from .._state import export_columns, restore_columns
+from .._validation import generator
 from ..features.words.regions import Regions
 from .aspect import AspectModel
 from .base import check_fraction, checked_probabilities

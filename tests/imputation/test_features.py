@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from percepfuse._validation import Scaling
+from percepfuse._scaling import Scaling
 from percepfuse.imputation.features.summaries import FeatureMap, fit_features
 
 

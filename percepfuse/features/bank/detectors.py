@@ -14,7 +14,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ..._kernels.blas import map_tiles, serial_blas
 from ..._progress import Advance
-from ..._validation import row_chunks
+from ..._scaling import row_chunks
 from .pyramid import CHANNELS, HOG_CHANNELS, Shape
 
 ROUNDS = 4

@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._kernels import thread_count
 from ..._limits import BANK_FEATURES, DETECTORS, check_memory
 from ..._progress import Callback, fitting, progress_bar
-from ..._validation import check_choice, check_count, check_number, checked_array, generator
+from ..._state import checked_array
+from ..._validation import check_choice, check_count, check_number, generator
 from ...images.collections import check_images, count_of, in_groups, numbered_classes
 from .pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, margins, pack, pool, read_planes, respond
 from .training import Training

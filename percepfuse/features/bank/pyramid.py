@@ -9,7 +9,7 @@ import numpy as np
 from ... import _kernels
 from ..._kernels import _bank, _features
 from ..._limits import check_memory
-from ..._validation import row_chunks
+from ..._scaling import row_chunks
 from ...images.pixels import LUMA, read_pixels, with_channels, within_white
 from ..hog.cells import grid_of
 

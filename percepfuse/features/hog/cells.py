@@ -10,7 +10,8 @@ import numpy as np
 
 from ... import _kernels, _limits
 from ..._kernels import _features as core
-from ..._validation import check_choice, check_count, row_chunks
+from ..._scaling import row_chunks
+from ..._validation import check_choice, check_count
 from ...images.pixels import check_real, unit_of
 from .edges import cotangents, slack
 

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from ... import _kernels, _limits
 from ..._kernels import _features as core
 from ..._progress import Callback, Monitor, fitting
-from ..._validation import check_count, check_number, checked_array, generator
+from ..._state import checked_array
+from ..._validation import check_count, check_number, generator
 from ...images.collections import Group, check_images, count_of, in_groups
 from ...images.pixels import grey_levels, read_pixels
 from .descriptors import Layout, describe, lay_out

@@ -8,7 +8,7 @@ from scipy import sparse
 from ... import _kernels
 from ..._kernels import _features as core
 from ..._progress import Monitor
-from ..._validation import row_chunks
+from ..._scaling import row_chunks
 
 _ROUNDS = 20
 _SETTLED = 0.002  # the share of descriptors that may still change word

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.blas import map_tiles
-from ..._validation import Scaling, checked_array, row_chunks
+from ..._scaling import Scaling, row_chunks
+from ..._state import checked_array
 from .roles import as_index
 from .shapes import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, balancing_shift, check_kind, keep_within, recognise
 from .twins import Twin, find_twins

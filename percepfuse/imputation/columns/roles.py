@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ... import _limits
-from ..._validation import checked_array, column_label, row_chunks
+from ..._frames import column_label
+from ..._scaling import row_chunks
+from ..._state import checked_array
 
 
 @dataclass(frozen=True)

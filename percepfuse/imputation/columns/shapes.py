@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from ..._validation import checked_array
+from ..._state import checked_array
 
 DISCRETE_KINDS = ("likert", "binary")
 SHAPED_KINDS = ("bounded", "skewed", *DISCRETE_KINDS)

@@ -9,7 +9,8 @@ import numpy as np
 from ... import _kernels
 from ..._kernels import _projection
 from ..._kernels.blas import map_tiles
-from ..._validation import checked_array, row_chunks
+from ..._scaling import row_chunks
+from ..._state import checked_array
 from .ridge import N_FOLDS
 
 _N_COMPONENTS = 256

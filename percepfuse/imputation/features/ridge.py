@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from ..._kernels.blas import map_tiles
-from ..._validation import row_chunks
+from ..._scaling import row_chunks
 from ..patterns import Patterns
 
 N_FOLDS = 10

@@ -18,7 +18,8 @@ from ..._kernels import thread_count
 from ..._kernels.blas import map_tiles
 from ..._parallel import in_threads
 from ..._progress import Monitor
-from ..._validation import Scaling, checked_array, row_chunks
+from ..._scaling import Scaling, row_chunks
+from ..._state import checked_array
 from ..columns.roles import as_index
 from ..normal.em import fit_normal
 from ..sampling import rows_by_need

@@ -12,7 +12,7 @@ import numpy as np
 
 from ... import _kernels
 from ..._kernels import _mixture, thread_count
-from ..._validation import checked_array
+from ..._state import checked_array
 from ..patterns import Patterns
 
 WORK_PER_CALL = 3e8  # of `row_work`, for each thread: about 0.1 s

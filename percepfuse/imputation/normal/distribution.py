@@ -10,7 +10,7 @@ import numpy as np
 
 from ... import _kernels
 from ..._kernels import _normal
-from ..._validation import checked_array
+from ..._state import checked_array
 from ..patterns import Patterns
 
 FEW_ROWS = 3.0  # the worth of a prior that only keeps a tiny sample's answers finite

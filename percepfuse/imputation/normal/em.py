@@ -10,7 +10,7 @@ from ... import _kernels
 from ..._kernels import _normal
 from ..._kernels.blas import map_tiles
 from ..._progress import Monitor
-from ..._validation import row_chunks
+from ..._scaling import row_chunks
 from ..correlations import correlations_from, pair_moments
 from ..patterns import Patterns
 from ..sampling import rows_by_need, take_rows

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..._kernels import thread_count
 from ..._progress import Monitor
-from ..._validation import check_count, checked_array, generator
+from ..._state import checked_array
+from ..._validation import check_count, generator
 from ...images.grey import whole_cells
 from ..base import Inverter
 from ..variation import Variation

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..._kernels import thread_count
 from ..._progress import Monitor
-from ..._validation import check_count, checked_array, generator
+from ..._state import checked_array
+from ..._validation import check_count, generator
 from ...features.hog.histograms import mirror_hog
 from ..hog_base import HogInverter
 from ..variation import Variation, resized

@@ -10,7 +10,7 @@ import numpy as np
 from ... import _kernels, _limits
 from ..._kernels import _convolution
 from ..._parallel import in_threads
-from ..._validation import checked_array
+from ..._state import checked_array
 
 Size = tuple[int, int, int]  # height, width and channels
 LARGEST_WEIGHT = 1000

@@ -1,0 +1,188 @@
+"""From the arrays and frames that users pass to tables of floats, and back."""
+
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, validate_data
+
+from ._scaling import row_chunks
+
+_GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a"})
+
+
+def frame_library(X: Any) -> str | None:
+    """Return "pandas" or "polars" if `X` is such a frame, importing neither."""
+    for name in ("pandas", "polars"):
+        if isinstance(X, getattr(sys.modules.get(name), "DataFrame", ())):
+            return name
+    return None
+
+
+def column_label(estimator: Any, j: int) -> str:
+    """Name column `j` for a message: ``column 'Valence'`` if it has a name, otherwise ``column 3``."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return f"column {j}" if names is None else f"column {str(names[j])!r}"
+
+
+def check_table(
+    estimator: Any, X: Any, *, reset: bool, skip: Collection[int] = (), any_type: bool = False
+) -> np.ndarray:
+    """Return `X` as a 2-D array of floats, with NaN for its gaps.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Holds `n_features_in_` and `feature_names_in_`.
+    X : array-like, pandas or Polars frame of shape (n, p)
+        Text that spells a number is read as one, and text such as ``NA`` as a gap.
+    reset : bool
+        True when fitting: record the columns rather than check them, and ask for two rows.
+    skip : collection of int
+        Columns of text that are not read, and come back as NaN.
+    any_type : bool
+        Leave an array of other numbers, such as uint8 or float16, as it is, for a caller that converts it in chunks.
+
+    Returns
+    -------
+    ndarray of shape (n, p)
+        float32 if `X` was, otherwise float64. It may share memory with `X`, so it must not be written to.
+    """
+    library = frame_library(X)
+    if np.ma.isMaskedArray(X):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    if library is None and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f" and X.size):
+        X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, estimator=estimator)
+    if reset or not _has_fitted_columns(estimator, X, library):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    n_rows, n_columns = X.shape
+    if n_rows == 0 or n_columns == 0:
+        raise ValueError(f"The table has no {'rows' if n_rows == 0 else 'columns'} (shape={X.shape}).")
+    if reset and n_rows == 1:
+        raise ValueError("The table has one row (1 sample), and fitting needs at least two.")
+
+    if library is not None:
+        table = _read_frame(estimator, X, skip)
+    elif X.dtype.kind in "OUS":
+        table = np.full(X.shape, np.nan)
+        for j in sorted(set(range(n_columns)) - set(skip)):
+            table[:, j] = _read_cells(estimator, j, X[:, j])
+    elif any_type and X.dtype.kind in "biuf":
+        table = np.asarray(X)
+    else:
+        table = np.asarray(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+
+    for rows in row_chunks(n_rows, n_columns, 1 << 18):
+        if (infinite := np.isinf(table[rows])).any():
+            i, j = np.argwhere(infinite)[0]
+            raise ValueError(f"There is infinity in {column_label(estimator, j)}, row {rows.start + i}; a gap is NaN.")
+    return table
+
+
+def text_columns(X: Any) -> list[int]:
+    """Return the positions of a frame's columns that hold names, dates or other things than numbers.
+
+    A column that is mostly numbers is not among them, so that `check_table` reports its stray text.
+    """
+    if frame_library(X) is None:
+        return []
+    found, dtypes = [], _dtypes(X)
+    for j, dtype in enumerate([] if all(map(_is_numeric, set(dtypes))) else dtypes):
+        if not _is_numeric(dtype):
+            numbers, unread = _parse(_cells(X, j))
+            if len(unread) > np.count_nonzero(~np.isnan(numbers)):
+                found.append(j)
+    return found
+
+
+def like_input(X: Any, values: np.ndarray, keep: Collection[int] = ()) -> Any:
+    """Wrap `values`, which has the shape of `X`, in the same type of frame with the same index and names.
+
+    The columns at the positions `keep` are taken from `X` as they are. If `X` is no frame, return `values`.
+    """
+    library = frame_library(X)
+    if library == "pandas":
+        frame = sys.modules[library].DataFrame(values, index=X.index, columns=X.columns, copy=False)
+        for j in keep:
+            frame.isetitem(j, X.iloc[:, j].copy())
+        return frame
+    if library == "polars":
+        frame = sys.modules[library].DataFrame(values, schema=X.columns, orient="row")
+        return frame.with_columns([X.to_series(int(j)) for j in keep])
+    return values
+
+
+def _has_fitted_columns(estimator: Any, X: Any, library: str | None) -> bool:
+    """Whether scikit-learn's check of the columns would pass in silence. It takes longer than imputing a row."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None:
+        return library is None and X.shape[1] == getattr(estimator, "n_features_in_", None)
+    return library is not None and names.tolist() == (X.columns.tolist() if library == "pandas" else X.columns)
+
+
+def _is_numeric(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):  # Polars
+        return dtype.is_numeric() or str(dtype) == "Boolean"
+    return dtype.kind in "biuf"
+
+
+def _dtypes(frame: Any) -> list[Any]:
+    dtypes = frame.dtypes
+    return dtypes if isinstance(dtypes, list) else dtypes.tolist()
+
+
+def _cells(frame: Any, j: int) -> Any:
+    """One column as Python objects, with None for its gaps."""
+    if frame_library(frame) == "polars":
+        return frame.to_series(j).to_list()
+    return frame.iloc[:, j].astype(object).to_numpy(na_value=None)
+
+
+def _read_frame(estimator: Any, frame: Any, skip: Collection[int]) -> np.ndarray:
+    dtypes = _dtypes(frame)
+    distinct = {dtype for j, dtype in enumerate(dtypes) if j not in skip} if len(skip) else set(dtypes)
+    precision = np.float32 if {str(dtype).lower() for dtype in distinct} == {"float32"} else np.float64
+    if not len(skip) and all(map(_is_numeric, distinct)):
+        return _read_numbers(frame, precision)
+    table = np.full(frame.shape, np.nan, dtype=precision)
+    numeric = [j for j, dtype in enumerate(dtypes) if j not in skip and _is_numeric(dtype)]
+    if numeric:
+        table[:, numeric] = _read_numbers(getattr(frame, "iloc", frame)[:, numeric], precision)
+    for j in sorted(set(range(len(dtypes))) - set(numeric) - set(skip)):
+        table[:, j] = _read_cells(estimator, j, _cells(frame, j))
+    return table
+
+
+def _read_numbers(frame: Any, precision: type) -> np.ndarray:
+    if frame_library(frame) == "polars":
+        polars = sys.modules["polars"]
+        return frame.cast(polars.Float32 if precision is np.float32 else polars.Float64).to_numpy()
+    try:
+        return frame.to_numpy(dtype=precision)  # a view where it can be; asking for `na_value` would copy
+    except (TypeError, ValueError):
+        return frame.to_numpy(dtype=precision, na_value=np.nan)
+
+
+def _read_cells(estimator: Any, j: int, cells: Any) -> np.ndarray:
+    numbers, unread = _parse(cells)
+    if not unread:
+        return numbers
+    cell, place = cells[unread[0]], f"{column_label(estimator, j)}, row {unread[0]}"
+    if isinstance(cell, str | bytes):
+        raise ValueError(f"There is text in {place}: {str(cell)!r} is not a number.")
+    raise TypeError(f"There is a {type(cell).__name__} in {place}: each argument must be a string or a real number.")
+
+
+def _parse(cells: Any) -> tuple[np.ndarray, list[int]]:
+    """The numbers in `cells`, and the positions of what is neither a number nor a gap."""
+    numbers, unread = np.full(len(cells), np.nan), []
+    pandas_gap = getattr(sys.modules.get("pandas"), "NA", None)
+    for i, cell in enumerate(cells):
+        if cell is None or cell is pandas_gap or (isinstance(cell, str) and cell.strip().lower() in _GAP_WORDS):
+            continue
+        try:
+            numbers[i] = float(cell)
+        except (TypeError, ValueError):
+            unread.append(i)
+    return numbers, unread
