@@ -23,12 +23,17 @@ its `fit_transform`. `python docs/make_api.py` writes this page.
 """
 SECTIONS = {  # by the subpackage in which a name is defined
     "fusion": "Fusing studies",
+    "imputation": "Imputers",
+    "analysis": "Analyses",
     "boltzmann": "Boltzmann machines",
+    "images": "Images",
     "features": "Image features",
     "topics": "Topics",
     "inversion": "Inversion",
+    "explanation": "Explaining",
     "io": "Files",
     "_progress": "Callbacks",
+    "exceptions": "Errors and warnings",
     "plot": "Plots: `percepfuse.plot`",
     "datasets": "Simulated data: `percepfuse.datasets`",
 }
@@ -70,6 +75,8 @@ def members(kind: type) -> Iterator[tuple[str, Any]]:
 def entry(name: str, thing: Any, described: dict[str, str]) -> list[str]:
     """`described` maps each method's line to the class under which it first stood."""
     lines = [f"### {name}", ""]
+    if isinstance(thing, type) and issubclass(thing, Exception):
+        return [*lines, f"{summary(thing)} It is a kind of `{thing.__bases__[-1].__name__}`."]
     lines += [summary(thing)] if dataclasses.is_dataclass(thing) else [call(name, thing), "", summary(thing)]
     if not isinstance(thing, type):
         return lines

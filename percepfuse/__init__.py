@@ -1,4 +1,4 @@
-"""Fuse partly overlapping rating studies with Boltzmann machines."""
+"""Fuse partly overlapping rating studies, and fill in what each never asked."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,30 +8,46 @@ __version__ = "0.1.0"
 # Each name loads its module on first use, so that the command line starts fast.
 _HOMES = {
     "AbsPLSA": "topics.absolute",
+    "AssumedLinkWarning": "exceptions",
+    "BaselineWarning": "exceptions",
     "Classification": "analysis.classification",
     "ConvDeconv": "inversion.networks.autoencoder",
     "DBM": "boltzmann.dbm",
     "DeconvInverter": "inversion.networks.deconv",
     "Discovery": "topics.discovery",
     "Distributions": "analysis.distributions",
+    "DivergenceError": "exceptions",
+    "EmptyRowWarning": "exceptions",
     "Explainer": "explanation.explainer",
     "Explanation": "explanation.result",
     "Fusion": "fusion.result",
     "FusionImputer": "imputation.ensemble",
     "HOG": "features.hog.transformer",
+    "IdWarning": "exceptions",
+    "LeftOutWarning": "exceptions",
     "LinearImputer": "imputation.linear",
+    "LinkWarning": "exceptions",
+    "MissingFeaturesWarning": "exceptions",
     "ObjectBank": "features.bank.estimator",
     "PLSA": "topics.plsa",
     "PairedDictionary": "inversion.paired",
+    "PercepfuseWarning": "exceptions",
     "Pooled": "analysis.pooling",
+    "PopulationShiftWarning": "exceptions",
     "Progress": "_progress",
     "RBM": "boltzmann.rbm",
+    "ReadingWarning": "exceptions",
     "Regions": "features.words.regions",
     "SVMInverter": "inversion.svm",
+    "SkippedFileWarning": "exceptions",
+    "SparseDataWarning": "exceptions",
     "Structure": "analysis.structure",
+    "SuspectValuesError": "exceptions",
     "TopicChoice": "topics.selection",
     "TsiPLSA": "topics.tsi.estimator",
+    "UnmatchedImageWarning": "exceptions",
     "VisualWords": "features.words.estimator",
+    "WeakResultWarning": "exceptions",
     "classify": "analysis.classification",
     "compare_distributions": "analysis.distributions",
     "correlation_bounds": "analysis.bounds",
@@ -71,6 +87,22 @@ if TYPE_CHECKING:
     from .analysis.structure import perceptual_structure as perceptual_structure
     from .boltzmann.dbm import DBM as DBM
     from .boltzmann.rbm import RBM as RBM
+    from .exceptions import AssumedLinkWarning as AssumedLinkWarning
+    from .exceptions import BaselineWarning as BaselineWarning
+    from .exceptions import DivergenceError as DivergenceError
+    from .exceptions import EmptyRowWarning as EmptyRowWarning
+    from .exceptions import IdWarning as IdWarning
+    from .exceptions import LeftOutWarning as LeftOutWarning
+    from .exceptions import LinkWarning as LinkWarning
+    from .exceptions import MissingFeaturesWarning as MissingFeaturesWarning
+    from .exceptions import PercepfuseWarning as PercepfuseWarning
+    from .exceptions import PopulationShiftWarning as PopulationShiftWarning
+    from .exceptions import ReadingWarning as ReadingWarning
+    from .exceptions import SkippedFileWarning as SkippedFileWarning
+    from .exceptions import SparseDataWarning as SparseDataWarning
+    from .exceptions import SuspectValuesError as SuspectValuesError
+    from .exceptions import UnmatchedImageWarning as UnmatchedImageWarning
+    from .exceptions import WeakResultWarning as WeakResultWarning
     from .explanation.explain import explain as explain
     from .explanation.explainer import Explainer as Explainer
     from .explanation.result import Explanation as Explanation

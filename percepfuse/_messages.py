@@ -3,12 +3,9 @@
 import warnings
 from collections.abc import Iterable
 from itertools import islice
-from pathlib import Path
 from sys import _getframe
 
-import sklearn
-
-_PACKAGES = str(Path(__file__).parent), str(Path(sklearn.__file__).parent)  # scikit-learn wraps `transform`
+_PACKAGES = "percepfuse", "sklearn"  # scikit-learn wraps `transform`
 
 
 def counted(n: int, noun: str) -> str:
@@ -22,9 +19,9 @@ def listing(things: Iterable[object], total: int, limit: int = 5, joint: str = "
     return shown if total <= limit else f"{shown} and {total - limit:,} more"
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str, category: type[Warning]) -> None:
     """Warn, pointing at the line that called the library."""
     frame, level = _getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGES):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _PACKAGES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

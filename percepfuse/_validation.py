@@ -6,10 +6,6 @@ from typing import Any
 import numpy as np
 
 
-class SparseDataWarning(UserWarning):
-    """A column or a row holds too little to be imputed well."""
-
-
 def check_count(value: Any, name: str, least: int = 1) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be {'a positive' if least else 'a non-negative'} integer, not {value!r}.")

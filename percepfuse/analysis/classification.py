@@ -15,7 +15,8 @@ from .._kernels.blas import map_tiles
 from .._messages import listing, warn
 from .._pandas import pd
 from .._scaling import Scaling, row_chunks
-from .._validation import SparseDataWarning, check_number, generator
+from .._validation import check_number, generator
+from ..exceptions import LeftOutWarning, SparseDataWarning
 from ..fusion._models import unfitted
 from ..fusion.result import Fusion
 from ..imputation.sampling import rows_by_need
@@ -139,7 +140,7 @@ def classify(
     X = inputs.iloc[np.concatenate([scored, others])].to_numpy(copy=True)
     twins = inputs.columns[_repeats(X[: len(y)], numbers[scored], y) & ~hidden]
     if len(twins):
-        warn(f"Left out for repeating the target {name!r}: {listing(map(repr, twins), len(twins))}.")
+        warn(f"Left out for repeating the target {name!r}: {listing(map(repr, twins), len(twins))}.", LeftOutWarning)
     X[:, hidden | inputs.columns.isin(twins)] = np.nan  # the imputer's parameters may count on the columns' places
     if np.isnan(X[: len(y)]).all():
         raise ValueError(f"The items that have {name!r} have nothing else to predict it from.")

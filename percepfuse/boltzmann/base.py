@@ -1,6 +1,5 @@
 """What RBM and DBM share: everything but the shape of the network and the stages of its training."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Self
@@ -12,16 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 from .._frames import check_table, column_label, like_input
 from .._kernels.blas import serial_blas
 from .._limits import check_memory
+from .._messages import warn
 from .._progress import Callback, Monitor, fitting
 from .._scaling import Scaling, row_chunks
 from .._state import export_columns, restore_columns
-from .._validation import SparseDataWarning, check_choice, check_count, generator
+from .._validation import check_choice, check_count, generator
+from ..exceptions import DivergenceError, SparseDataWarning
 from . import filling, likelihood
 from .columns import Columns, rounding_variances
 from .fitting import Fitting, check_parameters
 from .inference import Sampler
 from .network import PRECISIONS, Layer, Network, Precision
-from .training import DivergenceError, Training
+from .training import Training
 
 
 class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -95,7 +96,7 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         if len(empty := np.flatnonzero(scaling.count == 0)):
             others = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
             message = f"There is no value in {column_label(self, empty[0])}{others}: left empty."
-            warnings.warn(message, SparseDataWarning, stacklevel=4)
+            warn(message, SparseDataWarning)
         layers = [self._columns.visible_layer(scaling, gaussian, self.centring), *hidden]
         gap_columns = np.flatnonzero((scaling.count < len(table)) & self._columns.on)
         call = Fitting(self, self._columns, table, rng, monitor, gap_columns, rounding_variances(scaling))

@@ -11,10 +11,11 @@ import numpy as np
 from .._kernels import thread_count
 from .._progress import Monitor
 from .._validation import check_choice, check_count, check_number
+from ..exceptions import DivergenceError
 from .columns import Columns, is_readable
 from .inference import Sampler
 from .network import PRECISIONS, Layer, Network, aligned
-from .training import DivergenceError, Settings, Source, Training, gathered, shuffled_epochs
+from .training import Settings, Source, Training, gathered, shuffled_epochs
 
 _CACHED_CELLS = 1 << 24
 _PROBED_ROWS = 256

@@ -1,13 +1,13 @@
 """The log-likelihood of a row's observed cells: log Z(row) - log Z, where Z(row) sums over hidden units and gaps."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import entr
-from sklearn.exceptions import ConvergenceWarning
 
+from .._messages import warn
 from .._scaling import row_chunks
+from ..exceptions import WeakResultWarning
 from . import exact
 from .columns import Columns
 from .inference import Run, Sampler
@@ -58,11 +58,10 @@ def log_likelihood(
         empty = (gaps | ~columns.on).all(axis=1)
         sums[empty], errors[part][empty] = 0, 0
     if errors.max() > _LARGEST_TRUSTED_ERROR:
-        warnings.warn(
+        warn(
             "The annealed estimate rests on a few chains, and may be off by more than its standard error: "
             "raise n_temperatures.",
-            ConvergenceWarning,
-            stacklevel=3,
+            WeakResultWarning,
         )
     return values, errors
 

@@ -13,6 +13,7 @@ from .._limits import check_memory
 from .._progress import Advance
 from .._state import checked_array
 from .._validation import check_choice, check_count, check_number
+from ..exceptions import DivergenceError
 from .network import PRECISIONS, SIDE, Network, Precision, from_blocks, n_blocks, to_blocks, zero_blocks
 
 # Given batches of row numbers, a source returns a table that holds those rows, and the batches' numbers in it.
@@ -27,10 +28,6 @@ _UPKEEP_STEPS = 256
 _WARM_UP_STEPS = 10
 _LARGEST_PARAMETER = 1e3  # in standard deviations or logits
 _LARGEST_MEAN_SQUARE = 4  # of many chains; the data's is 1
-
-
-class DivergenceError(FloatingPointError, ValueError):
-    """Training blew up."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import percepfuse as pf
 
 from .._messages import listing
 from ..datasets import Simulation, simulate_studies
+from ..exceptions import AssumedLinkWarning
 from ..io.output import staged_folder, write_table
 from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
 from .summary import print_cells
@@ -25,7 +26,7 @@ def run(args: Namespace) -> None:
         simulation = simulate_studies(args.items, n_features=args.n_features, random_state=args.seed)
         _introduce(simulation, args)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* shares too few items to link")  # the simulation has just one scale
+            warnings.simplefilter("ignore", AssumedLinkWarning)  # the simulation has just one scale
             fusion = fuse_as_asked(simulation.studies, args, features=simulation.features, assume="same-scale")
         write_fusion(folder, fusion)
         write_table(simulation.truth, folder / _TRUTH)

@@ -1,11 +1,12 @@
 """``percepfuse discover``: from a folder of images to topics, a ranking, boxes and a page."""
 
-import warnings
 from argparse import Namespace
 
 import numpy as np
 
+from .._messages import warn
 from .._optional import require
+from ..exceptions import WeakResultWarning
 from ..features.words.regions import Regions
 from ..images.files import list_images
 from ..io.models import save
@@ -89,11 +90,11 @@ def _verdict(found: Discovery, weights: np.ndarray) -> str:
         area = found.validation_.area
         basis = f", with a validation AUC of {area:.2f}"
         if area < _WEAK_AREA:
-            warnings.warn(f"No topic tells the hits from the background well: the AUC is {area:.2f}.", stacklevel=1)
+            warn(f"No topic tells the hits from the background well: the AUC is {area:.2f}.", WeakResultWarning)
     if len(found.topics_) == weights.shape[1]:
-        warnings.warn("Every topic is chosen, so each image has a weight of 1 and the ranking is void.", stacklevel=1)
+        warn("Every topic is chosen, so each image has a weight of 1 and the ranking is void.", WeakResultWarning)
     elif not np.isin(found.weights_.argmax(axis=1), found.topics_).any():
-        warnings.warn("No training image is strongest in a chosen topic, so the ranking may be void.", stacklevel=1)
+        warn("No training image is strongest in a chosen topic, so the ranking may be void.", WeakResultWarning)
     n_matches = np.count_nonzero(joint_weight(weights, found.topics_) > found.threshold_)
     return (
         f"Chose topic{'s' * (len(found.topics_) > 1)} {' + '.join(map(str, found.topics_))}{basis}. "

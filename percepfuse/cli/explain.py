@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._optional import require
+from ..exceptions import SuspectValuesError
 from ..explanation.explainer import PORTRAIT, Explainer
 from ..explanation.result import Explanation
 from ..fusion.sources import Source
-from ..fusion.suspects import SuspectValuesError, find_suspects, without_suspects
+from ..fusion.suspects import find_suspects, without_suspects
 from ..images.matching import match_images
 from ..io.models import save
 from ..io.output import staged_folder, write_table

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._messages import warn
-from ..fusion.suspects import SuspectValuesError
+from ..exceptions import IdWarning, MissingFeaturesWarning, SuspectValuesError
 from ..io.features import read_features
 from ..io.output import staged_folder
 from ..io.tables import read_study
@@ -46,7 +46,7 @@ def run(args: Namespace) -> None:
         _check_targets(args.target, sources, same)
         if image_folders:
             features = image_features(image_folders, sources, args, folder)
-            warnings.filterwarnings("ignore", "There are no features for")  # those items have just been named
+            warnings.simplefilter("ignore", MissingFeaturesWarning)  # those items have just been named
         else:
             features = _read_features(feature_paths, options)
         try:
@@ -127,7 +127,10 @@ def _read_studies(
         if not studies[name].id_columns and (name in pictured or None in pictured):
             raise ValueError(f"{name} has no ids to match the images to. Name the ids with --id.")
     if len(numbered := [name for name, study in studies.items() if not study.id_columns]) > 1:
-        warn(f"{' and '.join(numbered)} have no ids, so their rows are matched by position. Name the ids with --id.")
+        warn(
+            f"{' and '.join(numbered)} have no ids, so their rows are matched by position. Name the ids with --id.",
+            IdWarning,
+        )
     return {name: study.table for name, study in studies.items()}
 
 

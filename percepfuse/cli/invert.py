@@ -1,7 +1,6 @@
 """``percepfuse invert``: from images to their features, and back to pictures."""
 
 import math
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
@@ -10,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from .._kernels import thread_count
+from .._messages import warn
 from .._optional import require
 from .._parallel import in_threads
 from .._progress import progress_bar
-from ..images.files import SkippedFileWarning, list_images, read_reduced
+from ..exceptions import SkippedFileWarning, WeakResultWarning
+from ..images.files import list_images, read_reduced
 from ..images.grey import Shape
 from ..inversion.base import Inverter
 from ..inversion.hog_base import HogInverter
@@ -102,7 +103,7 @@ def _skip(faults: list[str], *, any_left: bool) -> None:
     if not any_left:
         raise ValueError(" ".join(faults[:3]))
     for fault in faults:
-        warnings.warn(f"Skipped: {fault}", SkippedFileWarning, stacklevel=1)
+        warn(f"Skipped: {fault}", SkippedFileWarning)
 
 
 def _train(inverter: Inverter, training: list[Path], paths: list[Path], folder: Path) -> None:
@@ -110,7 +111,7 @@ def _train(inverter: Inverter, training: list[Path], paths: list[Path], folder: 
         raise ValueError(f"Training takes several images, and {folder} has one.")
     if len(training) < _FEW_IMAGES:
         message = f"{folder} has only {len(training)} images to learn from. Some hundreds give far better pictures."
-        warnings.warn(message, stacklevel=1)
+        warn(message, WeakResultWarning)
     height, width = inverter.get_params()["image_shape"]
     print(
         f"Training {type(inverter).__name__} on the {len(training):,} images in {folder}, at {width} × {height} pixels"

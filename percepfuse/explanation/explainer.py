@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -11,12 +10,14 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._frames import check_table, frame_library
+from .._messages import warn
 from .._progress import Callback, Monitor, fitting
 from .._scaling import row_chunks
 from .._state import export_columns, restore_columns
-from .._validation import SparseDataWarning, check_count, generator
+from .._validation import check_count, generator
 from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
+from ..exceptions import SparseDataWarning
 from ..images.grey import Shape, listed
 from ..inversion.base import Inverter
 from ..inversion.networks.deconv import DeconvInverter
@@ -243,7 +244,7 @@ class Explainer(BaseEstimator):
         found = Explanation(names, notes, np.array(values), features, pictures, np.array(shares), self)
         if weak := ", ".join(repr(names[k]) for k in np.flatnonzero(found.unreliable)):
             message = f"The images say little about {weak}: most of the change that is drawn is noise."
-            warnings.warn(message, SparseDataWarning, stacklevel=3)
+            warn(message, SparseDataWarning)
         return found
 
     def _export(self) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Checking which strips are asked for."""
 
 import difflib
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -9,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import SparseDataWarning, check_count, check_number
+from .._messages import warn
+from .._validation import check_count, check_number
+from ..exceptions import SparseDataWarning
 from ..names import name_key
 
 _MOST_STEPS = 1000
@@ -75,7 +76,7 @@ class Request:
         else:
             columns = [j for j in range(len(names)) if low[j] < high[j] and j not in held]
             if columns and (flat := [repr(name) for j, name in enumerate(names) if not low[j] < high[j]]):
-                warnings.warn(f"Left out as empty or constant: {', '.join(flat)}.", SparseDataWarning, stacklevel=3)
+                warn(f"Left out as empty or constant: {', '.join(flat)}.", SparseDataWarning)
         if both := [j for j in columns if j in held]:
             raise ValueError(f"The attribute {names[both[0]]!r} cannot both vary and be held fixed.")
         if not columns and not units:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._messages import warn
 from .._progress import Callback, Monitor
+from ..exceptions import WeakResultWarning
 from ..imputation.ensemble import FusionImputer
 from ..imputation.linear import LinearImputer
 
@@ -61,7 +62,10 @@ class Trainer:
         """Return the imputer, fitted to all the rows."""
         model = self._fitted(table, "")
         if self._monitor.stopped:
-            warn("The callback cut the training short, so the imputer may err more than its held-out scores say.")
+            warn(
+                "The callback cut the training short, so the imputer may err more than its held-out scores say.",
+                WeakResultWarning,
+            )
         return model
 
     def _fitted(self, table: Any, prefix: str) -> Any:

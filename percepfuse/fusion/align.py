@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._messages import listing, warn
 from .._pandas import pd
+from ..exceptions import IdWarning
 from ..names import name_key
 from .sources import Source, ids_as_text
 
@@ -87,7 +88,8 @@ def align(sources: Sequence[Source], same: Synonyms | None) -> Alignment:
         if members[source.name].sum() < len(at):
             repeated = table.index[table.index.duplicated()].unique().tolist()
             warn(
-                f"{source.name} has several rows for {listing(map(repr, repeated), len(repeated))}; they are averaged."
+                f"{source.name} has several rows for {listing(map(repr, repeated), len(repeated))}; they are averaged.",
+                IdWarning,
             )
             table = table.groupby(at).mean()
             at = table.index.to_numpy()
@@ -97,7 +99,10 @@ def align(sources: Sequence[Source], same: Synonyms | None) -> Alignment:
     alignment = Alignment(items, rows, members, attributes, _near_matches(members))
     _check_connected(alignment)
     if near := alignment.near_matches:
-        warn(f"Some ids nearly match across studies, and were kept as separate items: {listing(near, len(near))}.")
+        warn(
+            f"Some ids nearly match across studies, and were kept as separate items: {listing(near, len(near))}.",
+            IdWarning,
+        )
     return alignment
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._messages import warn
 from .._pandas import pd
 from .._scaling import row_chunks
+from ..exceptions import BaselineWarning
 from .scales import Scale
 
 REAL_GAPS = "real gaps"
@@ -101,7 +102,7 @@ def warn_if_beaten(held_out: pd.DataFrame, excess_se: float) -> None:
     """Warn if the linear baseline did clearly better than the imputer."""
     if is_beaten(held_out, excess_se):
         excess = excess_over_baseline(held_out)
-        warn(f"On held-out cells the imputer's error is {excess:.0%} above the linear baseline's.")
+        warn(f"On held-out cells the imputer's error is {excess:.0%} above the linear baseline's.", BaselineWarning)
 
 
 def _is_comparable(held_out: pd.DataFrame) -> pd.Series:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._messages import listing, warn
+from ..exceptions import AssumedLinkWarning, LinkWarning
 from .align import Alignment, Column
 from .link import FITTED, IDENTICAL, SAME_POPULATION, SAME_SCALE, SCALE_ENDS, Line, Ratings, find_line
 from .scales import Scale
@@ -188,16 +189,21 @@ def warn_about_links(links: tuple[Link, ...]) -> None:
         elif not abs(link.r) >= WEAK_R:
             warn(
                 f"{subject} agrees poorly with {link.attribute!r} of {link.reference} (r = {link.r:.2f} on "
-                f"{link.n_shared:,} shared items). If they are different attributes, name them differently."
+                f"{link.n_shared:,} shared items). If they are different attributes, name them differently.",
+                LinkWarning,
             )
         elif link.slope < 0:
-            warn(f"{subject} runs opposite to {link.attribute!r} of {link.reference}, and was reversed.")
+            warn(f"{subject} runs opposite to {link.attribute!r} of {link.reference}, and was reversed.", LinkWarning)
         if link.n_clipped > max(5, 0.2 * link.n_linked):
-            warn(f"{link.n_clipped:,} values linked from {subject} were clipped to the scale of {link.reference}.")
+            warn(
+                f"{link.n_clipped:,} values linked from {subject} were clipped to the scale of {link.reference}.",
+                LinkWarning,
+            )
     for (study, method), names in assumed.items():
         warn(
             f"{study} shares too few items to link {listing(names, len(names))}, "
-            f"so it was assumed that {ASSUMPTIONS[method]} (the option 'assume' changes this)."
+            f"so it was assumed that {ASSUMPTIONS[method]} (the option 'assume' changes this).",
+            AssumedLinkWarning,
         )
 
 

@@ -13,6 +13,7 @@ from .._pandas import pd
 from .._progress import Callback
 from .._scaling import row_chunks
 from .._validation import generator
+from ..exceptions import EmptyRowWarning, LeftOutWarning, SuspectValuesError
 from ..imputation._messages import quiet_about_empty_rows
 from ..imputation.base import BaseImputer
 from ._models import Trainer
@@ -27,7 +28,7 @@ from .result import ORIGINS, Fusion
 from .scales import Scale
 from .shifts import population_shifts, warn_about_shifts
 from .sources import IdColumns, read_sources
-from .suspects import SuspectValuesError, find_suspects, without_suspects
+from .suspects import find_suspects, without_suspects
 
 _OBSERVED, _LINKED, _IMPUTED, _BLANK = 0, 1, 2, -1  # codes of ORIGINS
 _CELLS_IMPUTED_AT_ONCE = 1 << 22
@@ -122,7 +123,9 @@ def fuse(
     left_out = {study.name: study.left_out for study in studies}
     for name, columns in left_out.items():
         if columns:
-            warn(f"Columns of text in {name} are left out: {listing(map(repr, columns), len(columns))}.")
+            warn(
+                f"Columns of text in {name} are left out: {listing(map(repr, columns), len(columns))}.", LeftOutWarning
+            )
 
     alignment = align(studies, same)
     del studies
@@ -155,7 +158,8 @@ def fuse(
     unrated = measures.index[measures.isna().all(axis="columns")]
     if len(unrated):
         warn(
-            f"There is no rating at all for {listing(map(repr, unrated), len(unrated))}; such rows are wholly imputed."
+            f"There is no rating at all for {listing(map(repr, unrated), len(unrated))}; such rows are wholly imputed.",
+            EmptyRowWarning,
         )
 
     if verbose:

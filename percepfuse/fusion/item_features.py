@@ -10,6 +10,7 @@ from .._frames import frame_library, text_columns
 from .._limits import check_memory
 from .._messages import listing, warn
 from .._pandas import pd
+from ..exceptions import LeftOutWarning, MissingFeaturesWarning
 from ..names import IMAGE_ENDING
 from .align import Alignment
 from .sources import id_kinds, ids_as_text, indexed_by_item
@@ -49,7 +50,10 @@ def with_features(ratings: pd.DataFrame, features: Any, alignment: Alignment) ->
         described[rows] = True
     if not described.all():
         lacking = ratings.index[~described]
-        warn(f"There are no features for {listing(map(repr, lacking), len(lacking))}; only their ratings are used.")
+        warn(
+            f"There are no features for {listing(map(repr, lacking), len(lacking))}; only their ratings are used.",
+            MissingFeaturesWarning,
+        )
     return pd.DataFrame(table, index=ratings.index, columns=columns, copy=False)
 
 
@@ -89,7 +93,10 @@ def _matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[
             f"and the studies' like {listing(map(repr, items), 2, 2)}."
         )
     if text := frame.columns[text_columns(frame)].tolist():
-        warn(f"{subject} have columns of text, which are left out: {listing(map(repr, text), len(text))}.")
+        warn(
+            f"{subject} have columns of text, which are left out: {listing(map(repr, text), len(text))}.",
+            LeftOutWarning,
+        )
         frame = frame.drop(columns=text)
     if not (rows >= 0).all():
         frame, rows = frame[rows >= 0], rows[rows >= 0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._messages import listing, warn
 from .._pandas import pd
+from ..exceptions import PopulationShiftWarning
 
 LARGE_SHIFT = 0.25
 _FEWEST_FOR_SHIFT = 20
@@ -44,5 +45,6 @@ def warn_about_shifts(shifts: pd.DataFrame) -> None:
         sizes = (f"{row.attribute} {row.shift:+.2f} SD against {row.against}" for row in rows.itertuples())
         warn(
             f"The items of {study} seem to be another population: {listing(sizes, len(rows), 3)}. "
-            "Imputed values may err by more than the held-out error and their SDs say."
+            "Imputed values may err by more than the held-out error and their SDs say.",
+            PopulationShiftWarning,
         )

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from .._frames import check_table, frame_library, text_columns
 from .._messages import listing, warn
 from .._pandas import pd
+from ..exceptions import IdWarning, LeftOutWarning
 from ..names import ROLES, name_key
 
 IdColumns = str | Sequence[str]
@@ -47,7 +48,10 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
         counts = ", ".join(f"{study.table.index.nlevels} in {study.name}" for study in studies)
         raise ValueError(f"The studies' ids have different numbers of columns: {counts}.")
     if sum(_is_row_numbers(index) for index in indexes) > 1:
-        warn("Several studies are indexed by row number, so their rows are matched by position. Index them by item.")
+        warn(
+            "Several studies are indexed by row number, so their rows are matched by position. Index them by item.",
+            IdWarning,
+        )
     if len({id_kinds(index) for index in indexes}) > 1:
         for study in studies:
             study.table.index = ids_as_text(study.table.index)
@@ -71,7 +75,10 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
         if id is None and library == "polars":
             raise ValueError("No column holds text or is called 'id', so name the column of item ids with id=.")
         if id is not None and not _is_row_numbers(frame.index):
-            warn(f"Item ids are taken from column {id!r}. If the index holds them instead, give the index a name.")
+            warn(
+                f"Item ids are taken from column {id!r}. If the index holds them instead, give the index a name.",
+                IdWarning,
+            )
     if id is None:
         return frame
     wanted = [id] if isinstance(id, str) else list(id)
@@ -124,7 +131,8 @@ def _read_source(name: str, frame: pd.DataFrame, roles: Mapping[str, str]) -> So
         warn(
             f"Columns of {name} that seem to be no ratings are left out: "
             f"{listing((f'{column} ({roles[column]})' for column in others), len(others))}. "
-            "To keep one, name it in read_table's `columns`."
+            "To keep one, name it in read_table's `columns`.",
+            LeftOutWarning,
         )
     frame = frame.drop(columns=[*text, *others])
     values = check_table(BaseEstimator(), frame, reset=True).astype("float64", copy=False)

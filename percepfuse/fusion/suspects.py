@@ -44,24 +44,6 @@ class Suspect:
         )
 
 
-class SuspectValuesError(ValueError):
-    """Raised by `fuse` for values that do not look like ratings. `suspects` holds them all."""
-
-    def __init__(self, suspects: tuple[Suspect, ...]) -> None:
-        super().__init__(suspects)
-        self.suspects = suspects
-
-    def explain(self, option: str) -> str:
-        """Name the cells and the way out; `option` has a ``{}`` for the option's value."""
-        return (
-            f"Some values look like codes or slips, not ratings: {listing(self.suspects, len(self.suspects))}. "
-            f"Use {option.format('missing')} to treat them as missing, or {option.format('keep')} if they are real."
-        )
-
-    def __str__(self) -> str:
-        return self.explain("suspects={!r}")
-
-
 def find_suspects(source: Source) -> list[Suspect]:
     """Return the suspect values of each column of a study."""
     found = []

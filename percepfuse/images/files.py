@@ -18,16 +18,13 @@ from .._messages import counted, listing, warn
 from .._optional import require
 from .._parallel import in_threads
 from .._validation import check_count
+from ..exceptions import SkippedFileWarning
 
 # Pillow knows more, but some of those start other programs, or claim files that are not images.
 _FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "PPM", "AVIF", "JPEG2000")
 _ORIENTATION = 0x0112
 _MOST_NAMED = 20
 _BYTES_A_PIXEL = 20  # decoded, as an array, and as floats
-
-
-class SkippedFileWarning(UserWarning):
-    """A folder holds files that cannot be read as images."""
 
 
 def read_image(path: str | os.PathLike[str]) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from .._messages import counted, listing, warn
+from ..exceptions import UnmatchedImageWarning
 from ..names import IMAGE_ENDING, JOINT
 from .files import list_images
 
@@ -16,10 +17,6 @@ _MOST_NAMED = 20
 
 _Key = Callable[[str], str]
 _Files = Mapping[Path, str]  # each file's name below the folder
-
-
-class UnmatchedImageWarning(UserWarning):
-    """Some items have no image, or some images no item."""
 
 
 def match_images(

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._frames import column_label
 from .._messages import listing, warn
-from .._validation import SparseDataWarning
+from ..exceptions import EmptyRowWarning, SparseDataWarning
 
 _NAMED_IN_A_WARNING = 10
 
@@ -33,12 +33,12 @@ def warn_of_empty_rows(empty: np.ndarray) -> None:
     if len(rows := np.flatnonzero(empty)):
         where = f"{'row' if len(rows) == 1 else 'rows'} {listing(rows, len(rows), _NAMED_IN_A_WARNING)}"
         message = "with no value to go on, filled from the columns' distributions alone."
-        warn(f"Empty {where} (counting from 0): {message}", SparseDataWarning)
+        warn(f"Empty {where} (counting from 0): {message}", EmptyRowWarning)
 
 
 @contextmanager
 def quiet_about_empty_rows() -> Iterator[None]:
     """Silence the imputer's warning that numbers empty rows, since `fuse` has named their items."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Empty row", UserWarning)
+        warnings.simplefilter("ignore", EmptyRowWarning)
         yield

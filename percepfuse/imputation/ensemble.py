@@ -10,6 +10,7 @@ from .._limits import check_memory
 from .._messages import warn
 from .._progress import Monitor
 from .._validation import check_count
+from ..exceptions import BaselineWarning
 from .columns.ratings import checked_shifts
 from .draws import Draws
 from .holdout import SelfCheck, check_on_held_out_rows
@@ -20,10 +21,6 @@ from .patterns import Patterns
 
 _MOST_MEMBERS = 32
 _PRECISION_CELLS = 1 << 19  # over all members, for each state: 16 MB in all
-
-
-class BaselineWarning(UserWarning):
-    """The linear baseline did better on held-out cells."""
 
 
 class FusionImputer(LinearImputer):

@@ -1,6 +1,5 @@
 """Online dictionary learning, after Mairal, Bach, Ponce and Sapiro."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .. import _kernels
 from .._kernels import _sparse
 from .._limits import WEIGHTS, check_memory
+from .._messages import warn
 from .._progress import Callback, Monitor
 from .._scaling import row_chunks
 from .._validation import check_count, generator
@@ -99,7 +99,7 @@ def learn_dictionary(
                 break
     if not learner.is_used() and X.any():
         message = "Every code was zero, so the atoms are random signals: lower the penalty, or scale X up."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return learner.atoms()
 
 

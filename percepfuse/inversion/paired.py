@@ -1,7 +1,6 @@
 """Inverting HOG with a dictionary whose atoms each have a half of features and a half of pixels."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -14,6 +13,7 @@ from .. import _kernels
 from .._kernels import _sparse
 from .._kernels.blas import serial_blas
 from .._limits import check_memory
+from .._messages import warn
 from .._progress import Monitor
 from .._state import checked_array
 from .._validation import check_choice, check_count, check_number, generator
@@ -132,7 +132,7 @@ class PairedDictionary(HogInverter):
         self._fit_pixels(islice(batches, _REFITS * int(self.n_iter)), monitor, n_threads)
         if not self.usage_.any() and self._contrast > _FAINTEST:
             message = "Every patch's code was zero, so every picture will be flat: lower the penalty."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
 
     def _pools(self, images: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield for ever the maps and the pixels of random crops."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._messages import warn
 from .._optional import require
+from ..exceptions import LeftOutWarning
 from ..names import ROLES
 from ._reader.cells import Missing, NumberReader
 from ._reader.formats import read_grid
@@ -204,6 +205,7 @@ def _average_raters(table: pd.DataFrame, raters: list[tuple[str, ...]], source: 
     if pairs.ngroups < len(table):
         warn(
             f"{source}: {len(table) - pairs.ngroups} rows repeat a rater and an item, such as "
-            f"{pairs.size().idxmax()[0]!r}, and were averaged first. If the items differ, add a column to `id`."
+            f"{pairs.size().idxmax()[0]!r}, and were averaged first. If the items differ, add a column to `id`.",
+            LeftOutWarning,
         )
     return pairs.mean().groupby(level=0, sort=False).mean()

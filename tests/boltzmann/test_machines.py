@@ -14,8 +14,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import percepfuse as pf
-from percepfuse._validation import SparseDataWarning
 from percepfuse.boltzmann import fitting
+from percepfuse.exceptions import SparseDataWarning
 
 MACHINES = {
     "rbm": pf.RBM(24),

@@ -6,10 +6,9 @@ from PIL import Image
 from sklearn.exceptions import NotFittedError
 
 import percepfuse as pf
-from percepfuse._validation import SparseDataWarning
+from percepfuse.exceptions import SparseDataWarning, UnmatchedImageWarning
 from percepfuse.explanation import explainer as explainer_module
 from percepfuse.explanation.components import reliability, slopes
-from percepfuse.images.matching import UnmatchedImageWarning
 
 RATINGS, IMAGES = rated_discs(400)
 RATINGS = pd.DataFrame(RATINGS)

@@ -5,10 +5,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from percepfuse.exceptions import SuspectValuesError
 from percepfuse.fusion.align import align
 from percepfuse.fusion.item_features import with_features
 from percepfuse.fusion.sources import read_sources
-from percepfuse.fusion.suspects import SuspectValuesError, find_suspects
+from percepfuse.fusion.suspects import find_suspects
 
 
 def frame(ids, *columns):

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image, ImageCms
 
 import percepfuse as pf
-from percepfuse.images.files import SkippedFileWarning, read_reduced
+from percepfuse.exceptions import SkippedFileWarning
+from percepfuse.images.files import read_reduced
 
 COLOURS = np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)
 

@@ -3,8 +3,8 @@ import unicodedata
 import pandas as pd
 import pytest
 
-from percepfuse.images.files import SkippedFileWarning
-from percepfuse.images.matching import UnmatchedImageWarning, match_images
+from percepfuse.exceptions import SkippedFileWarning, UnmatchedImageWarning
+from percepfuse.images.matching import match_images
 
 
 def matched(folder, files, items):

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeCV
 
 import percepfuse as pf
-from percepfuse._validation import SparseDataWarning
+from percepfuse.exceptions import SparseDataWarning
 
 IMPUTERS = [pf.LinearImputer, pf.FusionImputer]
 NAN = np.nan

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._messages import warn
 from ..._optional import require
+from ...exceptions import ReadingWarning
 from .grid import Grid
 
 _MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a", "#null!", "<na>"})
@@ -127,7 +128,8 @@ class NumberReader:
             self._marks = frozenset(",")
             warn(
                 f"{self.grid.cell(column, row)}. The comma was read as a decimal mark, as is usual beside semicolons. "
-                "If it groups thousands, save the file without thousands separators."
+                "If it groups thousands, save the file without thousands separators.",
+                ReadingWarning,
             )
             return
         raise ValueError(

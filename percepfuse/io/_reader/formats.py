@@ -15,6 +15,7 @@ import numpy as np
 from ..._limits import check_memory
 from ..._messages import warn
 from ..._optional import require
+from ...exceptions import LeftOutWarning
 from ...names import name_key
 from .cells import Missing, is_number
 from .delimited import read_delimited
@@ -70,7 +71,7 @@ def read_grid(path: str | os.PathLike[str], sheet: str | int | None, missing: Mi
         grid, header = read_delimited(path, missing)
     if header is not None and header.skipped:
         rows = " and ".join(f"row {position + 1}" for position in header.skipped)
-        warn(f"{grid.source}: {rows}, below the column names, held no numbers and was skipped.")
+        warn(f"{grid.source}: {rows}, below the column names, held no numbers and was skipped.", LeftOutWarning)
     grid = trim_margins(grid, missing)
     if not len(grid.rows):
         raise ValueError(f"{grid.source} has no rows of data.")

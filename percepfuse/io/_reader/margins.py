@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._messages import warn
 from ..._optional import require
+from ...exceptions import LeftOutWarning
 from .cells import Missing, NumberReader, is_number
 from .grid import Grid, cell_text
 from .header import HEAD_COLUMNS
@@ -69,7 +70,8 @@ def _start_of_summary(grid: Grid, end: int, missing: Missing) -> int:
         if 2 * sum(agree) > len(agree):
             warn(
                 f"{grid.source}: row {grid.rows[row]} ({_cells(grid, row)[0]!r}) sums up the rows above it, "
-                "so the table was read up to there."
+                "so the table was read up to there.",
+                LeftOutWarning,
             )
             return row
     return end

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..._messages import listing
-from ..._validation import SparseDataWarning, check_number
+from ..._validation import check_number
 from ...analysis.bounds import correlation_bounds
 from ...analysis.classification import classify
 from ...analysis.distributions import compare_distributions
 from ...analysis.structure import perceptual_structure
+from ...exceptions import SparseDataWarning
 from ...fusion.result import Fusion, Targets
 from ...imputation.base import BaseImputer
 from ...names import name_key
