@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels.blas import serial_blas
+from .._blas import serial_blas
 from .._pandas import pd
 from .._scaling import Scaling
 from ..fusion.result import Fusion

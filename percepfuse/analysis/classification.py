@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 from sklearn.svm import SVC
 
-from .._kernels.blas import map_tiles
+from .._blas import map_tiles
 from .._messages import listing, warn
 from .._pandas import pd
 from .._scaling import Scaling, row_chunks

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._blas import serial_blas
 from .._frames import check_table, column_label, like_input
-from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._messages import warn
 from .._progress import Callback, Monitor, fitting

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._blas import serial_blas
 from .._kernels import thread_count
-from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._parallel import in_threads
 from .._scaling import row_chunks

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import entr
+from sklearn.exceptions import ConvergenceWarning
 
 from .._messages import warn
 from .._scaling import row_chunks
-from ..exceptions import WeakResultWarning
 from . import exact
 from .columns import Columns
 from .inference import Run, Sampler
@@ -61,7 +61,7 @@ def log_likelihood(
         warn(
             "The annealed estimate rests on a few chains, and may be off by more than its standard error: "
             "raise n_temperatures.",
-            WeakResultWarning,
+            ConvergenceWarning,
         )
     return values, errors
 

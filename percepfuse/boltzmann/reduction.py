@@ -12,8 +12,8 @@ import numpy as np
 from scipy.fft import dct
 from scipy.linalg import cholesky, solve_triangular
 
+from .._blas import serial_blas
 from .._kernels import thread_count
-from .._kernels.blas import serial_blas
 from .._parallel import in_threads
 from .network import SIDE, Layer, Network, from_blocks, to_blocks
 

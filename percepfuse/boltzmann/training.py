@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._blas import serial_blas
 from .._kernels import _boltzmann as core
 from .._kernels import thread_count
-from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._progress import Advance
 from .._state import checked_array

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 from sklearn.utils.extmath import randomized_svd
 
-from .._kernels.blas import serial_blas
+from .._blas import serial_blas
 from .._state import checked_array
 
 _FAINTEST = 1e-3  # of the first component's spread; below it there is only rounding

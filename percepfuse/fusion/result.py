@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -178,7 +177,9 @@ class Fusion:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     fusion.report(f"{folder}/report.html", target="memorable")
         """
-        import_module("..plot.pages.report", __package__).write_report(self, path, target=target, title=title)
+        from ..plot.pages.report import write_report
+
+        write_report(self, path, target=target, title=title)
 
     def take(self, rows: np.ndarray) -> "Fusion":
         """Return the fusion of only some items, whose draws cost less. The model and the findings stay the whole's.

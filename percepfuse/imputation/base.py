@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from .._blas import map_tiles, serial_blas
 from .._frames import check_table, column_label, like_input, text_columns
 from .._kernels import thread_count
-from .._kernels.blas import map_tiles, serial_blas
 from .._limits import check_memory
 from .._parallel import in_threads
 from .._progress import Callback, Monitor, fitting

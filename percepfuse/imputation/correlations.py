@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels.blas import map_tiles
+from .._blas import map_tiles
 from .._scaling import Scaling, row_chunks
 
 _TILE_CELLS = 1 << 16

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._kernels.blas import map_tiles
+from .._blas import map_tiles
 from .._scaling import row_chunks
 
 _TILE_CELLS = 1 << 20

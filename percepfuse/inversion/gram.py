@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from .._kernels.blas import map_tiles, serial_blas
+from .._blas import map_tiles, serial_blas
 from .._scaling import row_chunks
 
 _PRODUCTS_AT_ONCE = 1 << 31

@@ -10,8 +10,8 @@ import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import _kernels
+from .._blas import serial_blas
 from .._kernels import _sparse
-from .._kernels.blas import serial_blas
 from .._limits import check_memory
 from .._messages import warn
 from .._progress import Monitor

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from .._kernels.blas import map_tiles, serial_blas
+from .._blas import map_tiles, serial_blas
 from .._progress import Monitor
 from .._scaling import row_chunks
 from .._state import checked_array

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from sklearn.svm import SVC
 
+from .._blas import serial_blas
 from .._kernels import thread_count
-from .._kernels.blas import serial_blas
 from .._limits import WEIGHTS, check_memory
 from .._parallel import in_threads
 from .._progress import Monitor

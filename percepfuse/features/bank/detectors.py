@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
-from ..._kernels.blas import map_tiles, serial_blas
+from ..._blas import map_tiles, serial_blas
 from ..._progress import Advance
 from ..._scaling import row_chunks
 from .pyramid import CHANNELS, HOG_CHANNELS, Shape

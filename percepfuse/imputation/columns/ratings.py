@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.blas import map_tiles
+from ..._blas import map_tiles
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
 from .roles import as_index

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ... import _kernels
+from ..._blas import map_tiles
 from ..._kernels import _projection
-from ..._kernels.blas import map_tiles
 from ..._scaling import row_chunks
 from ..._state import checked_array
 from .ridge import N_FOLDS

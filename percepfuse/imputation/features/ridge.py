@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from ..._kernels.blas import map_tiles
+from ..._blas import map_tiles
 from ..._scaling import row_chunks
 from ..patterns import Patterns
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._blas import map_tiles
 from ..._kernels import thread_count
-from ..._kernels.blas import map_tiles
 from ..._parallel import in_threads
 from ..._progress import Monitor
 from ..._scaling import Scaling, row_chunks

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ... import _kernels
+from ..._blas import map_tiles
 from ..._kernels import _normal
-from ..._kernels.blas import map_tiles
 from ..._progress import Monitor
 from ..._scaling import row_chunks
 from ..correlations import correlations_from, pair_moments

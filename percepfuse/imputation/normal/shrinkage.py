@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ..._kernels.blas import map_tiles
+from ..._blas import map_tiles
 from .distribution import symmetric
 
 _PRIOR_DISCOUNT = 0.3

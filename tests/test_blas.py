@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from percepfuse._kernels.blas import serial_blas
+from percepfuse._blas import serial_blas
 
 
 def blas_threads():

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for libraries)
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
-from .._parallel import in_threads
-from . import thread_count
+from ._kernels import thread_count
+from ._parallel import in_threads
 
 T = TypeVar("T")
 
