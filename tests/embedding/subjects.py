@@ -10,7 +10,7 @@ from fixtures.cases import CALLS, CASES, numbers, simulate
 import percepfuse as pf
 
 SCANT_DATA = pytest.mark.filterwarnings(
-    "ignore::percepfuse.imputation.ensemble.BaselineWarning", "ignore::percepfuse._validation.SparseDataWarning"
+    "ignore::percepfuse.imputation.ensemble.BaselineWarning", "ignore::percepfuse.exceptions.SparseDataWarning"
 )
 NAMES = list(CASES)
 TRANSFORMERS = [name for name in NAMES if hasattr(getattr(pf, name), "transform")]
