@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
-from sklearn.utils.extmath import randomized_svd
 
 from .._blas import serial_blas
+from .._linalg import principal_axes
 from .._state import checked_array
 
-_FAINTEST = 1e-3  # of the first component's spread; below it there is only rounding
 _FEWEST_TO_JUDGE = 10
 _CHANCE = 0.01
 
@@ -28,10 +27,7 @@ class Components:
         mean = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         if not np.ptp(features, axis=0).any():
             raise ValueError("All the images have the same features, so there is nothing to explain.")
-        with serial_blas():
-            seed = int(rng.integers(2**32))
-            _, spreads, axes = randomized_svd(features - mean, min(most, *features.shape), n_iter=4, random_state=seed)
-        return cls(mean, np.ascontiguousarray(axes[spreads >= _FAINTEST * spreads[0]], np.float32))
+        return cls(mean, principal_axes(features - mean, most, rng))
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         with serial_blas():

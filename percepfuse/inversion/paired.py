@@ -6,13 +6,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import _kernels
-from .._blas import serial_blas
 from .._kernels import _sparse
 from .._limits import check_memory
+from .._linalg import ridge_solver
 from .._messages import warn
 from .._progress import Monitor
 from .._state import checked_array
@@ -197,10 +196,8 @@ class PairedDictionary(HogInverter):
                     break
         self.usage_ = sums.uses.diagonal() / np.float32(count)
         normal = sums.uses.astype(np.float64)
-        normal[np.diag_indices(n_atoms)] += _RIDGE + 1e-4 * normal.diagonal()  # the second term outweighs rounding
-        with serial_blas():
-            factor = scipy.linalg.cho_factor(normal.T, overwrite_a=True, check_finite=False)
-            solution = scipy.linalg.cho_solve(factor, sums.targets, check_finite=False)
+        # The second term keeps the penalty above the rounding error of the float32 sums.
+        solution = ridge_solver(normal, _RIDGE + 1e-4 * normal.diagonal())(sums.targets)
         self.image_atoms_ = np.ascontiguousarray(solution, np.float32).reshape(n_atoms, width, width)
 
     def _centred(self, maps: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from .._blas import map_tiles, serial_blas
+from .._linalg import ridge_regression
 from .._progress import Monitor
 from .._scaling import row_chunks
 from .._state import checked_array
 from .._validation import check_choice, check_count, check_number, generator
 from ..images.collections import numbered_classes
 from ..images.grey import Shape, grey_stack, listed
-from .gram import ridge
 from .hog_base import HogInverter
 from .voting import Machines
 
@@ -144,7 +144,7 @@ class SVMInverter(HogInverter):
         Y = Y - Y.mean(axis=1, keepdims=True)
         Y /= np.linalg.norm(Y, axis=1, keepdims=True) + _TINY
         X = self._maps(some, self.image_shape_).reshape(len(some), -1)
-        return ridge(X, Y, _RIDGE, self.n_threads)
+        return ridge_regression(X, Y, _RIDGE, self.n_threads)
 
     def _point(self, features: np.ndarray) -> np.ndarray:
         """Where one image lies for the kernel."""

@@ -18,11 +18,11 @@ from sklearn.svm import SVC
 from .._blas import serial_blas
 from .._kernels import thread_count
 from .._limits import WEIGHTS, check_memory
+from .._linalg import gram_matrix
 from .._parallel import in_threads
 from .._progress import Monitor
 from .._state import checked_array
 from .._validation import check_number
-from .gram import gram_matrix
 
 _POINTS_A_GROUP = 256  # Classes are trained two groups at a time, which keeps each call short and its kernel small.
 

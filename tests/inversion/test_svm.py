@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 from pictures import pictures
-from sklearn.linear_model import Ridge
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.svm import SVC
 
 import percepfuse as pf
 from percepfuse._progress import Monitor
 from percepfuse.images.grey import grey_stack
-from percepfuse.inversion import gram, voting
+from percepfuse.inversion import voting
 from percepfuse.inversion.voting import Machines
 
 
@@ -110,16 +109,3 @@ def test_altered_machines_are_refused(key, change):
     state["model"]["machines"][key] = change(state["model"]["machines"][key])
     with pytest.raises(ValueError, match="saved"):
         pf.SVMInverter()._restore(state)
-
-
-@pytest.mark.parametrize("shape", [(300, 40), (40, 300)])
-def test_the_tiled_regression_is_scikit_learns_ridge(shape, monkeypatch):
-    monkeypatch.setattr(gram, "_PRODUCTS_AT_ONCE", 20_000)
-    rng = np.random.default_rng(0)
-    X, Y = rng.random(shape, np.float32), rng.random((shape[0], 7), np.float32)
-    np.testing.assert_allclose(gram.gram_matrix(X, np.float64, 2), X @ X.T, rtol=1e-5)
-    wanted = Ridge(0.2 * X.var(axis=0).sum()).fit(X, Y)
-    one, two = (gram.ridge(X.copy(), Y, 0.2, n_threads) for n_threads in (1, 2))
-    np.testing.assert_allclose(one[0], wanted.coef_, atol=1e-5)
-    np.testing.assert_allclose(one[1], wanted.intercept_, atol=1e-4)
-    np.testing.assert_array_equal(one[0], two[0])

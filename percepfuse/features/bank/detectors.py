@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
 
 from ..._blas import map_tiles, serial_blas
+from ..._linalg import move_to_means, ridge_solver
 from ..._progress import Advance
 from ..._scaling import row_chunks
 from .pyramid import CHANNELS, HOG_CHANNELS, Shape
@@ -97,10 +96,8 @@ class Learner:
         side = background.side
         used = np.arange(side * side * CHANNELS).reshape(side, side, -1)[centred(shape, side)].ravel()
         self.covariance = background.covariance[np.ix_(used, used)]
-        ridged = self.covariance.copy()
-        ridged.flat[:: len(used) + 1] += max(_RIDGE * float(np.trace(ridged)) / len(used), _LEAST_VARIANCE)
-        with serial_blas():
-            self.factor = cho_factor(ridged.T, overwrite_a=True, check_finite=False)
+        penalty = max(_RIDGE * float(np.trace(self.covariance)) / len(used), _LEAST_VARIANCE)
+        self.solve = ridge_solver(self.covariance.copy(), penalty)
 
     def learn(
         self, windows: np.ndarray, n: int, rng: np.random.Generator, advance: Advance, n_threads: int
@@ -109,10 +106,7 @@ class Learner:
         X = self.background.standardise(windows)
         centres = X[np.resize(rng.permutation(len(X)), n)]
         for _ in range(ROUNDS):
-            nearest = _strongest(X, self._discriminants(centres), n_threads)
-            members = sparse.csc_array((np.ones(len(X), np.float32), nearest, np.arange(len(X) + 1)), (n, len(X)))
-            counts = np.bincount(nearest, minlength=n)
-            centres[counts > 0] = (members @ X)[counts > 0] / counts[counts > 0, None]
+            move_to_means(centres, X, _strongest(X, self._discriminants(centres), n_threads))
             if advance(1):
                 break
         weights = self._discriminants(centres)
@@ -127,8 +121,7 @@ class Learner:
 
     def _discriminants(self, centres: np.ndarray) -> np.ndarray:
         """A column for each centre, of unit variance under the ridged covariance."""
-        with serial_blas():
-            weights = cho_solve(self.factor, centres.T, check_finite=False)
+        weights = self.solve(centres.T)
         return weights / np.sqrt(np.maximum(np.einsum("kn,nk->n", weights, centres), _LEAST_VARIANCE))
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from scipy import sparse
 
 from ... import _kernels
 from ..._kernels import _features as core
+from ..._linalg import move_to_means
 from ..._progress import Monitor
 from ..._scaling import row_chunks
 
@@ -85,10 +85,7 @@ def k_means(
     with (monitor or Monitor()).stage("Learning words", _ROUNDS, "iteration") as advance:
         for _ in range(0 if advance(0) else _ROUNDS):
             words, before = word_finder(centres, n_threads)(descriptors), words
-            members = sparse.csc_array((np.ones(n, np.float32), words, np.arange(n + 1)), shape=(n_words, n))
-            counts = np.bincount(words, minlength=n_words)
-            used = counts > 0
-            centres[used] = (members @ descriptors)[used] / counts[used, None]
+            used = move_to_means(centres, descriptors, words)
             if not used.all():  # An unused word moves to a descriptor that is served badly, as in k-means++.
                 errors = np.concatenate(
                     [

@@ -9,13 +9,15 @@ import numpy as np
 from ... import _kernels
 from ..._blas import map_tiles
 from ..._kernels import _projection
+from ..._linalg import principal_subspace
 from ..._scaling import row_chunks
 from ..._state import checked_array
 from .ridge import N_FOLDS
 
 _N_COMPONENTS = 256
-_STRIPES = 50  # folds alternate this often per standard deviation of the hash, which rounding then seldom changes
-_ROWS_PER_PRODUCT = 512
+# A row's hash is its product with a random direction, and its fold is the rounded hash modulo N_FOLDS. With this
+# standard deviation, hashes spread over all folds, and yet an error in the last digits seldom changes a row's fold.
+_HASH_SD = 50
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Projection:
     mean: np.ndarray  # (f,)
     gain: np.ndarray  # (f,) scales the centred features to a mean squared length of 1
     basis: np.ndarray  # (f, d) float32, padded with zeros to a multiple of the kernel's panel
-    direction: np.ndarray  # (f,) float32, of the hash
+    direction: np.ndarray  # (f,) float32; a row's product with it is the row's hash
 
     @classmethod
     def of(
@@ -40,10 +42,10 @@ class Projection:
             np.putmask(scores[rows], np.isnan(scores[rows]), 0)
 
         map_tiles(standardise, row_chunks(len(sample), len(mean), 1 << 17), n_threads)
-        axes = _principal_axes(scores, rng, n_threads)
+        axes = principal_subspace(scores, _N_COMPONENTS, rng, n_threads)
         basis = np.ascontiguousarray(np.pad(axes, ((0, 0), (0, -axes.shape[1] % _projection.PANEL))))
         direction = rng.standard_normal(len(mean), dtype=np.float32)
-        direction *= _STRIPES / max(float(np.std(scores @ direction)), 1e-6)
+        direction *= _HASH_SD / max(float(np.std(scores @ direction)), 1e-6)
         return cls(mean, gain, basis, direction)
 
     def embed(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,23 +68,3 @@ class Projection:
         if not shaped or np.abs(basis).max() > 1.01 or np.abs(direction).max() > 1e12 or (gain < 0).any():
             raise ValueError("The saved subspace of the features is not valid.")
         return cls(mean, gain, basis, direction)
-
-
-def _principal_axes(scores: np.ndarray, rng: np.random.Generator, n_threads: int | None) -> np.ndarray:
-    """An orthonormal basis of the leading principal subspace, by subspace iteration."""
-
-    def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.concatenate(map_tiles(lambda rows: a[rows] @ b, row_chunks(len(a), 1, _ROWS_PER_PRODUCT), n_threads))
-
-    f = scores.shape[1]
-    if f <= _N_COMPONENTS:
-        return np.eye(f, dtype=np.float32)
-    axes = rng.standard_normal((f, min(_N_COMPONENTS, len(scores))), dtype=np.float32)
-    for _ in range(3):
-        spanning = product(scores.T, product(scores, axes)).astype(np.float64)
-        values, vectors = np.linalg.eigh(spanning.T @ spanning)
-        kept = values > 1e-12 * values[-1]  # the rest is the rounding of float32
-        if not kept.any():
-            return np.eye(f, 1, dtype=np.float32)
-        axes = product(spanning, vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
-    return axes

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from ..._blas import map_tiles
+from ..._linalg import ridge_solver
 from ..._scaling import row_chunks
 from ..patterns import Patterns
 
@@ -17,7 +17,11 @@ _RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 50.0)
 
 
 def kernel(points: np.ndarray, landmarks: np.ndarray, sharpness: float) -> np.ndarray:
-    """Gaussian plus linear. Whole lengths are used, because rows that shaped the subspace keep more in it."""
+    """A Gaussian kernel plus a linear one, between points as `Projection.embed` gives them.
+
+    Distances use each row's squared length before the projection, which is in the last column. After it, the rows
+    that the subspace was fitted to are longer than new rows, and would be treated differently.
+    """
     products = points[:, :-1] @ landmarks[:, :-1].T
     result = 2 * sharpness * products
     result -= sharpness * points[:, -1:]
@@ -53,13 +57,8 @@ class Split:
 
 
 def _solve(grams: np.ndarray, moments: np.ndarray, ridge: float) -> np.ndarray:
-    weights = np.empty(moments.shape)
-    for fold, gram in enumerate(grams):
-        matrix = gram.copy()
-        matrix.flat[:: len(gram) + 1] += ridge
-        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        weights[fold] = cho_solve(factor, moments[fold], check_finite=False)
-    return weights
+    """Each fold's weights, from its normal equations."""
+    return np.array([ridge_solver(gram.copy(), ridge, lower=True)(b) for gram, b in zip(grams, moments, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ class Regression:
         for step in (-1, 1):  # the error falls and then rises
             while 0 <= best + step < len(_RIDGES) and error(best + step) < error(best):
                 best += step
-        # Zeros lower the ratio of signal to noise by the share that is observed.
+        # The zeros weakened the signal, so the best ridge for the observed cells alone is smaller, by their share.
         return cls(sharpness, whitening, inputs, float(_RIDGES[best] * np.mean(~np.isnan(Z))), error(best))
 
     def weights(self, Z: np.ndarray, split: Split, n_threads: int | None) -> np.ndarray:
