@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import percepfuse as pf
-from percepfuse.images.grey import THUMBNAIL, grey_stack
+from percepfuse.images.grey import DEFAULT_SHAPE, grey_stack
 
 INVERTERS = {
     "nearest": lambda: pf.SVMInverter(metric="plain"),
@@ -24,7 +24,7 @@ INVERTERS = {
 
 
 def measure(folder: Path, names: list[str]) -> None:
-    images = grey_stack(pf.list_images(folder), THUMBNAIL)
+    images = grey_stack(pf.list_images(folder), DEFAULT_SHAPE)
     cut = 10 * round(0.07 * len(images))
     train, test = images[:cut], images[cut:]
     print(f"\n{folder.name}: {len(train)} images to train on, {len(test)} held out")

@@ -15,7 +15,7 @@ from .._parallel import in_threads
 from .._progress import progress_bar
 from ..exceptions import SkippedFileWarning, WeakResultWarning
 from ..images.files import list_images, read_reduced
-from ..images.grey import Shape
+from ..images.pixels import Shape
 from ..inversion.base import Inverter
 from ..inversion.hog_base import HogInverter
 from ..inversion.views import Views

@@ -12,7 +12,7 @@ import numpy as np
 import percepfuse as pf
 
 from .._optional import require
-from ..images.grey import Shape
+from ..images.pixels import Shape
 from ..inversion.base import Inverter
 from ..plot.style import Figure
 from .options.invert import METHODS

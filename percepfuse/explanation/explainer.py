@@ -1,7 +1,6 @@
 """A Boltzmann machine of ratings and image features, with an inverter that draws what it expects."""
 
 import copy
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -18,7 +17,8 @@ from .._validation import check_count, generator
 from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.rbm import RBM
 from ..exceptions import SparseDataWarning
-from ..images.grey import Shape, listed
+from ..images.collections import listed
+from ..images.pixels import Shape, is_path
 from ..inversion.base import Inverter
 from ..inversion.networks.deconv import DeconvInverter
 from .bends import Bends
@@ -186,7 +186,7 @@ class Explainer(BaseEstimator):
             ratings = ratings.rename(columns=str)
         elif frame_library(ratings) is None and np.ndim(ratings) == 1:
             ratings = np.reshape(ratings, (-1, 1))
-        if isinstance(images, str | os.PathLike):
+        if is_path(images):
             ratings, images = with_images(ratings, images, self.n_threads)
         table, images = check_table(self, ratings, reset=True), listed(images)
         if len(images) != len(table):

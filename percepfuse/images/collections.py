@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _kernels
 from .._parallel import in_parallel
+from .._progress import Monitor
 
 _Out = TypeVar("_Out")
 _PIXELS_A_GROUP = 1 << 19
@@ -41,6 +42,28 @@ def in_groups(
         yield from results
 
 
+def each_result(
+    work: Callable[[Group], list[_Out]],
+    images: Any,
+    most: int,
+    n_threads: int | None,
+    monitor: Monitor,
+    stage: str,
+    chosen: np.ndarray | None = None,
+) -> Generator[_Out, None, None]:
+    """Yield the results of `in_groups` image by image, as a stage of the monitor, until that says to stop."""
+    with (
+        monitor.stage(stage, count_of(images if chosen is None else chosen), "image") as advance,
+        closing(in_groups(work, images, most, n_threads, chosen)) as groups,
+    ):
+        for _, results in groups:
+            for result in results:
+                stop = advance(1)  # first, since the caller may never ask for more than the last result
+                yield result
+                if stop:
+                    return
+
+
 def _groups(numbered: Iterable[tuple[int, Any]], most: int, most_pixels: int) -> Iterator[Group]:
     group, pixels = [], 0
     for item in numbered:
@@ -69,6 +92,15 @@ def check_images(images: Any) -> None:
             raise ValueError(f"An array of shape {images.shape} is one image, not several. Put it in a list.")
     elif not isinstance(images, Iterable):
         raise TypeError(f"Expected several images, such as a list of arrays or paths, not a {type(images).__name__}.")
+
+
+def listed(images: Any) -> Any:
+    """Return images that can be counted and indexed, and that can be gone through twice."""
+    check_images(images)
+    images = images if isinstance(images, list | tuple | np.ndarray) else list(images)
+    if not len(images):
+        raise ValueError("There are no images.")
+    return images
 
 
 def numbered_classes(y: Any, n_images: int) -> tuple[np.ndarray, np.ndarray]:

@@ -61,12 +61,17 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def as_float(pixels: np.ndarray) -> np.ndarray:
-    """Put the pixels of `read_reduced` on the scale from 0 to 1."""
+    """Put uint8 pixels on the scale from 0 to 1, as float32. Others are returned as they are."""
     return np.divide(pixels, 255, dtype=np.float32) if pixels.dtype == np.uint8 else pixels
 
 
+def as_bytes(pixels: np.ndarray) -> np.ndarray:
+    """The reverse of `as_float`."""
+    return pixels if pixels.dtype == np.uint8 else np.rint(255 * pixels).astype(np.uint8)
+
+
 def read_reduced(path: str | os.PathLike[str], least_side: int | None = None) -> tuple[np.ndarray, tuple[int, int]]:
-    """Return upright pixels, as uint8 or as float32 from 0 to 1, and the full width and height.
+    """Return upright pixels, as uint8 or as float32 from 0 to 1, and the full height and width.
 
     A JPEG is decoded at a half, a quarter or an eighth of its size, which is faster, if `least_side` pixels remain.
     """
@@ -74,12 +79,12 @@ def read_reduced(path: str | os.PathLike[str], least_side: int | None = None) ->
         turned = image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
         require("PIL.ImageOps").exif_transpose(image, in_place=True)
         pixels = _deep_grey(image) if image.mode[0] in "IF" else _eight_bits(image)
-        return pixels, size[::-1] if turned else size
+        return pixels, size if turned else size[::-1]
 
 
 @contextmanager
 def _decoded(path: Path, least_side: int | None) -> Iterator[tuple[Any, tuple[int, int]]]:
-    """Yield the loaded image, and its size before any reduction."""
+    """Yield the loaded image, and its width and height before any reduction."""
     pillow = require("PIL.Image")
     pillow.init()
     with path.open("rb") as file:
@@ -90,7 +95,7 @@ def _decoded(path: Path, least_side: int | None) -> Iterator[tuple[Any, tuple[in
                 reduced = least_side and image.draft(None, (least_side, least_side))
                 check_memory(image.width * image.height * _BYTES_A_PIXEL, f"Reading {path}")
                 image.load()
-                yield image, size if reduced else image.size  # loading turns a TIFF
+                yield image, size if reduced else image.size  # Loading may have turned a TIFF upright.
         except pillow.UnidentifiedImageError:
             raise ValueError(f"{path} is not an image in a known format.") from None
         except MemoryError:

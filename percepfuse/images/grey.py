@@ -1,26 +1,21 @@
 """Images as the inverters work on them: grey, from 0 to 1 and of one size."""
 
-import os
 from collections.abc import Sequence
 from contextlib import closing
-from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._kernels import thread_count
 from .._limits import PIXELS, check_memory
 from .._parallel import in_threads
 from .._progress import progress_bar
 from .._scaling import row_chunks
-from .collections import check_images
-from .pixels import LUMA, read_pixels, with_channels, within_white
+from .pixels import Shape, brightness, is_path, read_pixels, within_white
+from .resizing import covering, side_to_decode
 
-Shape = tuple[int, int]
-THUMBNAIL: Shape = (64, 64)  # what images of mixed sizes are brought to
-_LOBES = 3
+DEFAULT_SHAPE: Shape = (64, 64)  # what images of mixed sizes are brought to
 
 
 def check_shape(shape: Any, name: str = "image_shape") -> Shape:
@@ -35,15 +30,6 @@ def check_shape(shape: Any, name: str = "image_shape") -> Shape:
     return int(shape[0]), int(shape[1])
 
 
-def listed(images: Any) -> Any:
-    """Return images that can be counted and indexed, and that can be gone through twice."""
-    check_images(images)
-    images = images if isinstance(images, list | tuple | np.ndarray) else list(images)
-    if not len(images):
-        raise ValueError("There are no images.")
-    return images
-
-
 def common_shape(images: Any, n_threads: int | None = None) -> Shape | None:
     """Return the height and width that all of the `listed` images have, or None if they differ."""
     if _is_stack(images):
@@ -52,7 +38,7 @@ def common_shape(images: Any, n_threads: int | None = None) -> Shape | None:
     def shape_of(number: int) -> Shape:
         return read_pixels(number, images[number], least_side=1)[1]
 
-    threads = thread_count(n_threads) if isinstance(images[0], str | os.PathLike) else 1
+    threads = thread_count(n_threads) if is_path(images[0]) else 1
     with closing(in_threads(shape_of, range(len(images)), threads)) as shapes:
         first = next(shapes)
         return first if all(shape == first for shape in shapes) else None
@@ -73,7 +59,7 @@ def grey_stack(
     job = f"Holding {len(images):,} images of {shape[0]:,} × {shape[1]:,} pixels"
     check_memory(4 * len(images) * shape[0] * shape[1], job, "Use fewer, or set a smaller image_shape.")
     stack = np.empty((len(images), *shape), np.float32)
-    from_files = isinstance(images[0], str | os.PathLike)
+    from_files = is_path(images[0])
 
     def fill(number: int) -> None:
         stack[number] = grey_image(images[number], shape, first + number)
@@ -90,19 +76,12 @@ def grey_image(image: Any, shape: Shape | None = None, number: int = 0) -> np.nd
 
     `within_white` gives the unit, and opacity in an array is ignored. Errors name an array by its `number`.
     """
-    # A JPEG's own reduction is crude, so the filter is left a factor of two.
-    pixels, _, label = read_pixels(number, image, None if shape is None else 2 * max(shape))
-    pixels, white = within_white(with_channels(pixels, None), label)
-    if pixels.shape[2] == 3:
-        red, green, blue = (np.multiply(pixels[..., k], weight, dtype=np.float32) for k, weight in enumerate(LUMA))
-        pixels = (red + green + blue)[..., None]
-    grey = np.divide(pixels[..., 0], white, dtype=np.float32, order="C")
+    pixels, _, label = read_pixels(number, image, side_to_decode(shape))
+    pixels, white = within_white(pixels, label)
+    grey = brightness(pixels)
+    grey /= white
     if shape is not None and grey.shape != shape:
-        if grey.min() == grey.max():  # The filter's rounding would draw a pattern, and HOG would find it.
-            return np.full(shape, min(grey[0, 0], 1), np.float32)
-        step = min(grey.shape[0] / shape[0], grey.shape[1] / shape[1])
-        down, across = (_resampler(have, want, step) for have, want in zip(grey.shape, shape, strict=True))
-        grey = np.ascontiguousarray((across @ (down @ grey).T).T)
+        grey = covering(grey, shape)
     return grey.clip(0, 1, out=grey)
 
 
@@ -113,19 +92,3 @@ def whole_cells(images: np.ndarray, cell: int) -> np.ndarray:
 
 def _is_stack(images: Any) -> bool:
     return isinstance(images, np.ndarray) and images.dtype.kind in "biuf" and images.ndim == 3
-
-
-@lru_cache(maxsize=64)
-def _resampler(have: int, want: int, step: float) -> sparse.csr_array:
-    """The matrix that takes `want` samples, `step` apart, about the middle of a line.
-
-    Its filter is Lanczos's, since what is to be rebuilt must stay sharp.
-    """
-    width = max(step, 1.0)
-    centres = (have - 1) / 2 + step * (np.arange(want)[:, None] - (want - 1) / 2)
-    taps = np.ceil(centres - _LOBES * width).astype(np.intp) + np.arange(int(2 * _LOBES * width) + 1)
-    t = (taps - centres) / width
-    weights = np.sinc(t) * np.sinc(t / _LOBES) * ((abs(t) < _LOBES) & (taps >= 0) & (taps < have))
-    weights /= weights.sum(axis=1, keepdims=True)
-    starts = np.arange(want + 1) * taps.shape[1]
-    return sparse.csr_array((weights.astype(np.float32).ravel(), taps.clip(0, have - 1).ravel(), starts), (want, have))

@@ -14,7 +14,9 @@ from .._limits import check_memory
 from .._progress import Callback, Monitor, fitting
 from .._scaling import row_chunks
 from .._validation import check_count
-from ..images.grey import THUMBNAIL, Shape, check_shape, common_shape, grey_stack, listed, whole_cells
+from ..images.collections import listed
+from ..images.grey import DEFAULT_SHAPE, check_shape, common_shape, grey_stack, whole_cells
+from ..images.pixels import Shape
 from .quality import ncc
 
 _PIXELS_AT_ONCE = 1 << 22
@@ -98,7 +100,7 @@ class Inverter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
             thread_count(self.n_threads)
             images = listed(images)
             given = None if self.image_shape is None else check_shape(self.image_shape)
-            self.image_shape_ = shape = given or common_shape(images, self.n_threads) or THUMBNAIL
+            self.image_shape_ = shape = given or common_shape(images, self.n_threads) or DEFAULT_SHAPE
             self._map_shape(shape)
             stack = grey_stack(images, shape, self.n_threads, self.verbose)
             self._fit(whole_cells(stack, self.cell_size_) if self._any_size else stack, y, monitor)

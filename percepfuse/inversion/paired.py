@@ -16,7 +16,7 @@ from .._messages import warn
 from .._progress import Monitor
 from .._state import checked_array
 from .._validation import check_choice, check_count, check_number, generator
-from ..images.grey import Shape
+from ..images.pixels import Shape
 from .dictionary import OnlineDictionary, check_dictionary_size
 from .hog_base import HogInverter
 from .patches import blend, feature_patches, integrate, pixel_patches

@@ -15,8 +15,10 @@ from .._progress import Monitor
 from .._scaling import row_chunks
 from .._state import checked_array
 from .._validation import check_choice, check_count, check_number, generator
-from ..images.collections import numbered_classes
-from ..images.grey import Shape, grey_stack, listed
+from ..images.collections import listed, numbered_classes
+from ..images.files import as_bytes, as_float
+from ..images.grey import grey_stack
+from ..images.pixels import Shape
 from .hog_base import HogInverter
 from .voting import Machines
 
@@ -107,7 +109,7 @@ class SVMInverter(HogInverter):
 
     @property
     def images_(self) -> np.ndarray:
-        return _unpacked(self._images)
+        return as_float(self._images.copy())
 
     def _check_settings(self) -> None:
         if self.n_classes is not None:
@@ -172,7 +174,7 @@ class SVMInverter(HogInverter):
         return self._each(lambda features: self._machines.winner(self._point(features)), maps.reshape(len(maps), -1))
 
     def _decode(self, maps: np.ndarray) -> np.ndarray:
-        return _unpacked(self._images[self._winners(self._without_margin(maps))])
+        return as_float(self._images[self._winners(self._without_margin(maps))])
 
     def _export_model(self) -> dict[str, Any]:
         metric = {"sketcher": self._sketcher, "offset": self._offset}
@@ -205,11 +207,7 @@ def _packed(images: np.ndarray) -> np.ndarray:
     """Eight bits a pixel, if that loses nothing."""
     packed = np.empty(images.shape, np.uint8)
     for rows in row_chunks(len(images), images[0].size):
-        packed[rows] = np.rint(255 * images[rows])
-        if not np.array_equal(_unpacked(packed[rows]), images[rows]):
+        packed[rows] = as_bytes(images[rows])
+        if not np.array_equal(as_float(packed[rows]), images[rows]):
             return images
     return packed
-
-
-def _unpacked(images: np.ndarray) -> np.ndarray:
-    return np.divide(images, 255 if images.dtype == np.uint8 else 1, dtype=np.float32)

@@ -8,9 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import _kernels, _limits
 from .._kernels import _convolution
-from ..images.grey import Shape
-
-_PLAIN_TONE = (0.0, 1.0, 0.0)
+from ..images.pixels import Shape
 
 
 def augmented(
@@ -62,13 +60,3 @@ class Variation:
         tones = self.gain * (tones - (self.centre, 0, 0))
         views = np.hstack([centres - steps * (window - 1) / 2, steps, tones], dtype=np.float32)
         return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)
-
-
-def resized(images: np.ndarray, shape: Shape, n_threads: int) -> np.ndarray:
-    """Return a stack at another size, by cubic interpolation clipped to [0, 1]; or itself, if it has that size."""
-    if images.shape[1:] == shape:
-        return images
-    steps = np.divide(images.shape[1:], shape)
-    views = np.tile(np.array([*(steps - 1) / 2, *steps, *_PLAIN_TONE], np.float32), (len(images), 1))
-    chosen = np.arange(len(images), dtype=np.int64)
-    return _convolution.resample(_kernels.instruction_set, images, chosen, views, shape, n_threads)

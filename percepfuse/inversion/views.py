@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..features.glyphs import glyph_picture
-from ..images.grey import Shape, common_shape, grey_image
-from ..images.pixels import grey_levels
+from ..images.files import as_bytes
+from ..images.grey import common_shape, grey_image
+from ..images.pixels import Shape, grey_levels
 from .base import Inverter
 from .hog_base import HogInverter
 from .quality import ncc
@@ -57,7 +58,7 @@ class Views:
     def side_by_side(self) -> np.ndarray:
         """The three in one uint8 picture, parted by white."""
         gap = np.ones((len(self.original), 1 + len(self.original) // 64), np.float32)
-        return np.rint(255 * np.hstack([self.original, gap, self.features, gap, self.rebuilt])).astype(np.uint8)
+        return as_bytes(np.hstack([self.original, gap, self.features, gap, self.rebuilt]))
 
 
 def working_shape(inverter: Inverter, image: Any, full_size: bool = False) -> Shape:

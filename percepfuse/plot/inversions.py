@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..images.grey import listed
+from ..images.collections import listed
 from ..inversion.base import Inverter
 from ..inversion.hog_base import HogInverter
 from ..inversion.views import Views

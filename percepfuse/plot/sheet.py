@@ -1,13 +1,12 @@
 """Contact sheets: many small images on one pair of axes, which draws far faster than a pair for each."""
 
-import os
 from typing import Any
 
 import numpy as np
 
 from .._optional import require
-from ..images.files import read_reduced
 from ..images.pixels import grey_levels
+from ..images.resizing import thumbnail
 from .style import FONT_SIZE, INK, WIDTH, new_figure
 
 _CELL_HEIGHT = 0.8  # of its width
@@ -37,11 +36,11 @@ class Sheet:
         self.axes.text(column + 0.5, self._top / 2, text, ha="center", va="center", fontsize=FONT_SIZE, **look)
 
     def show(self, row: int, column: int, image: Any, size: np.ndarray | None = None, *, pale: bool = False) -> Any:
-        """Draw an image in a cell, and return the transform from its pixels, of which there are `size` (x, y)."""
-        pixels, own_size = _thumbnail(image, round(_PIXELS_AN_INCH * self._inches))
+        """Draw an image in a cell, and return the transform from its pixels. `size` overrides its width and height."""
+        pixels, own_size = thumbnail(image, round(_PIXELS_AN_INCH * self._inches))
         if pale:
             pixels = 0.3 + 0.7 * grey_levels(pixels, "The image")
-        width, height = own_size if size is None else size
+        width, height = own_size[::-1] if size is None else size
         scale = min((1 - 2 * _GAP) / width, (_CELL_HEIGHT - 2 * _GAP) / height)
         left, top = column + (1 - scale * width) / 2, (row + 0.5) * _CELL_HEIGHT - scale * height / 2
         extent = (left, left + scale * width, top + scale * height, top)
@@ -53,22 +52,3 @@ class Sheet:
         for shade, thickness in (("#ffffffb0", width + 1), (colour, width)):
             look = {"fill": False, "edgecolor": shade, "linewidth": thickness, "transform": transform}
             self.axes.add_artist(require("matplotlib.patches").Rectangle(box[:2], *(box[2:] - box[:2]), **look))
-
-
-def _thumbnail(image: Any, side: int) -> tuple[np.ndarray, tuple[int, int]]:
-    """An image as uint8 RGB of at most `side` pixels, and its full width and height."""
-    if isinstance(image, str | os.PathLike):
-        pixels, size = read_reduced(image, side)
-    else:
-        pixels = np.asarray(image)
-        grey = grey_levels(pixels, "The image")
-        size = (grey.shape[1], grey.shape[0])
-        usual = pixels.dtype == np.uint8 or (pixels.dtype.kind == "f" and 0 <= pixels.min() <= pixels.max() <= 1)
-        if pixels.ndim == 3:
-            pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-        pixels = pixels if usual else grey
-    if pixels.dtype != np.uint8:
-        pixels = np.rint(255 * pixels).astype(np.uint8)
-    small = require("PIL.Image").fromarray(pixels)
-    small.thumbnail((side, side))
-    return np.asarray(small.convert("RGB")), size

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._validation import check_count, check_number
 from ..images.collections import check_images
+from ..images.files import list_images
 
 _LEAST_GAIN = 0.03
 _CLOSE = 0.1  # about two standard errors of the area, with a few dozen hits
@@ -56,8 +57,6 @@ def validation_set(searches: Iterable[Any], background: Any, *, n_hits: int = 5)
 
 def _first(images: Any, n: int | None) -> list[Any]:
     if isinstance(images, str | os.PathLike):
-        from ..images.files import list_images
-
         return list_images(images, limit=n)
     check_images(images)
     return list(islice(images, n))

@@ -77,7 +77,7 @@ def test_a_turned_image_comes_upright(saved, name):
     path = saved(np.rot90(upright), name, exif=exif)
     np.testing.assert_allclose(pf.read_image(path), upright / 255, atol=0.02)
     pixels, size = read_reduced(path, 40)
-    assert size == (144, 96)
+    assert size == (96, 144)
     assert pixels.shape == ((48, 72) if name == "a.jpg" else (96, 144))
 
 

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import percepfuse as pf
+from percepfuse.images.resizing import interpolated
 from percepfuse.inversion.networks import layers, training
-from percepfuse.inversion.variation import Variation, resized
+from percepfuse.inversion.variation import Variation
 
 SMALL = {
     "deconv": lambda **options: pf.DeconvInverter(**{"channels": 16, "n_steps": 200, "random_state": 0} | options),
@@ -140,7 +141,7 @@ def test_unvaried_pictures_are_the_images_or_their_mirrors():
 
 def test_resizing_keeps_a_ramp_in_place():
     ramp = np.tile((np.arange(8, dtype=np.float32) + 0.5) / 8, (1, 4, 1))
-    assert_allclose(resized(ramp, (3, 24), 1)[0, 1, 5:-5], ((np.arange(24) + 0.5) / 24)[5:-5], atol=1e-6)
+    assert_allclose(interpolated(ramp, (3, 24), 1)[0, 1, 5:-5], ((np.arange(24) + 0.5) / 24)[5:-5], atol=1e-6)
 
 
 @each_network

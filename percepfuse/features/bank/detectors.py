@@ -14,7 +14,8 @@ from ..._blas import map_tiles, serial_blas
 from ..._linalg import move_to_means, ridge_solver
 from ..._progress import Advance
 from ..._scaling import row_chunks
-from .pyramid import CHANNELS, HOG_CHANNELS, Shape
+from ...images.pixels import Shape
+from .pyramid import CHANNELS, HOG_CHANNELS
 
 ROUNDS = 4
 _COLOUR_GAINS = (2.0, 8.0, 8.0)  # bring brightness, blueness and redness to the weight of a few HOG channels

@@ -11,11 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._kernels import thread_count
 from ..._limits import BANK_FEATURES, DETECTORS, check_memory
-from ..._progress import Callback, fitting, progress_bar
+from ..._progress import Callback, Monitor, fitting
 from ..._state import checked_array
 from ..._validation import check_choice, check_count, check_number, generator
-from ...images.collections import check_images, count_of, in_groups, numbered_classes
-from .pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, margins, pack, pool, read_planes, respond
+from ...images.collections import check_images, count_of, each_result, numbered_classes
+from ...images.pixels import Shape
+from .pyramid import CHANNELS, cell_pyramid, level_shapes, margins, pack, pool, read_planes, respond
 from .training import Training
 
 # The window and the scales that suit parts of images, and whole objects.
@@ -266,17 +267,11 @@ class ObjectBank(TransformerMixin, BaseEstimator):
         check_memory(4 * total * int(np.prod(shape)), f"Describing {total:,} images", "Pass fewer at a time.")
         products = packed.size * sum((side / scale) ** 2 for scale in scales)
         most = max(1, min(int(_PRODUCTS_A_GROUP / products), _IMAGES_A_GROUP))
-        with (
-            progress_bar(label, total, "image", self.verbose) as advance,
-            closing(in_groups(lambda group: list(map(work, group)), images, most, self.n_threads)) as groups,
-        ):
-
-            def results() -> Iterator[np.ndarray]:
-                for count, found in groups:
-                    advance(count)
-                    yield from found
-
-            return np.fromiter(results(), np.dtype((np.float32, shape)), total or -1)
+        found = each_result(
+            lambda group: list(map(work, group)), images, most, self.n_threads, Monitor(self.verbose), label
+        )
+        with closing(found):
+            return np.fromiter(found, np.dtype((np.float32, shape)), total or -1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "detectors_")

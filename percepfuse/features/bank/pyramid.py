@@ -8,9 +8,8 @@ import numpy as np
 
 from ... import _kernels
 from ..._kernels import _bank, _features
-from ..._limits import check_memory
 from ..._scaling import row_chunks
-from ...images.pixels import LUMA, read_pixels, with_channels, within_white
+from ...images.pixels import LUMA, Shape, colour_planes, read_pixels
 from ..hog.cells import grid_of
 
 CELL = 8  # pixels
@@ -19,8 +18,6 @@ _YCBCR = np.array([LUMA, [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312
 _WIDEST = 8.0  # A longer strip is squeezed to this shape.
 _PRODUCTS_A_CALL = 1 << 30  # under 100 ms, so that Ctrl-C works
 
-Shape = tuple[int, int]
-
 
 def read_planes(number: int, image: Any, least_cells: float) -> tuple[np.ndarray, Shape]:
     """Return an image's one or three float32 planes from 0 to 1, and its full height and width.
@@ -28,12 +25,7 @@ def read_planes(number: int, image: Any, least_cells: float) -> tuple[np.ndarray
     A large file may be reduced. Opacity in an array is ignored.
     """
     pixels, size, label = read_pixels(number, image, math.ceil(CELL * least_cells))
-    planes = with_channels(pixels, None).transpose(2, 0, 1)
-    check_memory(4 * (planes.size + planes[0].size), f"Describing {label}")
-    planes, white = within_white(planes, label)
-    planes = planes.astype(np.float32, order="C")
-    planes /= white
-    return planes, size
+    return colour_planes(pixels, label), size
 
 
 def level_shapes(size: Shape, side: int, scales: Sequence[float]) -> list[Shape]:

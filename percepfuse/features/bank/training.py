@@ -11,9 +11,10 @@ from ..._limits import check_memory
 from ..._parallel import in_parallel
 from ..._progress import Monitor
 from ...images.collections import count_of
+from ...images.pixels import Shape, read_pixels
 from ..words.vocabulary import sample_rows
 from .detectors import ROUNDS, Background, Learner, sample_windows, window_shape
-from .pyramid import CHANNELS, Shape, cell_pyramid, level_shapes, read_planes
+from .pyramid import CHANNELS, cell_pyramid, level_shapes, read_planes
 
 _Result = TypeVar("_Result")
 _MOST_IMAGES = 500  # More would add nothing to the sample of windows.
@@ -74,7 +75,7 @@ class Training:
         """Each class's shape, from the median aspect of some of its crops."""
 
         def aspect(job: tuple[int, Any]) -> float:
-            height, width = read_planes(*job, 1)[1]
+            height, width = read_pixels(*job, least_side=1)[1]
             return width / height
 
         chosen = ([(i, crops[i]) for i in rows[:: -(-len(rows) // 50)]] for rows in members)

@@ -13,12 +13,12 @@ from ..._kernels import _features as core
 from ..._scaling import row_chunks
 from ..._validation import check_choice, check_count
 from ...images.pixels import check_real, unit_of
+from ...images.resizing import KERNEL_TYPES
 from .edges import cotangents, slack
 
 VARIANTS = ("dalal", "felzenszwalb")
 _PIXELS_A_THREAD = 1 << 17  # Fewer take no longer than waking a thread.
 _NUMBERS_AT_ONCE = 1 << 20  # that are converted, so that Ctrl-C gets its turn
-READ_AS_THEY_ARE = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
 _LARGEST_PIXEL = 2.0**40  # The kernel squares gradients as float32.
 
 
@@ -54,7 +54,7 @@ class Grid:
         """
         n, height, width, _ = images.shape
         shape = (n, *self.shape(height, width, label))
-        as_they_are = images.dtype in READ_AS_THEY_ARE and not root
+        as_they_are = images.dtype in KERNEL_TYPES and not root
         _limits.check_memory(4 * math.prod(shape) + (0 if as_they_are else 8 * images.size), "Computing HOG features")
         unit = self._unit(images)
         if not as_they_are:
@@ -70,7 +70,7 @@ class Grid:
 
     def features_in_place(self, images: tuple[np.ndarray, ...], n_threads: int | None) -> np.ndarray | None:
         """The same for separate arrays, one to a row; or None if they differ, or need a copy or a message."""
-        if images[0].dtype not in READ_AS_THEY_ARE:
+        if images[0].dtype not in KERNEL_TYPES:
             return None
         threads = _kernels.thread_count(n_threads, useful=len(images) * images[0].size / _PIXELS_A_THREAD)
         found = self.kernel(_kernels.instruction_set, images, self._unit(images[0]), threads)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...images.pixels import with_channels
+from ...images.pixels import checked_pixels
 from ..glyphs import glyph_picture, half_turn_bins, line_picture
 from .cells import grid_of
 
@@ -78,7 +78,7 @@ def hog(
     (8, 6, 31)
     """
     grid = grid_of(variant, orientations, pixels_per_cell, cells_per_block, block_norm or "")
-    pixels = with_channels(image, channel_axis)[None]
+    pixels = checked_pixels(image, channel_axis=channel_axis)[None]
     cells = grid.features(pixels, transform_sqrt, n_threads)[0]
     features = cells.reshape(-1) if feature_vector else cells
     if not visualize:

@@ -1,19 +1,18 @@
 """A `HOG`'s checked settings, and the rows that they make of arrays and files."""
 
 import math
-import os
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from ... import _kernels, _limits
-from ..._kernels import _features as core
 from ..._validation import check_choice
 from ...images.collections import Group
-from ...images.pixels import check_real, unit_of, with_channels
-from .cells import READ_AS_THEY_ARE, Grid, grid_of, pair
+from ...images.files import as_float
+from ...images.pixels import is_path, read_pixels
+from ...images.resizing import KERNEL_TYPES, resized_together, side_to_decode
+from .cells import Grid, grid_of, pair
 
 
 @dataclass
@@ -50,15 +49,8 @@ class Recipe:
 
     def pixels(self, number: int, image: Any) -> tuple[np.ndarray, str]:
         """An image as (height, width, channels), and its name for messages."""
-        if isinstance(image, str | os.PathLike):
-            from ...images.files import as_float, read_reduced
-
-            label = str(image)
-            pixels = with_channels(as_float(read_reduced(image, self.size and 2 * max(self.size))[0]), None)
-        else:
-            label = f"Image {number}"
-            pixels = with_channels(image, self.channel_axis, label)
-        return pixels, label
+        pixels, _, label = read_pixels(number, image, side_to_decode(self.size), self.channel_axis)
+        return as_float(pixels) if is_path(image) else pixels, label
 
     def rows_at_once(self, images: Any, n_threads: int | None) -> np.ndarray | None:
         """The features of arrays that one call can read where they lie, or else None."""
@@ -81,7 +73,7 @@ class Recipe:
         """Whether the work on these images lies in the kernels, which then use threads better than Python can."""
         if self.size is None or self.transform_sqrt or not isinstance(images, np.ndarray | list | tuple):
             return False
-        return all(isinstance(image, np.ndarray) and image.dtype in READ_AS_THEY_ARE for image in images[:16])
+        return all(isinstance(image, np.ndarray) and image.dtype in KERNEL_TYPES for image in images[:16])
 
     def rows(self, group: Group, n_threads: int = 1) -> np.ndarray:
         """The features of a group of images, one to a row."""
@@ -100,7 +92,7 @@ class Recipe:
         first, label = images[0]
         try:
             if self._resizes(first):
-                stack = _resized(images, self.size, n_threads)
+                stack = resized_together(images, self.size, n_threads)
             else:
                 stack = np.array([pixels for pixels, _ in images]) if len(images) > 1 else first[None]
             return self._rows_of_stack(stack, label, n_threads)
@@ -120,26 +112,3 @@ class Recipe:
                 f"{self.image_shape[0]} by {self.image_shape[1]}. Give HOG a size to resize the images to."
             )
         return grid.features(images, self.transform_sqrt, n_threads, label).reshape(n, math.prod(shape))
-
-
-def _resized(images: list[tuple[np.ndarray, str]], size: tuple[int, int], n_threads: int) -> np.ndarray:
-    """A float32 stack of this size, with uint8 and uint16 put on the scale from 0 to 1."""
-    largest, label = max(images, key=lambda image: image[0].size)
-    height, width, channels = largest.shape
-    _limits.PIXELS.check(height * width, label)
-    planes = len(images) * channels
-    n_threads = min(n_threads, planes)
-    n_floats = 2 * largest.size + n_threads * width * (height + size[0]) + planes * math.prod(size)
-    _limits.check_memory(4 * n_floats, f"Resizing {label}")
-    arrays = [_readable(*image) for image in images]
-    return core.resize_each(_kernels.instruction_set, arrays, *size, n_threads).transpose(0, 2, 3, 1)
-
-
-def _readable(pixels: np.ndarray, label: str) -> np.ndarray:
-    if not pixels.size:
-        raise ValueError(f"{label} has no pixels.")
-    if pixels.dtype in READ_AS_THEY_ARE:
-        return pixels
-    check_real(pixels, label)
-    with np.errstate(over="ignore"):
-        return np.multiply(pixels, unit_of(pixels), dtype=np.float32, casting="unsafe")

@@ -15,7 +15,7 @@ from ..._kernels import _features as core
 from ..._progress import Callback, Monitor, fitting
 from ..._state import checked_array
 from ..._validation import check_count, check_number, generator
-from ...images.collections import Group, check_images, count_of, in_groups
+from ...images.collections import Group, check_images, count_of, each_result
 from ...images.pixels import grey_levels, read_pixels
 from .descriptors import Layout, describe, lay_out
 from .regions import Regions
@@ -156,15 +156,7 @@ class VisualWords(BaseEstimator):
             return finish(described(*numbered) for numbered in group)
 
         most = max(1, _REGIONS_A_GROUP // max(n_regions, 250))
-        with (
-            monitor.stage(stage, count_of(images if chosen is None else chosen), "image") as advance,
-            closing(in_groups(work, images, most, self.n_threads, chosen)) as groups,
-        ):
-            for _, results in groups:
-                for result in results:
-                    yield result
-                    if advance(1):
-                        return
+        return each_result(work, images, most, self.n_threads, monitor, stage, chosen)
 
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)

@@ -11,8 +11,9 @@ from ..._progress import Monitor
 from ..._state import checked_array
 from ..._validation import check_count, generator
 from ...features.hog.histograms import mirror_hog
+from ...images.resizing import interpolated
 from ..hog_base import HogInverter
-from ..variation import Variation, resized
+from ..variation import Variation
 from .layers import Layer, checked_parameters, random_parameters, run
 from .training import Loss, check_training, sample_of, train
 
@@ -131,9 +132,8 @@ class DeconvInverter(HogInverter):
 
         def examples(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             pictures = variation.pictures(images, chosen, (rows * cell, columns * cell), rng, threads)
-            return self._standardised(self._encode(pictures)), resized(
-                pictures, (rows * _SIDE, columns * _SIDE), threads
-            )
+            targets = interpolated(pictures, (rows * _SIDE, columns * _SIDE), threads)
+            return self._standardised(self._encode(pictures)), targets
 
         self.loss_curve_ = train(
             self.layers_,
@@ -173,7 +173,7 @@ class DeconvInverter(HogInverter):
         images = outputs[:n] + outputs[n:, :, ::-1] if mirrors else outputs
         images *= self.contrast_ / (1 + mirrors)
         images += self.brightness_ - images.reshape(n, -1).mean(axis=1)[:, None, None]
-        return resized(images, (rows * self.cell_size_, columns * self.cell_size_), thread_count(self.n_threads))
+        return interpolated(images, (rows * self.cell_size_, columns * self.cell_size_), thread_count(self.n_threads))
 
     def _export_model(self) -> dict[str, Any]:
         return {
