@@ -45,7 +45,7 @@ def run(args: Namespace) -> None:
             found = explainer.explain(attributes, **asked)
         else:
             found = explainer.fit_explain(ratings.loc[list(images)], list(images.values()), attributes, **asked)
-            save(explainer.set_params(inverter=None), folder / MODEL)  # or a loaded inverter is stored twice
+            save(explainer.set_params(inverter=None), folder / MODEL)  # inverter_ already holds a loaded inverter
         starts = range(0, len(found.names), _STRIPS_A_PAGE)
         for page, start in enumerate(starts):
             write_figure(folder / _page_name(page), plot_strips, found, slice(start, start + _STRIPS_A_PAGE))

@@ -32,8 +32,8 @@ _OWN_PLOTS = {"PairedDictionary": "atoms.png", "ConvDeconv": "maps.png", "Deconv
 _MOST_SHOWN = 12
 _FEW_IMAGES = 20
 _SIDES = (32, 256)  # the range of the default size
-_SVM_SIDE = 128  # its model holds every image, and gains nothing from detail
-_MOST_PIXELS = 1 << 28  # of all the training images, by default: 1 GB
+_SVM_SIDE = 128  # SVMInverter keeps every training image, and gains nothing from larger ones.
+_MOST_PIXELS = 1 << 28  # The default size keeps the training images within this many pixels, or 1 GB.
 
 
 def run(args: Namespace) -> None:

@@ -1,6 +1,7 @@
 """Extra columns that let a machine follow an attribute whose ends have a look of their own.
 
-An infant is not a young adult only more so. Binary units alone catch little of that.
+Faces change with age in one way among children, and in another among adults. A straight line through the ratings
+misses that, and binary units alone catch little of it.
 """
 
 from collections.abc import Mapping
@@ -19,7 +20,7 @@ _RELIABLE = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Bends:
-    """Each extra column is how far an attribute lies past a knot, on one side of it."""
+    """A bend is an extra column, max(0, side × (rating - knot)): how far a rating lies past a knot, on one side."""
 
     columns: np.ndarray
     knots: np.ndarray

@@ -30,9 +30,9 @@ from .strips import infer_strips
 
 PORTRAIT: Shape = (160, 160)
 _FEWEST_ITEMS = 10
-_MOST_IMAGES = 3000  # that the inverter and the components are learnt from
+_MOST_IMAGES = 3000  # The inverter and the components are learnt from at most this many images.
 _ITEMS_A_COMPONENT = 4
-_BINARY_UNITS = 8  # the most for which expectations are exact
+_BINARY_UNITS = 8  # With more, the machine's expectations would be sampled rather than exact.
 _MOST_LINEAR_UNITS = 64
 
 
@@ -198,7 +198,7 @@ class Explainer(BaseEstimator):
     def _new_machine(self) -> BoltzmannMachine:
         if self.machine is not None:
             return clone(self.machine)
-        # Chains mix badly with one sweep or small variances, and then the states' odds come out wrong.
+        # With one sweep or small variances, chains mix badly, and the binary units learn wrong probabilities.
         return RBM(_BINARY_UNITS, n_linear=min(self.n_features_in_ + 2, _MOST_LINEAR_UNITS), k=3, min_variance=0.2)
 
     def _new_inverter(self) -> Inverter:

@@ -56,6 +56,6 @@ def _of_unit(
 
 
 def _steps(values: np.ndarray, n_steps: int) -> np.ndarray:
-    """Evenly spaced values; over the whole range if nearly all are the same, as a rare yes is."""
+    """Evenly spaced values between the quantiles, or over the whole range if those are equal, as for a rare trait."""
     low, high = np.quantile(values, _RANGE)
     return np.linspace(*((low, high) if low < high else (values.min(), values.max())), n_steps)

@@ -28,8 +28,8 @@ def in_groups(
 ) -> Generator[tuple[int, _Out], None, None]:
     """Yield the size of each group of images, or of those chosen, and what `work` makes of it, as `in_parallel` does.
 
-    Handing over a small image costs more than its features, so up to `most` arrays go together. If `work` has several
-    `inner_threads` of its own, it gets one larger group at a time.
+    Handing a small image to a thread takes longer than describing it, so up to `most` arrays go together. If `work`
+    has several `inner_threads` of its own, it gets one larger group at a time.
     """
     total = count_of(images if chosen is None else chosen)
     threads = _kernels.thread_count(n_threads, useful=total or np.inf)

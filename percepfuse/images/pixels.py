@@ -54,7 +54,7 @@ def checked_pixels(image: Any, label: str = "The image", channel_axis: int | Non
         wanted = "(height, width) or (height, width, 1 to 4 channels)"
         raise ValueError(f"{label} has shape {pixels.shape}, not {wanted}.{hint}")
     if not pixels.size:
-        raise ValueError(f"{label} is too small: it has shape {np.shape(image)}, and so no pixels.")
+        raise ValueError(f"{label} has shape {np.shape(image)}, which is too small to hold a pixel.")
     _limits.PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
     return pixels
 

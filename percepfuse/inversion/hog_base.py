@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._validation import check_choice, check_count
-from ..features.hog.cells import grid_of
+from ..features.hog.cells import extractor_for
 from .base import Inverter
 
 _HOG_CHANNELS = {"felzenszwalb": 31, "dalal": 81}
@@ -34,7 +34,7 @@ class HogInverter(Inverter):
 
     @property
     def _margin(self) -> int:
-        return int(self.variant_ == "dalal")  # a block stands at its middle cell
+        return int(self.variant_ == "dalal")  # A block of 3 × 3 cells is placed at its middle cell.
 
     def _cell_and_channels(self) -> tuple[int, int]:
         check_choice(self.variant, "variant", *_HOG_CHANNELS)
@@ -42,9 +42,8 @@ class HogInverter(Inverter):
         return int(self.cell_size), _HOG_CHANNELS[self.variant]
 
     def _encode(self, images: np.ndarray) -> np.ndarray:
-        cells = grid_of(self.variant_, 9, self.cell_size_, 3, "L2-Hys").features(
-            images[..., None], False, self.n_threads
-        )
+        extractor = extractor_for(self.variant_, 9, self.cell_size_, 3, "L2-Hys")
+        cells = extractor.features(images[..., None], False, self.n_threads)
         return self._with_margin(cells.reshape(*cells.shape[:3], self.n_channels_))
 
     def _restore(self, state: Mapping[str, Any]) -> None:

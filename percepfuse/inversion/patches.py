@@ -34,7 +34,7 @@ def blend(windows: np.ndarray, cell: int, paint: Callable[[np.ndarray], np.ndarr
 
     `paint` turns flat patches of features into flat patches of pixels. HOG says nothing of a patch's brightness, so
     averaging the pixels would lose all shading wider than a patch. Their slopes are averaged instead, under a
-    Gaussian window. The slope between two pixels stands at the first.
+    Gaussian window. The slope between two pixels is stored at the first of them.
     """
     n, rows, columns, side = windows.shape[:4]
     width = side * cell

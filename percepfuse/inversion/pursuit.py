@@ -14,7 +14,7 @@ from .._validation import check_choice, check_count, check_number
 
 _CELLS_A_CALL = 1 << 22  # of signals and codes, for each thread
 _LARGEST_GRAM = 1 << 30  # bytes; pursuit does without a larger one
-_GROUP_BYTES = 1 << 25  # of the signals that are coded in step
+_GROUP_BYTES = 1 << 25  # the working memory for a group of signals that are coded together
 _SAFE_SQUARES = (1e-12, 1e12)
 
 
@@ -180,7 +180,8 @@ def _encode(X: Any, dictionary: Any, coder: Coder, n_threads: int | None) -> spa
     check_memory(n_bytes, f"Coding by {n_atoms:,} atoms of {size:,} features")
     n_threads = _kernels.thread_count(n_threads, useful=len(X) * dictionary.size / 1e5)
     atoms, factors = _pack(dictionary, dtype, n_threads, is_pursuit)
-    # Half the Gram matrix, and fresh memory for all of it, against one of its rows for each step but the first.
+    # The Gram matrix costs half its products, and the time to fill its memory. Without it, each step of each signal
+    # but the first must compute one of its rows.
     pays = len(X) * (coder.capacity(atoms) - 1) * (size + 16) > n_atoms * (size / 2 + 64)
     fits = gram_bytes <= _GROUP_BYTES or (pays and gram_bytes <= min(_LARGEST_GRAM, available_memory() / 2))
     if not is_pursuit or (fits and (pays or len(X) > n_atoms)):

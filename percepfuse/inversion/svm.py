@@ -31,11 +31,12 @@ _TINY = 1e-6
 
 
 class SVMInverter(HogInverter):
-    """Invert HOG features with a multi-class support vector machine: return the image of the winning class.
+    """Invert HOG features by returning a stored image: the nearest training image, or that of the winning class.
 
-    There is one RBF machine for each pair of classes, and the class that wins most of them is chosen. By default each
-    training image is a class, so the answer is always a training image. With labels, ``fit(images, y)``, or with
-    `n_classes`, a class's image is the mean of its members. `Inverter` describes the images that it takes.
+    By default this is a nearest-neighbour search, and no support vector machine is trained: each training image is a
+    class, and the nearest one by `metric` is the answer. With labels, ``fit(images, y)``, or with `n_classes`, there
+    is one RBF machine for each pair of classes. The class that wins most of them is chosen, and its image is the mean
+    of its members. `Inverter` describes the images that it takes.
 
     Parameters
     ----------

@@ -37,9 +37,9 @@ class Variation:
 
     shift: float  # the most pixels that a window reaches past the border, where the image is mirrored
     zoom: float  # the largest log of a change of scale, drawn for each axis
-    bend: float  # the most that the tone curve is bent, up to 1
+    tone: float  # grey level g becomes g + t g (1 - g), with t drawn from within ± this, which is at most 1
     negative: float = 0.0  # the share with black and white swapped
-    overturned: float = 0.0  # the share turned upside down
+    upside_down: float = 0.0  # the share turned upside down
     centre: float = 0.0  # at the end, this is taken from every pixel,
     gain: float = 1.0  # and what is left is multiplied by this
 
@@ -52,9 +52,9 @@ class Variation:
         steps = np.exp(self.zoom * rng.uniform(-1, 1, (n, 2)))
         slack = np.maximum(sides - window * steps, 0) / 2 + self.shift
         centres = (sides - 1) / 2 + slack * rng.uniform(-1, 1, (n, 2))
-        steps[rng.random((n, 2)) < (self.overturned, 0.5)] *= -1
-        bends = self.bend * rng.uniform(-1, 1, n)
-        tones = np.column_stack([np.zeros(n), 1 + bends, -bends])
+        steps[rng.random((n, 2)) < (self.upside_down, 0.5)] *= -1
+        curvatures = self.tone * rng.uniform(-1, 1, n)
+        tones = np.column_stack([np.zeros(n), 1 + curvatures, -curvatures])
         swapped = rng.random(n) < self.negative
         tones[swapped] = (1, 0, 0) - tones[swapped]
         tones = self.gain * (tones - (self.centre, 0, 0))

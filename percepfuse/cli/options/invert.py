@@ -75,7 +75,8 @@ def _add_training_options(parser: argparse.ArgumentParser, default_size: str) ->
     group.add_argument(
         "--method",
         choices=tuple(METHODS),
-        help="from HOG: a network (deconv, the default), a paired dictionary or an SVM; conv learns its own features",
+        help="from HOG: a network (deconv, the default), a paired dictionary, or the nearest training image (svm); "
+        "conv learns its own features",
     )
     group.add_argument(
         "--size", type=_size, metavar="W[xH]", help=f"scale and crop to this many pixels (default: {default_size})"

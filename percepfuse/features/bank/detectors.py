@@ -20,7 +20,7 @@ from .pyramid import CHANNELS, HOG_CHANNELS
 ROUNDS = 4
 _COLOUR_GAINS = (2.0, 8.0, 8.0)  # bring brightness, blueness and redness to the weight of a few HOG channels
 _RIDGE = 1.0  # times the mean variance
-_LEAST_VARIANCE = 1e-6  # flat images have none
+_LEAST_VARIANCE = 1e-6  # a floor, since flat images have no variance
 _TILE = 2048  # windows
 
 
@@ -113,7 +113,7 @@ class Learner:
         weights = self._discriminants(centres)
         with serial_blas():
             variances = np.einsum("kn,kn->n", weights, self.covariance @ weights)
-        # A direction that the sample of the background barely shows would be blown up.
+        # Without a floor, a detector that barely responds to the sampled background would get huge weights.
         weights /= np.sqrt(np.maximum(variances, 0.01))
         side = self.background.side
         detectors = np.zeros((n, side, side, CHANNELS), np.float32)

@@ -10,7 +10,7 @@ from ... import _kernels
 from ..._kernels import _bank, _features
 from ..._scaling import row_chunks
 from ...images.pixels import LUMA, Shape, colour_planes, read_pixels
-from ..hog.cells import grid_of
+from ..hog.cells import extractor_for
 
 CELL = 8  # pixels
 HOG_CHANNELS, CHANNELS = 31, 34  # the last three are brightness, blueness and redness (Y, Cb, Cr)
@@ -29,14 +29,14 @@ def read_planes(number: int, image: Any, least_cells: float) -> tuple[np.ndarray
 
 
 def level_shapes(size: Shape, side: int, scales: Sequence[float]) -> list[Shape]:
-    """The rows and columns of cells at which a window of `side` cells has each share of the root of the area."""
+    """Each level's rows and columns of cells, such that `side` cells are `scale` times the root of the area."""
     stretch = math.sqrt(min(max(size[1] / size[0], 1 / _WIDEST), _WIDEST))
     return [(max(1, round(side / scale / stretch)), max(1, round(side / scale * stretch))) for scale in scales]
 
 
 def cell_pyramid(planes: np.ndarray, shapes: Sequence[Shape]) -> list[np.ndarray]:
     """Return float32 cells of shape (rows, columns, CHANNELS) for each shape. The first must be the finest."""
-    hog = grid_of("felzenszwalb", 9, CELL, 1, None).kernel
+    hog = extractor_for("felzenszwalb", 9, CELL, 1, None).kernel
     return _features.cell_pyramid(_kernels.instruction_set, hog, planes, _YCBCR, shapes)
 
 

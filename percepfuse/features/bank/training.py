@@ -19,7 +19,7 @@ from .pyramid import CHANNELS, cell_pyramid, level_shapes, read_planes
 _Result = TypeVar("_Result")
 _MOST_IMAGES = 500  # More would add nothing to the sample of windows.
 _SAMPLED_VALUES = 12_000_000  # of the windows that the background and the clusters are learnt from
-_WINDOWS_A_DETECTOR = 30  # at least
+_WINDOWS_A_DETECTOR = 30  # The sample has at least this many windows for each detector.
 _STREAMED_WINDOWS = 256  # from each image, when their number is not known
 
 

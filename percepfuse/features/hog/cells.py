@@ -17,19 +17,19 @@ from ...images.resizing import KERNEL_TYPES
 from .edges import cotangents, slack
 
 VARIANTS = ("dalal", "felzenszwalb")
-_PIXELS_A_THREAD = 1 << 17  # Fewer take no longer than waking a thread.
-_NUMBERS_AT_ONCE = 1 << 20  # that are converted, so that Ctrl-C gets its turn
+_PIXELS_A_THREAD = 1 << 17  # Waking a thread takes as long as describing this many pixels.
+_NUMBERS_AT_ONCE = 1 << 20  # Large images are converted in pieces of this size, so that Ctrl-C works.
 _LARGEST_PIXEL = 2.0**40  # The kernel squares gradients as float32.
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Checked settings, which `grid_of` makes. Sizes are (rows, columns), and `tail` is the shape of one block."""
+class Extractor:
+    """HOG's checked settings and their kernel, which `extractor_for` makes. Sizes are (rows, columns)."""
 
-    soft: bool
+    is_felzenszwalb: bool
     cell: tuple[int, int]
     block: tuple[int, int]
-    tail: tuple[int, ...]
+    block_features: tuple[int, ...]  # the shape of one block's features
     kernel: core.Hog
 
     def shape(self, height: int, width: int, label: str = "The image") -> tuple[int, ...]:
@@ -38,11 +38,11 @@ class Grid:
         if rows < 1 or columns < 1:
             raise ValueError(
                 f"{label} is too small: it has {height} rows and {width} columns of pixels, and one "
-                f"{'cell' if self.soft else 'block'} needs at least {self.block[0] * self.cell[0]} rows and "
+                f"{'cell' if self.is_felzenszwalb else 'block'} needs at least {self.block[0] * self.cell[0]} rows and "
                 f"{self.block[1] * self.cell[1]} columns."
             )
         _limits.PIXELS.check(height * width, label)
-        return (rows, columns, *self.tail)
+        return (rows, columns, *self.block_features)
 
     def features(
         self, images: np.ndarray, root: bool = False, n_threads: int | None = 1, label: str = "The image"
@@ -63,8 +63,8 @@ class Grid:
         found = self.kernel(_kernels.instruction_set, images, unit, threads)
         if found is None:
             labels = [label] if n == 1 else [f"Image {i}" for i in range(n)]
-            tamed = np.stack(list(map(_tamed, images, labels)))
-            found = self.kernel(_kernels.instruction_set, tamed, unit, threads)
+            scaled = np.stack(list(map(_within_range, images, labels)))
+            found = self.kernel(_kernels.instruction_set, scaled, unit, threads)
             assert found is not None
         return found.reshape(shape)
 
@@ -77,11 +77,13 @@ class Grid:
         return None if found is None else found.reshape(len(images), -1)
 
     def _unit(self, pixels: np.ndarray) -> float:
-        """scikit-image takes integers at face value, which its block norms all but hide."""
-        return unit_of(pixels) if self.soft else 1.0
+        """The factor for the pixels. Dalal's variant leaves integers unscaled, as scikit-image does."""
+        return unit_of(pixels) if self.is_felzenszwalb else 1.0
 
 
-def grid_of(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_block: Any, block_norm: Any) -> Grid:
+def extractor_for(
+    variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_block: Any, block_norm: Any
+) -> Extractor:
     """Check `hog`'s settings. A `block_norm` of None leaves the cells' mean votes as they are."""
     try:
         return _checked(variant, orientations, pixels_per_cell, cells_per_block, block_norm)
@@ -90,7 +92,7 @@ def grid_of(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_blo
 
 
 @lru_cache(maxsize=64, typed=True)
-def _checked(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_block: Any, block_norm: Any) -> Grid:
+def _checked(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_block: Any, block_norm: Any) -> Extractor:
     check_choice(variant, "variant", *VARIANTS)
     check_count(orientations, "orientations")
     if orientations > core.MOST_BINS:
@@ -100,8 +102,12 @@ def _checked(variant: Any, orientations: Any, pixels_per_cell: Any, cells_per_bl
     cell, block = pair(pixels_per_cell, "pixels_per_cell"), pair(cells_per_block, "cells_per_block")
     bins = int(orientations)
     if variant == "felzenszwalb":
-        return Grid(True, cell, (1, 1), (3 * bins + 4,), core.Hog(variant, cotangents(bins), [0.0] * 8, cell, (1, 1)))
-    return Grid(False, cell, block, (*block, bins), core.Hog(block_norm, cotangents(bins), slack(bins), cell, block))
+        return Extractor(
+            True, cell, (1, 1), (3 * bins + 4,), core.Hog(variant, cotangents(bins), [0.0] * 8, cell, (1, 1))
+        )
+    return Extractor(
+        False, cell, block, (*block, bins), core.Hog(block_norm, cotangents(bins), slack(bins), cell, block)
+    )
 
 
 def pair(value: Any, name: str) -> tuple[int, int]:
@@ -139,7 +145,7 @@ def _convert(pixels: np.ndarray, images: np.ndarray, root: bool) -> None:
         np.copysign(np.sqrt(np.abs(pixels, out=pixels), out=pixels), images, out=pixels)
 
 
-def _tamed(image: np.ndarray, label: str) -> np.ndarray:
+def _within_range(image: np.ndarray, label: str) -> np.ndarray:
     """The image, divided by a power of two if it is huge. At that size, features do not depend on contrast."""
     largest = float(np.abs(image).max())
     if not math.isfinite(largest):

@@ -1,4 +1,8 @@
-"""Where the bins of Dalal's variant meet, to the last bit as for scikit-image, since ties there are common."""
+"""The angles at which the bins of Dalal's variant meet.
+
+Many gradients point exactly along an axis or a diagonal, where two bins may meet. To choose the bin that scikit-image
+does, the kernel must round those angles as it does, to the last bit.
+"""
 
 from functools import cache
 
@@ -11,7 +15,11 @@ def cotangents(bins: int) -> np.ndarray:
 
 
 def slack(bins: int) -> list[float]:
-    """Return `slack` of src/features/hog_layout.h. A diagonal that is no edge has no end of it, and an axis none."""
+    """For 45°, 90°, … 360°, return by how many radians a direction may fall short and still count as that angle.
+
+    This is `slack` in src/features/hog_layout.h. It matters only where two bins meet. Elsewhere it is infinite for a
+    diagonal and 0 for an axis, which are the values that make the kernel leave the gradient as it is.
+    """
     ends = _degrees(bins)
     found = [each if 45 * (k % 4 + 1) in ends else (np.inf, 0.0)[k % 2] for k, each in enumerate(_rounding())]
     found[3] = _rounding()[3]  # Half a turn is the start of the first bin, wherever the last one ends.
@@ -24,7 +32,7 @@ def _degrees(bins: int) -> np.ndarray:
 
 @cache
 def _rounding() -> list[float]:
-    """How far short of 45°, 90°, … 360° NumPy still finds that angle. It depends on the processor, so it is tried."""
+    """How far short of 45°, 90°, … 360° NumPy still finds that angle. This is measured, since processors differ."""
     sizes, turns = 1 + np.arange(4096) * 0.618034 % 1, np.arange(4096) * 2.0**-62
     found = []
     for x, y in [(1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0)]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ...images.pixels import checked_pixels
 from ..glyphs import glyph_picture, half_turn_bins, line_picture
-from .cells import grid_of
+from .cells import extractor_for
 
 
 def hog(
@@ -77,18 +77,18 @@ def hog(
     >>> hog(image, variant="felzenszwalb", feature_vector=False).shape
     (8, 6, 31)
     """
-    grid = grid_of(variant, orientations, pixels_per_cell, cells_per_block, block_norm or "")
+    extractor = extractor_for(variant, orientations, pixels_per_cell, cells_per_block, block_norm or "")
     pixels = checked_pixels(image, channel_axis=channel_axis)[None]
-    cells = grid.features(pixels, transform_sqrt, n_threads)[0]
+    cells = extractor.features(pixels, transform_sqrt, n_threads)[0]
     features = cells.reshape(-1) if feature_vector else cells
     if not visualize:
         return features
     height, width = pixels.shape[1:3]
-    if grid.soft:
-        picture = glyph_picture(cells, grid.cell)
+    if extractor.is_felzenszwalb:
+        picture = glyph_picture(cells, extractor.cell)
         return features, np.pad(picture, [(0, height - picture.shape[0]), (0, width - picture.shape[1])])
-    means = grid_of(variant, orientations, grid.cell, 1, None).features(pixels, transform_sqrt, n_threads)
-    return features, line_picture(means[0, :, :, 0, 0], grid.cell, (height, width))
+    means = extractor_for(variant, orientations, extractor.cell, 1, None).features(pixels, transform_sqrt, n_threads)
+    return features, line_picture(means[0, :, :, 0, 0], extractor.cell, (height, width))
 
 
 def hog_stack(images: ArrayLike, cell: int | tuple[int, int] = 8, *, n_threads: int | None = None) -> np.ndarray:
@@ -114,8 +114,8 @@ def hog_stack(images: ArrayLike, cell: int | tuple[int, int] = 8, *, n_threads: 
     stack = np.asarray(images)
     if stack.ndim not in (3, 4) or (stack.ndim == 4 and stack.shape[3] not in (1, 3)):
         raise ValueError(f"The images have shape {stack.shape}, not (n, height, width) or (n, height, width, 3).")
-    grid = grid_of("felzenszwalb", 9, cell, 1, None)
-    return grid.features(stack[..., None] if stack.ndim == 3 else stack, False, n_threads, "Each image")
+    extractor = extractor_for("felzenszwalb", 9, cell, 1, None)
+    return extractor.features(stack[..., None] if stack.ndim == 3 else stack, False, n_threads, "Each image")
 
 
 def mirror_hog(cells: ArrayLike) -> np.ndarray:

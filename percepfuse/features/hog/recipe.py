@@ -12,7 +12,7 @@ from ...images.collections import Group
 from ...images.files import as_float
 from ...images.pixels import is_path, read_pixels
 from ...images.resizing import KERNEL_TYPES, resized_together, side_to_decode
-from .cells import Grid, grid_of, pair
+from .cells import Extractor, extractor_for, pair
 
 
 @dataclass
@@ -37,15 +37,15 @@ class Recipe:
         self.pixels_per_cell = pair(self.pixels_per_cell, "pixels_per_cell")
         self.cells_per_block = pair(self.cells_per_block, "cells_per_block")
         self.size, self.image_shape = (None if at is None else pair(at, "size") for at in (self.size, self.image_shape))
-        _ = self.grid
+        _ = self.extractor
 
     @property
-    def grid(self) -> Grid:
+    def extractor(self) -> Extractor:
         norm = self.block_norm or ""
-        return grid_of(self.variant, self.orientations, self.pixels_per_cell, self.cells_per_block, norm)
+        return extractor_for(self.variant, self.orientations, self.pixels_per_cell, self.cells_per_block, norm)
 
     def feature_shape(self) -> tuple[int, ...]:
-        return self.grid.shape(self.image_shape[0], self.image_shape[1], "An image of this size")
+        return self.extractor.shape(self.image_shape[0], self.image_shape[1], "An image of this size")
 
     def pixels(self, number: int, image: Any) -> tuple[np.ndarray, str]:
         """An image as (height, width, channels), and its name for messages."""
@@ -53,12 +53,12 @@ class Recipe:
         return as_float(pixels) if is_path(image) else pixels, label
 
     def rows_at_once(self, images: Any, n_threads: int | None) -> np.ndarray | None:
-        """The features of arrays that one call can read where they lie, or else None."""
+        """The features, if one call of the kernel can read all the arrays without copying them; or else None."""
         if isinstance(images, np.ndarray) and self._takes_whole(images):
             return self._rows_of_stack(images[..., None] if images.ndim == 3 else images, "Image 0", n_threads)
         first = images[0] if isinstance(images, list | tuple) and images else None
         if isinstance(first, np.ndarray) and first.ndim >= 2 and self._takes_whole(first[None]):
-            return self.grid.features_in_place(tuple(images), n_threads)
+            return self.extractor.features_in_place(tuple(images), n_threads)
         return None
 
     def _takes_whole(self, images: np.ndarray) -> bool:
@@ -70,7 +70,7 @@ class Recipe:
         return in_order and last and images.ndim <= 4 and images.shape[1:3] == self.image_shape
 
     def resizes_arrays(self, images: Any) -> bool:
-        """Whether the work on these images lies in the kernels, which then use threads better than Python can."""
+        """Whether these are arrays to be resized. The kernels then do all the work, and use threads best themselves."""
         if self.size is None or self.transform_sqrt or not isinstance(images, np.ndarray | list | tuple):
             return False
         return all(isinstance(image, np.ndarray) and image.dtype in KERNEL_TYPES for image in images[:16])
@@ -85,7 +85,7 @@ class Recipe:
         return self.size is not None and self.size != pixels.shape[:2]
 
     def _kind(self, pixels: np.ndarray) -> Any:
-        """What images share if they can be stacked."""
+        """A key that is equal for images that can go in one stack."""
         return pixels.shape[2] if self._resizes(pixels) else (pixels.shape, pixels.dtype)
 
     def _rows_of_run(self, images: list[tuple[np.ndarray, str]], n_threads: int) -> np.ndarray:
@@ -99,16 +99,16 @@ class Recipe:
         except ValueError:
             if len(images) == 1:
                 raise
-        # One by one, the message will name the image.
+        # Try the images one by one, so that the error names the one at fault.
         return np.concatenate([self._rows_of_run([image], n_threads) for image in images])
 
     def _rows_of_stack(self, images: np.ndarray, label: str, n_threads: int | None) -> np.ndarray:
         """The features of images of shape (n, height, width, channels), one to a row."""
-        grid, (n, height, width, _) = self.grid, images.shape
-        shape = grid.shape(height, width, label)
+        extractor, (n, height, width, _) = self.extractor, images.shape
+        shape = extractor.shape(height, width, label)
         if shape != self.feature_shape():
             raise ValueError(
                 f"{label} is {height} pixels high and {width} wide, so its features do not line up with those of "
                 f"{self.image_shape[0]} by {self.image_shape[1]}. Give HOG a size to resize the images to."
             )
-        return grid.features(images, self.transform_sqrt, n_threads, label).reshape(n, math.prod(shape))
+        return extractor.features(images, self.transform_sqrt, n_threads, label).reshape(n, math.prod(shape))

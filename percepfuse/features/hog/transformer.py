@@ -99,7 +99,7 @@ class HOG(TransformerMixin, BaseEstimator):
         shared = total and not n_workers()
         inner = _kernels.thread_count(self.n_threads) if shared and recipe.resizes_arrays(images) else 1
 
-        def place(group: Group) -> None:  # so that threads share the cost of first touching the output
+        def place(group: Group) -> None:  # Each thread writes its own rows, and so shares the page faults.
             out[group[0][0] : group[-1][0] + 1] = recipe.rows(group, inner)
 
         done, streamed, work = 0, [out], place if shared else recipe.rows
@@ -144,7 +144,7 @@ class HOG(TransformerMixin, BaseEstimator):
         rest = iter(images)
         for first in rest:
             pixels, label = recipe.pixels(0, first)
-            recipe.grid.shape(pixels.shape[0], pixels.shape[1], label)
+            recipe.extractor.shape(pixels.shape[0], pixels.shape[1], label)
             again = chain([first], rest) if isinstance(images, Iterator) else images
             return replace(recipe, image_shape=pixels.shape[:2]), again
         raise ValueError("There are no images to take the size from.")

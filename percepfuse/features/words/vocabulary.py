@@ -18,13 +18,13 @@ _PRODUCTS_A_CALL = 1 << 24  # descriptors times words: under 100 ms, so that Ctr
 def sample_rows(batches: Iterable[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
     """Return `size` rows drawn evenly from a stream of arrays, or all if there are fewer, holding at most twice that.
 
-    Each row gets a random key, and the least keys win. Later winners take the places of the rows that they beat.
+    Each row gets a random key, and those with the least keys are kept. A new row overwrites one that it displaces.
     """
     rows, keys, limit = np.empty((0, 0), np.float32), np.empty(0), 1.0
     waiting: list[tuple[np.ndarray, np.ndarray]] = []
     held = 0
 
-    def contest() -> None:
+    def keep_least_keys() -> None:
         nonlocal rows, keys, limit
         new_rows, new_keys = (_joined(parts, held) for parts in zip(*waiting, strict=True))
         waiting.clear()
@@ -41,10 +41,10 @@ def sample_rows(batches: Iterable[np.ndarray], size: int, rng: np.random.Generat
         waiting.append((batch[drawn < limit], drawn[drawn < limit]))
         held += len(waiting[-1][1])
         if held >= (size / 8 if len(keys) else size):
-            contest()
+            keep_least_keys()
             held = 0
     if waiting:
-        contest()
+        keep_least_keys()
     if not len(rows):
         return rows
     order = np.argsort(keys, kind="stable")

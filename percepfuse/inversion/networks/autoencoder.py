@@ -44,9 +44,9 @@ def _check_channels(channels: Any, name: str) -> None:
 
 
 def _first_parameters(layers: list[Layer], rng: np.random.Generator) -> np.ndarray:
-    """Return weights under which no ReLU is near to dying, which a code of few channels cannot afford.
+    """Return weights under which every ReLU is active. With few channels, one that stays at 0 is a great loss.
 
-    The code starts well above 0. Filters that read a ReLU sum to 0, so that its mean shifts nothing.
+    The features start well above 0. Filters that read a ReLU sum to 0, so that its mean shifts nothing.
     """
     parameters = random_parameters(layers, 1, rng)
     parts = split_parameters(layers, 1, parameters)
@@ -148,8 +148,8 @@ class ConvDeconv(Inverter):
         sample = sample_of(images)
         self.brightness_ = float(sample.mean())
         self.gain_ = _SPREAD / max(float(sample.std()), _SPREAD / _LARGEST_GAIN)
-        bend = 0.3 / max(self.gain_, 1)
-        variation = Variation(shift=2, zoom=0, bend=bend, centre=self.brightness_, gain=self.gain_)
+        tone = 0.3 / max(self.gain_, 1)
+        variation = Variation(shift=2, zoom=0, tone=tone, centre=self.brightness_, gain=self.gain_)
 
         def examples(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             pictures = variation.pictures(images, chosen, (height, width), rng, threads)

@@ -126,9 +126,9 @@ class DeconvInverter(HogInverter):
         parameters = random_parameters(self.layers_, self.n_channels_, rng)
         self._measure(sample_of(images))
         rows, columns = (min(side // cell, _WINDOW) for side in images.shape[1:])
-        lack = min(max(math.log10(_AMPLE_PIXELS / images.size), 0), 1)
-        odd = 0.25 * (1 + lack)
-        variation = Variation(shift=cell * (0.5 + lack), zoom=0.2 + 0.3 * lack, bend=0.5, negative=odd, overturned=odd)
+        scarcity = min(max(math.log10(_AMPLE_PIXELS / images.size), 0), 1)  # 1 at a tenth of ample, or less
+        shift, zoom, share = cell * (0.5 + scarcity), 0.2 + 0.3 * scarcity, 0.25 * (1 + scarcity)
+        variation = Variation(shift=shift, zoom=zoom, tone=0.5, negative=share, upside_down=share)
 
         def examples(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             pictures = variation.pictures(images, chosen, (rows * cell, columns * cell), rng, threads)

@@ -132,7 +132,11 @@ def run(layers: Sequence[Layer], parameters: np.ndarray, inputs: np.ndarray, n_t
 
 
 def _geometry(layers: Sequence[Layer]) -> tuple[int, int, float]:
-    """How far an output sees, in whole coarsest places, and the side of one, both in inputs; and outputs an input."""
+    """Return the overlap that bands need, the step at which they may start, and the output's rows for each input row.
+
+    The first two count input rows. The step is the side of one place in the coarsest map, and the overlap is as far as
+    an output can see, rounded up to whole steps.
+    """
     reach, side, coarsest = 0.0, 1.0, 1
     for layer in layers:
         reach += side * {"convolve": layer.size // 2, "pool": 1, "unpool": (layer.size // 2 + 1) / 2}[layer.kind]

@@ -16,7 +16,7 @@ BATCH = _convolution.STEP
 _DECAYS = (0.9, 0.99)  # of Adam's moments
 _WARM_UP = 200  # steps, or a third of them. A rate that rises faster kills ReLUs.
 _PIXELS_AT_ONCE = 1 << 20  # of the pictures made for one kernel call
-_PRODUCTS_A_THREAD = 700_000  # of one picture's way forwards
+_PRODUCTS_A_THREAD = 700_000  # A thread is worth having for this many multiply-adds in one forward pass.
 _SAMPLE_PIXELS = 1 << 21
 
 
@@ -67,11 +67,11 @@ def train(
     sizes = map_sizes(layers, size)
     floats = 2 * BATCH * sum(map(math.prod, sizes)) + 24 * len(parameters) + 8 * n_steps
     _limits.check_memory(4 * floats, "Training the network", "Ask for fewer channels or steps.")
-    # Past one thread for each half of a batch, threads meet after every layer.
+    # Two threads take half a batch each. More must wait for each other after every layer, so need a large network.
     n_threads = min(n_threads, max(2, count_products(layers, size) // _PRODUCTS_A_THREAD))
-    paired = precision != "float32"
+    bfloat16 = precision != "float32"
     trainer = _convolution.Trainer(
-        _kernels.instruction_set, described(layers), sizes, parameters, loss, _DECAYS, weight_decay, paired, n_threads
+        _kernels.instruction_set, described(layers), sizes, parameters, loss, _DECAYS, weight_decay, bfloat16, n_threads
     )
     rates = np.interp(np.arange(n_steps) + 0.5, [0, min(_WARM_UP, n_steps / 3), n_steps], [0, learning_rate, 0])
     at_once = max(1, _PIXELS_AT_ONCE // (BATCH * math.prod(sizes[-1])))
