@@ -10,6 +10,7 @@ from .. import _limits
 from .files import read_reduced
 
 Shape = tuple[int, int]  # rows and columns
+KERNEL_TYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))  # which kernels read without a copy
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -37,9 +38,10 @@ def checked_pixels(image: Any, label: str = "The image", channel_axis: int | Non
     With no `channel_axis` there are one or three channels: a fourth, or the second of two, is opacity, and is left out.
     """
     pixels = np.asarray(image)
-    if pixels.dtype.kind in "OSU" and is_path(image):
-        raise TypeError(f"{label} must be an array of numbers, not {image!r:.40}. read_image reads a file.")
-    check_real(pixels, label)
+    if pixels.dtype.kind not in "biuf":
+        hint = " read_image reads a file." if is_path(image) else ""
+        given = f"{type(image).__name__} of {pixels.dtype}"
+        raise TypeError(f"{label} must be an array of real numbers, not {given}.{hint}")
     if channel_axis is not None:
         if pixels.ndim != 3 or channel_axis not in range(-3, 3):
             wanted = f"two axes of pixels with channels along axis {channel_axis}"
@@ -57,11 +59,6 @@ def checked_pixels(image: Any, label: str = "The image", channel_axis: int | Non
         raise ValueError(f"{label} has shape {np.shape(image)}, which is too small to hold a pixel.")
     _limits.PIXELS.check(pixels.shape[0] * pixels.shape[1], label)
     return pixels
-
-
-def check_real(pixels: np.ndarray, label: str) -> None:
-    if pixels.dtype.kind not in "biuf":
-        raise TypeError(f"{label} must be an array of real numbers, not of {pixels.dtype}.")
 
 
 def unit_of(pixels: np.ndarray) -> float:

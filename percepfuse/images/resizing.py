@@ -11,9 +11,8 @@ from .. import _kernels, _limits
 from .._kernels import _convolution, _features
 from .._optional import require
 from .files import as_bytes
-from .pixels import Shape, grey_levels, read_pixels, unit_of
+from .pixels import KERNEL_TYPES, Shape, grey_levels, read_pixels, unit_of
 
-KERNEL_TYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))  # which kernels read without a copy
 _LOBES = 3
 _PLAIN_TONE = (0.0, 1.0, 0.0)  # the coefficients of a polynomial that leaves grey levels as they are
 

@@ -5,10 +5,16 @@ import pytest
 from scipy import ndimage
 
 import percepfuse as pf
-from percepfuse.features.hog.histograms import hog_stack, mirror_hog
+from percepfuse.features.hog.cells import extractor_for
+from percepfuse.features.hog.histograms import mirror_hog
 
 NORMS = ["L1", "L1-sqrt", "L2", "L2-Hys"]
 VARIANTS = ["dalal", "felzenszwalb"]
+
+
+def hog_stack(images, cell=8):
+    """Felzenszwalb's features of grey images in one call of the kernel, as the inverters get them."""
+    return extractor_for("felzenszwalb", 9, cell, 1, None).features(images[..., None], n_threads=None)
 
 
 @pytest.fixture(scope="module")

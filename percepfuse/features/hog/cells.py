@@ -12,8 +12,7 @@ from ... import _kernels, _limits
 from ..._kernels import _features as core
 from ..._scaling import row_chunks
 from ..._validation import check_choice, check_count
-from ...images.pixels import check_real, unit_of
-from ...images.resizing import KERNEL_TYPES
+from ...images.pixels import KERNEL_TYPES, unit_of
 from .edges import cotangents, slack
 
 VARIANTS = ("dalal", "felzenszwalb")
@@ -58,7 +57,7 @@ class Extractor:
         _limits.check_memory(4 * math.prod(shape) + (0 if as_they_are else 8 * images.size), "Computing HOG features")
         unit = self._unit(images)
         if not as_they_are:
-            images, unit = _floats(images, root, label), math.sqrt(unit) if root else unit
+            images, unit = _floats(images, root), math.sqrt(unit) if root else unit
         threads = _kernels.thread_count(n_threads, useful=images.size / _PIXELS_A_THREAD)
         found = self.kernel(_kernels.instruction_set, images, unit, threads)
         if found is None:
@@ -121,9 +120,8 @@ def pair(value: Any, name: str) -> tuple[int, int]:
     return int(both[0]), int(both[1])
 
 
-def _floats(images: np.ndarray, root: bool, label: str) -> np.ndarray:
+def _floats(images: np.ndarray, root: bool) -> np.ndarray:
     """A copy in the precision in which scikit-image works, or in float32 where that is exact."""
-    check_real(images, label)
     single = images.itemsize <= 4 if images.dtype.kind == "f" else images.itemsize <= 2 and not root
     pixels = np.empty_like(images, np.float32 if single else np.float64)
     if images.size <= _NUMBERS_AT_ONCE:

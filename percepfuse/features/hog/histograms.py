@@ -1,4 +1,4 @@
-"""Histograms of oriented gradients (HOG), of one image or of many."""
+"""Histograms of oriented gradients (HOG) of one image."""
 
 from typing import Any
 
@@ -91,33 +91,6 @@ def hog(
     return features, line_picture(means[0, :, :, 0, 0], extractor.cell, (height, width))
 
 
-def hog_stack(images: ArrayLike, cell: int | tuple[int, int] = 8, *, n_threads: int | None = None) -> np.ndarray:
-    """Return Felzenszwalb's features of a stack of images, as `hog` gives them.
-
-    Parameters
-    ----------
-    images : array-like of shape (n, height, width) or (n, height, width, 3)
-    cell : int or (int, int), default=8
-        A cell's height and width.
-    n_threads : int, optional
-        By default, all that are allowed. It does not change the result.
-
-    Returns
-    -------
-    ndarray of shape (n, rows, columns, 31), float32
-
-    Examples
-    --------
-    >>> hog_stack(np.zeros((5, 64, 64))).shape
-    (5, 8, 8, 31)
-    """
-    stack = np.asarray(images)
-    if stack.ndim not in (3, 4) or (stack.ndim == 4 and stack.shape[3] not in (1, 3)):
-        raise ValueError(f"The images have shape {stack.shape}, not (n, height, width) or (n, height, width, 3).")
-    extractor = extractor_for("felzenszwalb", 9, cell, 1, None)
-    return extractor.features(stack[..., None] if stack.ndim == 3 else stack, False, n_threads, "Each image")
-
-
 def mirror_hog(cells: ArrayLike) -> np.ndarray:
     """Return Felzenszwalb's features of ``image[:, ::-1]``, given those of `image`.
 
@@ -133,8 +106,9 @@ def mirror_hog(cells: ArrayLike) -> np.ndarray:
 
     Examples
     --------
-    >>> images = np.random.default_rng(0).random((2, 16, 24))
-    >>> np.allclose(mirror_hog(hog_stack(images)), hog_stack(images[..., ::-1]), atol=1e-5)
+    >>> image = np.random.default_rng(0).random((16, 24))
+    >>> cells, mirrored = (hog(x, variant="felzenszwalb", feature_vector=False) for x in (image, image[:, ::-1]))
+    >>> np.allclose(mirror_hog(cells), mirrored, atol=1e-5)
     True
     """
     cells = np.asarray(cells)

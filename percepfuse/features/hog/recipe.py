@@ -10,8 +10,8 @@ import numpy as np
 from ..._validation import check_choice
 from ...images.collections import Group
 from ...images.files import as_float
-from ...images.pixels import is_path, read_pixels
-from ...images.resizing import KERNEL_TYPES, resized_together, side_to_decode
+from ...images.pixels import KERNEL_TYPES, is_path, read_pixels
+from ...images.resizing import resized_together, side_to_decode
 from .cells import Extractor, extractor_for, pair
 
 
