@@ -1,5 +1,6 @@
 """Wording that errors and warnings share."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from itertools import islice
@@ -17,6 +18,14 @@ def listing(things: Iterable[object], total: int, limit: int = 5, joint: str = "
     """Join the first few of `total` things, and count the rest."""
     shown = joint.join(map(str, islice(things, limit)))
     return shown if total <= limit else f"{shown} and {total - limit:,} more"
+
+
+def number(value: float, form: str = "#.3g") -> str:
+    """Format a number for reading: with a true minus sign, none before zero, and a dash for NaN."""
+    if math.isnan(value):
+        return "–"
+    text = format(value, form).rstrip(".")
+    return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text.replace("-", "−")
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -4,6 +4,12 @@ import re
 import unicodedata
 
 IMAGE_ENDING = re.compile(r"\.(jpe?g|jfif|mpo|jp2|j2k|png|tiff?|gif|bmp|webp|avif|p[bgpn]m)$", re.IGNORECASE)
+# The kinds of rating column.
+DISCRETE_KINDS = ("likert", "binary")
+SHAPED_KINDS = ("bounded", "skewed", *DISCRETE_KINDS)
+MODELLED_KINDS = ("continuous", "unbounded", *SHAPED_KINDS)
+KINDS = (*MODELLED_KINDS, "constant", "empty")
+
 JOINT = " | "  # between the parts of an id that spans several columns
 ROLES = "not_ratings"  # a key of DataFrame.attrs: maps such columns to what they are
 

@@ -28,7 +28,7 @@ class _Parser(argparse.ArgumentParser):
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     """Parse the command line, or exit with help or one line on what is wrong."""
-    parser = _Parser(prog="percepfuse", description="Fuse partly overlapping rating studies with Boltzmann machines.")
+    parser = _Parser(prog="percepfuse", description="Fuse partly overlapping rating studies, and fill their gaps.")
     parser.add_argument("--version", action="version", version=f"percepfuse {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     fuse = _add_command(commands, "fuse", "join rating studies and fill in what each never asked", FUSE_EXAMPLE)

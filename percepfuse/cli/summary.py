@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..fusion.checks import NEAREST_GAPS
 from ..fusion.combine import Link
+from ..fusion.findings import findings, headline
 from ..fusion.link import IDENTICAL, SAME_SCALE
 from ..fusion.result import Fusion
 from ..io.tables import Study
@@ -26,9 +26,7 @@ def print_study(name: str, path: Path, study: Study) -> None:
 
 
 def print_fusion(fusion: Fusion) -> None:
-    """Print the attributes' kinds, the links, the errors on held-out cells and the count of cells by origin."""
-    for suspect in fusion.suspects:
-        print(f"Suspect value: {suspect}")
+    """Print the attributes' kinds, the links, the errors on held-out cells, the cells' origins and the verdict."""
     print("\nKinds of attribute (--column-type changes them)")
     for kind in dict.fromkeys(fusion.kinds.values()):
         print_list(kind, [name for name, other in fusion.kinds.items() if other == kind])
@@ -39,6 +37,9 @@ def print_fusion(fusion: Fusion) -> None:
     if len(fusion.held_out):
         _print_held_out(fusion)
     print_cells(fusion)
+    print("\n" + textwrap.fill(" ".join(headline(fusion)), _WIDTH))
+    for finding in findings(fusion):
+        print_list(f"{finding.mark} {finding.topic}", [finding.text])
 
 
 def print_cells(fusion: Fusion) -> None:
@@ -78,11 +79,6 @@ def _print_held_out(fusion: Fusion) -> None:
         rows.append([row.study, row.attribute, f"{row.n_gaps:,}", f"{row.n_scored:,}", *errors, *shares, note])
     header = ["study", "attribute", "gaps", "scored", "RMSE", "linear", "mean", "R²", "linear R²", "hidden like"]
     _print_table(header, rows, text=(0, 1, 9))
-    if (fusion.held_out["design"] == NEAREST_GAPS).any():
-        print(
-            f"  {NEAREST_GAPS}: too few items have both this attribute and the study's own, so the score uses only the"
-            "\n  ratings and features that they do have, and takes the studies' items to be alike."
-        )
 
 
 def _number(value: float, form: str = "#.3g") -> str:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from ..imputation.columns.shapes import DISCRETE_KINDS, check_kind, recognise
-from ..names import name_key
+from ..imputation.columns.kinds import check_kind, recognise
+from ..names import DISCRETE_KINDS, name_key
 from .align import Alignment, Column
 from .combine import Combined
 from .link import IDENTICAL, SAME_SCALE

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..imputation.columns.kinds import recognise
+from ..names import DISCRETE_KINDS
+
 _TOPS = (1, 5, 7, 9, 10, 100)
 _BIPOLAR_TOPS = (1, 2, 3, 4, 5, 10, 50, 100)
-_MOST_LEVELS = 11
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Scale:
         if not len(values):
             return cls(-np.inf, np.inf)
         least, most = float(values.min()), float(values.max())
-        discrete = most - least < _MOST_LEVELS and bool((values == np.rint(values)).all())
+        discrete = bool((values == np.rint(values)).all()) and recognise(values) in (*DISCRETE_KINDS, "constant")
         if least < 0:
             high = next((top for top in _BIPOLAR_TOPS if top >= max(most, -least)), np.inf)
             return cls(-high, high, discrete)

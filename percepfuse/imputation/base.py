@@ -20,15 +20,15 @@ from .._scaling import Scaling, row_chunks
 from .._state import checked_array, export_columns, restore_columns
 from .._validation import check_count, generator
 from ._messages import warn_of_empty_rows, warn_of_sparse_columns
-from .columns.ratings import Ratings
+from .columns.ratings import RatingColumns
 from .columns.roles import Roles, declared_types, positions_of
 from .draws import Chunk, Draws, Sampler
 from .features.summaries import FeatureMap, fit_features
 from .patterns import Patterns
 
 _CHUNK_CELLS = 1 << 17  # of ratings, for one thread at a time
-_FEATURES_PER_RATING = 32  # that take as long to handle
-_CHUNK_WORK = 4e8  # cubes of numbers of gaps: about 0.15 s, since Ctrl-C waits for the chunks under way
+_FEATURES_PER_RATING = 32  # handling this many features takes about as long as handling one rating
+_CHUNK_WORK = 4e8  # a row with g gaps costs g³; this sum takes about 0.15 s, which Ctrl-C has to wait for
 _SAMPLED_ROWS = 256
 _FEWEST_IN_A_CHUNK = 8  # the rows of one vector
 _BALANCING_ROWS = 4096
@@ -49,7 +49,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     n_threads: int | None
     _roles: Roles
     _feature_map: FeatureMap | None
-    _ratings: Ratings
+    _ratings: RatingColumns
 
     @abstractmethod
     def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
@@ -219,7 +219,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     def _restore(self, state: Mapping[str, Any]) -> None:
         restore_columns(self, state)
         self._roles = Roles.restore(state, self.n_features_in_)
-        self._ratings = Ratings.restore(state.get("ratings", {}), len(self._roles.rated))
+        self._ratings = RatingColumns.restore(state.get("ratings", {}), len(self._roles.rated))
         saved_map = state.get("feature_map")
         self._feature_map = None if saved_map is None else FeatureMap.restore(saved_map, len(self._roles.features))
         self.empty_rows_ = checked_array(state, "empty_rows", (None,), np.int64)
@@ -254,7 +254,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         check_memory(16 * len(table) * len(roles.rated), f"Fitting to {len(table):,} rows", "Fit to a sample of them.")
         ratings = table[:, roles.ratings].astype(np.float64, copy=False)
         labels = [column_label(self, j) for j in roles.rated]
-        self._ratings = Ratings.of(ratings, declared_types(self, roles.rated), labels, self.n_threads)
+        self._ratings = RatingColumns.of(ratings, declared_types(self, roles.rated), labels, self.n_threads)
         Z, self._feature_map = self._ratings.standardise(ratings, self.n_threads), None
         counts = np.full(table.shape[1], np.inf)
         counts[roles.rated] = self._ratings.scaling.count

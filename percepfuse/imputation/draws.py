@@ -1,6 +1,6 @@
 """Draws of a standardised table, each under its own plausible parameters.
 
-A draw completes the rows under one plausible normal. For a random share of them, a gated machine's draw takes the place
+A draw completes the rows under one plausible normal. For a random share of them, a mixture's draw takes the place
 of the normal noise: it is whitened under the fitted normal, so it keeps its shape and gains the parameters' doubt.
 """
 

@@ -24,10 +24,10 @@ _PRECISION_CELLS = 1 << 19  # over all members, for each state: 16 MB in all
 
 
 class FusionImputer(LinearImputer):
-    """Impute ratings with an ensemble of gated Boltzmann machines, started from and blended with a linear fit.
+    """Impute ratings with a bagged ensemble of Gaussian mixtures, blended with one normal distribution.
 
-    Each machine is a mixture of 16 normal distributions, so it follows curved, clustered and skewed relations, and
-    its inference is exact. Every fit first tries itself on held-out rows: that sets the machines' share of the blend,
+    Each member is a mixture of 16 normal distributions, so it follows curved, clustered and skewed relations, and
+    its inference is exact. Every fit first tries itself on held-out rows: that sets the mixtures' share of the blend,
     and gives a warning if the linear fit alone was better. Draws carry the sampling error of the fit, and the doubt
     about attributes that were never rated together.
 
@@ -36,7 +36,7 @@ class FusionImputer(LinearImputer):
     feature_columns, column_types
         As for `LinearImputer`.
     n_members : int or "auto"
-        Machines in the ensemble. "auto" is 32 up to 128 columns, and falls to 2 at 512.
+        Mixtures in the ensemble. "auto" is 32 up to 128 columns, and falls to 2 at 512.
     random_state : int, numpy.random.Generator or None
         Seeds the fit and, by default, `draw`.
     n_threads : int, optional
@@ -47,7 +47,7 @@ class FusionImputer(LinearImputer):
     Attributes
     ----------
     check_ : SelfCheck
-        The errors on held-out cells, and the machines' share.
+        The errors on held-out cells, and the mixtures' share.
     baseline_ : LinearImputer
         The linear fit alone, as if it had been fitted to the same table with the same seed.
     normal_, column_types_, text_columns_, twin_columns_, empty_rows_
@@ -93,14 +93,14 @@ class FusionImputer(LinearImputer):
         if n_members == "auto":
             n_members = int(np.clip(_PRECISION_CELLS // q**2, 2, _MOST_MEMBERS))
         check_count(n_members, "n_members")
-        check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} machines", "Lower n_members.")
+        check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} mixtures", "Lower n_members.")
         super()._fit_core(Z, rng, monitor)
         self._ensemble: Ensemble | None = None
         self.check_ = SelfCheck(share=0.0)
         if monitor.stopped:
             return
         n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy
-        with monitor.stage("Training", n_tried + n_members, "machine") as advance:
+        with monitor.stage("Training", n_tried + n_members, "mixture") as advance:
             check = check_on_held_out_rows(Z, len(self.modelled_columns_), n_tried, rng, self.n_threads, advance)
             if monitor.stopped:
                 return
@@ -152,4 +152,4 @@ class FusionImputer(LinearImputer):
         self._ensemble = None if state["ensemble"] is None else Ensemble.restore(state["ensemble"], q)
         self.check_ = SelfCheck.restore(state["check"])
         if self._ensemble is None and self.check_.share:
-            raise ValueError("The saved model gives a share to machines that it lacks.")
+            raise ValueError("The saved model gives a share to mixtures that it lacks.")

@@ -1,4 +1,4 @@
-"""A trial of the gated machines against the linear fit, on rows that neither was fitted to."""
+"""A check of the Gaussian mixtures against the linear fit, on rows that neither was fitted to."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -14,25 +14,25 @@ from .sampling import rows_by_need
 _HELD_OUT_SHARE = 0.2
 _FEWEST_HELD_OUT = 8
 _MOST_ROWS = 20_000
-_TRIALS = 2000  # rows with cells hidden; a held-out row may serve in up to 8
-_MOST_TRIAL_CELLS = 200_000
+_MASKED_ROWS = 2000  # rows with cells hidden; a held-out row may serve in up to 8
+_MOST_MASKED_CELLS = 200_000
 _MASK_WORK = 3e8  # each distinct random mask costs a factorisation, of about q³
 _HIDDEN_SHARE = 0.3
 _USUAL_SHARE, _SHARE_SD = 0.9, 0.3
-_HALF_WORTH_ROWS = 75  # a table of this many gives the machines half the usual share
+_HALF_WORTH_ROWS = 75  # a table of this many gives the mixtures half the usual share
 _UNTRIED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class SelfCheck:
-    """Root-mean-square errors on held-out cells, in standard deviations; NaN if there was no trial.
+    """Root-mean-square errors on held-out cells, in standard deviations; NaN if there was no check.
 
     Attributes
     ----------
     share : float
-        The machines' weight in the blend with the linear fit.
+        The mixtures' weight in the blend with the linear fit.
     rmse, machines_rmse, linear_rmse, mean_rmse : float
-        Of the blend, the machines alone, the linear fit alone and the column means.
+        Of the blend, the mixtures alone, the linear fit alone and the column means.
     n_cells : int
     lost : bool
         Whether the linear fit beat the blend by more than 1%, and by more than two standard errors.
@@ -52,7 +52,7 @@ class SelfCheck:
         if {name: type(value) for name, value in state.items()} != {field.name: field.type for field in fields(cls)}:
             raise ValueError("The saved errors on held-out cells are not valid.")
         if not 0 <= state["share"] <= 1:
-            raise ValueError("The saved share of the machines is not between 0 and 1.")
+            raise ValueError("The saved share of the mixtures is not between 0 and 1.")
         return cls(**state)
 
 
@@ -75,7 +75,7 @@ def check_on_held_out_rows(
     normal = fit_normal(training, n_threads)
     ensemble = fit_ensemble(training, normal, n_members, rng, n_threads, advance)
 
-    sources = np.arange(min(_TRIALS, 8 * len(held), _MOST_TRIAL_CELLS // held.shape[1])) % len(held)
+    sources = np.arange(min(_MASKED_ROWS, 8 * len(held), _MOST_MASKED_CELLS // held.shape[1])) % len(held)
     truth = held[sources]
     hidden = _hide(truth, np.isnan(training[rng.integers(len(training), size=len(truth))]), n_ratings, rng)
     if not hidden.any():
@@ -93,13 +93,13 @@ def check_on_held_out_rows(
     best = error @ change / size
     doubt = (standard_error((error - best * change) * change) / size) ** 2
     share = _share(best, doubt, len(rows))
-    blend, machines, alone, means = (
+    blend, mixtures, alone, means = (
         float(np.sqrt(np.mean(errors**2)))
         for errors in (error - share * change, error - change, error, (truth - normal.mean)[hidden])
     )
     excess = (error - share * change) ** 2 - error**2
     lost = bool(blend > 1.01 * alone and excess.sum() > 2 * standard_error(excess))
-    return SelfCheck(share, blend, machines, alone, means, len(error), lost)
+    return SelfCheck(share, blend, mixtures, alone, means, len(error), lost)
 
 
 def _share(best: float, doubt: float, n_rows: int) -> float:

@@ -1,4 +1,4 @@
-"""The linear imputer: the baseline that a Boltzmann machine has to beat."""
+"""The linear imputer: the baseline that other imputers have to beat."""
 
 from collections.abc import Mapping
 from typing import Any

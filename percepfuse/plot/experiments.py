@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .._messages import number
 from .._validation import check_count
 from ..analysis.classification import Classification
 from ..analysis.distributions import Distributions
 from ..analysis.structure import Structure
 from . import style
-from .style import BLUE, FAINT, GREY, MUTED, ROW, TEXT, VERMILION, Figure, label, number
+from .style import BLUE, FAINT, GREY, MUTED, ROW, TEXT, VERMILION, Figure, label
 
 _STABLE = 0.8  # the share of runs from which a link is drawn solid
 _DASHES = (0, (2, 1.5))

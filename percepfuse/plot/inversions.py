@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .._messages import number
 from ..images.collections import listed
 from ..inversion.base import Inverter
 from ..inversion.hog_base import HogInverter
 from ..inversion.views import Views
 from .canvas import GAP, LARGEST, LINE, Canvas, check_rows
-from .style import MUTED, Figure, label, literal, number
+from .style import MUTED, Figure, label, literal
 
 
 def plot_inversions(inverter: Inverter, images: Iterable[Any], names: Sequence[str] | None = None) -> Figure:

@@ -4,13 +4,14 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
+from .._messages import number
 from .._pandas import pd
 from .._validation import check_count
 from ..analysis._evidence import Draws, check_fusion, draws_of
 from ..fusion.result import Fusion
 from ..imputation.correlations import pairwise_correlations
 from . import style
-from .style import GREY, INK, MUTED, ROW, SKY, TEXT, Figure, label, number
+from .style import GREY, INK, MUTED, ROW, SKY, TEXT, Figure, label
 
 _MOST_WITH_VALUES = 13
 _MOST_NAMED_TWICE = 32

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from .._messages import number
 from ..explanation.result import Explanation
 from .canvas import GAP, LARGEST, LINE, Canvas, check_rows
-from .style import MUTED, WIDTH, Figure, label, literal, number
+from .style import MUTED, WIDTH, Figure, label, literal
 
 
 def plot_strips(explanation: Explanation, rows: slice = slice(None)) -> Figure:

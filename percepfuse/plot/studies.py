@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from .._messages import number
 from .._validation import check_count
 from ..analysis._evidence import check_fusion
 from ..fusion.checks import GOOD_R2, USEFUL_R2
 from ..fusion.result import Fusion
 from ..fusion.shifts import LARGE_SHIFT, large_shifts
 from . import style
-from .style import BLUE, FAINT, GREY, INK, MUTED, ORANGE, ROW, SKY, TEXT, VERMILION, Figure, label, number
+from .style import BLUE, FAINT, GREY, INK, MUTED, ORANGE, ROW, SKY, TEXT, VERMILION, Figure, label
 
 _SOURCES = {"rated in this study": BLUE, "rated in another": SKY, "imputed": ORANGE, "left blank": GREY}
 _MOST_UNMERGED = 12

@@ -1,6 +1,5 @@
 """The look that all plots share. It is set on each figure, never on matplotlib's global settings."""
 
-import math
 from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -94,14 +93,6 @@ def label(name: object, limit: int = 28, among: Iterable[object] = ()) -> str:
 
 def _one_line(name: object) -> str:
     return " ".join("".join(letter if letter.isprintable() else " " for letter in str(name)).split())
-
-
-def number(value: float, form: str = "#.3g") -> str:
-    """Format a number for reading: with a true minus sign, none before zero, and a dash for NaN."""
-    if math.isnan(value):
-        return "–"
-    text = format(value, form).rstrip(".")
-    return text.lstrip("+-") if float(text.replace(",", "").rstrip("%")) == 0 else text.replace("-", "−")
 
 
 def literal(figure: Figure) -> Figure:

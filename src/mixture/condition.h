@@ -1,4 +1,4 @@
-/* A row's gaps and hidden state given its observed cells, under one gated machine.
+/* A row's gaps and hidden state given its observed cells, under one Gaussian mixture.
  *
  * With d = v - μ, observed cells o, gaps m and P_mm = L L', each state has
  *
@@ -31,15 +31,15 @@ typedef struct {
     states *spare; /* the scratch that is left */
 } conditioner;
 
-INLINE conditioner conditioner_of(const pf_mixture *machines, ptrdiff_t member, const pf_mixture_rows *rows, int worker)
+INLINE conditioner conditioner_of(const pf_mixture *mixtures, ptrdiff_t member, const pf_mixture_rows *rows, int worker)
 {
-    const ptrdiff_t p = machines->n_columns, triangle = pf_triangle(p);
+    const ptrdiff_t p = mixtures->n_columns, triangle = pf_triangle(p);
     states *room = (states *)(rows->scratch + worker * pf_mixture_scratch(p));
     return (conditioner){
         .n_columns = p,
-        .mean = (const states *)machines->means + member * p,
-        .precision = (const states *)machines->precisions + member * triangle,
-        .bias = ((const states *)machines->biases)[member],
+        .mean = (const states *)mixtures->means + member * p,
+        .precision = (const states *)mixtures->precisions + member * triangle,
+        .bias = ((const states *)mixtures->biases)[member],
         .gaps = (int32_t *)room,
         .lacking = (int32_t *)room + p,
         .used = (int32_t *)room + 2 * p,

@@ -5,7 +5,7 @@
 #include "layout.h"
 
 typedef struct {
-    /* A span of an EM step of each gated machine, on its own sample of the rows. */
+    /* A span of an EM step of each Gaussian mixture, on its own sample of the rows. */
     void (*learn)(const pf_mixture *, const pf_mixture_rows *, const pf_mixture_prior *, const pf_mixture_step *,
                   int n_threads);
     /* Each gap's mean and mean square over the ensemble. The outputs' other cells are left alone. */

@@ -1,8 +1,8 @@
-/* How an ensemble of gated machines lies in memory.
+/* How an ensemble of Gaussian mixtures lies in memory.
  *
- * A gated machine has Gaussian visible units and one hidden unit with 16 states. Its state k selects the visible
- * units' biases and couplings, E = ½ (v - μ_k)' P_k (v - μ_k) - c_k, so the machine is a mixture of normals and
- * inference is exact. The states lie side by side in the vector lanes: all 16 are factorised and solved at once.
+ * A member is a mixture of 16 normal distributions, its states. Under state k, a row v has the log density
+ * c_k - ½ (v - μ_k)' P_k (v - μ_k), up to a constant. The states lie side by side in the vector lanes: all 16 are
+ * factorised and solved at once.
  */
 #ifndef PF_MIXTURE_LAYOUT_H
 #define PF_MIXTURE_LAYOUT_H

@@ -137,7 +137,7 @@ static void add_completed(conditioner *c, moments *found, const moments *seen, c
     add_doubt(c, found, seen->count);
 }
 
-/* Adds many rows with the same gaps, as complete rows of the machine over their observed columns. */
+/* Adds many rows with the same gaps, as complete rows of the mixture over their observed columns. */
 static void add_alike_rows(conditioner *c, moments *found, reader *block, states *room)
 {
     const ptrdiff_t p = c->n_columns;
@@ -206,7 +206,7 @@ static states maximise(conditioner *c, moments *found, const pf_mixture_prior *p
 }
 
 typedef struct {
-    const pf_mixture *machines;
+    const pf_mixture *mixtures;
     const pf_mixture_rows *rows;
     const pf_mixture_prior *prior;
     const pf_mixture_step *step;
@@ -215,12 +215,12 @@ typedef struct {
 static void learn_task(const void *context, ptrdiff_t member, int worker)
 {
     const learn_job *job = context;
-    const ptrdiff_t p = job->machines->n_columns, size = job->step->sample_size;
+    const ptrdiff_t p = job->mixtures->n_columns, size = job->step->sample_size;
     const ptrdiff_t first = job->step->spans[2 * member], stop = job->step->spans[2 * member + 1];
-    conditioner c = conditioner_of(job->machines, member, job->rows, worker);
+    conditioner c = conditioner_of(job->mixtures, member, job->rows, worker);
     for (int32_t j = 0; j <= p; j++) c.every[j] = j;
     states *kept = (states *)(job->step->sums + member * pf_mixture_sums(p));
-    states *bias = (states *)job->machines->biases + member, *precision = (states *)c.precision;
+    states *bias = (states *)job->mixtures->biases + member, *precision = (states *)c.precision;
     moments found = first ? (moments){p, kept[0], kept + 1, kept + 1 + p} : no_moments(kept + 1, p);
 
     if (first < size) {
@@ -235,10 +235,10 @@ static void learn_task(const void *context, ptrdiff_t member, int worker)
     add_inverse(precision, c.every, all(1), found.scatter, p, MAX(first - size - p, 0), stop - size - p, c.y);
 }
 
-static void mixture_learn(const pf_mixture *machines, const pf_mixture_rows *rows, const pf_mixture_prior *prior,
+static void mixture_learn(const pf_mixture *mixtures, const pf_mixture_rows *rows, const pf_mixture_prior *prior,
                         const pf_mixture_step *step, int n_threads)
 {
-    run_tasks(learn_task, &(learn_job){machines, rows, prior, step}, machines->n_members, n_threads);
+    run_tasks(learn_task, &(learn_job){mixtures, rows, prior, step}, mixtures->n_members, n_threads);
 }
 
 #endif

@@ -1,4 +1,4 @@
-"""Ensembles of gated machines."""
+"""Ensembles of Gaussian mixtures."""
 
 cimport mixture.kernels as c
 from libc.stdint cimport int64_t
@@ -13,7 +13,7 @@ STATES = c.PF_STATES
 cdef class Mixtures(Owner):
     """A view of an ensemble's arrays, which layout.h describes, with scratch for one caller."""
 
-    cdef c.pf_mixture machines
+    cdef c.pf_mixture mixtures
     cdef const c.pf_kernels *kernels
     cdef float *scratch
     cdef float *sums
@@ -22,17 +22,17 @@ cdef class Mixtures(Owner):
     def __init__(self, instruction_set, means, precisions, biases, int n_threads):
         n, p, _ = means.shape
         self.kernels, self.n_threads = kernels_for(instruction_set), max(n_threads, 1)
-        self.machines.n_members, self.machines.n_columns = n, p
-        self.machines.means = self.borrow(means, (n, p, c.PF_STATES))
-        self.machines.precisions = self.borrow(precisions, (n, c.pf_triangle(p), c.PF_STATES))
-        self.machines.biases = self.borrow(biases, (n, c.PF_STATES))
+        self.mixtures.n_members, self.mixtures.n_columns = n, p
+        self.mixtures.means = self.borrow(means, (n, p, c.PF_STATES))
+        self.mixtures.precisions = self.borrow(precisions, (n, c.pf_triangle(p), c.PF_STATES))
+        self.mixtures.biases = self.borrow(biases, (n, c.PF_STATES))
         if any(array.ctypes.data % 64 for array in (means, precisions, biases)):
             raise ValueError("The arrays must start on a cache line.")
         self.scratch = self.floats(self.n_threads * c.pf_mixture_scratch(p))
 
     cdef c.pf_mixture_rows rows_of(self, const float[:, ::1] Z) except *:
-        if Z.shape[1] != self.machines.n_columns:
-            raise ValueError("The table does not fit the machines.")
+        if Z.shape[1] != self.mixtures.n_columns:
+            raise ValueError("The table does not fit the mixtures.")
         return c.pf_mixture_rows(&Z[0, 0], Z.shape[0], self.scratch)
 
     def learn(
@@ -46,16 +46,16 @@ cdef class Mixtures(Owner):
         cdef c.pf_mixture_rows rows = self.rows_of(Z)
         cdef c.pf_mixture_prior prior
         prior = c.pf_mixture_prior(&mean[0], &covariance[0], mean_rows, covariance_rows, pooled_share)
-        cdef Py_ssize_t n = self.machines.n_members, p = self.machines.n_columns, k
+        cdef Py_ssize_t n = self.mixtures.n_members, p = self.mixtures.n_columns, k
         if (samples.shape[0], mean.shape[0], covariance.shape[0]) != (n, p, c.pf_triangle(p)):
-            raise ValueError("The samples or the prior do not fit the machines.")
+            raise ValueError("The samples or the prior do not fit the mixtures.")
         if not 0 <= np.min(samples) <= np.max(samples) < rows.n_rows:
             raise IndexError("A sample names a row that the table lacks.")
         n_parts = samples.shape[1] + 2 * p
         if spans is None:
             spans = np.full((n, 2), (0, n_parts), np.int64)
         if (spans.shape[0], spans.shape[1]) != (n, 2):
-            raise ValueError("The spans do not fit the machines.")
+            raise ValueError("The spans do not fit the mixtures.")
         for k in range(n):
             if not 0 <= spans[k, 0] <= spans[k, 1] <= n_parts:
                 raise IndexError("A span names parts that the step lacks.")
@@ -63,7 +63,7 @@ cdef class Mixtures(Owner):
             self.sums = self.floats(n * c.pf_mixture_sums(p))
         cdef c.pf_mixture_step step = c.pf_mixture_step(&samples[0, 0], samples.shape[1], &spans[0, 0], self.sums)
         with nogil:
-            self.kernels.learn(&self.machines, &rows, &prior, &step, self.n_threads)
+            self.kernels.learn(&self.mixtures, &rows, &prior, &step, self.n_threads)
 
     def predict(self, Z):
         """Return each gap's mean and mean square, in arrays shaped like `Z` that are 0 elsewhere."""
@@ -73,7 +73,7 @@ cdef class Mixtures(Owner):
         cdef float *means = &view[0, 0, 0]
         cdef float *squares = &view[1, 0, 0]
         with nogil:
-            self.kernels.predict(&self.machines, &rows, means, squares, self.n_threads)
+            self.kernels.predict(&self.mixtures, &rows, means, squares, self.n_threads)
         return moments[0], moments[1]
 
     def draw(self, Z, noise, const float[::1] uniforms):
@@ -86,5 +86,5 @@ cdef class Mixtures(Owner):
         cdef float *first = &view[0, 0]
         cdef const float *chances = &uniforms[0]
         with nogil:
-            self.kernels.draw(&self.machines, &rows, normals.cells, chances, first, self.n_threads)
+            self.kernels.draw(&self.mixtures, &rows, normals.cells, chances, first, self.n_threads)
         return draws

@@ -6,7 +6,7 @@
 #include "condition.h"
 
 typedef struct {
-    const pf_mixture *machines;
+    const pf_mixture *mixtures;
     const pf_mixture_rows *rows;
     const float *noise, *uniforms;
     float *out, *squares;
@@ -31,16 +31,16 @@ INLINE ptrdiff_t start_rows(conditioner *c, const float *cells, ptrdiff_t n_rows
 static void predict_task(const void *context, ptrdiff_t tile, int worker)
 {
     const predict_job *job = context;
-    const ptrdiff_t p = job->machines->n_columns, first = tile * job->tile;
+    const ptrdiff_t p = job->mixtures->n_columns, first = tile * job->tile;
     const ptrdiff_t n = MIN(job->tile, job->rows->n_rows - first);
     const float *cells = job->rows->cells + first * p;
-    states *variances = conditioner_of(job->machines, 0, job->rows, worker).spare, *sums = variances + p;
+    states *variances = conditioner_of(job->mixtures, 0, job->rows, worker).spare, *sums = variances + p;
     size_t n_gaps = 0;
     for (ptrdiff_t at = 0; at < n * p; at++) n_gaps += cells[at] != cells[at];
     memset(sums, 0, 2 * n_gaps * sizeof(states));
 
-    for (ptrdiff_t member = 0; member < job->machines->n_members; member++) {
-        conditioner c = conditioner_of(job->machines, member, job->rows, worker);
+    for (ptrdiff_t member = 0; member < job->mixtures->n_members; member++) {
+        conditioner c = conditioner_of(job->mixtures, member, job->rows, worker);
         states *sum = sums; /* two for each gap of the tile, in order */
         for (ptrdiff_t group = 0; group < n; group += GROUP) {
             const ptrdiff_t n_rows = start_rows(&c, cells + group * p, n - group);
@@ -63,22 +63,22 @@ static void predict_task(const void *context, ptrdiff_t tile, int worker)
     }
     for (ptrdiff_t at = 0; at < n * p; at++)
         if (isnan(cells[at])) {
-            job->out[first * p + at] = total(*sums++) / (float)job->machines->n_members;
-            job->squares[first * p + at] = total(*sums++) / (float)job->machines->n_members;
+            job->out[first * p + at] = total(*sums++) / (float)job->mixtures->n_members;
+            job->squares[first * p + at] = total(*sums++) / (float)job->mixtures->n_members;
         }
 }
 
-static void mixture_predict(const pf_mixture *machines, const pf_mixture_rows *rows, float *means, float *squares,
+static void mixture_predict(const pf_mixture *mixtures, const pf_mixture_rows *rows, float *means, float *squares,
                           int n_threads)
 {
-    run_tiles(predict_task, (predict_job){machines, rows, .out = means, .squares = squares}, n_threads);
+    run_tiles(predict_task, (predict_job){mixtures, rows, .out = means, .squares = squares}, n_threads);
 }
 
 static void draw_task(const void *context, ptrdiff_t tile, int worker)
 {
     const predict_job *job = context;
-    const ptrdiff_t p = job->machines->n_columns, end = MIN((tile + 1) * job->tile, job->rows->n_rows);
-    conditioner c = conditioner_of(job->machines, 0, job->rows, worker);
+    const ptrdiff_t p = job->mixtures->n_columns, end = MIN((tile + 1) * job->tile, job->rows->n_rows);
+    conditioner c = conditioner_of(job->mixtures, 0, job->rows, worker);
     for (ptrdiff_t group = tile * job->tile; group < end; group += GROUP) {
         const float *cells = job->rows->cells + group * p;
         const ptrdiff_t n_rows = start_rows(&c, cells, end - group);
@@ -99,10 +99,10 @@ static void draw_task(const void *context, ptrdiff_t tile, int worker)
     }
 }
 
-static void mixture_draw(const pf_mixture *machine, const pf_mixture_rows *rows, const float *noise, const float *uniforms,
+static void mixture_draw(const pf_mixture *mixture, const pf_mixture_rows *rows, const float *noise, const float *uniforms,
                        float *draws, int n_threads)
 {
-    run_tiles(draw_task, (predict_job){machine, rows, noise, uniforms, draws}, n_threads);
+    run_tiles(draw_task, (predict_job){mixture, rows, noise, uniforms, draws}, n_threads);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Arithmetic on one number for each of a machine's states. */
+/* Arithmetic on one number for each of a mixture's states. */
 #ifndef PF_MIXTURE_STATES_H
 #define PF_MIXTURE_STATES_H
 

@@ -10,9 +10,7 @@ import pytest
 
 import percepfuse as pf
 from percepfuse.cli import main
-from percepfuse.cli.options import fuse as fuse_options
 from percepfuse.datasets import simulate_studies
-from percepfuse.imputation.columns.shapes import MODELLED_KINDS
 
 OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse", "report.html"}
 
@@ -118,7 +116,7 @@ def test_a_code_names_the_option_that_settles_it(files, quick, run):
     assert status == 1
     assert all(text in err for text in ("999", "'image_003'", "--suspects missing", "--suspects keep"))
     status, out, _ = run("fuse a.csv b.csv --suspects missing")
-    assert (status, "Suspect value: 999" in out) == (0, True)
+    assert (status, "codes or slips: 999" in out) == (0, True)
 
 
 def test_warnings_are_plain_lines(files, quick, run):
@@ -215,7 +213,6 @@ def test_kinds_are_printed_and_can_be_declared(files, quick, run):
     assert "likert: realistic" in run("fuse a.csv b.csv")[1]
     assert "unbounded: realistic" in run("fuse a.csv b.csv --column-type Realistic=unbounded")[1]
     assert pf.load("fused/model.percepfuse").column_types_["realistic"] == "unbounded"
-    assert set(fuse_options._KINDS) == set(MODELLED_KINDS)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e9])

@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import ndtri
 
-from percepfuse.imputation.columns.shapes import Shape, balancing_shift, keep_within, recognise
+from percepfuse.imputation.columns.kinds import recognise
+from percepfuse.imputation.columns.shapes import Shape, balancing_shift, keep_within
 from percepfuse.imputation.columns.twins import Twin, find_twins
 
 NORMAL = np.random.default_rng(0).normal(size=2000)

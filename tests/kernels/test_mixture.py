@@ -1,4 +1,4 @@
-"""The gated machines' kernels against a plain NumPy mixture of normals."""
+"""The Gaussian mixtures' kernels against a plain NumPy mixture of normals."""
 
 from functools import cache
 
@@ -128,13 +128,13 @@ def test_a_step_can_be_cut_anywhere(instruction_set, seed):
     ensemble, rng, n_parts = as_ensemble(*3 * [mixture]), np.random.default_rng(seed), len(sample) + 26
     edges = np.sort(rng.integers([[0], [0], [len(sample) - 1]], n_parts + 1, (3, 12)), axis=1)
     edges[0], edges[:, 0], edges[:, -1] = n_parts, 0, n_parts  # the first member's step is whole
-    machines = ensemble.bind(2)
+    mixtures = ensemble.bind(2)
     for k in range(11):
-        machines.learn(*arguments, edges[:, k : k + 2].copy())
+        mixtures.learn(*arguments, edges[:, k : k + 2].copy())
     for whole, *cut in ensemble.export().values():
         np.testing.assert_allclose(cut, 2 * [whole], atol=2e-4)
     with pytest.raises(IndexError, match="span"):
-        machines.learn(*arguments, edges[:, -2:] + 1)
+        mixtures.learn(*arguments, edges[:, -2:] + 1)
 
 
 def test_em_raises_the_likelihood(instruction_set):

@@ -12,6 +12,7 @@ import pytest
 import percepfuse as pf
 from percepfuse import plot
 from percepfuse.datasets import simulate_studies
+from percepfuse.fusion.findings import headline
 from percepfuse.imputation.holdout import SelfCheck
 from percepfuse.plot import style
 from percepfuse.plot.pages import methods, report, verdict
@@ -91,7 +92,12 @@ def test_the_page_is_complete_and_self_contained(page):
     ids = [value for name, value in page.attributes if name == "id"]
     assert len(ids) == len(set(ids))
     assert page.text.index("Verdict") < page.text.index("Who rated what") < page.text.rindex("Methods")
-    for text in ("gated Boltzmann machines", f"percepfuse {pf.__version__}", np.__version__, "random seed 0"):
+    for text in (
+        "bagged ensemble of Gaussian mixtures",
+        f"percepfuse {pf.__version__}",
+        np.__version__,
+        "random seed 0",
+    ):
         assert text in page.text.rpartition("Methods")[2]
 
 
@@ -145,8 +151,8 @@ def said(fusion):
 def test_the_verdict_names_what_is_hopeless_and_a_loss_to_the_baseline(fusion):
     assert "noise" in said(fusion)["Hopeless"].text
     assert "happy" not in said(fusion)["Hopeless"].text
-    assert verdict.headline(fusion)[0].startswith("Use only some")
-    assert verdict.headline(replace(fusion, held_out=fusion.held_out.assign(r2=0.0)))[0].startswith("Do not use")
+    assert headline(fusion)[0].startswith("Use only some")
+    assert headline(replace(fusion, held_out=fusion.held_out.assign(r2=0.0)))[0].startswith("Do not use")
     beaten = replace(fusion, imputer=pf.DBM(), held_out=fusion.held_out.assign(rmse=lambda t: 1.2 * t["linear_rmse"]))
     assert "lost to a linear model: its error on held-out cells is 20.0% higher" in said(beaten)["Baseline"].text
     assert "collect ratings" in said(fusion)["Hopeless"].text
@@ -159,8 +165,8 @@ def test_the_verdict_speaks_of_the_baseline_when_few_cells_were_scored(hostile, 
     assert text in said(replace(hostile, held_out=hostile.held_out.assign(n_scored=6)))["Baseline"].text
 
 
-@pytest.mark.parametrize(("share", "text"), [(0.0, "too varied to train"), (0.25, "weight, 0.25, was fixed")])
-def test_an_imputer_without_a_trial_is_described_as_it_is(hostile, monkeypatch, share, text):
+@pytest.mark.parametrize(("share", "text"), [(0.0, "stopped before the mixtures"), (0.25, "weight, 0.25, was fixed")])
+def test_an_imputer_without_a_check_is_described_as_it_is(hostile, monkeypatch, share, text):
     monkeypatch.setattr(hostile.imputer, "check_", SelfCheck(share))
     paragraph = methods.methods(hostile, 10, 500, None, [])
     assert text in paragraph

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...names import MODELLED_KINDS
 from .common import add_run_options, positive, split_list
 
-_KINDS = ("continuous", "unbounded", "bounded", "skewed", "likert", "binary")
 FUSE_EXAMPLE = """\
 example:
   percepfuse fuse glasgow=glasgow.csv warriner=warriner.csv \\
@@ -62,7 +62,7 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_column_type,
         metavar="NAME=KIND",
-        help=f"an attribute's kind, in place of the one recognised: {', '.join(_KINDS)}; repeat as needed",
+        help=f"an attribute's kind, in place of the one recognised: {', '.join(MODELLED_KINDS)}; repeat as needed",
     )
     fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
     fusing.add_argument(
@@ -91,7 +91,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         "--model",
         choices=("ensemble", "dbm", "linear"),
         default="ensemble",
-        help="an ensemble of small Boltzmann machines (the default), one deep one, or the linear baseline",
+        help="bagged Gaussian mixtures blended with a normal (the default), a deep Boltzmann machine, or the normal",
     )
     model.add_argument("--hidden", type=_layers, metavar="N,...", help="the DBM's layers (default: 1024,1024)")
     add_run_options(model)
@@ -114,8 +114,10 @@ def _layers(text: str) -> tuple[int, ...]:
 
 def _column_type(text: str) -> tuple[str, str]:
     name, _, kind = (part.strip() for part in text.rpartition("="))
-    if not name or kind.lower() not in _KINDS:
-        raise argparse.ArgumentTypeError(f"expected NAME=KIND, with a kind among {', '.join(_KINDS)}, not {text!r}")
+    if not name or kind.lower() not in MODELLED_KINDS:
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=KIND, with a kind among {', '.join(MODELLED_KINDS)}, not {text!r}"
+        )
     return name, kind.lower()
 
 

@@ -10,8 +10,10 @@ import numpy as np
 from ..._blas import map_tiles
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
+from ...names import KINDS, MODELLED_KINDS, SHAPED_KINDS
+from .kinds import check_kind, recognise
 from .roles import as_index
-from .shapes import KINDS, MODELLED_KINDS, SHAPED_KINDS, Shape, balancing_shift, check_kind, keep_within, recognise
+from .shapes import Shape, balancing_shift, keep_within
 from .twins import Twin, find_twins
 
 _MIN_GAPS_TO_BALANCE = 30
@@ -22,7 +24,7 @@ _TILE_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Ratings:
+class RatingColumns:
     """The kinds, scales and twins of r rating columns.
 
     Methods take float64 tables of those columns alone. A model sees all but the constant, the empty and the copies.
@@ -37,7 +39,7 @@ class Ratings:
     @classmethod
     def of(
         cls, table: np.ndarray, declared: Mapping[int, str], labels: Sequence[str], n_threads: int | None
-    ) -> "Ratings":
+    ) -> "RatingColumns":
         """Describe `table`, taking the kinds in `declared` as given; `labels` name its columns in errors."""
         twins = tuple(find_twins(table, n_threads))
         if twins:
@@ -83,7 +85,7 @@ class Ratings:
         map_tiles(fill, row_chunks(len(table), table.shape[1], _TILE_CELLS), n_threads)
         return Z
 
-    def balanced(self, means: np.ndarray, sds: np.ndarray) -> "Ratings":
+    def balanced(self, means: np.ndarray, sds: np.ndarray) -> "RatingColumns":
         """Return a copy whose limits do not bias these standardised means; those with an sd of 0 are not gaps."""
         mean, scale, low, high = self._units
         low, high, shifts = (low - mean) / scale, (high - mean) / scale, np.zeros(len(self.kinds))
@@ -138,7 +140,7 @@ class Ratings:
         }
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], r: int) -> "Ratings":
+    def restore(cls, state: Mapping[str, Any], r: int) -> "RatingColumns":
         """Rebuild the description of `r` columns, or raise ValueError."""
         pairs = checked_array(state, "twin_columns", (None, 2), np.int64)
         lines = checked_array(state, "twin_lines", pairs.shape, np.float64)
@@ -210,7 +212,7 @@ class Ratings:
 
 
 def checked_shifts(state: Mapping[str, Any], key: str, r: int) -> np.ndarray:
-    """Return saved `Ratings.shifts`, or raise ValueError."""
+    """Return saved `RatingColumns.shifts`, or raise ValueError."""
     shifts = checked_array(state, key, (r,), np.float64)
     if np.abs(shifts).max() > 1:
         raise ValueError("The saved shifts of the columns are too large.")

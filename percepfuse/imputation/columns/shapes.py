@@ -1,4 +1,4 @@
-"""What kind of scale each rating column has, and how means and draws are kept on it.
+"""How means and draws are kept on a column's scale.
 
 A model works with unbounded, roughly normal cells. For a column that is not like that, a draw keeps its standard
 score z and becomes ``Q(centre + width * z)``, where Q maps scores to the column's own values, with its levels, its
@@ -16,58 +16,15 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from ..._state import checked_array
+from ...names import DISCRETE_KINDS
+from .kinds import MAX_LEVELS
 
-DISCRETE_KINDS = ("likert", "binary")
-SHAPED_KINDS = ("bounded", "skewed", *DISCRETE_KINDS)
-MODELLED_KINDS = ("continuous", "unbounded", *SHAPED_KINDS)
-KINDS = (*MODELLED_KINDS, "constant", "empty")
-
-_MAX_LEVELS = 101
-_MIN_SHAPE_COUNT = 30  # fewer values say too little about a continuous column's shape
 _KNOTS = np.linspace(-3.5, 3.5, 57)
 _CENTRES = np.linspace(-6, 6, 241)
 _WIDTHS = np.array([0.13, 0.17, 0.23, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
 _RANK_SHARE = 0.1
 _N_SCORES = 97
 _MARGIN = 0.2
-
-
-def recognise(values: np.ndarray) -> str:
-    """Return the kind of a column from its observed values; the answer does not depend on their units.
-
-    Examples
-    --------
-    >>> recognise(np.array([1.0, 2, 2, 4, 5, 7])), recognise(np.array([0.0, 1, 1, 0]))
-    ('likert', 'binary')
-    """
-    levels, counts = np.unique(values, return_counts=True)
-    n = len(values)
-    if len(levels) < 2:
-        return "constant" if n else "empty"
-    if len(levels) == 2:
-        return "binary" if n > 2 else "continuous"
-    steps = (levels - levels[0]) / np.diff(levels).min()
-    evenly_spaced = np.abs(steps - steps.round()).max() < 1e-3
-    if evenly_spaced and steps[-1].round() <= (20 if n >= 60 else 10):
-        return "likert"
-    if len(levels) <= 11 and n >= 10 * len(levels):
-        return "likert"
-    if n < _MIN_SHAPE_COUNT:
-        return "continuous"
-    if max(counts[0], counts[-1]) >= max(4, 0.02 * n):
-        return "bounded"
-    scores = (values - values.mean()) / values.std()
-    if abs(np.mean(scores**2 * scores)) > 0.5 + np.sqrt(24 / n):
-        return "skewed"
-    return "bounded" if np.mean((scores**2) ** 2) < 2.5 - np.sqrt(24 / n) else "continuous"
-
-
-def check_kind(kind: Any, values: np.ndarray, label: str) -> None:
-    """Raise ValueError unless a user may declare `kind` for a column with these observed values."""
-    if kind not in MODELLED_KINDS:
-        raise ValueError(f"column_types gives {kind!r} for {label}; the kinds are {', '.join(MODELLED_KINDS)}.")
-    if kind in DISCRETE_KINDS and (n_levels := len(np.unique(values))) > (2 if kind == "binary" else _MAX_LEVELS):
-        raise ValueError(f"column_types says that {label} is {kind}, but it has {n_levels} different values.")
 
 
 def keep_within(
@@ -153,7 +110,7 @@ class Shape:
         values = checked_array(state, "values", scores.shape, np.float64)
         if len(scores) < 2 or (np.diff(scores) < 0).any() or (np.diff(values) < 0).any() or values[0] == values[-1]:
             raise ValueError("The saved quantiles of a column do not rise.")
-        if len(scores) > 2 * _MAX_LEVELS or np.abs(scores).max() > 1e6:
+        if len(scores) > 2 * MAX_LEVELS or np.abs(scores).max() > 1e6:
             raise ValueError("The saved normal scores of a column are too many or too large.")
         return cls(scores, values)
 

@@ -35,7 +35,7 @@ _TILE = 48  # rows; products of one fixed shape round alike in any batch
 _SHARPNESSES = (0.01, 0.3, 1.2)  # the first is nearly linear
 _SUMMARY_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _MIN_VARIANCE = 0.005  # of a summary, where a rating has 1
-_FEWEST_TRIALS = 1000
+_FEWEST_MASKED_ROWS = 1000
 _MIN_GAIN = 0.005  # share of the squared error that the summaries must remove
 
 
@@ -185,7 +185,7 @@ def _useful_count(Z: np.ndarray, summaries: np.ndarray, rng: np.random.Generator
         return 0
     counts = [0, *(k for k in _SUMMARY_COUNTS if k < available), available]
     joint, fifths = np.hstack([Z, summaries]), np.arange(len(Z)) % 5
-    rows = np.tile(np.arange(len(Z)), max(1, _FEWEST_TRIALS // len(Z)))  # a small table's get several masks each
+    rows = np.tile(np.arange(len(Z)), max(1, _FEWEST_MASKED_ROWS // len(Z)))  # a small table's get several masks each
     hidden = (rng.random((len(rows), r)) < 0.4) & ~np.isnan(Z[rows])
     shown = np.hstack([np.where(hidden, np.nan, Z[rows]), summaries[rows]])
     errors = np.zeros((len(counts), len(Z)))

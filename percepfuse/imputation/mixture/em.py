@@ -1,4 +1,4 @@
-"""Training an ensemble of gated machines by EM, from a normal fit."""
+"""Training an ensemble of Gaussian mixtures by EM, from a normal fit."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def fit_ensemble(
     n_threads: int | None = None,
     advance: Advance = lambda count: False,
 ) -> Ensemble:
-    """Train gated machines on a standardised table with gaps, to which `normal` was fitted.
+    """Train Gaussian mixtures on a standardised table with gaps, to which `normal` was fitted.
 
     Each member learns from its own bootstrap sample, so that draws from different members carry the sampling error.
     Each state's covariance is pulled towards the states' mean covariance and the normal's, and EM stops early: both
@@ -70,9 +70,9 @@ def fit_ensemble(
         completed = normal.conditional(cells[starts.ravel()])[0]
         group.means[:] = 0.7 * completed.reshape(len(group), _mixture.STATES, q).swapaxes(1, 2)
         group.precisions[:] = start
-        machines = group.bind(threads)
+        mixtures = group.bind(threads)
         for spans in n_steps * ([None] if step_work <= WORK_PER_CALL else list(_spans(samples, patterns, q))):
-            machines.learn(cells, samples, prior_mean, prior_covariance, 1, prior_rows, _POOLED_SHARE, spans)
+            mixtures.learn(cells, samples, prior_mean, prior_covariance, 1, prior_rows, _POOLED_SHARE, spans)
         return group
 
     normal.conditional(cells[:1])  # inverts the covariance here, so that a worker's BLAS has no say
@@ -94,7 +94,8 @@ def ensemble_bytes(n_members: int, n_rows: int, q: int) -> int:
 def _spans(samples: np.ndarray, patterns: Patterns, q: int) -> np.ndarray:
     """(calls, members, 2): the members' steps cut into short spans of the parts that src/mixture/layout.h describes.
 
-    A cut changes the rounding, so each member's depend on its own sample alone.
+    Where a step is cut changes its rounding. So a member's cuts depend on its own sample alone, and not on which
+    other members are trained beside it.
     """
     labels, left = np.cumsum(patterns.fresh), np.arange(q, 0, -1.0)
     ends = []

@@ -1,7 +1,6 @@
-"""An ensemble of gated Boltzmann machines: its parameters, its predictions and its draws.
+"""An ensemble of Gaussian mixtures: its parameters, its predictions and its draws.
 
-A gated machine has Gaussian visible units and one hidden unit with 16 states, which selects their biases and their
-couplings to each other. That makes it a mixture of normals, so a row's gaps and state are inferred exactly.
+Each member is a mixture of 16 normal distributions, its states, so a row's gaps and state are inferred exactly.
 """
 
 from collections.abc import Mapping, Sequence
@@ -45,19 +44,19 @@ class Ensemble:
         """Return each gap's mean and mean square given its row, in arrays shaped like `Z`."""
         means, squares = np.empty((2, *Z.shape))
         threads, parts = _plan(Z, patterns, len(self), n_threads)
-        machines = self.bind(threads)
+        mixtures = self.bind(threads)
         for rows in parts:
-            means[rows], squares[rows] = machines.predict(as_cells(Z[rows]))
+            means[rows], squares[rows] = mixtures.predict(as_cells(Z[rows]))
         return means, squares
 
     def draw(
         self, member: int, Z: np.ndarray, rng: np.random.Generator, patterns: Patterns | None = None
     ) -> np.ndarray:
         """Return a copy of `Z` that one member has completed."""
-        drawn, machine = np.empty(Z.shape), self.bind(1, slice(member, member + 1))
+        drawn, mixture = np.empty(Z.shape), self.bind(1, slice(member, member + 1))
         for rows in _plan(Z, patterns, 1, 1)[1]:
             noise = rng.standard_normal((len(rows), Z.shape[1]), np.float32)
-            drawn[rows] = machine.draw(as_cells(Z[rows]), noise, rng.random(len(rows), np.float32))
+            drawn[rows] = mixture.draw(as_cells(Z[rows]), noise, rng.random(len(rows), np.float32))
         return drawn
 
     @classmethod
@@ -80,9 +79,9 @@ class Ensemble:
         for key, array in ensemble.export().items():
             array[:] = checked_array(state, key, array.shape, np.float32)
             if np.abs(array).max() > _LARGEST[key]:
-                raise ValueError(f"The saved {key} of the machines are not those of standardised columns.")
+                raise ValueError(f"The saved {key} of the mixtures are not those of standardised columns.")
         if (ensemble.precisions[:, np.cumsum(np.arange(1, q + 1)) - 1] <= 0).any():
-            raise ValueError("The saved precisions of the machines are not positive.")
+            raise ValueError("The saved precisions of the mixtures are not positive.")
         return ensemble
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 from ... import __version__
-from ..._messages import counted
+from ..._messages import counted, number
 from ...analysis.classification import Classification
 from ...analysis.structure import Structure
 from ...boltzmann.dbm import DBM
@@ -16,7 +16,6 @@ from ...fusion.link import FITTED, IDENTICAL
 from ...fusion.result import Fusion
 from ...imputation.ensemble import FusionImputer
 from ...imputation.linear import LinearImputer
-from ..style import number
 
 _PACKAGES = {"NumPy": "numpy", "SciPy": "scipy", "scikit-learn": "scikit-learn", "pandas": "pandas"}
 _NORMAL = "a multivariate normal distribution fitted by EM and shrunk towards a factor model"
@@ -105,11 +104,12 @@ def _model(fusion: Fusion) -> str:
         if check is None:
             return "each attribute's constant value"
         if not check.n_cells and not check.share:
-            return f"{_NORMAL} (the gaps were too many and too varied to train Boltzmann machines, or that was stopped)"
+            return f"{_NORMAL} (training was stopped before the mixtures)"
         chosen = "chosen on held-out items" if check.n_cells else "fixed, as there were too few items to choose it"
         return (
-            "an ensemble of gated Boltzmann machines (each a mixture of 16 multivariate normal distributions, "
-            f"trained by EM), blended with {_NORMAL}; the ensemble's weight, {check.share:.2f}, was {chosen}"
+            "a bagged ensemble of Gaussian mixtures (each of 16 components, "
+            f"fitted by EM to a bootstrap sample), blended with {_NORMAL}; "
+            f"the ensemble's weight, {check.share:.2f}, was {chosen}"
         )
     if isinstance(imputer, LinearImputer):
         return _NORMAL

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._messages import listing
+from ..._messages import counted, listing
 from ..._validation import check_number
 from ...analysis.bounds import correlation_bounds
 from ...analysis.classification import classify
 from ...analysis.distributions import compare_distributions
 from ...analysis.structure import perceptual_structure
 from ...exceptions import SparseDataWarning
+from ...fusion.findings import headline
 from ...fusion.result import Fusion, Targets
 from ...imputation.base import BaseImputer
 from ...names import name_key
@@ -78,12 +79,12 @@ def write_report(
         title=title,
         fusion=fusion,
         true_errors=true_errors,
-        headline=verdict.headline(fusion),
+        headline=headline(fusion),
         findings=verdict.findings(fusion, None if isinstance(bounds, Missing) else bounds, classified),
         pictures=pictures,
         tables=tables,
         kinds=Counter(fusion.kinds.values()).most_common(),
-        counted=verdict.counted,
+        counted=counted,
         bounds=bounds,
         distributions=distributions,
         structure=structure,

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..._messages import number
 from ..._pandas import pd
 from ...analysis.classification import Classification
 from ...analysis.distributions import Distributions
 from ...analysis.structure import Structure
 from ...fusion.link import FITTED
 from ...fusion.result import Fusion
-from ..style import number
 from .page import Table
 
 
