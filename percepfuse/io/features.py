@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._limits import check_memory
 from .._optional import require
 from ._reader.cells import Missing, NumberReader
 from ._reader.formats import read_grid
@@ -88,8 +89,9 @@ def _read_feature_table(path: Path, id: str | Sequence[str] | None) -> pd.DataFr
 
 
 def _read_npy(path: Path) -> np.ndarray:
+    check_memory(path.stat().st_size, f"Reading {path.name}")
     with path.open("rb") as file, reading(path, "a NumPy array of numbers"):
-        return read_array(file, path.stat().st_size)
+        return read_array(file)
 
 
 def _read_mat(path: Path) -> np.ndarray:

@@ -16,15 +16,15 @@ import percepfuse
 
 from .._limits import MODEL_BYTES, MODEL_JSON, check_memory
 from ..features.words.regions import Regions
-from .arrays import read_array, write_array
+from .arrays import read_array
 from .encoding import decode, encode
 from .output import replacing
 
 FORMAT_VERSION = 1
 _FORMAT = "percepfuse model"
 _MANIFEST = "model.json"
-_DAMAGE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, RuntimeError, ArithmeticError, SyntaxError)
-_MISFIT = (ValueError, LookupError, TypeError, AttributeError)
+_UNREADABLE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, RuntimeError, ArithmeticError, SyntaxError)
+_WRONG_CONTENTS = (ValueError, LookupError, TypeError, AttributeError)
 
 
 def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
@@ -78,7 +78,7 @@ def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
             archive.writestr(_member(_MANIFEST), text)
             for number, array in enumerate(arrays):
                 with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
-                    write_array(member, array)
+                    np.lib.format.write_array(member, array, allow_pickle=False)
         MODEL_BYTES.check(file.tell(), "The model")
 
 
@@ -120,9 +120,9 @@ def load(path: str | os.PathLike[str]) -> Any:
                 if manifest["format"] != _FORMAT or manifest["version"] < 1:
                     raise ValueError("unknown format")
                 if manifest["version"] <= FORMAT_VERSION:
-                    check_memory(2 * size, f"Loading {path.name}")  # estimators lay their arrays out anew
+                    check_memory(2 * size, f"Loading {path.name}")  # estimators copy the arrays that they load
                     return _read_model(archive, manifest["model"])
-        except _DAMAGE + _MISFIT as error:
+        except _UNREADABLE + _WRONG_CONTENTS as error:
             cause = f"{error} is missing" if type(error) is KeyError and " " not in str(error) else error
             raise ValueError(f"{path.name} is damaged, or is not a percepfuse model ({cause}).") from error
     raise ValueError(
@@ -142,12 +142,11 @@ def _read_manifest(archive: zipfile.ZipFile, size: int) -> Any:
 
 
 def _read_model(archive: zipfile.ZipFile, tree: Any) -> BaseEstimator | Regions:
-    # Reading a member to its end checks its CRC, so every byte is vouched for before an estimator sees any.
+    # Reading a member to its end verifies its checksum, so damage is found before an estimator sees any array.
     arrays = {}
     for number in range(len(archive.infolist()) - 1):
-        entry = archive.getinfo(f"{number}.npy")
-        with archive.open(entry) as member:
-            arrays[number] = read_array(member, entry.file_size)
+        with archive.open(f"{number}.npy") as member:
+            arrays[number] = read_array(member)
     model = decode(tree, arrays)
     if not isinstance(model, BaseEstimator | Regions):
         raise ValueError("it holds no estimator")

@@ -1,5 +1,6 @@
 """Excel, SPSS and Parquet files, and real files as their authors saved them."""
 
+import struct
 import sys
 
 import numpy as np
@@ -63,6 +64,27 @@ def test_spss_missing_values_ids_and_category_codes(tmp_path):
     assert list(study.table.index) == ["7", "1000000000000000"]
     assert study.left_out == {"arm": "category codes"}
     np.testing.assert_array_equal(study.table, [[3, 1], [np.nan, 5]])
+
+
+@pytest.mark.parametrize(
+    ("code_page", "encoding", "word"),
+    [
+        (10007, "mac-cyrillic", "кот"),
+        (20932, "euc-jp", "猫"),
+        (21866, "koi8-u", "їжак"),
+        (51936, "gbk", "猫"),
+        (54936, "gb18030", "猫"),
+    ],
+)
+def test_spss_labelled_text_in_old_code_pages(tmp_path, code_page, encoding, word):
+    path, typed = tmp_path / "a.sav", word.encode(encoding)
+    blank = "Q" * len(typed)
+    frame = pd.DataFrame({"word": [blank, "sun"], "size": [1.0, 2.0]})
+    pyreadstat.write_sav(frame, str(path), variable_value_labels={"word": {blank: "a"}})
+    content = path.read_bytes().replace(struct.pack("=i", 65001), struct.pack("=i", code_page), 1)
+    content = content.replace(struct.pack("=4i", 7, 20, 1, 5) + b"UTF-8", b"")  # old files do not name their encoding
+    path.write_bytes(content.replace(blank.encode(), typed))
+    assert read_table(path)["size"].to_dict() == {word: 1, "sun": 2}
 
 
 @pytest.mark.parametrize("index", [pd.Index(["NA", "007"], name="thing"), pd.Index([2**60 + 1, 5])])

@@ -15,7 +15,7 @@ import percepfuse as pf
 from percepfuse import _limits
 from percepfuse.io import models
 from percepfuse.io._reader import formats, grid
-from percepfuse.io.arrays import read_array, write_array
+from percepfuse.io.arrays import read_array
 from percepfuse.io.features import read_features
 
 
@@ -35,22 +35,20 @@ def model_file(path, tree, *arrays):
 @pytest.mark.parametrize("dtype", ["?", "u1", ">i4", "f2", "f8", "U3", "M8[s]"])
 @pytest.mark.parametrize("view", [np.s_[...], np.s_[::2, 1:], np.s_[:0], np.s_[0, 0, 0, ...]])
 @pytest.mark.parametrize("order", "CF")
-def test_arrays_are_read_and_written_as_numpy_does(dtype, view, order):
+def test_sound_arrays_pass_the_checks(dtype, view, order):
     array = np.arange(60).reshape(3, 4, 5).astype(dtype, order=order)[view]
-    write_array(ours := io.BytesIO(), array)
-    np.save(theirs := io.BytesIO(), array)
-    assert ours.getvalue() == theirs.getvalue()
-    np.testing.assert_array_equal(read_array(io.BytesIO(ours.getvalue()), ours.tell()), array, strict=True)
+    np.save(saved := io.BytesIO(), array)
+    np.testing.assert_array_equal(read_array(io.BytesIO(saved.getvalue())), array, strict=True)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (npy((10**12,), content=bytes(8)), "claims the shape"),
+        (npy((10**12,), content=bytes(8)), "damaged"),
         (npy((1,), content=bytes(16)), "claims the shape"),
-        (npy((-1, -1), content=bytes(8)), "claims the shape"),
+        (npy((-1, -1), content=bytes(8)), "damaged"),
         (npy((10**12, 0)), "claims the shape"),
-        (npy((10**12,), "<U0"), "claims the shape"),
+        (npy((10**12,), "<U0"), "damaged"),
         (npy((1,), [("a", "u1")], b"\0"), "not plain numbers"),
         (npy((1,), "|b1", b"\2"), "other values than 0 and 1"),
         (npy((1,), "<U1", b"\xff" * 4), "not Unicode"),
@@ -152,7 +150,7 @@ def test_an_image_is_refused_by_its_header(tmp_path, monkeypatch):
 def test_damage_to_an_spss_dictionary_is_an_error_and_no_crash(tmp_path, old, new):
     frame, path = pd.DataFrame({"word": ["ant", "sun"], "size": [1.0, 2.0]}), tmp_path / "a.sav"
     pyreadstat.write_sav(frame, str(path), variable_value_labels={"word": {"ant": "a"}, "size": {1: "low"}})
-    assert pf.read_table(path).shape == (2, 1)
+    assert old in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(old, new, 1))
     with pytest.raises(ValueError, match="damaged"):
         pf.read_table(path)

@@ -150,7 +150,7 @@ def test_an_altered_byte_is_refused_or_changes_nothing(path):
         ("model.json", lambda text: text.replace(b"option", b"other"), "unexpected keyword"),
         ("model.json", lambda text: b"[]", "damaged"),
         ("0.npy", lambda _: npy(np.ones(3)), "wrong shape"),
-        ("0.npy", lambda _: npy(np.array([{}])), "not plain numbers"),
+        ("0.npy", lambda _: npy(np.array([{}])), "damaged.*Object arrays cannot be loaded"),
     ],
 )
 def test_sound_archives_with_wrong_contents_are_refused(path, member, change, message):
