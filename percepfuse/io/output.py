@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -18,16 +19,12 @@ from ._reader.grid import FORMULA
 if TYPE_CHECKING:
     import pandas as pd
 
-_CELLS_AT_ONCE = 1 << 19
-_SAMPLE = 2048
-_NEEDS_QUOTES = r'[",;|\t\r\n]'  # also the separators of other locales, where a spreadsheet would split the cell
-
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write a table as UTF-8 CSV, with its index first.
 
-    Each number gets the fewest digits that read back as the same value, and a missing one is blank. Text that a
-    spreadsheet would run as a formula gets an apostrophe in front, which `read_table` removes.
+    Each number gets the fewest digits that read back as the same value, and a missing one is blank. Text is quoted,
+    and gets an apostrophe in front if a spreadsheet would run it as a formula. `read_table` removes the apostrophe.
 
     Parameters
     ----------
@@ -41,21 +38,18 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     >>> import pandas as pd, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_table(pd.DataFrame({"size": [1.2, -3.0]}, ["ant", "-ish"]), Path(folder, "out.csv"))
-    ...     Path(folder, "out.csv").read_text("utf-8-sig").split()
-    ['id,size', 'ant,1.2', "'-ish,-3"]
+    ...     print(Path(folder, "out.csv").read_text("utf-8-sig"), end="")
+    "id","size"
+    "ant",1.2
+    "'-ish",-3
     """
-    pa, pc = require("pyarrow"), require("pyarrow.compute")
     names = ["id" if name is None else name for name in frame.index.names] + list(frame.columns)
-    columns = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    columns = [_formatter(_to_arrow(column)) for column in columns + [column for _, column in frame.items()]]
-    step = max(1024, _CELLS_AT_ONCE // len(columns))
+    columns = [*map(frame.index.get_level_values, range(frame.index.nlevels)), *(cells for _, cells in frame.items())]
+    header = _guard_formulas(require("pyarrow").array(map(str, names))).to_pylist()
+    table = require("pyarrow").table([_guard_formulas(_to_arrow(cells)) for cells in columns], names=header)
     with replacing(path) as file:
-        header = _format(pa.array([str(name) for name in names], pa.string())).to_pylist()
-        file.write((",".join(header) + "\n").encode("utf-8-sig"))  # without the mark, Excel misreads accents
-        for start in range(0, len(frame), step):
-            lines = pc.binary_join_element_wise(*(texts(slice(start, start + step)) for texts in columns), ",")
-            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
-            file.write(b"\n")
+        file.write(codecs.BOM_UTF8)  # without this mark, Excel misreads accents
+        require("pyarrow.csv").write_csv(table, file)
 
 
 def round_estimates(table: pd.DataFrame, estimated: pd.DataFrame, spreads: Mapping[str, float]) -> pd.DataFrame:
@@ -89,34 +83,14 @@ def _to_arrow(column: Any) -> Any:
         return pa.array([str(value) for value in column], mask=np.asarray(column.isna()))
 
 
-def _formatter(cells: Any) -> Callable[[slice], Any]:
-    """Return a function from rows to their text. Ratings repeat, and then each value is formatted once."""
-    pa = require("pyarrow")
-    if not pa.types.is_dictionary(cells.type):
-        sample = cells[:_SAMPLE]
-        if len(sample) < _SAMPLE or len(sample.unique()) > 0.9 * (len(sample) - sample.null_count):
-            return lambda rows: _format(cells[rows])
-        cells = cells.dictionary_encode()
-    texts = pa.concat_arrays([_format(cells.dictionary), pa.array([""])])
-    places = cells.indices.cast("int32").fill_null(len(texts) - 1)
-    return lambda rows: texts.take(places[rows])
-
-
-def _format(cells: Any) -> Any:
-    """Return the text of each cell as it goes between the commas."""
+def _guard_formulas(cells: Any) -> Any:
+    """Put an apostrophe before each cell of an Arrow array that a spreadsheet would run as a formula."""
     pa, pc = require("pyarrow"), require("pyarrow.compute")
-    text = cells.cast(pa.string()).fill_null("")
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return text
-    formulas = pc.match_substring_regex(text, f"^{FORMULA.pattern}")
-    if pc.any(formulas).as_py():
-        text = pc.if_else(formulas, pc.binary_join_element_wise("'", text, ""), text)
-    awkward = pc.match_substring_regex(text, _NEEDS_QUOTES)
-    if pc.any(awkward).as_py():
-        text = pc.if_else(
-            awkward, pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', ""), text
-        )
-    return text
+        return cells
+    if pa.types.is_dictionary(cells.type):
+        return pa.DictionaryArray.from_arrays(cells.indices, _guard_formulas(cells.dictionary))
+    return pc.replace_substring_regex(cells.cast(pa.string()), f"^{FORMULA.pattern}", r"'\0")
 
 
 @contextmanager
@@ -205,7 +179,7 @@ def _refuse_clashes(folder: Path, names: Iterable[str], inputs: list[Path]) -> N
 
 
 def _identity(path: Path) -> tuple[int, int]:
-    """What a file keeps under any name or link."""
+    """Return the numbers that identify a file, which are the same under any of its names or links."""
     status = path.stat()
     return status.st_dev, status.st_ino
 

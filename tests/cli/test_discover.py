@@ -47,7 +47,7 @@ def test_a_search_is_ranked_and_boxed(first_run, folder):
 
 def test_names_stay_text_and_the_page_stands_alone(folder):
     for name in ("topics", "words", "ranking", "boxes"):
-        assert "\n'=1+1.png," in Path(f"out/{name}.csv").read_text("utf-8")
+        assert '\n"\'=1+1.png",' in Path(f"out/{name}.csv").read_text("utf-8")
     page = Path("out/report.html").read_text("utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)&amp;$x$.png" in page

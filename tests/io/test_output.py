@@ -21,7 +21,7 @@ def contents(folder):
 def test_numbers_are_written_as_typed(tmp_path):
     columns = {"a": [4.2, 3.0, np.nan], "b": np.float32([0.1, -2.125, 1]), "c": pd.array([1, None, 3], "Int64")}
     write_table(pd.DataFrame(columns, list("xyz")), tmp_path / "t.csv")
-    assert (tmp_path / "t.csv").read_text("utf-8-sig") == "id,a,b,c\nx,4.2,0.1,1\ny,3,-2.125,\nz,,1,3\n"
+    assert (tmp_path / "t.csv").read_text("utf-8-sig") == '"id","a","b","c"\n"x",4.2,0.1,1\n"y",3,-2.125,\n"z",,1,3\n'
 
 
 def test_formulas_stay_text(tmp_path):
