@@ -1,4 +1,4 @@
-"""Runs numbered trials for a time, and keeps one input for each kind of fault, crashes and hangs included."""
+"""Runs numbered attempts for a time, and keeps one input for each kind of fault, crashes and hangs included."""
 
 import argparse
 import faulthandler
@@ -18,41 +18,41 @@ from pathlib import Path
 
 import numpy as np
 
-_SECONDS_A_TRIAL = 10  # of processor time
+_SECONDS_AN_ATTEMPT = 10  # of processor time
 _MEMORY = 4 << 30
 
 
 def run(description, prepare):
-    """`prepare(names)` returns `trial(rng, folder)`, which writes a file there, uses it, and names the outcome.
+    """`prepare(names)` returns `attempt(rng, folder)`, which writes a file there, uses it, and names the outcome.
 
-    An exception from a trial is a fault. Exits with status 1 if there was any.
+    An exception from an attempt is a fault. Exits with status 1 if there was any.
     """
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", help="fuzz only these estimators or formats")
     parser.add_argument("--seconds", type=float, default=180)
-    parser.add_argument("--first", type=int, default=0, help="the number of the first trial, which is also its seed")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first attempt, which is also its seed")
     options = parser.parse_args()
-    trial = prepare(options.names)
+    attempt = prepare(options.names)
     folder = Path(tempfile.mkdtemp(prefix="percepfuse-fuzz-"))
     forking = multiprocessing.get_context("fork")
     number = forking.RawValue("q", options.first)
     end = time.monotonic() + options.seconds
     while time.monotonic() < end:
-        worker = forking.Process(target=_work, args=(trial, number, end, folder))
+        worker = forking.Process(target=_work, args=(attempt, number, end, folder))
         worker.start()
         worker.join()
         if worker.exitcode:
             kind = "no end" if worker.exitcode == -signal.SIGPROF else f"exit status {worker.exitcode}"
-            _record(folder, number.value, kind, f"Trial {number.value}: {kind}\n")
+            _record(folder, number.value, kind, f"Attempt {number.value}: {kind}\n")
             number.value += 1
     for outcome, count in Counter((folder / "outcomes").read_text().splitlines()).most_common():
         print(f"{count:8,}  {outcome}")
-    if any(folder.glob("trial-*")):
+    if any(folder.glob("attempt-*")):
         raise SystemExit(f"The inputs are in {folder}.")
     shutil.rmtree(folder)
 
 
-def _work(trial, number, end, folder):
+def _work(attempt, number, end, folder):
     if "asan" not in os.environ.get("LD_PRELOAD", ""):  # which reserves terabytes of addresses
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
     sys.stderr = io.StringIO()  # a saved model may ask for progress bars
@@ -63,14 +63,14 @@ def _work(trial, number, end, folder):
     while time.monotonic() < end:
         shutil.rmtree(folder / "current", ignore_errors=True)
         (folder / "current").mkdir()
-        signal.setitimer(signal.ITIMER_PROF, _SECONDS_A_TRIAL)
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS_AN_ATTEMPT)
         try:
-            _note(folder, trial(np.random.default_rng(number.value), folder / "current"))
+            _note(folder, attempt(np.random.default_rng(number.value), folder / "current"))
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             ours = [frame for frame in frames if "percepfuse" in Path(frame.filename).parts[-3:-1]] or frames
             kind = f"{type(error).__name__} at {'/'.join(Path(ours[-1].filename).parts[-2:])}:{ours[-1].lineno}"
-            story = " ".join([f"Trial {number.value}: {kind}: {str(error)[:200]}", *getattr(error, "__notes__", [])])
+            story = " ".join([f"Attempt {number.value}: {kind}: {str(error)[:200]}", *getattr(error, "__notes__", [])])
             _record(folder, number.value, kind, None if kind in seen else f"{story}\n{traceback.format_exc()}")
             seen.add(kind)
         number.value += 1
@@ -86,7 +86,7 @@ def _record(folder, number, kind, story):
     if story:
         print(story.splitlines()[0], flush=True)
         (folder / "current/story.txt").write_text(story)
-        (folder / "current").rename(folder / f"trial-{number}")
+        (folder / "current").rename(folder / f"attempt-{number}")
 
 
 def pick(rng, options):

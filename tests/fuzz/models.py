@@ -1,4 +1,4 @@
-"""Fuzz `load`. Most trials alter a value in a saved model and give it sound checksums; what loads is then used.
+"""Fuzz `load`. Most attempts alter a value in a saved model and give it sound checksums; what loads is then used.
 
 A fault is a crash, a hang, or any error but a refusal that the library words itself.
 """
@@ -135,7 +135,7 @@ def prepare(names):
             return "loaded, and refused a call"
         return "loaded and used"
 
-    def trial(rng, folder):
+    def attempt(rng, folder):
         name = pick(rng, list(files))
         content, changes = altered(rng, files[name])
         (folder / "model.zip").write_bytes(content)
@@ -146,7 +146,7 @@ def prepare(names):
             error.add_note(story)
             raise
 
-    return trial
+    return attempt
 
 
 if __name__ == "__main__":

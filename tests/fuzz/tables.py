@@ -126,7 +126,7 @@ def outcome(read, path, options):
 def prepare(names):
     formats = names or [*["csv"] * 7, "xlsx", "parquet", "sav"]
 
-    def trial(rng, folder):
+    def attempt(rng, folder):
         suffix = pick(rng, formats)
         WRITERS[suffix](rng, path := folder / f"study.{suffix}")
         options = {name: pick(rng, values) for name, values in OPTIONS.items() if rng.random() < 0.06}
@@ -152,7 +152,7 @@ def prepare(names):
             assert again is not None and plain.equals(again), "the table does not read back"
         return f"{suffix} read"
 
-    return trial
+    return attempt
 
 
 if __name__ == "__main__":
