@@ -1,23 +1,23 @@
 """From the arrays and frames that users pass to tables of floats, and back."""
 
-import sys
 from collections.abc import Collection
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
 from ._scaling import row_chunks
-
-_GAP_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a"})
+from .names import MISSING_WORDS
 
 
 def frame_library(X: Any) -> str | None:
     """Return "pandas" or "polars" if `X` is such a frame, importing neither."""
-    for name in ("pandas", "polars"):
-        if isinstance(X, getattr(sys.modules.get(name), "DataFrame", ())):
-            return name
-    return None
+    if isinstance(X, np.ndarray):  # the usual case, which is quicker to recognise
+        return None
+    if nw.dependencies.is_pandas_dataframe(X):
+        return "pandas"
+    return "polars" if nw.dependencies.is_polars_dataframe(X) else None
 
 
 def column_label(estimator: Any, j: int) -> str:
@@ -49,12 +49,12 @@ def check_table(
     ndarray of shape (n, p)
         float32 if `X` was, otherwise float64. It may share memory with `X`, so it must not be written to.
     """
-    library = frame_library(X)
+    is_frame = frame_library(X) is not None
     if np.ma.isMaskedArray(X):
         X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
-    if library is None and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f" and X.size):
+    if not is_frame and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f" and X.size):
         X = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0, estimator=estimator)
-    if reset or not _has_fitted_columns(estimator, X, library):
+    if reset or not _has_fitted_columns(estimator, X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     n_rows, n_columns = X.shape
     if n_rows == 0 or n_columns == 0:
@@ -62,7 +62,7 @@ def check_table(
     if reset and n_rows == 1:
         raise ValueError("The table has one row (1 sample), and fitting needs at least two.")
 
-    if library is not None:
+    if is_frame:
         table = _read_frame(estimator, X, skip)
     elif X.dtype.kind in "OUS":
         table = np.full(X.shape, np.nan)
@@ -85,11 +85,9 @@ def text_columns(X: Any) -> list[int]:
 
     A column that is mostly numbers is not among them, so that `check_table` reports its stray text.
     """
-    if frame_library(X) is None:
-        return []
-    found, dtypes = [], _dtypes(X)
-    for j, dtype in enumerate([] if all(map(_is_numeric, set(dtypes))) else dtypes):
-        if not _is_numeric(dtype):
+    found = []
+    for j, precision in enumerate(_precisions(X) if frame_library(X) else []):
+        if precision is None:
             numbers, unread = _parse(_cells(X, j))
             if len(unread) > np.count_nonzero(~np.isnan(numbers)):
                 found.append(j)
@@ -101,62 +99,65 @@ def like_input(X: Any, values: np.ndarray, keep: Collection[int] = ()) -> Any:
 
     The columns at the positions `keep` are taken from `X` as they are. If `X` is no frame, return `values`.
     """
+    # narwhals builds frames only with names of text and no index, so each library's own constructor is called.
     library = frame_library(X)
     if library == "pandas":
-        frame = sys.modules[library].DataFrame(values, index=X.index, columns=X.columns, copy=False)
+        frame = nw.dependencies.get_pandas().DataFrame(values, index=X.index, columns=X.columns, copy=False)
         for j in keep:
             frame.isetitem(j, X.iloc[:, j].copy())
         return frame
     if library == "polars":
-        frame = sys.modules[library].DataFrame(values, schema=X.columns, orient="row")
+        frame = nw.dependencies.get_polars().DataFrame(values, schema=X.columns, orient="row")
         return frame.with_columns([X.to_series(int(j)) for j in keep])
     return values
 
 
-def _has_fitted_columns(estimator: Any, X: Any, library: str | None) -> bool:
-    """Whether scikit-learn's check of the columns would pass in silence. It takes longer than imputing a row."""
+def _has_fitted_columns(estimator: Any, X: Any) -> bool:
+    """Whether `X` has the columns seen in fitting, so that scikit-learn's slower check of them can be skipped."""
     names = getattr(estimator, "feature_names_in_", None)
-    if names is None:
-        return library is None and X.shape[1] == getattr(estimator, "n_features_in_", None)
-    return library is not None and names.tolist() == (X.columns.tolist() if library == "pandas" else X.columns)
+    if frame_library(X):
+        return names is not None and names.tolist() == np.asarray(X.columns, dtype=object).tolist()
+    return names is None and X.shape[1] == getattr(estimator, "n_features_in_", None)
 
 
-def _is_numeric(dtype: Any) -> bool:
-    if hasattr(dtype, "is_numeric"):  # Polars
-        return dtype.is_numeric() or str(dtype) == "Boolean"
-    return dtype.kind in "biuf"
+def _precisions(frame: Any) -> list[type | None]:
+    """Return the type of float that each column is read as, or None for a column whose type is not numeric."""
+    dtypes = list(frame.dtypes)
+    by_type = {dtype: _precision(dtype) for dtype in set(dtypes)}  # frames can be wide, but have few types
+    return [by_type[dtype] for dtype in dtypes]
 
 
-def _dtypes(frame: Any) -> list[Any]:
-    dtypes = frame.dtypes
-    return dtypes if isinstance(dtypes, list) else dtypes.tolist()
+def _precision(native_dtype: Any) -> type | None:
+    dtype = nw.Schema.from_native({"": native_dtype})[""]
+    return np.float32 if dtype == nw.Float32 else np.float64 if dtype.is_numeric() or dtype == nw.Boolean else None
 
 
-def _cells(frame: Any, j: int) -> Any:
-    """One column as Python objects, with None for its gaps."""
-    if frame_library(frame) == "polars":
-        return frame.to_series(j).to_list()
-    return frame.iloc[:, j].astype(object).to_numpy(na_value=None)
+def _cells(frame: Any, j: int) -> list[Any]:
+    """Return one column as Python objects, with None for its gaps."""
+    column = nw.from_native(frame)[:, j]
+    return [None if is_gap else cell for cell, is_gap in zip(column.to_list(), column.is_null().to_list(), strict=True)]
 
 
 def _read_frame(estimator: Any, frame: Any, skip: Collection[int]) -> np.ndarray:
-    dtypes = _dtypes(frame)
-    distinct = {dtype for j, dtype in enumerate(dtypes) if j not in skip} if len(skip) else set(dtypes)
-    precision = np.float32 if {str(dtype).lower() for dtype in distinct} == {"float32"} else np.float64
-    if not len(skip) and all(map(_is_numeric, distinct)):
+    precisions = _precisions(frame)
+    distinct = {precision for j, precision in enumerate(precisions) if j not in skip} if len(skip) else set(precisions)
+    precision = np.float32 if distinct == {np.float32} else np.float64
+    if not len(skip) and None not in distinct:
         return _read_numbers(frame, precision)
     table = np.full(frame.shape, np.nan, dtype=precision)
-    numeric = [j for j, dtype in enumerate(dtypes) if j not in skip and _is_numeric(dtype)]
-    if numeric:
-        table[:, numeric] = _read_numbers(getattr(frame, "iloc", frame)[:, numeric], precision)
-    for j in sorted(set(range(len(dtypes))) - set(numeric) - set(skip)):
-        table[:, j] = _read_cells(estimator, j, _cells(frame, j))
+    wanted = sorted(set(range(len(precisions))) - set(skip))
+    if numeric := [j for j in wanted if precisions[j] is not None]:
+        table[:, numeric] = _read_numbers(nw.from_native(frame)[:, numeric].to_native(), precision)
+    for j in wanted:
+        if precisions[j] is None:
+            table[:, j] = _read_cells(estimator, j, _cells(frame, j))
     return table
 
 
 def _read_numbers(frame: Any, precision: type) -> np.ndarray:
+    """Convert all columns in one call. narwhals would visit each in Python, which is slow for a wide frame."""
     if frame_library(frame) == "polars":
-        polars = sys.modules["polars"]
+        polars = nw.dependencies.get_polars()
         return frame.cast(polars.Float32 if precision is np.float32 else polars.Float64).to_numpy()
     try:
         return frame.to_numpy(dtype=precision)  # a view where it can be; asking for `na_value` would copy
@@ -177,9 +178,9 @@ def _read_cells(estimator: Any, j: int, cells: Any) -> np.ndarray:
 def _parse(cells: Any) -> tuple[np.ndarray, list[int]]:
     """The numbers in `cells`, and the positions of what is neither a number nor a gap."""
     numbers, unread = np.full(len(cells), np.nan), []
-    pandas_gap = getattr(sys.modules.get("pandas"), "NA", None)
+    pandas_gap = getattr(nw.dependencies.get_pandas(), "NA", None)
     for i, cell in enumerate(cells):
-        if cell is None or cell is pandas_gap or (isinstance(cell, str) and cell.strip().lower() in _GAP_WORDS):
+        if cell is None or cell is pandas_gap or (isinstance(cell, str) and cell.strip().lower() in MISSING_WORDS):
             continue
         try:
             numbers[i] = float(cell)

@@ -1,4 +1,4 @@
-"""How names are compared, and how a frame marks the columns that are no ratings."""
+"""How names are compared, and the words and marks that have a meaning in a table."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ MODELLED_KINDS = ("continuous", "unbounded", *SHAPED_KINDS)
 KINDS = (*MODELLED_KINDS, "constant", "empty")
 
 JOINT = " | "  # between the parts of an id that spans several columns
-ROLES = "not_ratings"  # a key of DataFrame.attrs: maps such columns to what they are
+MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a", "#null!", "<na>"})  # in any letter case
 
 
 def name_key(name: object) -> str:

@@ -46,7 +46,7 @@ def run(args: Namespace) -> None:
         _check_targets(args.target, sources, same)
         if image_folders:
             features = image_features(image_folders, sources, args, folder)
-            warnings.simplefilter("ignore", MissingFeaturesWarning)  # those items have just been named
+            warnings.simplefilter("ignore", MissingFeaturesWarning)  # image_features has listed those items
         else:
             features = _read_features(feature_paths, options)
         try:
@@ -54,7 +54,7 @@ def run(args: Namespace) -> None:
             fusion = fuse_as_asked(sources, args, same=same, features=features, column_types=kinds, **choices)
         except SuspectValuesError as error:
             raise ValueError(error.explain("--suspects {}")) from error
-        del sources, features  # writing needs the room
+        del sources, features  # frees memory for writing the tables
         write_fusion(folder, fusion)
         print_fusion(fusion)
         report_into(folder, fusion, args, target=dict(args.target), title="Fusion report")
@@ -118,13 +118,13 @@ def _item_data_paths(option: str, words: Sequence[str], studies: Collection[str]
 
 
 def _read_studies(
-    paths: dict[str, Path], options: dict[str, dict[str, Any]], pictured: Collection[str | None]
+    paths: dict[str, Path], options: dict[str, dict[str, Any]], with_images: Collection[str | None]
 ) -> dict[str, Any]:
     studies = {}
     for name, path in paths.items():
         studies[name] = read_study(path, **options[name])
         print_study(name, path, studies[name])
-        if not studies[name].id_columns and (name in pictured or None in pictured):
+        if not studies[name].id_columns and (name in with_images or None in with_images):
             raise ValueError(f"{name} has no ids to match the images to. Name the ids with --id.")
     if len(numbered := [name for name, study in studies.items() if not study.id_columns]) > 1:
         warn(

@@ -9,7 +9,7 @@ from ..fusion.combine import Link
 from ..fusion.findings import findings, headline
 from ..fusion.link import IDENTICAL, SAME_SCALE
 from ..fusion.result import Fusion
-from ..io.tables import Study
+from ..fusion.study import Study
 
 _WIDTH = 110
 

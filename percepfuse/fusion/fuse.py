@@ -54,7 +54,7 @@ def fuse(
 
     Parameters
     ----------
-    sources : mapping of str to pandas or Polars DataFrame
+    sources : mapping of str to pandas or Polars DataFrame, or to the result of `read_study`
         Two or more studies, with items in rows and attributes in columns. Ids must match exactly; attribute names
         match whatever their letter case and outer spaces. The first study to rate an attribute sets its scale.
     same : mapping of str to list of str, optional

@@ -7,10 +7,12 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from .._frames import check_table, frame_library, text_columns
+from .._ids import Candidate, likeliest_id
 from .._messages import listing, warn
 from .._pandas import pd
 from ..exceptions import IdWarning, LeftOutWarning
-from ..names import ROLES, name_key
+from ..names import name_key
+from .study import table_and_roles
 
 IdColumns = str | Sequence[str]
 
@@ -36,9 +38,9 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
     if unknown := [name for name in ids if name not in sources]:
         raise ValueError(f"id names the study {unknown[0]!r}, which is not among the sources.")
     studies = []
-    for name, frame in sources.items():
+    for name, source in sources.items():
         try:
-            roles = getattr(frame, "attrs", {}).get(ROLES, {})
+            frame, roles = table_and_roles(source)
             studies.append(_read_source(str(name), indexed_by_item(frame, ids.get(name)), roles))
         except (TypeError, ValueError) as error:
             raise type(error)(f"Study {name}: {error}") from None
@@ -71,7 +73,7 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
         frame = frame.to_pandas()
     labels = {name_key(label): label for label in frame.columns}
     if id is None and frame.size and frame.index.name is None and pd.api.types.is_integer_dtype(frame.index):
-        id = "id" if "id" in labels else _leading_text(frame)
+        id = likeliest_id(_id_candidates(frame))
         if id is None and library == "polars":
             raise ValueError("No column holds text or is called 'id', so name the column of item ids with id=.")
         if id is not None and not _is_row_numbers(frame.index):
@@ -89,12 +91,15 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
     return frame.set_index([labels[name_key(name)] for name in wanted])
 
 
-def _leading_text(frame: pd.DataFrame) -> str | None:
-    """The first column's name, if it is text. Against an index that may hold ids, it must also be nearly distinct."""
+def _id_candidates(frame: pd.DataFrame) -> list[Candidate]:
+    """Return the column called "id" and a first column of text, as far as the frame has them."""
+    candidates = [Candidate("id", "codes", named_for="items")] if "id" in map(name_key, frame.columns) else []
     first = frame.iloc[:, 0]
-    if pd.api.types.infer_dtype(first.astype(object)) != "string" or not text_columns(frame.iloc[:, :1]):
-        return None
-    return str(first.name) if _is_row_numbers(frame.index) or first.nunique() > 0.9 * len(first) else None
+    if pd.api.types.infer_dtype(first.astype(object)) == "string" and text_columns(frame.iloc[:, :1]):
+        # An index of other numbers than 0, 1, 2, … may hold the ids, so text that repeats does not replace it.
+        distinct = first.nunique() / len(first)
+        candidates.append(Candidate(str(first.name), "text", distinct, last_resort=_is_row_numbers(frame.index)))
+    return candidates
 
 
 def id_kinds(index: pd.Index) -> tuple[bool, ...]:
@@ -126,7 +131,7 @@ def _read_source(name: str, frame: pd.DataFrame, roles: Mapping[str, str]) -> So
         raise ValueError("There is no column of numbers.")
     others = [column for column in frame.columns if column in roles and column not in text]
     if len(others) + len(text) == frame.shape[1]:
-        others = []  # they can only have been picked on purpose
+        others = []  # with no other numbers in the frame, the user must want these
     if others:
         warn(
             f"Columns of {name} that seem to be no ratings are left out: "

@@ -22,7 +22,7 @@ from .arrays import PLAIN_KINDS
 def encode(value: Any, arrays: list[np.ndarray], *, fitted: bool = True) -> Any:
     """Return the JSON tree of a value, appending its arrays to ``arrays``.
 
-    Estimators must be `fitted`, but for those among the parameters of another.
+    If `fitted` is true, estimators must be fitted, except those that are parameters of another.
     """
 
     def each(values: Any) -> list[Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from .._messages import warn
 from .._optional import require
 from ..exceptions import LeftOutWarning
-from ..names import ROLES
+from ..fusion.study import Study
 from ._reader.cells import Missing, NumberReader
 from ._reader.formats import read_grid
 from ._reader.grid import quoted
@@ -21,28 +20,6 @@ from ._reader.roles import why_not_a_rating
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True)
-class Study:
-    """The ratings in a file, with an account of what was read.
-
-    Attributes
-    ----------
-    table : DataFrame of shape (n_items, n_ratings)
-        The columns taken as ratings, indexed by item id.
-    id_columns : tuple of str
-        The columns that gave the ids; empty if the rows are merely numbered.
-    left_out : dict of str to str
-        Each column that was not taken, with a short reason. Empty if the caller named the columns.
-    n_rows : int
-        The rows of data in the file: more than the items if each rater has a row.
-    """
-
-    table: pd.DataFrame
-    id_columns: tuple[str, ...]
-    left_out: dict[str, str]
-    n_rows: int
 
 
 def read_table(
@@ -98,7 +75,7 @@ def read_table(
     ...     read_table(path, missing=-99)["valence"].to_dict()
     {'null': 3.5, 'sun': nan}
     """
-    return _read(path, id, rater, sheet, columns, missing, ratings_only=False).table
+    return _read(path, id, rater, sheet, columns, missing, ratings_only=False).to_frame()
 
 
 def read_study(
@@ -120,6 +97,7 @@ def read_study(
     Returns
     -------
     Study
+        The table and the roles of the other columns. `fuse` takes it as it is.
 
     Examples
     --------
@@ -170,8 +148,6 @@ def _read(
     table = pandas.DataFrame(values, pandas.Index(ids.labels, name=ids.name), names, copy=False)
     if raters:
         table = _average_raters(table, list(zip(*map(grid.text, raters), strict=True)), grid.source)
-    if roles := {name: left_out[name] for name in names if name in left_out}:
-        table.attrs[ROLES] = roles
     id_columns = () if ids.numbered else tuple(grid.names[column] for column in ids.columns)
     return Study(table, id_columns, left_out, len(grid.rows))
 

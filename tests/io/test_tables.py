@@ -1,12 +1,16 @@
 """read_table and read_study on delimited text."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from percepfuse.exceptions import LeftOutWarning
+from percepfuse.fusion.sources import read_sources
 from percepfuse.io.tables import read_study, read_table
+from percepfuse.names import MISSING_WORDS
 
 PLAIN = "word,size,mood\nant,1.5,-2\nsun,6.25,3\nice cream,2.5,4\n"
 RIGHT = pd.DataFrame(
@@ -297,3 +301,22 @@ def test_a_row_of_missing_values_keeps_its_place_and_an_empty_row_does_not(saved
 def test_names_that_clash_with_those_given_by_position_are_refused(saved):
     with pytest.raises(ValueError, match="no name or share one"):
         read_table(saved("word,,column 2\na,1,2\nb,3,4\n"))
+
+
+def test_roles_reach_fuse_in_a_frame_or_in_a_study(saved):
+    path = saved("word,size,size_sd\nant,1.2,0.4\nsun,6.9,0.3\n")
+    table = read_table(path)
+    assert table.attrs == {"not_ratings": {"size_sd": "standard deviation"}}
+    study = replace(read_study(path), table=pd.DataFrame(table.to_dict()))
+    assert not study.table.attrs
+    with pytest.warns(LeftOutWarning, match="size_sd") as caught:
+        sources = read_sources({"a": table, "b": study}, None)
+    assert len(caught) == 2 and [list(source.table) for source in sources] == [["size"], ["size"]]
+
+
+@pytest.mark.parametrize("word", sorted(MISSING_WORDS))
+def test_files_and_frames_have_the_same_missing_words(saved, word):
+    table = read_table(saved(f"word,size\nant,1\nbee,{word.upper()}\nsun,3\n"))
+    frame = pd.DataFrame({"size": ["1", word.upper(), "3"]}, table.index)
+    for source in read_sources({"file": table, "frame": frame}, None):
+        np.testing.assert_array_equal(source.table["size"], [1, np.nan, 3])

@@ -12,17 +12,16 @@ import numpy as np
 from ..._messages import warn
 from ..._optional import require
 from ...exceptions import ReadingWarning
+from ...names import MISSING_WORDS
 from .grid import Grid
-
-_MISSING_WORDS = frozenset({"", "na", "n/a", "nan", "null", ".", "#n/a", "#null!", "<na>"})
 
 _DECIMAL = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _PLAIN = re.compile(r"[0-9.eE+-]+")
-_LEAD = r"[+-]?[1-9]\d{0,2}"
-_UNCLEAR = {mark: rf"{_LEAD}[{mark}]\d{{3}}" for mark in ".,"}  # 1,234 is 1234 or 1.234
-_GROUPED = {mark: rf"{_LEAD}([{mark}]\d{{3}})+([{other}]\d*)?" for mark, other in (".,", ",.")}
+_FIRST_GROUP = r"[+-]?[1-9]\d{0,2}"
+_UNCLEAR = {mark: rf"{_FIRST_GROUP}[{mark}]\d{{3}}" for mark in ".,"}  # 1,234 is 1234 or 1.234
+_GROUPED = {mark: rf"{_FIRST_GROUP}([{mark}]\d{{3}})+([{other}]\d*)?" for mark, other in (".,", ",.")}
 _SPACE = "[ \xa0\u202f]"
-_SPACED = rf"{_LEAD}({_SPACE}\d{{3}})+([.,]\d*)?"
+_SPACED = rf"{_FIRST_GROUP}({_SPACE}\d{{3}})+([.,]\d*)?"
 _NUMBER = re.compile("|".join([_DECIMAL, *_GROUPED.values(), _SPACED, r"[+-]?(?i:inf|infinity)"]), re.ASCII)
 
 
@@ -40,7 +39,7 @@ def is_plain(cells: Iterable[str], missing: Missing) -> bool:
 class Missing:
     """The words and the numbers that stand for a missing value."""
 
-    words: frozenset[str] = _MISSING_WORDS
+    words: frozenset[str] = MISSING_WORDS
     numbers: tuple[float, ...] = ()
 
     @classmethod
@@ -51,7 +50,7 @@ class Missing:
         listed = [codes] if isinstance(codes, str) or not isinstance(codes, Iterable) else codes
         words = [str(code).strip().lower().replace("−", "-") for code in listed]
         numbers = [float(word.replace(",", ".")) for word in words if re.fullmatch(_DECIMAL, word)]
-        return cls(_MISSING_WORDS.union(words), tuple(numbers))
+        return cls(MISSING_WORDS.union(words), tuple(numbers))
 
     @property
     def spellings(self) -> list[str]:
@@ -72,7 +71,7 @@ class Numbers:
     is_text: bool = False  # the column as a whole holds words, not numbers
     stray: int | None = None  # the first row that holds text
     unclear: tuple[str, int] | None = None  # a mark that may group thousands, and the first row that has it
-    marks: frozenset[str] = frozenset()  # the decimal marks that the column proves
+    marks: frozenset[str] = frozenset()  # the marks that can only be decimal marks in this column
 
     @property
     def is_whole(self) -> bool:
@@ -105,7 +104,7 @@ class NumberReader:
                 "Correct it, list it in `missing`, or leave the column out of `columns`."
             )
         if numbers.unclear is not None:
-            self._settle(column, *numbers.unclear)
+            self._check_decimal_mark(column, *numbers.unclear)
         values = numbers.values
         if self.missing.numbers:
             values = np.where(np.isin(values, self.missing.numbers), np.nan, values)
@@ -116,7 +115,7 @@ class NumberReader:
             )
         return values
 
-    def _settle(self, column: int, mark: str, row: int) -> None:
+    def _check_decimal_mark(self, column: int, mark: str, row: int) -> None:
         """Accept 1,234 or 1.234 as a decimal only if the rest of the file bears that out."""
         if self._marks is None:
             columns = map(self.__getitem__, range(len(self.grid.names)))
@@ -158,9 +157,11 @@ def _parse(cells: Any, missing: Missing, typed: bool) -> Numbers:
     if pc.all(pc.or_(absent, pc.is_in(lower, pa.array(["true", "false"])))).as_py():
         return Numbers(_floats(pc.equal(pc.utf8_lower(cells), "true")))
 
-    figures = cells.filter(is_numeric)
-    n_figures = len(pc.unique(figures))
-    is_text = len(words) > len(figures) and any(len(pc.unique(w)) >= n_figures for w in (words[: 2 * n_figures], words))
+    # A column is text if words outnumber its numbers, and its distinct words are at least as many as its distinct
+    # numbers. The first few words often settle that, which saves counting them all.
+    numbers = cells.filter(is_numeric)
+    distinct = len(pc.unique(numbers))
+    is_text = len(words) > len(numbers) and any(len(pc.unique(w)) >= distinct for w in (words[: 2 * distinct], words))
     stray = pc.index(is_numeric, False).as_py()
     return Numbers(np.full(len(cells), np.nan), is_text, stray)
 
@@ -170,7 +171,7 @@ def _parse_plain(cells: Any) -> Numbers | None:
     pa, pc = require("pyarrow"), require("pyarrow.compute")
     first = [cell for cell in cells[:16].to_pylist() if cell is not None]
     if not all(map(_PLAIN.fullmatch, first)):
-        return None  # a cast that fails is slow
+        return None  # Arrow is slow to fail a cast, so the first cells are tried beforehand
     try:
         values = _floats(cells)
     except pa.ArrowInvalid:

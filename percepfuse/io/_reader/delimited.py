@@ -15,7 +15,7 @@ import numpy as np
 from ..._limits import check_memory
 from ..._optional import require
 from .cells import Missing, is_number, is_plain
-from .grid import Grid, arrow_may_use_threads, check_size, make_grid, text_columns
+from .grid import Grid, arrow_may_use_threads, check_size, make_grid, rows_to_columns
 from .header import HEAD_COLUMNS, HEAD_ROWS, Header, find_header
 
 _COMMA_IN_NUMBER = r"\d,|,\d"
@@ -24,7 +24,7 @@ _COMMA_IN_NUMBER = r"\d,|,\d"
 def read_delimited(path: Path, missing: Missing) -> tuple[Grid, Header]:
     """Read a text file, working out its separator and where its header is."""
     try:
-        lines, n_lines = _survey(path)
+        lines, n_lines = _head_and_line_count(path)
     except UnicodeDecodeError:
         raise ValueError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8" or as an .xlsx workbook.') from None
 
@@ -35,13 +35,14 @@ def read_delimited(path: Path, missing: Missing) -> tuple[Grid, Header]:
     below = [row for row in head[header.start :] if any(row)]
     names = header.names
     if names and below and all(len(row) == len(names) + 1 and row[-1].strip() for row in below[:-1] or below):
-        # R's write.table gives its row names no header cell. Between commas, a decimal comma looks the same.
+        # R's write.table gives its row names no header cell, so each row has one cell too many. A decimal comma in a
+        # comma-separated file has the same effect, so there the rows must also start with R's quotation mark.
         names = ["", *names] if separator != "," or lines[skip].startswith('"') else names
     width = len(names) or max(map(len, below), default=0)
     check_size(path.name, n_lines - skip, width)
 
     if below and separator != " " and separator.isascii() and not any(f'{separator} "' in separator + x for x in lines):
-        body = _Regular(path, separator, skip, (n_lines - skip, width))
+        body = _EvenRows(path, separator, skip, (n_lines - skip, width))
         samples = enumerate(zip(*below[: max(2, 4096 // width)], strict=False))
         numeric = [j for j, cells in samples if 0 < j < width and is_plain(cells, missing)]
         if columns := body.with_numbers(numeric, missing) or body.split():
@@ -50,7 +51,7 @@ def read_delimited(path: Path, missing: Missing) -> tuple[Grid, Header]:
     return make_grid(path.name, names, *_split_ragged(path, separator, skip, width), separator=separator), header
 
 
-def _survey(path: Path) -> tuple[list[str], int]:
+def _head_and_line_count(path: Path) -> tuple[list[str], int]:
     """Return the first lines, and how many there are in all."""
     check_memory(path.stat().st_size, f"Reading {path.name}")
     with path.open(encoding="utf-8-sig") as file:
@@ -62,7 +63,7 @@ def _survey(path: Path) -> tuple[list[str], int]:
 
 
 def _find_separator(path: Path, lines: list[str], missing: Missing) -> str:
-    """Choose the separator that sets the most numbers apart."""
+    """Choose the separator that yields the most cells of numbers."""
     if lines and (declared := re.fullmatch(r'"?sep=([^"\0\n])"?\n?', lines[0])):
         return declared[1]
     starts = [line[: 20 * HEAD_COLUMNS] for line in lines if line.strip()]
@@ -108,8 +109,8 @@ def _split(
 
 
 @dataclass(frozen=True)
-class _Regular:
-    """The lines below the header, split at Arrow's speed. That works if each is a row, and all are as long."""
+class _EvenRows:
+    """The lines below the header, for Arrow to split. It can if each line is one row with the same number of cells."""
 
     path: Path
     separator: str
@@ -121,7 +122,8 @@ class _Regular:
         pa, arrow_csv = require("pyarrow"), require("pyarrow.csv")
         names = [str(j) for j in range(self.shape[1])]
         types = dict.fromkeys(names, pa.string()) | {names[j]: pa.float64() for j in numeric}
-        block = min(max(1 << 20, len(names) << 13), 1 << 25)  # bytes: a small block stays cached, but costs each column
+        # Small blocks of bytes stay in the cache, but each has a cost for every column, so wide files get larger ones.
+        block = min(max(1 << 20, len(names) << 13), 1 << 25)
         threaded = arrow_may_use_threads(self.shape[0] * self.shape[1])
         try:
             with pa.OSFile(str(self.path)) as file:
@@ -146,7 +148,7 @@ class _Regular:
         texts = [cells for cells in columns if cells.type == "string"]
         if not texts or any(pc.any(pc.match_substring_regex(cells, _COMMA_IN_NUMBER)).as_py() for cells in texts):
             return []  # whether 1,234 is a fraction depends on the marks in the other columns
-        # A row of "NA" is an item, and an empty one is not.
+        # A row with no id counts as an item if it says "NA", but not if it is empty. As floats, the two look alike.
         doubtful = pc.equal(pc.utf8_trim_whitespace(columns[0]), "")
         for j in numeric:
             if not pc.any(doubtful).as_py():
@@ -169,4 +171,4 @@ def _split_ragged(path: Path, separator: str, skip: int, width: int) -> tuple[li
                 f"{path.name}: row {start} has {len(row)} cells, but the header has {width}. "
                 f"Put quotation marks around any cell that holds {separator!r}, or name every column."
             )
-    return text_columns(rows, width), starts
+    return rows_to_columns(rows, width), starts

@@ -28,7 +28,7 @@ from .grid import (
     plain_cells,
     quoted,
     reading,
-    text_columns,
+    rows_to_columns,
 )
 from .header import Header, find_header
 from .margins import trim_margins
@@ -101,7 +101,7 @@ def _read_workbook(path: Path, sheet: str | int | None, missing: Missing) -> tup
             f"{quoted(titles or list(sheets), limit=50)}. Choose one with `sheet`."
         )
     rows, header = sheets[titles[0]], headers[titles[0]]
-    columns = text_columns(rows[header.start :], max(map(len, rows), default=0))
+    columns = rows_to_columns(rows[header.start :], max(map(len, rows), default=0))
     source = path.name if len(workbook.sheetnames) == 1 else f"{path.name} (sheet {titles[0]!r})"
     typed = frozenset(j for row in values[titles[0]] for j, value in enumerate(row) if isinstance(value, float))
     return make_grid(source, header.names, columns, np.arange(header.start, len(rows)) + 1, typed=typed), header

@@ -23,8 +23,10 @@ from ...names import name_key
 
 # A spreadsheet runs a CSV cell that starts like this, unless an apostrophe comes first.
 FORMULA = re.compile("[\\s\xa0\u3000']*[=+\\-@＝＋－＠]")
-_MAY_BE_UNTIDY = r"^[^!-&(-~]|[^!-~]$|[^\x00-\x{2ff}]"  # no combining accent lies below U+0300
-_BYTES_A_CELL = 32  # its text, the place of that, and its number, twice
+# Text that `tidy` may change: it starts with an apostrophe, has anything but visible ASCII at an end, or has a
+# character from U+0300 up, where the combining accents begin.
+_MAY_BE_UNTIDY = r"^[^!-&(-~]|[^!-~]$|[^\x00-\x{2ff}]"
+_BYTES_A_CELL = 32  # a cell's text, Arrow's offset to that text, and two copies of its number
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def check_size(source: str, n_rows: int, n_columns: int) -> None:
 
 
 def arrow_may_use_threads(n_cells: int) -> bool:
-    """Arrow uses its whole pool or one thread, so the pool must be no larger than this call's share."""
+    """Whether this call may use all of Arrow's threads. Arrow can only be told to use all of them or one."""
     return thread_count(useful=n_cells >> 16) >= require("pyarrow").cpu_count() > 1
 
 
@@ -130,7 +132,7 @@ def make_grid(source: str, header: Sequence[str], columns: list[Any], rows: np.n
     return Grid(source, names, columns, rows, frozenset(j for j, name in enumerate(header) if not name), **details)
 
 
-def text_columns(rows: Sequence[Sequence[str]], width: int) -> list[Any]:
+def rows_to_columns(rows: Sequence[Sequence[str]], width: int) -> list[Any]:
     """Turn rows of any length into ``width`` Arrow columns."""
     pa = require("pyarrow")
     return [pa.array([row[j] if j < len(row) else "" for row in rows], pa.string()) for j in range(width)]

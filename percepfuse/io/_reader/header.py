@@ -38,27 +38,28 @@ def find_header(rows: Sequence[Row], missing: Missing) -> Header:
     numeric = [j for j in range(width) if _is_data([row[j] for row in body], missing)]
     typical = statistics.median_low(map(_count, body))
 
-    figures = {i: [row[j] for j in numeric] for i, row in head.items()}
-    start = next((i for i in head if _count(head[i]) >= typical and _is_data(figures[i], missing)), None)
+    # Each row's cells in the columns of numbers: they are words in a header, and numbers in a row of data.
+    in_numeric = {i: [row[j] for j in numeric] for i, row in head.items()}
+    start = next((i for i in head if _count(head[i]) >= typical and _is_data(in_numeric[i], missing)), None)
     if start is None:
         widest = max(head, key=lambda i: (_count(head[i][1:]), -i))
         return Header(list(rows[widest]), widest + 1)
 
-    labels = [i for i in head if i < start and any(map(missing.is_text, figures[i]))]
-    labels = [i for i in labels if not _is_data(figures[i], missing) and _count(head[i]) >= min(typical - 1, 2)]
+    labels = [i for i in head if i < start and any(map(missing.is_text, in_numeric[i]))]
+    labels = [i for i in labels if not _is_data(in_numeric[i], missing) and _count(head[i]) >= min(typical - 1, 2)]
     block = labels[-1:]  # the last run of adjacent rows of words
     while block and block[0] - 1 in labels:
         block.insert(0, block[0] - 1)
-    if not any(2 * _count(figures[i]) >= len(numeric) for i in block):
+    if not any(2 * _count(in_numeric[i]) >= len(numeric) for i in block):
         first = next(i for i in head if i == start or (_count(head[i]) >= max(typical - 1, 2)))
-        if _names_are_numbers(head[first], figures[first], missing):
+        if _names_are_numbers(head[first], in_numeric[first], missing):
             return Header(list(rows[first]), first + 1)
         return Header([], first)
 
-    best = max(block, key=lambda i: (_distinct(figures[i]), _count(head[i]), -i))
-    if len(block) > 1 and _distinct(figures[block[-1]]) < _count(figures[block[-1]]):
+    best = max(block, key=lambda i: (_distinct(in_numeric[i]), _count(head[i]), -i))
+    if len(block) > 1 and _distinct(in_numeric[block[-1]]) < _count(in_numeric[block[-1]]):
         joined = _join(rows[block[-2]], rows[block[-1]])
-        if _distinct([joined[j] for j in numeric if j < len(joined)]) > _distinct(figures[best]):
+        if _distinct([joined[j] for j in numeric if j < len(joined)]) > _distinct(in_numeric[best]):
             return Header(joined, block[-1] + 1)
 
     names = list(rows[best])
@@ -67,7 +68,7 @@ def find_header(rows: Sequence[Row], missing: Missing) -> Header:
             if j not in numeric and not names[j].strip():
                 names[j] = name
     last = best
-    while last + 1 in block and _describes_columns(head[last + 1], figures[last + 1]):
+    while last + 1 in block and _describes_columns(head[last + 1], in_numeric[last + 1]):
         last += 1
     return Header(names, last + 1, tuple(range(best + 1, last + 1)))
 
@@ -85,18 +86,18 @@ def _is_data(cells: Row, missing: Missing) -> bool:
     return numbers > 0 and numbers >= sum(map(missing.is_text, cells))
 
 
-def _names_are_numbers(row: Row, figures: Row, missing: Missing) -> bool:
+def _names_are_numbers(row: Row, in_numeric: Row, missing: Missing) -> bool:
     """Whether a row of numbers is a header all the same, as ``image,1,2,3`` is."""
-    if names_item(row[0]) or any(map(missing.is_text, figures)):
+    if names_item(row[0]) or any(map(missing.is_text, in_numeric)):
         return True
-    counted = [int(cell) for cell in figures if re.fullmatch(r"\d{1,9}", cell)]
-    in_order = len(counted) == _count(figures) > 0 and all(b == a + 1 for a, b in pairwise(counted))
+    counted = [int(cell) for cell in in_numeric if re.fullmatch(r"\d{1,9}", cell)]
+    in_order = len(counted) == _count(in_numeric) > 0 and all(b == a + 1 for a, b in pairwise(counted))
     return in_order and (not row[0] or len(counted) >= 6)
 
 
-def _describes_columns(row: Row, figures: Row) -> bool:
+def _describes_columns(row: Row, in_numeric: Row) -> bool:
     """Whether a row below the names holds units or questions, and is not an item with words for ratings."""
-    return not any(map(is_number, figures)) and (_distinct(figures) > 1 or _count(row) == _count(figures))
+    return not any(map(is_number, in_numeric)) and (_distinct(in_numeric) > 1 or _count(row) == _count(in_numeric))
 
 
 def _join(groups: Row, parts: Row) -> list[str]:

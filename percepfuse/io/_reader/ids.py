@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+from ..._ids import Candidate, likeliest_id
 from ...names import JOINT
 from .cells import NumberReader
 from .grid import Grid
@@ -59,6 +61,7 @@ def join_columns(grid: Grid, columns: Sequence[int]) -> list[str]:
 
 
 def _guess(reader: NumberReader, raters: Sequence[int]) -> list[int]:
+    """Return the likeliest column of ids in a list, which is empty if there is none."""
     grid = reader.grid
     n_rows = len(grid.rows)
     free = [j for j in range(len(grid.names)) if j not in raters and (j < HEAD_COLUMNS or j == len(grid.names) - 1)]
@@ -72,28 +75,28 @@ def _guess(reader: NumberReader, raters: Sequence[int]) -> list[int]:
     codes = [
         j for j in cells if j not in words + counters and _holds_codes(reader, j, cells[j], share[j], j == free[0])
     ]
-    named = [j for j in words + codes if names_item(grid.names[j])]
-    others = [j for j in words if not names_rater(grid.names[j])]
-    if raters:
-        return (named + others + codes)[:1]
+    if raters:  # every id repeats, so only the names and the order of the columns can decide
+        named = [j for j in words + codes if names_item(grid.names[j])]
+        return (named + [j for j in words if not names_rater(grid.names[j])] + codes)[:1]
 
-    leading = [j for j in free if j not in counters and not names_rater(grid.names[j])][:1]
-    # Ids that repeat are chosen, and then refused, where numbering the rows would hide one row for each rater.
-    ranked = (
-        [j for j in named if share[j] == 1]
-        + named
-        + [j for j in others if share[j] > 0.9]
-        + [j for j in counters if names_item(grid.names[j])]
-        + [j for j in words + codes + counters if share[j] == 1 and (j not in counters or _names_id(grid, j))]
-        + [j for j in leading if j in words]
+    first = next((j for j in free if j not in counters and not names_rater(grid.names[j])), None)
+    purpose = {j: _named_for(grid.names[j]) for j in cells}
+    best = likeliest_id(
+        [Candidate(j, "text", share[j], purpose[j], last_resort=j == first) for j in words]
+        + [Candidate(j, "codes", share[j], purpose[j]) for j in codes]
+        + [Candidate(j, "row numbers", share[j], purpose[j]) for j in counters if _names_id(grid, j)]
     )
-    return ranked[:1]
+    return [] if best is None else [best]
+
+
+def _named_for(name: str) -> Literal["items", "raters"] | None:
+    return "items" if names_item(name) else "raters" if names_rater(name) else None
 
 
 def _names_id(grid: Grid, column: int) -> bool:
-    name = grid.names[column]
+    """Whether a column's header suggests ids of items or of raters. pandas and R save their index with no name."""
     is_saved_index = column == 0 and column in grid.unnamed and grid.has_header
-    return names_item(name) or names_rater(name) or is_saved_index
+    return is_saved_index or _named_for(grid.names[column]) is not None
 
 
 def _holds_codes(reader: NumberReader, column: int, cells: list[str], share: float, first: bool) -> bool:
@@ -103,7 +106,8 @@ def _holds_codes(reader: NumberReader, column: int, cells: list[str], share: flo
     if share < 1 or not all(cell.isdigit() or cell.lower() in reader.missing.words for cell in cells):
         return False
     padded = any(len(cell) > 1 and cell.startswith("0") for cell in cells)
-    return _names_id(reader.grid, column) or (first and (padded or len(cells) > 101))  # more than 0–100 has levels
+    # No rating scale has more steps than the 101 from 0 to 100, so a longer run of distinct whole numbers is ids.
+    return _names_id(reader.grid, column) or (first and (padded or len(cells) > 101))
 
 
 def _describe_repeats(grid: Grid, labels: list[str], name: str) -> str:

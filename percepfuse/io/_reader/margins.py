@@ -29,7 +29,7 @@ def trim_margins(grid: Grid, missing: Missing) -> Grid:
 def _filled_rows(grid: Grid) -> np.ndarray:
     pa, pc = require("pyarrow"), require("pyarrow.compute")
     if not any(pa.types.is_string(cells.type) for cells in grid.columns):
-        return np.ones(len(grid.rows), dtype=bool)  # without ids, a row with no value still holds an item's place
+        return np.ones(len(grid.rows), dtype=bool)  # without ids, dropping a row would renumber the later items
     filled = np.zeros(len(grid.rows), dtype=bool)
     for cells in grid.columns:
         if filled.all():

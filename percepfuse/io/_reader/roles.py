@@ -86,6 +86,7 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
         return "identifier"
     if values.min() >= 0 and (_COUNT_WORDS.intersection(words) or words == ["total"] or _counts_ratings(words)):
         return "rater count"
+    # Whole numbers that lie mostly above all the means whose name they extend must be the counts behind those means.
     if stem is not None and not reader[stem].is_whole and np.median(values) > np.fmax.reduce(reader[stem].values):
         return "rater count"
     if {"length", "len", "letters"}.intersection(words) and np.mean(numbers.values == [len(i) for i in ids]) > 0.5:
