@@ -38,5 +38,5 @@ def pytest_runtest_call(item):
 
 def _give_up(number, frame):
     """Only from our own code: other code may be a callback of the garbage collector, which cannot raise."""
-    if frame.f_globals.get("__name__", "").startswith(("percepfuse", "tests", "twins")):
+    if frame.f_globals.get("__name__", "").startswith(("percepfuse", "tests", "references")):
         pytest.skip("out of patience")

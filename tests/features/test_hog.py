@@ -1,4 +1,4 @@
-"""HOG against scikit-image, against a NumPy twin, and on the inputs that break similar tools."""
+"""HOG against scikit-image, against a NumPy reference, and on the inputs that break similar tools."""
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ def simulated(*shape, seed=0):
     return (128 + 60 * ndimage.gaussian_filter(noise, (2, 2, 0)[: len(shape)])).clip(0, 255).astype(np.uint8)
 
 
-def felzenszwalb_twin(image, bins=9, cell=(8, 8)):
+def felzenszwalb_reference(image, bins=9, cell=(8, 8)):
     pixels = np.atleast_3d(image).astype(np.float64)
     dy, dx = np.zeros((2, *pixels.shape))
     dy[1:-1], dx[:, 1:-1] = pixels[2:] - pixels[:-2], pixels[:, 2:] - pixels[:, :-2]
@@ -118,13 +118,13 @@ def test_any_shape_type_layout_and_setting_matches_scikit_image(reference, instr
         np.testing.assert_allclose(found, expected, atol=1e-5, err_msg=f"{image.dtype} {image.strides} {settings}")
 
 
-def test_any_shape_type_layout_and_setting_matches_the_twin(instruction_set):
+def test_any_shape_type_layout_and_setting_matches_the_reference(instruction_set):
     rng = np.random.default_rng(2)
     for _ in range(60):
         cell, bins = tuple(rng.integers(1, 11, 2)), int(rng.choice([1, 4, 9, 9, 8, 20]))
         image = random_image(rng, *(cell + rng.integers(0, [rng.choice([3, 60]), rng.choice([3, 30, 280])])))
         found = pf.hog(image, bins, cell, feature_vector=False, channel_axis=2, variant="felzenszwalb")
-        expected = felzenszwalb_twin(image / 65535 if image.dtype == np.uint16 else image, bins, cell)
+        expected = felzenszwalb_reference(image / 65535 if image.dtype == np.uint16 else image, bins, cell)
         np.testing.assert_allclose(found, expected, atol=2e-5, err_msg=f"{image.dtype} {image.strides} {cell} {bins}")
 
 

@@ -82,11 +82,11 @@ def test_any_type_layout_and_batch_is_resized_alike(instruction_set):
         images.append([image, image[:, ::2], image[::-1, ::-1], np.asfortranarray(image)][rng.integers(4)])
     images.sort(key=lambda image: image.dtype.char not in "Bfd" or not image.dtype.isnative)
 
-    def twin(image):
+    def reference(image):
         planes = image.transpose(2, 0, 1)[:3].astype(np.float32) * np.float32(unit_of(image))
         return pf.hog([_features.resize(instruction_set, plane.copy(), 24, 32) for plane in planes], channel_axis=0)
 
-    expected = np.stack([twin(image) for image in images])
+    expected = np.stack([reference(image) for image in images])
     for given, n_threads in [(images, 1), (images, 3), (iter(images), 2)]:
         np.testing.assert_array_equal(pf.HOG(size=(24, 32), n_threads=n_threads).transform(given), expected)
 

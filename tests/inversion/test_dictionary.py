@@ -19,7 +19,7 @@ def planted(positive=False):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-4), (np.float64, 1e-11)])
 @pytest.mark.parametrize(("n_atoms", "size"), [(1, 1), (5, 70), (25, 3), (131, 37)])
-def test_steps_match_their_twin(instruction_set, dtype, tolerance, n_atoms, size):
+def test_steps_match_their_reference(instruction_set, dtype, tolerance, n_atoms, size):
     rng = np.random.default_rng(n_atoms)
     learner = _sparse.Learner(instruction_set, (rng.normal(size=(n_atoms, size)) / size**0.5).astype(dtype), 2)
     uses, targets = np.zeros((n_atoms, n_atoms)), np.zeros((n_atoms, size))

@@ -49,7 +49,7 @@ def test_a_case_worked_by_hand():
 
 @both_types
 @pytest.mark.parametrize("seed", range(8))
-def test_pursuit_matches_its_twin(instruction_set, dtype, seed):
+def test_pursuit_matches_its_reference(instruction_set, dtype, seed):
     rng = np.random.default_rng(seed)
     n_signals, n_atoms, size = rng.choice([1, 2, 7, 53]), rng.integers(1, 200), rng.choice([2, 15, 33, 70, 1100])
     n_nonzero = rng.integers(1, max(1, min(n_atoms, size // 2, 6)) + 1)

@@ -18,8 +18,8 @@ def test_summaries_match_numpy_with_the_same_bits_for_any_strides(instruction_se
     X = np.where(rng.random(shape) < missing, np.nan, rng.normal(50, 3, shape)).astype(dtype)
     found = vars(Scaling.of(X))
     with warnings.catch_warnings(action="ignore"):  # of empty columns
-        twins = [reduce(X.astype(float), axis=0) for reduce in (np.nanmean, np.nanstd, np.nanmin, np.nanmax)]
-    twins[1] = np.nan_to_num(twins[1])
-    np.testing.assert_allclose(list(found.values()), [*twins, (~np.isnan(X)).sum(axis=0)], rtol=1e-10)
+        references = [reduce(X.astype(float), axis=0) for reduce in (np.nanmean, np.nanstd, np.nanmin, np.nanmax)]
+    references[1] = np.nan_to_num(references[1])
+    np.testing.assert_allclose(list(found.values()), [*references, (~np.isnan(X)).sum(axis=0)], rtol=1e-10)
     for view in (np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2], X[::-1, ::-1].copy()[::-1, ::-1]):
         np.testing.assert_equal(vars(Scaling.of(view)), found)

@@ -1,4 +1,4 @@
-"""The convolution kernels against a NumPy twin and finite differences."""
+"""The convolution kernels against a NumPy reference and finite differences."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ def blocks(maps):
     return np.stack([even[:, i::2, j::2] for i, j in np.ndindex(2, 2)])
 
 
-def twin_forward(layers, flat, inputs):
+def reference_forward(layers, flat, inputs):
     maps, sizes = [inputs.astype(float)], map_sizes(layers, inputs.shape[1:])
     parts = iter(split_parameters(layers, inputs.shape[3], flat.astype(float)))
     for layer, size in zip(layers, sizes[1:], strict=True):
@@ -57,7 +57,7 @@ def twin_forward(layers, flat, inputs):
     return maps
 
 
-def twin_loss(output, targets, loss):
+def reference_loss(output, targets, loss):
     """The loss, and its gradient by the output."""
     correlation, square, standardise = loss
     y, t = output.reshape(BATCH, -1), targets.reshape(BATCH, -1).astype(float)
@@ -69,10 +69,10 @@ def twin_loss(output, targets, loss):
     return correlation * (1 - r.mean()) + square * np.mean(error**2), gradient.reshape(output.shape) / y.size
 
 
-def twin_gradient(layers, flat, inputs, targets, loss):
-    maps, result = twin_forward(layers, flat, inputs), np.zeros(len(flat))
+def reference_gradient(layers, flat, inputs, targets, loss):
+    maps, result = reference_forward(layers, flat, inputs), np.zeros(len(flat))
     gradients = [np.zeros_like(values) for values in maps]
-    value, gradients[-1] = twin_loss(maps[-1], targets, loss)
+    value, gradients[-1] = reference_loss(maps[-1], targets, loss)
     parts, found = (split_parameters(layers, inputs.shape[3], array) for array in (flat, result))
     for k, layer in reversed(list(enumerate(layers))):
         above = gradients[k + 1] * (maps[k + 1] > 0 if layer.relu else 1)
@@ -140,22 +140,22 @@ def test_pooling_and_unpooling_by_hand(instruction_set):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_outputs_match_the_twin_whatever_the_batch_and_threads(instruction_set, seed):
+def test_outputs_match_the_reference_whatever_the_batch_and_threads(instruction_set, seed):
     layers, flat, inputs, _ = problem(seed, size=(3, 30 + seed) if seed % 3 == 0 else None)
     sizes = map_sizes(layers, inputs.shape[1:])
     inputs = inputs[:19]
     found = np.empty((4, len(inputs), *sizes[-1]), np.float32)
     for outputs, (batch, n_threads) in zip(found, [(16, 1), (1, 1), (16, 2), (1, 2)], strict=True):
         _convolution.Network(instruction_set, described(layers), sizes, flat, batch, n_threads).run(inputs, outputs)
-    assert_allclose(found[0], twin_forward(layers, flat, inputs)[-1], atol=2e-5)
+    assert_allclose(found[0], reference_forward(layers, flat, inputs)[-1], atol=2e-5)
     assert (found == found[0]).all()
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_gradients_match_the_twin(instruction_set, seed):
+def test_gradients_match_the_reference(instruction_set, seed):
     layers, flat, inputs, targets = problem(seed, size=(19, 14) if seed == 0 else None)
     loss = (SQUARE, MIXED)[seed % 2]
-    value, gradient = twin_gradient(layers, flat, inputs, targets, loss)
+    value, gradient = reference_gradient(layers, flat, inputs, targets, loss)
     found = trainer(instruction_set, layers, flat, inputs, loss).gradient(inputs, targets)
     assert_allclose(found[0], value, rtol=1e-4)
     assert_allclose(found[1], gradient, atol=1e-4 * np.abs(gradient).max())
@@ -182,7 +182,8 @@ def test_gradients_match_finite_differences(instruction_set, loss):
         view = split_parameters(layers, inputs.shape[3], direction)[part // 2][part % 2]
         view[...] = rng.standard_normal(view.shape)
         ends = [
-            twin_loss(twin_forward(layers, flat + h * direction, inputs)[-1], targets, loss)[0] for h in (1e-7, -1e-7)
+            reference_loss(reference_forward(layers, flat + h * direction, inputs)[-1], targets, loss)[0]
+            for h in (1e-7, -1e-7)
         ]
         assert_allclose(gradient @ direction, (ends[0] - ends[1]) / 2e-7, rtol=2e-3, atol=1e-6)
 
@@ -232,7 +233,7 @@ def test_misfits_never_reach_the_kernels(instruction_set):
             learner.learn(*bad, np.array([0.01]))
 
 
-def twin_resampling(n_from, n_to, start, step):
+def reference_resampling(n_from, n_to, start, step):
     matrix = np.zeros((n_to, n_from))
     source = np.pad(np.arange(n_from), 200, "symmetric")
     for i, position in enumerate(start + step * np.arange(n_to)):
@@ -243,14 +244,18 @@ def twin_resampling(n_from, n_to, start, step):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_resampling_matches_the_twin(instruction_set, seed):
+def test_resampling_matches_the_reference(instruction_set, seed):
     rng = np.random.default_rng(seed)
     height, width, *shape = map(int, rng.integers(1, 45, 4))
     images, chosen = rng.random((3, height, width), np.float32), np.array([2, 0, 2, 1])
     views = np.float32(rng.uniform(-1, 1, (4, 7)) * [30, 30, 2, 2, 1, 1, 1])
     found = _convolution.resample(instruction_set, images, chosen, views, shape, 2)
     for picture, image, (top, left, down, across, *tone) in zip(found, images[chosen], views.tolist(), strict=True):
-        plain = twin_resampling(height, shape[0], top, down) @ image @ twin_resampling(width, shape[1], left, across).T
+        plain = (
+            reference_resampling(height, shape[0], top, down)
+            @ image
+            @ reference_resampling(width, shape[1], left, across).T
+        )
         assert_allclose(picture, np.polyval(tone[::-1], plain.clip(0, 1)), atol=1e-5)
     with pytest.raises(IndexError):
         _convolution.resample(instruction_set, images, chosen + 1, views, shape, 1)

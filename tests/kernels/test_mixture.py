@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-import twins
+import references
 from scipy.special import logsumexp, softmax
 
 from percepfuse._kernels import _mixture as core
@@ -57,7 +57,7 @@ def moments(mixture, row):
 
 
 @pytest.mark.parametrize("q", [1, 2, 7, 19])
-def test_prediction_matches_its_twin(instruction_set, q):
+def test_prediction_matches_its_reference(instruction_set, q):
     mixtures, Z = [random_mixture(q, seed) for seed in range(2)], rows(70, q)
     means, squares = as_ensemble(*mixtures).conditional(Z, 2)
     for row, mean, square in list(zip(Z, means, squares, strict=True))[::3]:
@@ -81,7 +81,7 @@ def test_a_row_has_the_same_bits_in_any_batch_layout_and_type(instruction_set, s
 
 @cache
 def em_case(q, runs):
-    """Rows with runs of one pattern, a sample of them with repeats, and what the twin infers for it."""
+    """Rows with runs of one pattern, a sample of them with repeats, and what the reference infers for it."""
     mixture, Z = random_mixture(q, 0), rows(3 * max(runs) + 30, q, q, runs)
     sample = np.repeat(np.arange(len(Z)), np.random.default_rng(0).poisson(1.2, len(Z)))
     inferred = map(np.array, zip(*(given(mixture, row) for row in Z), strict=True))
@@ -90,7 +90,7 @@ def em_case(q, runs):
 
 @pytest.mark.parametrize("runs", [(1, 2, 3), (1, 5, 40)], ids=["scattered", "studies"])
 @pytest.mark.parametrize("q", [1, 2, 3, 6, 13, 30])
-def test_an_em_step_matches_its_twin(instruction_set, q, runs):
+def test_an_em_step_matches_its_reference(instruction_set, q, runs):
     mixture, Z, sample, log_joint, means, covariances = em_case(q, runs)
     prior_mean = np.linspace(-1, 1, q)
     shares = softmax(log_joint, axis=1)
@@ -153,5 +153,5 @@ def test_draws_have_the_exact_moments(instruction_set):
     mixture, row = random_mixture(5, 0), np.array([np.nan, 1.5, np.nan, np.nan, -0.5])
     drawn = as_ensemble(mixture).draw(0, np.tile(row, (40000, 1)), np.random.default_rng(0))
     mean, second = moments(mixture, row)
-    twins.assert_means(drawn, mean)
-    twins.assert_means(drawn[:, :, None] * drawn[:, None], second)
+    references.assert_means(drawn, mean)
+    references.assert_means(drawn[:, :, None] * drawn[:, None], second)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-import twins
+import references
 from scipy import stats
 from scipy.special import expit
 
@@ -20,12 +20,12 @@ def streams(n_rows, n_units, *, seed=1, step=0, first_id=0, logits=0.0):
     return chains.read(0, 0, n_units).astype(float), chains.read(1, 0, n_units)
 
 
-def test_draws_match_the_twin(instruction_set):
+def test_draws_match_the_reference(instruction_set):
     layers = Layer.of(np.ones(70, bool)), Layer.hidden(70)
     drawn = streams(1000, 70, seed=2**63 + 5, step=2**40, first_id=2**33)
     for level, mean in enumerate([0, 0.5]):
-        bits = twins.random_bits(2**63 + 5, 2**40, level, 2**33 + np.arange(1000), 70)
-        np.testing.assert_allclose(drawn[level], twins.draw(layers[level], mean, bits), atol=3e-5)
+        bits = references.random_bits(2**63 + 5, 2**40, level, 2**33 + np.arange(1000), 70)
+        np.testing.assert_allclose(drawn[level], references.draw(layers[level], mean, bits), atol=3e-5)
 
 
 def test_normal_moments_and_tails(instruction_set):

@@ -1,10 +1,10 @@
-"""The training step against its NumPy twin, and its gradient against enumeration."""
+"""The training step against its NumPy reference, and its gradient against enumeration."""
 
 from copy import deepcopy
 
 import numpy as np
 import pytest
-import twins
+import references
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -38,16 +38,16 @@ def kernel_gradients(network, Z, n_steps, **options):
     trainer, moments, sizes = training.open(2), training.moments, network.sizes
     variances = [np.where(layer.sd > 0, layer.sd**2, 1) for layer in network.layers]
     for _ in range(n_steps):
-        trainer.run(twins.table_of(Z), np.arange(len(Z))[None], np.zeros(1, np.float32))
+        trainer.run(references.table_of(Z), np.arange(len(Z))[None], np.zeros(1, np.float32))
         found = [from_blocks(w[0], *sizes[i : i + 2]) / variances[i][:, None] for i, w in enumerate(moments["weights"])]
         found += [b[0, : sizes[i]] / variances[i] for i, b in enumerate(moments["bias"])]
         yield found + [v[0, : sizes[0]].copy() for v in moments["variance"]]
 
 
-@pytest.mark.parametrize("name", twins.SMALL)
+@pytest.mark.parametrize("name", references.SMALL)
 def test_gradient_with_gaps_is_the_likelihoods(precision, name):
-    network = twins.random_network(*twins.SMALL[name])
-    Z, rng = twins.random_rows(network, 3), np.random.default_rng(0)
+    network = references.random_network(*references.SMALL[name])
+    Z, rng = references.random_rows(network, 3), np.random.default_rng(0)
     steps = list(
         kernel_gradients(network, np.tile(Z, (333, 1)), 62, model_sweeps=25, data_sweeps=25, precision=precision)
     )
@@ -56,31 +56,31 @@ def test_gradient_with_gaps_is_the_likelihoods(precision, name):
         for _ in range(2):
             direction = rng.standard_normal(array.shape) / np.sqrt(array.size)
             sides = [[a + h * direction if a is array else a for a in start] for h in (-5e-3, 5e-3)]
-            low, high = (twins.log_likelihood(with_parameters(network, side), Z).mean() for side in sides)
+            low, high = (references.log_likelihood(with_parameters(network, side), Z).mean() for side in sides)
             slopes = np.array([(gradients[which] * direction).sum() for gradients in steps[2:]])
-            twins.assert_means(slopes, (high - low) / 1e-2, slack=1e-3 if precision == "float32" else 6e-3)
+            references.assert_means(slopes, (high - low) / 1e-2, slack=1e-3 if precision == "float32" else 6e-3)
 
 
 def run_chains(network, values, Z, seed, step, ids):
     levels = range(len(network.layers))
     for level in [*levels[1::2], *levels[::2]]:
-        means = values[level] if level % 2 else twins.conditional_means(network, values, level)
-        values[level] = twins.draw(
-            network.layers[level], means, twins.random_bits(seed, step, level, ids, means.shape[1])
+        means = values[level] if level % 2 else references.conditional_means(network, values, level)
+        values[level] = references.draw(
+            network.layers[level], means, references.random_bits(seed, step, level, ids, means.shape[1])
         )
     values[0] = np.where(np.isnan(Z), values[0], Z)
     for level in levels[1::2]:
-        values[level] = twins.conditional_means(network, values, level)
+        values[level] = references.conditional_means(network, values, level)
     return values
 
 
-def twin_gradient(network, Z, seed, batch_size):
+def reference_gradient(network, Z, seed, batch_size):
     """The first step's gradient: one sweep on the data, and one from there on the model."""
-    data, ids = twins.start(network, Z), np.arange(len(Z))
+    data, ids = references.start(network, Z), np.arange(len(Z))
     if np.isnan(Z).any() or len(data) > 2:
         data = run_chains(network, data, Z, seed, 0, ids)
     model = run_chains(network, list(data), np.nan * Z, seed, 0, batch_size + ids)
-    d, m = ([twins.coupled(*pair) for pair in zip(network.layers, side, strict=True)] for side in (data, model))
+    d, m = ([references.coupled(*pair) for pair in zip(network.layers, side, strict=True)] for side in (data, model))
     found = [d[i].T @ d[i + 1] - m[i].T @ m[i + 1] for i in range(len(network.blocks))]
     found += [(a - b).sum(axis=0) for a, b in zip(d, m, strict=True)]
     if (visible := network.layers[0]).n_gaussian:
@@ -99,10 +99,10 @@ def twin_gradient(network, Z, seed, batch_size):
         ("bernoulli", (40, 20, 35, 3), 150, 150, 0.3),
     ],
 )
-def test_an_update_matches_its_twin(instruction_set, visible, sizes, n, batch_size, missing, adam):
-    network = twins.random_network(visible, sizes)
-    Z, before = twins.random_rows(network, n, missing=missing), parameters(network)
-    gradients = twin_gradient(network, Z, 9, batch_size)
+def test_an_update_matches_its_reference(instruction_set, visible, sizes, n, batch_size, missing, adam):
+    network = references.random_network(visible, sizes)
+    Z, before = references.random_rows(network, n, missing=missing), parameters(network)
+    gradients = reference_gradient(network, Z, 9, batch_size)
     variance = np.where(network.layers[0].sd > 0, network.layers[0].sd ** 2, 1)
     for level in range(len(network.blocks)):
         gradients[level] -= 0.1 * before[level] * n / batch_size
@@ -115,7 +115,7 @@ def test_an_update_matches_its_twin(instruction_set, visible, sizes, n, batch_si
     training = Training(network, Settings(batch_size, 0, adam, weight_decay=0.1, precision="float32"), seed=9)
     trainer = training.open(2)
     batch = np.where(np.arange(batch_size) < n, np.arange(batch_size), -1)
-    trainer.run(twins.table_of(Z), batch[None], np.full(1, 0.01, np.float32))
+    trainer.run(references.table_of(Z), batch[None], np.full(1, 0.01, np.float32))
     if visible == "gaussian":  # σ follows one update later
         np.testing.assert_allclose(
             training.moments["variance"][0][0, 0 : sizes[0]], gradients[-1] / (1 + adam), atol=1e-4
@@ -127,11 +127,11 @@ def test_an_update_matches_its_twin(instruction_set, visible, sizes, n, batch_si
 
 
 def test_weights_stretch_with_their_units_sd(instruction_set):
-    network = twins.random_network("gaussian", (40, 9))
+    network = references.random_network("gaussian", (40, 9))
     sds, ratios = network.layers[0].sd.copy(), network.weights(0) / network.layers[0].sd[:, None]
     training = Training(network, Settings(8, 0, variance_pace=1e8), seed=0, min_variance=0.62**2)
     training.moments["variance"][0][0, :40] = heading = np.linspace(-0.2, 0.2, 40)
-    training.open(1).run(twins.table_of(np.zeros((8, 40))), np.arange(8)[None], np.full(1, 1e-8, np.float32))
+    training.open(1).run(references.table_of(np.zeros((8, 40))), np.arange(8)[None], np.full(1, 1e-8, np.float32))
     visible = network.layers[0]
     np.testing.assert_allclose(visible.sd, np.maximum(sds * np.exp(np.clip(heading / 2, -0.05, 0.05)), 0.62), rtol=1e-5)
     np.testing.assert_allclose(visible.gain, visible.sd**-2, rtol=1e-5)
@@ -139,8 +139,8 @@ def test_weights_stretch_with_their_units_sd(instruction_set):
 
 
 def test_low_precision_gradient_is_close_on_a_wide_machine(instruction_set):
-    network = twins.random_network("gaussian", (333, 290))
-    Z = twins.random_rows(network, 200, missing=0)
+    network = references.random_network("gaussian", (333, 290))
+    Z = references.random_rows(network, 200, missing=0)
     exact, low = (next(kernel_gradients(deepcopy(network), Z, 1, precision=p))[0] for p in ("float32", "low"))
     assert np.linalg.norm(low - exact) < 0.05 * np.linalg.norm(exact)
 
@@ -154,19 +154,19 @@ def test_low_precision_gradient_is_close_on_a_wide_machine(instruction_set):
     layout=st.sampled_from(["C", "F", "strided", "float32"]),
 )
 def test_low_precision_products_on_any_shape(instruction_set, visible, sizes, n, missing, layout):
-    network = twins.random_network(visible, sizes)
-    Z = twins.random_rows(network, n, missing=missing)
+    network = references.random_network(visible, sizes)
+    Z = references.random_rows(network, n, missing=missing)
     Z = {"C": Z, "F": np.asfortranarray(Z), "strided": np.repeat(Z, 2, axis=1)[:, ::2], "float32": Z.astype("f4")}[
         layout
     ]
     training = Training(network, Settings(n, 0, momentum=0, precision="low"), seed=9)
     trainer = training.open(2)
-    trainer.run(twins.table_of(Z), np.arange(n)[None], np.zeros(1, np.float32))
+    trainer.run(references.table_of(Z), np.arange(n)[None], np.zeros(1, np.float32))
     trainer.data.seed(0, np.arange(n))
     data, model = ([side.read(i, 0, size) for i, size in enumerate(sizes)] for side in (trainer.data, trainer.model))
     for level in range(1, len(sizes), 2):  # their means take the products both up and down
-        np.testing.assert_allclose(model[level], twins.conditional_means(network, model, level), atol=0.02)
-    d, m = ([twins.coupled(*pair) for pair in zip(network.layers, side, strict=True)] for side in (data, model))
+        np.testing.assert_allclose(model[level], references.conditional_means(network, model, level), atol=0.02)
+    d, m = ([references.coupled(*pair) for pair in zip(network.layers, side, strict=True)] for side in (data, model))
     for level, layer in enumerate(network.layers[:-1]):
         found = from_blocks(training.moments["weights"][level][0], *sizes[level : level + 2])
         exact = (d[level].T @ d[level + 1] - m[level].T @ m[level + 1]) / n
@@ -176,21 +176,21 @@ def test_low_precision_products_on_any_shape(instruction_set, visible, sizes, n,
 
 
 def test_remembered_gaps_reach_their_distribution_with_one_sweep_a_visit(precision):
-    network = twins.random_network("gaussian", (5, 4), 2, strength=1.5)
+    network = references.random_network("gaussian", (5, 4), 2, strength=1.5)
     row = np.array([1.0, np.nan, np.nan, -1, np.nan])
     trainer = Training(network, Settings(4000, 0, precision=precision), seed=0).open(1)
     trainer.remember(np.array([1, 2, 4]), np.zeros((4000, 3), np.float32))
     batches = np.argsort(np.random.default_rng(0).random((60, 4000)), axis=1)
-    trainer.run(twins.table_of(np.tile(row, (4000, 1))), batches, np.zeros(60, np.float32))
+    trainer.run(references.table_of(np.tile(row, (4000, 1))), batches, np.zeros(60, np.float32))
     trainer.data.seed(0, np.arange(4000))
-    drawn, exact = trainer.data.read(0, 0, 5), twins.Enumeration(network, row)
-    twins.assert_means(drawn**2.0, np.diag(exact.second)[:5], slack=0.01)
+    drawn, exact = trainer.data.read(0, 0, 5), references.Enumeration(network, row)
+    references.assert_means(drawn**2.0, np.diag(exact.second)[:5], slack=0.01)
 
 
 def test_moving_the_offsets_leaves_the_distribution_alone():
-    network = twins.random_network("bernoulli", (5, 4, 3, 3))
-    Z = twins.random_rows(network, 4)
-    before = twins.log_likelihood(network, Z)
+    network = references.random_network("bernoulli", (5, 4, 3, 3))
+    Z = references.random_rows(network, 4)
+    before = references.log_likelihood(network, Z)
     for level in (1, 2, 3):
         network.move_offsets(level, np.linspace(-0.2, 0.2, network.sizes[level]), [1] * 4)
-    np.testing.assert_allclose(twins.log_likelihood(network, Z), before, atol=1e-5)
+    np.testing.assert_allclose(references.log_likelihood(network, Z), before, atol=1e-5)

@@ -1,4 +1,4 @@
-"""Plain NumPy twins of the kernels, and brute-force answers for small machines."""
+"""Plain NumPy references of the kernels, and brute-force answers for small machines."""
 
 from itertools import pairwise, product
 
