@@ -1,20 +1,10 @@
 """The largest tables, images and models that are accepted, and whether a job fits in memory."""
 
-import ctypes
-import math
-import os
-import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-_SURELY_FITS = 32 << 20  # bytes. Asking the system would slow a smaller job.
-_PROC = Path("/proc")
-# For each version of control groups: the files of the limit and the usage, and the prefix of totals in memory.stat.
-_GROUP_FILES = {
-    "cgroup2": ("memory.max", "memory.current", ""),
-    "cgroup": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
-}
+import psutil
+
+_SURELY_FITS = 32 << 20  # A job of fewer bytes is not checked, since asking the system would slow it.
 
 
 @dataclass(frozen=True)
@@ -55,66 +45,10 @@ def check_memory(n_bytes: float, job: str, advice: str = "") -> None:
         raise MemoryError(f"{job} needs about {_size(n_bytes)} of memory, but {_size(free)} is free. {advice}".strip())
 
 
-def available_memory() -> float:
-    """Return how many more bytes this process can have, or infinity if the system does not say."""
-    if sys.platform == "win32":
-        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX starts with its own length
-        return status[4] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else math.inf  # ullAvailPageFile
-    system = _numbers(_PROC / "meminfo")
-    if "MemAvailable" in system:
-        free = 1024 * (system["MemAvailable"] + system.get("SwapFree", 0))
-        return max(0, min(free, *_free_addresses(), *_free_in_groups(free), math.inf))
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")  # macOS makes room by compressing
-    except (ValueError, OSError):
-        return math.inf
-
-
-def _free_addresses() -> Iterator[int]:
-    """What ``ulimit -v`` and ``ulimit -d`` leave."""
-    import resource
-
-    for kind, used in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
-        if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            yield most - 1024 * _numbers(_PROC / "self/status").get(used, 0)
-
-
-def _free_in_groups(ample: int) -> Iterator[int]:
-    """What a container or a batch job leaves, where that may be less than `ample`. Cached files can be dropped."""
-    for folder, (limit, usage, total) in _groups():
-        most, used = _text(folder / limit).strip(), _text(folder / usage).strip()
-        if most.isdecimal() and used.isdecimal() and (free := int(most) - int(used)) < ample:
-            cached = _numbers(folder / "memory.stat")
-            yield free + cached.get(f"{total}inactive_file", 0) + cached.get(f"{total}active_file", 0)
-
-
-def _groups() -> Iterator[tuple[Path, tuple[str, str, str]]]:
-    """This process's memory control groups and those above them, each with the names of its files."""
-    paths = {}
-    for line in _text(_PROC / "self/cgroup").splitlines():
-        controllers, _, path = line.partition(":")[2].partition(":")
-        if not controllers or "memory" in controllers.split(","):
-            paths["cgroup" if controllers else "cgroup2"] = Path(path)
-    for line in _text(_PROC / "self/mountinfo").splitlines():
-        mount, _, system = (part.split() for part in line.partition(" - "))
-        if system and system[0] in paths and (system[0] == "cgroup2" or "memory" in system[-1].split(",")):
-            root, own = mount[3], paths[system[0]]
-            below = own.relative_to(root) if own.is_relative_to(root) else Path()
-            for group in (below, *below.parents):
-                yield mount[4] / group, _GROUP_FILES[system[0]]
-
-
-def _text(path: Path) -> str:
-    try:
-        return os.fsdecode(path.read_bytes())
-    except OSError:
-        return ""
-
-
-def _numbers(path: Path) -> dict[str, int]:
-    """The lines of a file that read "name number" or "name: number"."""
-    lines = (line.split() for line in _text(path).splitlines())
-    return {words[0].rstrip(":"): int(words[1]) for words in lines if len(words) > 1 and words[1].isdecimal()}
+def available_memory() -> int:
+    """Return how many more bytes the machine can give. On macOS that is all of them: it makes room by compressing."""
+    memory = psutil.virtual_memory()
+    return memory.total if psutil.MACOS else memory.available
 
 
 def _size(n_bytes: float) -> str:

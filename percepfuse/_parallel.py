@@ -1,6 +1,5 @@
 """An ordered, streaming map: on threads, or on the workers of the joblib backend that the user has chosen."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,8 +14,6 @@ from . import _kernels
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-_ROUND_SECONDS = 1.0  # Shorter rounds are spent on messages, and longer ones hold many items and report seldom.
-_MOST_ITEMS_A_JOB = 1024
 
 
 def n_workers() -> int:
@@ -31,15 +28,20 @@ def n_workers() -> int:
     return count if count > 1 else 0
 
 
-def in_parallel(work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int) -> Generator[_Out, None, None]:
+def in_parallel(
+    work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int, *, per_worker: int = 16
+) -> Generator[_Out, None, None]:
     """Like `map`: on joblib's workers if there are any, and otherwise as `in_threads` does.
 
     `work`, the items and the results must pickle. Closures do, but not the kernels' objects. `work` must take its
     random numbers from a seed in its item, leave warnings and progress to the caller, and never write to what it
     is given, which may be a read-only copy.
+
+    The workers get `per_worker` items each at a time, and no result is yielded until all of those are done. Pass 1
+    for items that take long, so that the caller can report progress or stop after each.
     """
     if count := n_workers():
-        return _on_workers(work, items, count)
+        return _on_workers(work, items, count, per_worker)
     return in_threads(work, items, n_threads)
 
 
@@ -56,7 +58,7 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="percepfuse")
     try:
         for item in items:
-            pending.append(pool.submit(_Job(work, [item], 1).one))
+            pending.append(pool.submit(_Job(work, item, 1).run))
             if len(pending) > 4 * n_threads:
                 yield pending.popleft().result()
         while pending:
@@ -67,33 +69,26 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    """Some items for one worker, and the most threads that it may spend on them."""
+    """One item's work, and the most threads that a worker may spend on it."""
 
     work: Callable[[Any], Any]
-    items: list[Any]
+    item: Any
     n_threads: int
 
-    def all(self) -> list[Any]:
+    def run(self) -> Any:
         with _kernels.as_worker(self.n_threads):
-            return [self.work(item) for item in self.items]
-
-    def one(self) -> Any:
-        return self.all()[0]
+            return self.work(self.item)
 
     def __sizeof__(self) -> int:
-        """Dask sends what is large straight to a worker, and the rest through its scheduler, which must stay light."""
+        """Claim to be large, so that Dask sends the job straight to a worker and not through its scheduler."""
         return 1 << 20
 
 
-def _on_workers(work: Callable[[_In], _Out], items: Iterable[_In], count: int) -> Generator[_Out, None, None]:
-    """Give each worker one job a round. joblib's own streaming would read `items` in the backend's threads."""
-    rest, size, share = iter(items), 1, max(1, _kernels.thread_count() // count)
-    with Parallel(count, batch_size=1) as parallel:
-        while taken := list(islice(rest, size * count)):
-            start, step = time.perf_counter(), -(-len(taken) // count)
-            jobs = [_Job(work, taken[first : first + step], share) for first in range(0, len(taken), step)]
-            results = parallel(delayed(_Job.all)(job) for job in jobs)
-            pace = _ROUND_SECONDS / max(time.perf_counter() - start, 1e-3)
-            size = max(1, min(round(size * pace), 8 * size, _MOST_ITEMS_A_JOB))
-            for result in results:
-                yield from result
+def _on_workers(
+    work: Callable[[_In], _Out], items: Iterable[_In], count: int, per_worker: int
+) -> Generator[_Out, None, None]:
+    """Hand out the items in rounds. Given them all, joblib would read them in its own threads, and without a pause."""
+    rest, share = iter(items), max(1, _kernels.thread_count() // count)
+    with Parallel(count) as parallel:
+        while taken := list(islice(rest, per_worker * count)):
+            yield from parallel(delayed(_Job.run)(_Job(work, item, share)) for item in taken)

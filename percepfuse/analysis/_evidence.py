@@ -10,7 +10,7 @@ from .._frames import check_table, frame_library, text_columns
 from .._pandas import pd
 from ..fusion.result import Fusion
 
-Draws = int | Sequence[pd.DataFrame]
+CountOrTables = int | Sequence[pd.DataFrame]  # How many tables to draw, or tables that were drawn already.
 
 
 def ratings_of(data: Any) -> pd.DataFrame:
@@ -24,7 +24,7 @@ def ratings_of(data: Any) -> pd.DataFrame:
     return table.iloc[:, np.setdiff1d(np.arange(table.shape[1]), text)]
 
 
-def draws_of(fusion: Fusion, draws: Draws) -> Sequence[pd.DataFrame]:
+def draws_of(fusion: Fusion, draws: CountOrTables) -> Sequence[pd.DataFrame]:
     """So many new draws, or the given ones once they are seen to fit."""
     if not isinstance(draws, Sequence):
         return fusion.draws(draws)

@@ -8,12 +8,12 @@ from .._scaling import Scaling
 from ..fusion.result import Fusion
 from ..imputation.correlations import pairwise_correlations
 from ..imputation.normal.em import fit_normal
-from ._evidence import Draws, check_fusion, draws_of, ratings_of
+from ._evidence import CountOrTables, check_fusion, draws_of, ratings_of
 
 _COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]
 
 
-def correlation_bounds(fusion: Fusion, draws: Draws = 10) -> pd.DataFrame:
+def correlation_bounds(fusion: Fusion, draws: CountOrTables = 10) -> pd.DataFrame:
     """Bound the correlation of each pair of attributes that were never rated on the same item.
 
     The data fix such a correlation only as far as the attributes rated with both explain the two. Within the

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 from sklearn.svm import SVC
 
@@ -26,12 +26,12 @@ OBSERVED = "observed ratings"
 FUSED = "all ratings"
 WITH_FEATURES = "all ratings and features"
 
-_MOST_SCORED = 2000  # rows; the kernels grow with their square
-_MOST_OTHERS = 6000  # further rows that the imputer learns from
+_MOST_SCORED = 2000  # The most rows that are scored. The kernel matrices grow with the square of this.
+_MOST_OTHERS = 6000  # The most further rows that the imputer learns from.
 _FEWEST_IN_A_CLASS = 10
 _N_FOLDS, _N_REPEATS = 5, 3
-_FEATURE_SHARES = (0.1, 0.5, 0.9)  # of the kernel
-_TWIN_CORRELATION = 0.98
+_FEATURE_SHARES = (0.1, 0.5, 0.9)  # The weights to try for the features' kernel. The ratings' kernel has the rest.
+_LEAK_CORRELATION = 0.98  # A column that follows the target this closely gives it away.
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +138,11 @@ def classify(
     hidden, y = inputs.columns.isin(named), numbers[scored] > cut
     others = unscored[rows_by_need(inputs.iloc[unscored, :n_ratings].to_numpy(), _MOST_OTHERS)]
     X = inputs.iloc[np.concatenate([scored, others])].to_numpy(copy=True)
-    twins = inputs.columns[_repeats(X[: len(y)], numbers[scored], y) & ~hidden]
-    if len(twins):
-        warn(f"Left out for repeating the target {name!r}: {listing(map(repr, twins), len(twins))}.", LeftOutWarning)
-    X[:, hidden | inputs.columns.isin(twins)] = np.nan  # the imputer's parameters may count on the columns' places
+    leaks = inputs.columns[_leaks(X[: len(y)], numbers[scored], y) & ~hidden]
+    if len(leaks):
+        warn(f"Left out for repeating the target {name!r}: {listing(map(repr, leaks), len(leaks))}.", LeftOutWarning)
+    # They are emptied rather than dropped, since the imputer's parameters may name columns by position.
+    X[:, hidden | inputs.columns.isin(leaks)] = np.nan
     if np.isnan(X[: len(y)]).all():
         raise ValueError(f"The items that have {name!r} have nothing else to predict it from.")
 
@@ -161,7 +162,7 @@ def classify(
         n_items=len(y),
         n_positive=int(y.sum()),
         majority=float(max(y.mean(), 1 - y.mean())),
-        left_out=(*named, *twins),
+        left_out=(*named, *leaks),
         level=level,
     )
 
@@ -222,7 +223,7 @@ def _scored_rows(numbers: np.ndarray, cut: float, rule: str, rng: np.random.Gene
     return np.concatenate([rng.permutation(c)[: max(_FEWEST_IN_A_CLASS, round(share * len(c)))] for c in classes])
 
 
-def _repeats(X: np.ndarray, target: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _leaks(X: np.ndarray, target: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Which columns are the target in other units or with little noise, or the values that its classes came from."""
     found = np.zeros(X.shape[1], dtype=bool)
     for columns in row_chunks(X.shape[1], len(X), 1 << 20):
@@ -231,7 +232,7 @@ def _repeats(X: np.ndarray, target: np.ndarray, y: np.ndarray) -> np.ndarray:
         apart = ((no.high < yes.low) | (yes.high < no.low)) & (np.minimum(no.count, yes.count) >= _FEWEST_IN_A_CLASS)
         products = _standardised(block) * _standardised(np.where(seen, target[:, None], np.nan))
         counts = seen.sum(axis=0)
-        alike = (np.abs(products.sum(axis=0)) >= _TWIN_CORRELATION * counts) & (counts >= _FEWEST_IN_A_CLASS)
+        alike = (np.abs(products.sum(axis=0)) >= _LEAK_CORRELATION * counts) & (counts >= _FEWEST_IN_A_CLASS)
         found[columns] = apart | alike
     return found
 
@@ -268,7 +269,7 @@ def _cross_validated(kernels: dict[str, list[np.ndarray]], y: np.ndarray, level:
     auc, accuracy = np.transpose(map_tiles(scores_in, folds, None))
 
     # Folds share training rows, so their mean varies more than that of independent scores (Nadeau and Bengio).
-    # Scores that agree in every fold still leave the doubt of the rule of three.
+    # Even if every fold scores the same, n items cannot rule out errors at a rate of -log(1 - level) / n.
     width = stdtrit(len(folds) - 1, (1 + level) / 2) * np.sqrt(1 / len(folds) + 1 / (_N_FOLDS - 1))
     least = -np.log(1 - level) / len(y)
     columns = {}
@@ -284,6 +285,4 @@ def _score(kernel: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarra
     """The AUC and accuracy of an SVM with C = 1."""
     svm = SVC(kernel="precomputed", random_state=0).fit(kernel[train].take(train, axis=1), y[train])
     decisions = kernel[test].take(train[svm.support_], axis=1) @ svm.dual_coef_[0] + svm.intercept_[0]
-    positive, n_positive = y[test], np.count_nonzero(y[test])
-    wins = rankdata(decisions)[positive].sum() - n_positive * (n_positive + 1) / 2
-    return float(wins / (n_positive * (len(test) - n_positive))), float(np.mean((decisions > 0) == positive))
+    return float(roc_auc_score(y[test], decisions)), float(np.mean((decisions > 0) == y[test]))

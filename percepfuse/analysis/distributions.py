@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import ks_2samp
 
 from .._pandas import pd
 from .._validation import check_count
 from ..fusion.kinds import Levels
 from ..fusion.result import Fusion
-from ._evidence import Draws, check_fusion, draws_of
+from ._evidence import CountOrTables, check_fusion, draws_of
 
 _COLUMNS = ["n_observed", "observed_mean", "observed_sd", "n_imputed", "imputed_mean", "imputed_sd", "distance"]
 
@@ -37,7 +38,7 @@ class Distributions:
     imputed: dict[tuple[str, str], np.ndarray]
 
 
-def compare_distributions(fusion: Fusion, draws: Draws = 5, *, bins: int = 20) -> Distributions:
+def compare_distributions(fusion: Fusion, draws: CountOrTables = 5, *, bins: int = 20) -> Distributions:
     """Compare each study's imputed values of an attribute with that attribute's observed and linked ratings.
 
     Values come from draws, since means vary less than ratings do. A large distance means that the study has other
@@ -86,7 +87,7 @@ def compare_distributions(fusion: Fusion, draws: Draws = 5, *, bins: int = 20) -
             rows[key] = (
                 *(rated.sum(), ratings.mean(), ratings.std()),
                 *(cells.sum(), drawn.mean(), drawn.std()),
-                _distance(ratings, drawn),
+                ks_2samp(ratings, drawn, method="asymp").statistic,
             )
     keys = sorted(rows, key=lambda key: studies.get_loc(key[0]))
     index = pd.MultiIndex.from_tuples(keys, names=["study", "attribute"])
@@ -105,10 +106,3 @@ def _edges(values: np.ndarray, bins: int, levels: Levels | None) -> np.ndarray:
 
 def _shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.histogram(values, edges)[0] / len(values)
-
-
-def _distance(a: np.ndarray, b: np.ndarray) -> float:
-    """The largest gap between the cumulative distributions of two sorted samples."""
-    steps = np.arange(len(b) + 1) / len(b)  # the gap is largest just before or just after a value of b
-    before, after = a.searchsorted(b) / len(a) - steps[:-1], steps[1:] - a.searchsorted(b, "right") / len(a)
-    return float(max(before.max(), after.max()))

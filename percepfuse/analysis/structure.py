@@ -22,7 +22,7 @@ _MOST_ROWS = 5000
 _MOST_UNITS = 10
 _N_STARTS = 3
 _MOST_UPDATES = 3000
-_CELLS_PER_START = 1e7  # visible units times rows seen
+_CELLS_PER_START = 1e7  # One start trains on at most this many cells, counting each visit to a row.
 _TRAININGS: tuple[dict[str, Any], ...] = (
     {"batch_size": 128},
     {"batch_size": 64, "optimizer": "adam"},

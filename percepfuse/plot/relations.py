@@ -7,7 +7,7 @@ from scipy.spatial.distance import squareform
 from .._messages import number
 from .._pandas import pd
 from .._validation import check_count
-from ..analysis._evidence import Draws, check_fusion, draws_of
+from ..analysis._evidence import CountOrTables, check_fusion, draws_of
 from ..fusion.result import Fusion
 from ..imputation.correlations import pairwise_correlations
 from . import style
@@ -18,7 +18,7 @@ _MOST_NAMED_TWICE = 32
 _MOST_NAMED = 150
 
 
-def plot_correlations(fusion: Fusion, draws: Draws = 10) -> Figure:
+def plot_correlations(fusion: Fusion, draws: CountOrTables = 10) -> Figure:
     """Show the correlations of the attributes, averaged over draws, and mark the pairs never rated together.
 
     Attributes are ordered so that related ones are neighbours. Constant and empty ones are left out.

@@ -24,7 +24,7 @@ def likeliest(
     """
     elsewhere = n_init > 1 and n_workers() > 0
     if elsewhere:
-        results = in_parallel(lambda start: run(start, never_stop), starts, 1)
+        results = in_parallel(lambda start: run(start, never_stop), starts, 1, per_worker=1)
     else:
         results = (run(start, advance) for start in starts)
     best: Any = None

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
+from sklearn.metrics import precision_recall_curve, roc_auc_score, roc_curve
 
 from .._validation import check_count, check_number
 from ..images.collections import check_images
 from ..images.files import list_images
 
-_LEAST_GAIN = 0.03
-_CLOSE = 0.1  # about two standard errors of the area, with a few dozen hits
+_LEAST_GAIN = 0.03  # A further topic must add this much to the area under the ROC curve.
+_CLOSE = 0.1  # Areas this close count as tied. With a few dozen hits, it is about two standard errors.
 
 
 def validation_set(searches: Iterable[Any], background: Any, *, n_hits: int = 5) -> tuple[list[Any], np.ndarray]:
@@ -99,7 +101,7 @@ def pick_topics(weights: ArrayLike, labels: ArrayLike, *, max_topics: int = 3) -
     Parameters
     ----------
     weights : array-like of shape (n, n_topics)
-        P(topic | image), from a topic model's ``transform``.
+        Each image's topic weights, from a topic model's ``transform``.
     labels : array-like of shape (n,)
         True or 1 for the hits.
     max_topics : int, default=3
@@ -118,22 +120,24 @@ def pick_topics(weights: ArrayLike, labels: ArrayLike, *, max_topics: int = 3) -
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any(axis=1).all()):
         raise ValueError("weights must be probabilities: finite, never negative, and not all 0 in any row.")
 
-    def curve(topics: tuple[int, ...]) -> _Curve:
-        return _Curve.of(labels, joint_weight(weights, topics))
+    is_hit = _checked_labels(labels, weights[:, 0])
 
-    areas = np.array([curve((topic,)).area for topic in range(weights.shape[1])])
-    shares, is_hit = weights / weights.sum(axis=1, keepdims=True, dtype=np.float64), np.asarray(labels, bool)
+    def area(topics: tuple[int, ...]) -> float:
+        return float(roc_auc_score(is_hit, joint_weight(weights, topics)))
+
+    areas = np.array([area((topic,)) for topic in range(weights.shape[1])])
+    shares = weights / weights.sum(axis=1, keepdims=True, dtype=np.float64)
     margins = shares[is_hit].mean(axis=0) - shares[~is_hit].mean(axis=0)
     topics: tuple[int, ...] = (int(np.where(areas >= areas.max() - _CLOSE, margins, -np.inf).argmax()),)
     while len(topics) < min(max_topics, len(areas) - 1):
         choices = ((*topics, z) for z in np.flatnonzero(margins > 0).tolist() if z not in topics)
-        wider = max(choices, key=lambda more: curve(more).area, default=topics)
-        if curve(wider).area < curve(topics).area + _LEAST_GAIN:
+        wider = max(choices, key=area, default=topics)
+        if area(wider) < area(topics) + _LEAST_GAIN:
             break
         topics = wider
-    best = curve(topics)
-    last = int((best.hits - best.false_alarms)[1:].argmax())  # the lowest score to accept
-    return TopicChoice(topics, float(best.scores[last : last + 2].mean()), best.area, areas)
+    false_alarms, hits, scores = roc_curve(is_hit, joint_weight(weights, topics), drop_intermediate=False)
+    lowest = 1 + int((hits - false_alarms)[1:].argmax())  # The curve's first point accepts no image.
+    return TopicChoice(topics, float(scores[lowest : lowest + 2].mean()), area(topics), areas)
 
 
 def joint_weight(weights: np.ndarray, topics: Sequence[int]) -> np.ndarray:
@@ -157,8 +161,8 @@ def equal_error_rate(labels: ArrayLike, scores: ArrayLike) -> float:
     >>> equal_error_rate([1, 1, 1, 0, 1, 0, 0, 0], [8, 7, 6, 5, 4, 3, 2, 1])
     0.25
     """
-    curve = _Curve.of(labels, scores)
-    return float(np.interp(0, curve.false_alarms + curve.hits - 1, curve.false_alarms))
+    false_alarms, hits, _ = roc_curve(*_ranking(labels, scores), drop_intermediate=False)
+    return float(np.interp(0, false_alarms + hits - 1, false_alarms))
 
 
 def precision_at_recall(labels: ArrayLike, scores: ArrayLike, recall: float = 0.15) -> float:
@@ -180,40 +184,23 @@ def precision_at_recall(labels: ArrayLike, scores: ArrayLike, recall: float = 0.
     """
     if recall != 1:
         check_number(recall, "recall, unless it is 1,", 0, 1, allow_low=False)
-    curve = _Curve.of(labels, scores)
-    end = np.searchsorted(curve.hits, recall)
-    return float(curve.right[end] / (curve.right[end] + curve.wrong[end]))
+    precisions, recalls, _ = precision_recall_curve(*_ranking(labels, scores))
+    return float(precisions[recalls >= recall][-1])
 
 
-@dataclass(frozen=True)
-class _Curve:
-    """The distinct scores, falling, and how many images are right and wrong in the top 0, 1, 2, ... of them."""
+def _ranking(labels: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The checked labels, and ranks in place of the scores, since scikit-learn refuses infinite scores."""
+    scores = np.asarray(scores, dtype=np.float64)
+    labels = _checked_labels(labels, scores)
+    if np.isnan(scores).any():
+        raise ValueError(f"Score {np.isnan(scores).argmax()} is NaN.")
+    return labels, rankdata(scores)
 
-    scores: np.ndarray
-    right: np.ndarray
-    wrong: np.ndarray
 
-    @classmethod
-    def of(cls, labels: ArrayLike, scores: ArrayLike) -> "_Curve":
-        labels, scores = np.asarray(labels), np.asarray(scores, dtype=np.float64)
-        if labels.ndim != 1 or labels.shape != scores.shape:
-            raise ValueError(f"Expected one label for each score, not shapes {labels.shape} and {scores.shape}.")
-        if set(labels.tolist()) != {0, 1}:
-            raise ValueError("labels must be 0 and 1, or False and True, with some of each.")
-        if np.isnan(scores).any():
-            raise ValueError(f"Score {np.isnan(scores).argmax()} is NaN.")
-        distinct, places = np.unique(-scores, return_inverse=True)
-        right, wrong = (np.bincount(places[labels == kind] + 1, minlength=len(distinct) + 1) for kind in (1, 0))
-        return cls(-distinct, right.cumsum(), wrong.cumsum())
-
-    @property
-    def hits(self) -> np.ndarray:
-        return self.right / self.right[-1]
-
-    @property
-    def false_alarms(self) -> np.ndarray:
-        return self.wrong / self.wrong[-1]
-
-    @property
-    def area(self) -> float:
-        return float(np.diff(self.false_alarms) @ (self.hits[1:] + self.hits[:-1]) / 2)
+def _checked_labels(labels: ArrayLike, scores: np.ndarray) -> np.ndarray:
+    labels = np.asarray(labels)
+    if labels.ndim != 1 or labels.shape != scores.shape:
+        raise ValueError(f"Expected one label for each score, not shapes {labels.shape} and {scores.shape}.")
+    if set(labels.tolist()) != {0, 1}:
+        raise ValueError("labels must be 0 and 1, or False and True, with some of each.")
+    return labels.astype(bool)

@@ -61,7 +61,7 @@ def test_a_shuffled_target_is_at_chance(imputer):
     assert (scores["auc_high"] > 0.5).all()
 
 
-def test_the_imputer_never_sees_the_target_or_its_twins():
+def test_the_imputer_never_sees_the_target_or_its_leaks():
     rng, table = np.random.default_rng(1), ratings()
     table["target"] = rng.permutation(table["target"])
     table["reversed"], table["rounded"] = 3 - 2 * table["target"], table["target"].round(1)

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from dataclasses import FrozenInstanceError
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -117,62 +118,11 @@ def test_a_limit_is_the_most_that_passes():
         _limits.RATINGS.check(1001, "The table", "Cut it")
 
 
-GB = 10**9
-CONTAINERS = {
-    "none": ({}, 8.192 * GB),
-    "version 2, limited above": (
-        {
-            "self/cgroup": "0::/jobs/7",
-            "self/mountinfo": "30 1 0:26 / {root}/fs rw shared:4 - cgroup2 cgroup2 rw",
-            "fs/jobs/7/memory.max": "max",
-            "fs/jobs/7/memory.current": GB,
-            "fs/jobs/memory.max": 4 * GB,
-            "fs/jobs/memory.current": 3 * GB,
-            "fs/jobs/memory.stat": f"anon 5\ninactive_file {GB}\nactive_file {GB // 2}",
-        },
-        2.5 * GB,
-    ),
-    "version 1, seen from inside": (
-        {
-            "self/cgroup": "5:cpu:/other\n4:memory:/docker/a",
-            "self/mountinfo": "1 1 0:1 /docker/a {root}/fs rw - cgroup cgroup rw,memory",
-            "fs/memory.limit_in_bytes": 2 * GB,
-            "fs/memory.usage_in_bytes": 2 * GB,
-            "fs/memory.stat": f"inactive_file 1\ntotal_inactive_file {GB}",
-        },
-        GB,
-    ),
-}
-
-
-@pytest.fixture
-def system(tmp_path, monkeypatch):
-    """Writes a simulated /proc with 8.192 GB free, and further files."""
-    resource = pytest.importorskip("resource")
-    monkeypatch.setattr(resource, "getrlimit", lambda kind: (resource.RLIM_INFINITY,) * 2)
-    monkeypatch.setattr(_limits, "_PROC", tmp_path)
-
-    def write(files):
-        for name, text in ({"meminfo": "MemAvailable:  7000000 kB\nSwapFree: 1000000 kB"} | files).items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(f"{text}\n".format(root=tmp_path))
-
-    return write
-
-
-@pytest.mark.parametrize("container", CONTAINERS)
-def test_memory_is_what_the_system_and_the_container_leave(system, container):
-    files, free = CONTAINERS[container]
-    system(files)
-    _limits.check_memory(free - 1, "This job")
-    with pytest.raises(MemoryError, match=rf"^This job needs about 9\.0 GB of memory, but {free / GB:.1f} GB is free"):
-        _limits.check_memory(9 * GB, "This job")
-
-
-def test_memory_follows_ulimit(system, monkeypatch):
-    system({"self/status": "VmSize: 500000 kB\nVmData: 100 kB"})
-    monkeypatch.setattr("resource.getrlimit", lambda kind: (GB, GB))
-    assert _limits.available_memory() == GB - 512_000_000
+def test_a_job_is_refused_with_what_it_needs_and_what_is_free(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=25 * 10**8, available=25 * 10**8))
+    _limits.check_memory(2.5e9, "This job")
+    with pytest.raises(MemoryError, match=r"^This job needs about 9\.0 GB of memory, but 2\.5 GB is free\. Cut it$"):
+        _limits.check_memory(9e9, "This job", "Cut it")
 
 
 def test_this_machine_has_some_memory_but_not_an_exabyte():

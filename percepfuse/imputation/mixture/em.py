@@ -79,7 +79,8 @@ def fit_ensemble(
     at_once = thread_count(n_threads, useful=n_members) * max(1, int(WORK_PER_CALL / step_work))
     at_once = min(at_once, -(-n_members // max(n_workers(), 1)))
     groups = []
-    for group in in_parallel(train, (slice(first, first + at_once) for first in range(0, n_members, at_once)), 1):
+    parts = (slice(first, first + at_once) for first in range(0, n_members, at_once))
+    for group in in_parallel(train, parts, 1, per_worker=1):
         groups.append(group)
         if advance(len(group)):
             break
