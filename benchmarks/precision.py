@@ -16,6 +16,7 @@ def main() -> None:
     train, test = np.split(factor_table(4352, 5602), [4096])
     shown = np.where(np.random.default_rng(0).random(test.shape) < 0.3, np.nan, test)
     gaps = np.isnan(shown)
+    print(f"The hidden cells have an SD of {test[gaps].std():.2f}. Their own noise, which nothing predicts, has 1.")
     print("precision  seed  held-out log-likelihood a cell  imputation RMSE  draws' RMSE  draws' SD")
     for precision in ("float32", "auto"):
         for seed in range(2):

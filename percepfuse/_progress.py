@@ -56,7 +56,8 @@ class Monitor:
         """Tell the callback, and return whether to stop. This method is the callback for a fit within a fit."""
         if self._callback is not None and not self.stopped:
             answer = self._callback(progress)
-            self.stopped = answer is True or answer is np.True_  # ``lambda p: log.write(...)`` returns a number
+            # Only True stops: a callback such as ``lambda p: log.write(...)`` returns a number by accident.
+            self.stopped = answer is True or answer is np.True_
         return self.stopped
 
     @contextmanager

@@ -64,7 +64,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Worker(threading.local):
-    share = 0  # the most threads that this thread's calls may use, or 0 if it is none of `in_parallel`'s workers
+    share = 0  # The most threads that this thread's calls may use. It is 0 outside `in_parallel`'s workers.
 
 
 _worker = _Worker()

@@ -24,7 +24,8 @@ def rounding_variances(scaling: Scaling) -> np.ndarray:
 
     With less noise than that, a hidden unit would lock on to the column, and no chain could cross between its values.
     """
-    most = (scaling.mean - scaling.low) * (scaling.high - scaling.mean)  # only two values reach this variance
+    # This is the largest variance that the mean and range allow. Only a column of two values reaches it.
+    most = (scaling.mean - scaling.low) * (scaling.high - scaling.mean)
     two_valued = (scaling.scale > 0) & (scaling.scale**2 > 0.999 * most)
     steps = np.divide(scaling.high - scaling.low, scaling.scale, out=np.zeros_like(most), where=two_valued)
     return np.minimum(steps**2 / 12, 1)

@@ -16,7 +16,7 @@ from .inference import Sampler
 
 MAX_ENUMERATED = 8
 _MAX_SAMPLED_WEIGHTS = 1 << 14
-_MEAN_RUN, _SPREAD_RUN = (2, 200), (1, 48)  # chains for each row, and their sweeps
+_MEAN_RUN, _SPREAD_RUN = (2, 200), (1, 48)  # The chains for each row and their sweeps: for means, and for SDs alone.
 
 
 def impute(
@@ -80,7 +80,8 @@ def _moments(
         return moments
 
     table, (means, variances) = columns.table(X), moments
-    # A few strongly coupled units make mean field overconfident, and are cheap to sample. Many weak ones are neither.
+    # A small network has few, strongly coupled units: mean field is overconfident there, and sampling is cheap. In a
+    # large network, mean field is accurate and sampling is slow.
     by_sampling = sampler.network.n_weights <= _MAX_SAMPLED_WEIGHTS
     if not by_sampling:
         for run in sampler.mean_field(table, rows):

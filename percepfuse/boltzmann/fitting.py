@@ -21,9 +21,11 @@ _CACHED_CELLS = 1 << 24
 _PROBED_ROWS = 256
 _LEAST_CAUTION = 0.01
 _PRIOR_PRECISION = 4
-_STREAM_ROWS = 4000  # stands in for the length of a stream, which its first chunk does not tell
+_STREAM_ROWS = 4000  # The number of rows that partial_fit assumes, since its first chunk does not tell the total.
 _MEMORY_CELLS = 1 << 25
-_VARIANCE_RATE = 0.05  # a log variance's curvature is about ½ whatever the network, so it need not wait for the weights
+# The variances have a learning rate of their own. The likelihood's curvature in a log variance is about ½ in any
+# network, so the rate need not fall with that of the weights.
+_VARIANCE_RATE = 0.05
 
 
 def check_parameters(machine: Any) -> None:
@@ -119,7 +121,7 @@ class Fitting:
 
     @cached_property
     def _gaps(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The columns with gaps and room for each row's last draws, which later stages start from; if they fit."""
+        """The columns with gaps, and an array for each row's last draws of them, unless it would be too large."""
         shape = len(self.X), len(self.gap_columns)
         return (self.gap_columns, np.zeros(shape, np.float32)) if 0 < shape[0] * shape[1] <= _MEMORY_CELLS else None
 
@@ -184,20 +186,20 @@ class Fitting:
 
 
 def _momentum_rate(network: Network, leading: float, momentum: float, batch_size: int) -> float:
-    """Stable along the steepest directions: the input's leading component, and hidden units that move together."""
+    """A learning rate that is stable along the input's leading component, and for hidden units that move as one."""
     curvature = leading + max(network.sizes[1:]) / 4 + 60
     if network.layers[1].n_gaussian:
-        curvature *= 10  # their variance is unbounded
+        curvature *= 10  # Linear hidden units can vary without bound, unlike binary ones.
     return 8 * (1 - momentum) ** 1.5 * min(1, batch_size / 128) ** 0.5 / curvature
 
 
 def _adam_rate(network: Network, leading: float) -> float:
-    """The stronger the leading component, the nearer to instability a linear unit must go to match it."""
+    """A learning rate for Adam. It is lower where linear units must fit a strong component, or they diverge."""
     rate = min(0.002, 0.025 / np.sqrt(max(network.sizes)))
     return min(rate, 0.04 / max(leading, 1)) if network.layers[1].n_gaussian else rate
 
 
 def _default_epochs(network: Network, per_epoch: int) -> int:
-    """Enough for some thousands of updates, fewer in a large network; at least one epoch."""
+    """Enough epochs for some thousands of updates, fewer in a large network; at least one epoch."""
     updates = np.clip(1e9 / network.n_weights, 500, 5000)
     return int(min(np.ceil(updates / per_epoch), 500))

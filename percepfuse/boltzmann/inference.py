@@ -12,10 +12,10 @@ from .._limits import check_memory
 from .network import MANY_ROWS, SIDE, Network, Precision, n_blocks
 from .reduction import reduction
 
-_WORK_PER_CALL = 5e9  # multiply-adds for each thread: about 0.1 s
-_SHORT_CALL = 0.04  # seconds
-_WORK_PER_THREAD = 1 << 22
-_UNIT_WORK = 30  # a unit's sigmoid and draw, in multiply-adds
+_WORK_PER_CALL = 5e9  # Multiply-adds for each thread in one kernel call: about 0.1 s, so that Ctrl-C acts soon.
+_SHORT_CALL = 0.04  # A kernel call of fewer seconds is followed by one with twice the sweeps.
+_WORK_PER_THREAD = 1 << 22  # With fewer multiply-adds than this, a thread costs more than it saves.
+_UNIT_WORK = 30  # One unit's sigmoid and random draw take as long as this many multiply-adds.
 _CELLS_PER_THREAD = 1 << 22
 _MAX_ITERATIONS = 500
 _TOLERANCE = 2e-4
@@ -23,7 +23,7 @@ _TOLERANCE = 2e-4
 
 @dataclass(frozen=True)
 class Sampler:
-    """Runs chains on a network. Methods yield a slice of their rows, and chains that hold those until the next."""
+    """Runs chains on a network. Methods yield a `Run` for each chunk of rows, and the next chunk overwrites it."""
 
     network: Network
     precision: Precision = "auto"
@@ -38,8 +38,10 @@ class Sampler:
         between_waits = max(n_sweeps, 1) if n >= MANY_ROWS else 4
         n_threads = thread_count(self.n_threads, useful=max(n, SIDE) * between_waits * work / _WORK_PER_THREAD)
         machine = self.network.machine("float32" if means else self.precision, n_free=n * free, n_threads=n_threads)
-        # A thread takes whole ranges of REACH rows if they fit, and several at a time if they are light.
-        cells = _CELLS_PER_THREAD << (len(self.network.layers) > 2 and not means)  # more rows for each pass over tables
+        # The kernel works on core.REACH rows at a time. Each thread gets that many if they fit in its share of memory,
+        # and up to four times as many if the network is small.
+        # Sampling a deep network gets twice the memory, so that each pass over its look-up tables serves more rows.
+        cells = _CELLS_PER_THREAD << (len(self.network.layers) > 2 and not means)
         per_thread = min(core.REACH * max(1, min(4, (1 << 16) // work)), cells // sum(self.network.sizes))
         size = min(n, n_threads * max(SIDE, per_thread - per_thread % SIDE))
         if not size:
@@ -125,7 +127,8 @@ class Run:
         while len(betas) > 1:
             start = time.perf_counter()
             self.chains.sweep(betas[: count + 1].copy(), odd_first, log_weights, sums)
-            # Clamped cells cost nothing, so the clock tells better than the sizes. The cuts change no result.
+            # Observed cells are not sampled, so the sizes overstate the work, and the clock is the better guide. How
+            # the sweeps are split into calls changes no result.
             betas, count = betas[count:], count * (2 if time.perf_counter() - start < _SHORT_CALL else 1)
 
     def moments(self, n_sweeps: int, first: int, end: int) -> np.ndarray:

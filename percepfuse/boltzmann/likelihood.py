@@ -18,7 +18,7 @@ _MAX_ENUMERATED = 20
 _MAX_ENUMERATED_CELLS = 1 << 26
 _FREE_CHAINS = 128
 _ROW_CHAINS = 16
-_ROW_SHARE = 10  # a row's observed cells already pin its hidden units, so it needs fewer temperatures
+_ROW_SHARE = 10  # A row is annealed with this many times fewer temperatures, as its cells pin its hidden units.
 _LARGEST_TRUSTED_ERROR = 0.5
 
 

@@ -13,16 +13,16 @@ from .._kernels import _boltzmann as core
 from .._state import checked_array
 
 SIDE = core.SIDE
-MANY_ROWS = 256  # from so many, each thread takes rows of its own
+MANY_ROWS = 256  # From this many rows up, the threads split the rows between them. Below it, they split each layer.
 Precision = Literal["auto", "float32", "low"]
 PRECISIONS = get_args(Precision)
 
 _LEAST_WEIGHTS_FOR_LOW_PRECISION = 1 << 14  # below this, converting costs more than it saves
 _ROUNDING_ERROR = 0.02  # the most that rounding may move a unit's input, as an SD in logits or in σ
-_LOOKUP_WEIGHTS = 1 << 24  # tables take up to 13 bytes a weight
+_LOOKUP_WEIGHTS = 1 << 24  # A larger layer gets no look-up tables, since they take up to 13 bytes a weight.
 _CACHED_WEIGHTS = 1 << 21
 _LINEAR_LIMIT = 0.9995
-_LARGEST_SAVED = 2e6  # gain or SD; a variance is at least 1e-6
+_LARGEST_SAVED = 2e6  # No true gain or SD in a saved model is larger, since a variance is at least 1e-6.
 
 
 def n_blocks(n: int) -> int:
@@ -30,7 +30,7 @@ def n_blocks(n: int) -> int:
 
 
 def zero_blocks(n_below: int, n_above: int, *leading: int) -> np.ndarray:
-    """Room for a blocked matrix. Rows hold an odd number of blocks, so that a column spreads over the cache."""
+    """A zero matrix stored in blocks. A row has an odd number, so that a column's blocks use different cache sets."""
     return core.zeros((*leading, n_blocks(n_below), n_blocks(n_above) | 1, SIDE, SIDE))
 
 
@@ -104,7 +104,7 @@ class Layer:
 
 
 def _is_fine(layer: Layer, steps: np.ndarray, n_roundings: float) -> bool:
-    """Whether so many roundings to each unit's step leave its input close enough."""
+    """Whether each unit's input stays accurate as a sum of `n_roundings` terms, each rounded to the unit's step."""
     errors = steps.ravel()[: layer.n] * np.sqrt(n_roundings / 12)
     return bool((errors <= _ROUNDING_ERROR * np.where(layer.sd > 0, layer.sd, 1)).all())
 
@@ -173,7 +173,7 @@ class Network:
     def machine(self, precision: Precision = "float32", *, n_free: int = 0, n_threads: int = 1) -> core.Machine:
         """A cached view for inference. In low precision it only samples: clamped chains, or `n_free` free ones."""
         low = self.is_low(precision)
-        # Large tables come from main memory, which only many rows repay.
+        # Look-up tables too large for the processor's cache pay off only when many rows share them.
         visible_tables = low and n_free >= (1 if self.blocks[0].size < _CACHED_WEIGHTS else MANY_ROWS)
         key = (_kernels.instruction_set, low, visible_tables)
         if key not in self.cache:

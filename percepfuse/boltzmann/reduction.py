@@ -17,8 +17,8 @@ from .._kernels import thread_count
 from .._parallel import in_threads
 from .network import SIDE, Layer, Network, from_blocks, to_blocks
 
-_TILES = 4  # at least; each under way holds a matrix of hidden units squared
-_WORK_PER_TILE = 1 << 33  # multiply-adds, half of which symmetry saves: about 0.1 s
+_TILES = 4  # The fewest tiles. Each one under way holds a matrix of hidden units by hidden units.
+_WORK_PER_TILE = 1 << 33  # Multiply-adds in one tile. Symmetry saves half of them, which leaves about 0.1 s.
 _MOST_HIDDEN = 4096  # Ctrl-C would wait too long for a larger factorisation.
 
 
@@ -59,7 +59,7 @@ def _reduce(network: Network, n_threads: int | None) -> Reduction:
         for tile_gram, tile_drive in tiles:
             gram += tile_gram
             drive += tile_drive
-    gram.flat[:: hidden.n + 1] += 1e-12 * np.trace(gram) + 1e-30  # its rank may fall short
+    gram.flat[:: hidden.n + 1] += 1e-12 * np.trace(gram) + 1e-30  # The matrix may be singular.
     root = cholesky(gram, overwrite_a=True, check_finite=False)
     small = Layer.of(np.ones(hidden.n, bool))
     # A rotation spreads strong factors over all the units, so that none is too large for low precision.

@@ -19,15 +19,15 @@ from .network import PRECISIONS, SIDE, Network, Precision, from_blocks, n_blocks
 # Given batches of row numbers, a source returns a table that holds those rows, and the batches' numbers in it.
 Source = Callable[[np.ndarray], tuple[core.Table, np.ndarray]]
 
-_WORK_PER_CALL = 4e9  # multiply-adds for each thread: well under 0.1 s
-_WORK_PER_THREAD = 1 << 22  # in one product; with less, a thread costs more than it saves
-_CELLS_PER_CALL = 1 << 23  # bounds what a source has to gather
+_WORK_PER_CALL = 4e9  # Multiply-adds for each thread in one kernel call: under 0.1 s, so that Ctrl-C acts soon.
+_WORK_PER_THREAD = 1 << 22  # With fewer multiply-adds in one product, a thread costs more than it saves.
+_CELLS_PER_CALL = 1 << 23  # The most cells that a source has to gather for one kernel call.
 _LEAST_WEIGHTS_FOR_BYTES = 1 << 10
 _MOST_COUNT = 1 << 24
 _UPKEEP_STEPS = 256
 _WARM_UP_STEPS = 10
-_LARGEST_PARAMETER = 1e3  # in standard deviations or logits
-_LARGEST_MEAN_SQUARE = 4  # of many chains; the data's is 1
+_LARGEST_PARAMETER = 1e3  # Beyond this many standard deviations or logits, training has diverged.
+_LARGEST_MEAN_SQUARE = 4  # Chains whose visible units pass this have diverged. The data's mean square is 1.
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Training:
         }
         for floor in self.moments["floor"]:
             floor[: network.sizes[0]] = np.sqrt(min_variance)
-        # Between updates a chain is only its odd layers' means.
+        # Only the means of the odd layers are kept between updates. The other layers are drawn again from them.
         self.chains = [core.zeros((n_blocks(settings.batch_size), width, SIDE)) for width in widths[1::2]]
         self.sweep_counts = [0, 0]
         self._trainer: core.Trainer | None = None
@@ -106,7 +106,8 @@ class Training:
             machine = self.network.bind(
                 boosts=self.boosts, paired=low, in_bytes=self.network.binary_downwards() * low, n_threads=n_threads
             )
-            # The gradient's own noise dwarfs its rounding, so it goes to bytes sooner than the other products.
+            # A batch's sampling noise is far larger than the rounding, so the gradient uses 8-bit integers in smaller
+            # networks than the other products do.
             sooner = self.settings.precision == "auto" and not self.network.layers[1].n_gaussian
             in_bytes = low or (sooner and self.network.n_weights >= _LEAST_WEIGHTS_FOR_BYTES)
             trainer = core.Trainer(machine, self.moments, self.settings, in_bytes, n_threads)
@@ -223,7 +224,8 @@ class Training:
         network, settings, counts = Network.restore(state["network"]), Settings(**state["settings"]), state["counts"]
         if len(counts) != 4 or not all(isinstance(count, int) and 0 <= count < 2**63 for count in counts):
             raise ValueError("The saved seed and counts of updates are not four whole numbers.")
-        checked_array(state, "chains0", (n_blocks(settings.batch_size), None, SIDE), np.float32)  # bounds the room made
+        # Check this shape first, or a damaged file could claim a batch size that takes all the memory.
+        checked_array(state, "chains0", (n_blocks(settings.batch_size), None, SIDE), np.float32)
         training = cls(network, settings, counts[0])
         training.n_steps, *training.sweep_counts = counts[1:]
         for level, moments in enumerate(training.moments["weights"]):

@@ -110,7 +110,8 @@ class AbsPLSA(AspectModel):
 
             def run(start: tuple[np.ndarray, np.ndarray], advance: Advance) -> Fit:
                 plain = words.plain_fit(start[0])
-                # Random places part the topics that the words alone could not.
+                # Each word starts with a slightly uneven spread over the bins. Otherwise topics with the same words
+                # would stay the same.
                 places = 1 + start[1].reshape(*shape[:2], -1) / 4
                 topics = plain.topics[..., None] * places / places.sum(axis=2, keepdims=True)
                 return corpus.fit(plain.mixtures, topics.reshape(shape[0], -1), pseudo_counts * plain.topics.T, advance)

@@ -146,7 +146,11 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self
 
     def transform(self, images: Iterable[Any] | Regions) -> np.ndarray:
-        """Return P(topic | image), of shape (n, n_topics)."""
+        """Return each image's topic weights, of shape (n, n_topics), which sum to 1.
+
+        With "plsa" and "abs" they are the shares of the image's words that each topic explains. With "tsi" they are
+        made for ranking, and are much flatter than a posterior. None is the chance that the image shows the topic.
+        """
         return self._weights(images)
 
     def score_samples(self, images: Iterable[Any] | Regions) -> np.ndarray:

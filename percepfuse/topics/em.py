@@ -13,7 +13,7 @@ from .restarts import never_stop
 
 _FOLD_IN_STEPS = 200
 _FOLD_IN_TOLERANCE = 1e-4
-_ENTRIES_A_THREAD = 20_000  # Fewer do not pay for waking one.
+_ENTRIES_A_THREAD = 20_000  # With fewer non-zero counts than this, a thread costs more than it saves.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def term_counts(regions: Regions, weights: np.ndarray, rows: int = 1, columns: i
             terms = terms.astype(np.int64) * n_bins
             terms += np.minimum((shares * np.float64(n_bins)).astype(np.int64), n_bins - 1)
     shape = (len(regions), regions.n_words * rows * columns)
-    # Turning the matrix over and back sorts it in linear time.
+    # Converting to columns and back sorts the entries in linear time.
     counts = sparse.csr_array((weights, terms, regions.indptr), shape=shape).tocsc()
     counts.sum_duplicates()
     return counts.tocsr()

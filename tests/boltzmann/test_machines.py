@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-import twins
+import references
 from scipy import stats
 from scipy.special import expit
 from sklearn.base import clone
@@ -123,8 +123,17 @@ def test_low_precision_learns_as_well_as_float32(instruction_set):
     train, test = ratings(1000, 40)[0], ratings(500, 40, seed=1)[0]
     machines = [[pf.RBM(12, precision=p, n_epochs=100, random_state=s) for p in ("float32", "low")] for s in range(8)]
     differences = np.diff([[machine.fit(train).score(test) for machine in pair] for pair in machines])
-    twins.assert_means(differences, 0)
+    references.assert_means(differences, 0)
     assert abs(differences.mean()) < 0.005 * 40
+
+
+def test_a_fitted_machine_samples_in_its_current_precision(precision):
+    X = ratings(200)
+    machine = pf.RBM(16, n_epochs=2, precision="float32", random_state=0).fit(X)
+    means, samples = machine.transform(X), machine.sample(500, 50)
+    machine.set_params(precision=precision)
+    assert np.array_equal(machine.transform(X), means)
+    assert np.array_equal(machine.sample(500, 50), samples) == (precision == "float32")
 
 
 def test_linear_units_alone_are_factor_analysis():

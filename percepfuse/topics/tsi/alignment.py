@@ -13,10 +13,10 @@ from .template import Images, Layout, log_ratios, within
 
 # Windows are square, so that words keep their shape. Sides are shares of the image's longer side.
 SHAPES = np.array([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)], np.float32)
-OVERHANG = 0.04  # of its side, a window may reach beyond an image that could hold it
+OVERHANG = 0.04  # A window that fits in an image may still cross its edge by this share of the window's side.
 _FOLDS = 4
 _REFRAMINGS = (1, 3, 5, 7)  # the iterations after which the windows close in on their objects
-_SLACK = 1.15  # a reframed window's side over its object's longer side
+_SLACK = 1.15  # A window that has closed in is this many times as wide as its object's longer side.
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import numpy as np
 from .template import Images, Layout, log_ratios, within
 
 _GRID = 24
-_MARGIN = 0.3  # of the window's side, on each side
+_MARGIN = 0.3  # The grid reaches beyond each edge of the window by this share of the window's side.
 _SMOOTHING = 0.25
 _FLOOR = 0.1  # Evidence below this share of the peak is put down to the surroundings.
-_TRIM = 0.04  # of the evidence is left out on each side, since a region centred beside the object still sees it
+_TRIM = 0.04  # This share of the evidence is left out on each side, since a region beside the object still sees it.
 _WHOLE = np.array([0, 0, 1, 1], np.float32)
 
 

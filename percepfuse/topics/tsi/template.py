@@ -11,7 +11,7 @@ from ..._kernels import _topics as core
 from ...features.words.regions import Regions
 from ..terms import region_weights
 
-_OWN_SHARE = 0.2  # of a bin's prior comes from its topic's other bins, and the rest from the background
+_OWN_SHARE = 0.2  # This share of a bin's prior comes from its topic's other bins, and the rest from the background.
 
 
 @dataclass(frozen=True)
