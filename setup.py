@@ -41,6 +41,8 @@ OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads()
 MINGW_RUNTIME = ["libgomp-1.dll", "libgcc_s_seh-1.dll", "libwinpthread-1.dll", "libdl.dll"]
 # After the flags above, which CFLAGS cannot override; "-g", for example.
 EXTRA = os.environ.get("PERCEPFUSE_CFLAGS", "").split()
+# Modules that keep to the stable ABI of Python 3.11 load in every later version. Free-threaded Python has no such ABI.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 class BuildKernels(build_ext):
@@ -112,6 +114,8 @@ def module(family: str) -> Extension:
         [f"src/{family}/module.pyx"],
         include_dirs=["src"],
         depends=sorted(path.as_posix() for path in sources),
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
+        py_limited_api=STABLE_ABI,
     )
 
 
@@ -121,4 +125,5 @@ families = families or sorted(path.parent.name for path in Path("src").glob("*/m
 setup(
     ext_modules=cythonize([module(name) for name in families], build_dir="build", include_path=["src"]),
     cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )

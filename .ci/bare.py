@@ -21,7 +21,12 @@ assert not [name for name in ("pandas", "pyarrow", "PIL", "matplotlib", "jinja2"
 assert _kernels.info().openmp
 
 sources = checkout / "percepfuse"
-for path in [sources / "py.typed", *sources.rglob("*.pyi"), *sources.rglob("*.py"), *sources.glob("plot/templates/*")]:
+for path in [
+    sources / "py.typed",
+    *sources.rglob("*.pyi"),
+    *sources.rglob("*.py"),
+    *sources.glob("plot/pages/templates/*"),
+]:
     assert (installed / path.relative_to(sources)).is_file(), f"{path} is not shipped"
 for module in checkout.glob("src/*/module.pyx"):
     assert (installed / f"_kernels/_{module.parent.name}.pyi").is_file(), f"{module} has no stub"

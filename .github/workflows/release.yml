@@ -1,4 +1,4 @@
-# Builds and tests the wheels. A tag such as v0.1.0 also publishes them, once PyPI trusts this workflow.
+# Builds and tests one abi3 wheel a platform. A tag such as v0.1.0 also publishes them, once PyPI trusts this workflow.
 name: Release
 
 on:

@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 cdef dict NORMS = {
     None: c.PF_RAW,
@@ -86,7 +86,7 @@ cdef class Hog(Owner):
                 raise ValueError("Expected images of shape (n, height, width, channels).")
             if not read_in_place(&pixels, &view, not apart):
                 return None if apart else self(instruction_set, images.copy(), unit, n_threads)
-            pixels.starts = <const char **>PyMem_RawMalloc(pixels.n * sizeof(char *))
+            pixels.starts = <const char **>PyMem_Malloc(pixels.n * sizeof(char *))
             if not pixels.starts:
                 raise MemoryError
             for i in range(pixels.n):
@@ -96,7 +96,7 @@ cdef class Hog(Owner):
                     return None
             return self.run(kernels, &pixels, n_threads)
         finally:
-            PyMem_RawFree(pixels.starts)
+            PyMem_Free(pixels.starts)
             PyBuffer_Release(&view)
 
     cdef run(self, const c.pf_kernels *kernels, const c.pf_pixels *pixels, int n_threads):
@@ -110,7 +110,7 @@ cdef class Hog(Owner):
         cdef Py_ssize_t step = n_threads * max(1, NUMBERS_A_CALL // (plan.task_rows * row))
         cdef Py_buffer view
         PyObject_GetBuffer(out, &view, PyBUF_WRITABLE)
-        cdef char *memory = <char *>PyMem_RawMalloc(n_threads * plan.scratch * sizeof(float) + 64)
+        cdef char *memory = <char *>PyMem_Malloc(n_threads * plan.scratch * sizeof(float) + 64)
         cdef float *scratch
         cdef int worker
         try:
@@ -132,5 +132,5 @@ cdef class Hog(Owner):
                         return None
             return out
         finally:
-            PyMem_RawFree(memory)
+            PyMem_Free(memory)
             PyBuffer_Release(&view)

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,7 +99,7 @@ def test_listing_is_natural_and_names_what_it_skips(saved, tmp_path):
     (tmp_path / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0")
     (tmp_path / "link.png").symlink_to("nowhere")
     (tmp_path / "loop").symlink_to(".")
-    os.mkfifo(tmp_path / "pipe")
+    getattr(os, "mkfifo", Path.touch)(tmp_path / "pipe")  # Windows has no named pipes among its files
     with pytest.warns(SkippedFileWarning, match=r"4 files.*3\.png cannot be read.*link\.png.*pipe.*Thumbs\.db is not"):
         paths = pf.list_images(tmp_path)
     assert paths == [tmp_path / name for name in ("2.png", "10.png", "A.png", "b/1.png", "no ending")]
