@@ -128,7 +128,7 @@ def test_low_precision_learns_as_well_as_float32(instruction_set):
 
 
 def test_a_fitted_machine_samples_in_its_current_precision(precision):
-    X = ratings(200)
+    X = ratings(200)[0]
     machine = pf.RBM(16, n_epochs=2, precision="float32", random_state=0).fit(X)
     means, samples = machine.transform(X), machine.sample(500, 50)
     machine.set_params(precision=precision)
