@@ -24,6 +24,8 @@ from .columns.ratings import RatingColumns
 from .columns.roles import Roles, declared_types, positions_of
 from .draws import Chunk, Draws, Sampler
 from .features.summaries import FeatureMap, fit_features
+from .holdout import Check, own_masks
+from .masks import N_FOLDS, Masks
 from .patterns import Patterns
 
 _CHUNK_CELLS = 1 << 17  # of ratings, for one thread at a time
@@ -52,8 +54,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     _ratings: RatingColumns
 
     @abstractmethod
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
-        """Fit the model. Every column varies, but a row may be empty."""
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None) -> None:
+        """Fit the model. Every column varies, but a row may be empty. `check` is there if `fit` has needed one."""
 
     @abstractmethod
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
@@ -93,16 +95,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         -------
         self
         """
-        thread_count(self.n_threads, useful=1)  # refuses a bad value before the work starts
-        with fitting(self, callback) as monitor, serial_blas():
-            rng = generator(self.random_state)
-            Z = self._fit_columns(X, rng, monitor)
-            tiles = (Z[rows] for rows in row_chunks(len(Z), Z.shape[1], 4 * _CHUNK_CELLS))
-            self.empty_rows_ = np.flatnonzero(np.concatenate(map_tiles(_is_empty, tiles, self.n_threads)))
-            if Z.shape[1]:
-                self._fit_core(Z, rng, monitor)
-            self._balance(Z[np.linspace(0, len(Z) - 1, min(len(Z), _BALANCING_ROWS)).round().astype(np.intp)])
-            self._describe()
+        self._fit(X, callback)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -245,8 +238,47 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         self._require_fit()
         return check_table(self, X, reset=False, skip=self._roles.text.tolist())
 
-    def _fit_columns(self, X: Any, rng: np.random.Generator, monitor: Monitor) -> np.ndarray:
-        """Find the columns' roles and kinds, and the features' summaries. Returns Z."""
+    def _fit(self, X: Any, callback: Callback | None, masks: Masks | None = None) -> list[np.ndarray]:
+        """Fit, with a held-out check on these `masks` of the ratings if there are any.
+
+        Returns the ratings of the masked rows as the check filled them: first with this model, then with the normal.
+        """
+        thread_count(self.n_threads, useful=1)  # refuses a bad value before the work starts
+        with fitting(self, callback) as monitor, serial_blas():
+            rng = generator(self.random_state)
+            ratings, Z = self._fit_columns(X, rng, monitor)
+            r, check = len(self._ratings.modelled), None
+            if masks is not None:
+                ratings = masks.hide(ratings)
+                shown = np.hstack([self._ratings.standardise(ratings), Z[masks.donors, r:]])
+                places = np.full(ratings.shape[1], -1)
+                places[self._ratings.modelled] = np.arange(r)
+                check = Check(Z, r, masks, shown, places[masks.columns], self.n_threads) if r else None
+            elif self._feature_map is not None:
+                check = self._own_check(Z, N_FOLDS, rng)
+            if check is not None and self._feature_map is not None:
+                kept = check.keep_useful_summaries()
+                self._feature_map = self._feature_map.leading(kept) if kept else None
+                Z = np.ascontiguousarray(Z[:, : r + kept])
+            tiles = (Z[rows] for rows in row_chunks(len(Z), Z.shape[1], 4 * _CHUNK_CELLS))
+            self.empty_rows_ = np.flatnonzero(np.concatenate(map_tiles(_is_empty, tiles, self.n_threads)))
+            if Z.shape[1]:
+                self._fit_core(Z, rng, monitor, check)
+            self._balance(Z[np.linspace(0, len(Z) - 1, min(len(Z), _BALANCING_ROWS)).round().astype(np.intp)])
+            self._describe()
+            if masks is None:
+                return []
+            moments = (check.best, check.linear) if check else 2 * [(shown, shown)]
+            return [self._ratings.means(ratings, means[:, :r], sds[:, :r]) for means, sds in moments]
+
+    def _own_check(self, Z: np.ndarray, n_folds: int, rng: np.random.Generator) -> Check:
+        """A check on the gaps of `Z` itself."""
+        r = len(self._ratings.modelled)
+        masks = own_masks(~np.isnan(Z[:, :r]), n_folds, rng)
+        return Check(Z, r, masks, masks.hide(Z), masks.columns, self.n_threads)
+
+    def _fit_columns(self, X: Any, rng: np.random.Generator, monitor: Monitor) -> tuple[np.ndarray, np.ndarray]:
+        """Find the columns' roles and kinds, and the features' summaries. Returns the ratings and Z."""
         text = np.array(text_columns(X), dtype=np.int64)
         table = check_table(self, X, reset=True, skip=text.tolist())
         features = np.setdiff1d(positions_of(self, self.feature_columns, "feature_columns"), text)
@@ -267,7 +299,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
                 self._feature_map, Z = found[0], np.hstack([Z, found[1]])
         self._roles = roles
         warn_of_sparse_columns(self, counts)
-        return Z
+        return ratings, Z
 
     def _balance(self, sample: np.ndarray) -> None:
         """Find the shifts with which the columns' limits do not bias the model's means, on some rows of Z."""

@@ -13,7 +13,7 @@ from .._validation import check_count
 from ..exceptions import BaselineWarning
 from .columns.ratings import checked_shifts
 from .draws import Draws
-from .holdout import SelfCheck, check_on_held_out_rows
+from .holdout import Check, SelfCheck, blended, folds_for
 from .linear import LinearImputer
 from .mixture.em import ensemble_bytes, fit_ensemble
 from .mixture.members import Ensemble
@@ -88,29 +88,27 @@ class FusionImputer(LinearImputer):
         baseline._ratings = replace(self._ratings, shifts=self._baseline_shifts)
         return baseline
 
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None) -> None:
         n_members, (n, q) = self.n_members, Z.shape
         if n_members == "auto":
             n_members = int(np.clip(_PRECISION_CELLS // q**2, 2, _MOST_MEMBERS))
         check_count(n_members, "n_members")
         check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} mixtures", "Lower n_members.")
-        super()._fit_core(Z, rng, monitor)
+        super()._fit_core(Z, rng, monitor, check)
         self._ensemble: Ensemble | None = None
         self.check_ = SelfCheck(share=0.0)
         if monitor.stopped:
             return
+        check = check or self._own_check(Z, folds_for(n), rng)
         n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy
-        with monitor.stage("Training", n_tried + n_members, "mixture") as advance:
-            check = check_on_held_out_rows(Z, len(self.modelled_columns_), n_tried, rng, self.n_threads, advance)
-            if monitor.stopped:
-                return
-            self.check_ = check
-            if check.share:
+        with monitor.stage("Training", n_tried * check.n_folds + n_members, "mixture") as advance:
+            self.check_ = found = check.try_mixtures(n_tried, rng, advance)
+            if found.share:
                 self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance)
             else:
                 advance(n_members)
-        if check.lost:
-            excess = check.rmse / check.linear_rmse - 1
+        if found.lost:
+            excess = found.rmse / found.linear_rmse - 1
             warn(f"On held-out cells the imputer's error is {excess:.1%} above LinearImputer's.", BaselineWarning)
 
     def _balance(self, sample: np.ndarray) -> None:
@@ -122,13 +120,10 @@ class FusionImputer(LinearImputer):
         super()._balance(sample)
 
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
-        linear_means, linear_sds = super()._conditional_core(Z, patterns)
+        linear = super()._conditional_core(Z, patterns)
         if self._ensemble is None:
-            return linear_means, linear_sds
-        (means, squares), share = self._ensemble.conditional(Z, self.n_threads, patterns), self.check_.share
-        means = share * means + (1 - share) * linear_means
-        squares = share * squares + (1 - share) * (linear_means**2 + linear_sds**2)
-        return means, np.sqrt(np.maximum(squares - means**2, 1e-8))
+            return linear
+        return blended(linear, *self._ensemble.conditional(Z, self.n_threads, patterns), self.check_.share)
 
     def _n_passes_core(self) -> float:
         return super()._n_passes_core() + len(self._ensemble or ())

@@ -1,26 +1,32 @@
-"""A check of the Gaussian mixtures against the linear fit, on rows that neither was fitted to."""
+"""The held-out check of a fit. It chooses the features' summaries and the blend, and `fuse` reports its errors."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._progress import Advance
+from .masks import N_FOLDS, Masks, masks_like
 from .mixture.em import fit_ensemble
+from .normal.distribution import Normal
 from .normal.em import fit_normal
 from .sampling import rows_by_need
 
-_HELD_OUT_SHARE = 0.2
-_FEWEST_HELD_OUT = 8
-_MOST_ROWS = 20_000
-_MASKED_ROWS = 2000  # rows with cells hidden; a held-out row may serve in up to 8
-_MOST_MASKED_CELLS = 200_000
+_MOST_DONORS = 600
+_ROWS_FOR_ONE_FOLD = 1000  # a smaller table uses more folds
+_MOST_TRAINING_ROWS = 50_000
+_FEWEST_DONORS = 8
+_HIDDEN_SHARE = 0.3  # of the cells of a table that has no gaps
 _MASK_WORK = 3e8  # each distinct random mask costs a factorisation, of about q³
-_HIDDEN_SHARE = 0.3
+_SUMMARY_COUNTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_MIN_GAIN = 0.005  # share of the squared error that summaries must remove
 _USUAL_SHARE, _SHARE_SD = 0.9, 0.3
 _HALF_WORTH_ROWS = 75  # a table of this many gives the mixtures half the usual share
-_UNTRIED_SHARE = 0.25
+_UNCHECKED_SHARE = 0.25
+
+Moments = tuple[np.ndarray, np.ndarray]  # means and standard deviations
 
 
 @dataclass(frozen=True)
@@ -56,69 +62,127 @@ class SelfCheck:
         return cls(**state)
 
 
-def check_on_held_out_rows(
-    Z: np.ndarray,
-    n_ratings: int,
-    n_members: int,
-    rng: np.random.Generator,
-    n_threads: int | None,
-    advance: Advance,
-) -> SelfCheck:
-    """Fit to most rows of `Z`, and impute hidden cells among the first `n_ratings` columns of the rest."""
-    rows = rng.permutation(rows_by_need(Z, _MOST_ROWS, n_threads))
-    held, training = np.split(Z[rows], [int(_HELD_OUT_SHARE * len(rows))])
-    learnt = (~np.isnan(training)).sum(axis=0) > 1
-    if len(held) < _FEWEST_HELD_OUT or not learnt[:n_ratings].any():
-        advance(n_members)
-        return SelfCheck(_UNTRIED_SHARE)
-    n_ratings, held, training = int(learnt[:n_ratings].sum()), held[:, learnt], training[:, learnt]
-    normal = fit_normal(training, n_threads)
-    ensemble = fit_ensemble(training, normal, n_members, rng, n_threads, advance)
+def folds_for(n_rows: int) -> int:
+    """How many folds give enough held-out cells, where each further fit is felt."""
+    return min(-(-_ROWS_FOR_ONE_FOLD // max(n_rows, 1)), N_FOLDS)
 
-    sources = np.arange(min(_MASKED_ROWS, 8 * len(held), _MOST_MASKED_CELLS // held.shape[1])) % len(held)
-    truth = held[sources]
-    hidden = _hide(truth, np.isnan(training[rng.integers(len(training), size=len(truth))]), n_ratings, rng)
-    if not hidden.any():
-        return SelfCheck(_UNTRIED_SHARE)
-    shown = np.where(hidden, np.nan, truth)
-    linear = normal.conditional(shown)[0][hidden]
-    error, change = truth[hidden] - linear, ensemble.conditional(shown, n_threads)[0][hidden] - linear
 
-    def standard_error(terms: np.ndarray) -> float:
-        """Of a sum over cells, of which those from one row go together."""
-        sums = np.bincount(sources[np.nonzero(hidden)[0]], terms)
-        return float(sums.std() * np.sqrt(len(sums)))
+def own_masks(known: np.ndarray, n_folds: int, rng: np.random.Generator) -> Masks:
+    """Masks like a table's own gaps, or random ones if it has too few to judge by."""
+    real, r = [known], known.shape[1]
+    if known.size - np.count_nonzero(known) < _FEWEST_DONORS:
+        real = [rng.random((int(np.clip(_MASK_WORK / r**3, 20, 500)), r)) > _HIDDEN_SHARE]
+    return masks_like(known, real, rng, most=_MOST_DONORS, n_folds=n_folds)
 
-    size = max(change @ change, 1e-12)
-    best = error @ change / size
-    doubt = (standard_error((error - best * change) * change) / size) ** 2
-    share = _share(best, doubt, len(rows))
-    blend, mixtures, alone, means = (
-        float(np.sqrt(np.mean(errors**2)))
-        for errors in (error - share * change, error - change, error, (truth - normal.mean)[hidden])
-    )
-    excess = (error - share * change) ** 2 - error**2
-    lost = bool(blend > 1.01 * alone and excess.sum() > 2 * standard_error(excess))
-    return SelfCheck(share, blend, mixtures, alone, means, len(error), lost)
+
+def blended(linear: Moments, means: np.ndarray, squares: np.ndarray, share: float) -> Moments:
+    """Blend the normal's moments with the mixtures' means and mean squares."""
+    means = share * means + (1 - share) * linear[0]
+    squares = share * squares + (1 - share) * (linear[0] ** 2 + linear[1] ** 2)
+    return means, np.sqrt(np.maximum(squares - means**2, 1e-8))
+
+
+class Check:
+    """Fits that leave out each fold's donors, and what they make of the masked rows.
+
+    Parameters
+    ----------
+    Z : ndarray of shape (n, q)
+        `n_ratings` standardised ratings, followed by the features' summaries.
+    masks : Masks
+    shown : ndarray of shape (m, q)
+        The masked rows of `Z`.
+    columns : ndarray of shape (c,)
+        The column of `Z` in which each of the masks' cells lies, or -1 if the model does not see it.
+    """
+
+    def __init__(
+        self, Z: np.ndarray, n_ratings: int, masks: Masks, shown: np.ndarray, columns: np.ndarray, n_threads: int | None
+    ) -> None:
+        self._Z, self._n_ratings, self._shown, self._n_threads = Z, n_ratings, shown, n_threads
+        hidden = (columns >= 0) & np.isnan(shown[masks.rows, columns])
+        self._cells = masks.rows[hidden], columns[hidden]
+        donors = masks.donors[masks.rows[hidden]]
+        self._truth, self._donors = Z[donors, columns[hidden]], np.unique(donors, return_inverse=True)[1]
+        self._weights = masks.weights[hidden] / masks.weights[hidden].sum()
+        usable = np.sort(rows_by_need(Z, _MOST_TRAINING_ROWS, n_threads))
+        self._splits = [(usable[training[usable]], masked) for training, masked in masks.splits(len(Z))]
+        self._blend: Moments | None = None
+
+    @property
+    def n_folds(self) -> int:
+        return len(self._splits)
+
+    @cached_property
+    def linear(self) -> Moments:
+        """The normal's moments in the masked rows."""
+        return self._conditional(self._Z.shape[1])
+
+    @property
+    def best(self) -> Moments:
+        """The blend's moments in the masked rows, or the normal's if no mixtures were tried."""
+        return self._blend or self.linear
+
+    def keep_useful_summaries(self) -> int:
+        """Keep the fewest leading summaries that restore the hidden ratings about as well as any; return how many."""
+        r, kept = self._n_ratings, self._Z.shape[1] - self._n_ratings
+        if self._is_telling:
+            counts = [*(k for k in _SUMMARY_COUNTS if k < kept), kept]
+            errors = np.array([(self._conditional(r + k)[0][self._cells] - self._truth) ** 2 for k in counts])
+            totals = errors @ self._weights
+            best = int(np.argmax(totals <= (1 + _MIN_GAIN) * totals.min()))
+            is_clear = totals[0] - totals[best] > 1.5 * self._standard_error(errors[0] - errors[best])
+            kept = counts[best] if is_clear else 0
+        self._Z, self._shown = self._Z[:, : r + kept], np.ascontiguousarray(self._shown[:, : r + kept])
+        return kept
+
+    def try_mixtures(self, n_members: int, rng: np.random.Generator, advance: Advance) -> SelfCheck:
+        """Train so many mixtures for each fold, and choose their share of the blend."""
+        if not self._is_telling:
+            advance(n_members * self.n_folds)
+            return SelfCheck(_UNCHECKED_SHARE)
+        means, squares = np.empty((2, *self._shown.shape))
+        for (training, masked), normal in zip(self._splits, self._normals, strict=True):
+            Z, start = self._Z[training], normal.leading(self._Z.shape[1])
+            ensemble = fit_ensemble(Z, start, n_members, rng, self._n_threads, advance)
+            if advance(0):
+                return SelfCheck(0.0)
+            means[masked], squares[masked] = ensemble.conditional(self._shown[masked], self._n_threads)
+
+        error, change = self._truth - self.linear[0][self._cells], (means - self.linear[0])[self._cells]
+        size = max(self._weights @ change**2, 1e-12)
+        best = self._weights @ (error * change) / size
+        share = _share(best, (self._standard_error((error - best * change) * change) / size) ** 2, len(self._Z))
+        self._blend = blended(self.linear, means, squares, share)
+        blend, mixtures, alone, constant = (
+            float(np.sqrt(self._weights @ errors**2))
+            for errors in (error - share * change, error - change, error, self._truth)
+        )
+        excess = (error - share * change) ** 2 - error**2
+        lost = bool(blend > 1.01 * alone and self._weights @ excess > 2 * self._standard_error(excess))
+        return SelfCheck(share, blend, mixtures, alone, constant, len(error), lost)
+
+    @property
+    def _is_telling(self) -> bool:
+        return bool(self._donors.max(initial=0) + 1 >= _FEWEST_DONORS)
+
+    @cached_property
+    def _normals(self) -> list[Normal]:
+        return [fit_normal(self._Z[training], self._n_threads) for training, _ in self._splits]
+
+    def _conditional(self, q: int) -> Moments:
+        """The moments under each fold's normal of the first `q` columns."""
+        means, sds = np.empty((2, len(self._shown), q))
+        for (_, masked), normal in zip(self._splits, self._normals, strict=True):
+            means[masked], sds[masked] = normal.leading(q).conditional(self._shown[masked, :q])
+        return means, sds
+
+    def _standard_error(self, terms: np.ndarray) -> float:
+        """Of a weighted mean over the hidden cells, of which those from one donor go together."""
+        return float(np.linalg.norm(np.bincount(self._donors, self._weights * (terms - self._weights @ terms))))
 
 
 def _share(best: float, doubt: float, n_rows: int) -> float:
     """The least-squares share, drawn towards the usual one as far as it is uncertain."""
     usual = _USUAL_SHARE * n_rows / (n_rows + _HALF_WORTH_ROWS)
     return float(np.clip((best * _SHARE_SD**2 + usual * doubt) / (_SHARE_SD**2 + doubt), 0, 1))
-
-
-def _hide(rows: np.ndarray, real_gaps: np.ndarray, n_ratings: int, rng: np.random.Generator) -> np.ndarray:
-    """Give each row another row's gaps.
-
-    Where those would hide nothing or everything, it gets random ones, in the columns that have gaps if any do.
-    """
-    known = ~np.isnan(rows)
-    hidden = known & real_gaps
-    unfit = ~hidden[:, :n_ratings].any(axis=1) | (hidden == known).all(axis=1)
-    lacking = real_gaps.any(axis=0) | ~real_gaps[:, :n_ratings].any()
-    n, q = int(unfit.sum()), rows.shape[1]
-    masks = rng.random((min(n, max(4, int(_MASK_WORK / q**3))), q)) < _HIDDEN_SHARE
-    hidden[unfit] = known[unfit] & lacking & np.resize(masks, (n, q))
-    hidden[:, n_ratings:] = False
-    return hidden

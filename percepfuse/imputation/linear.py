@@ -10,6 +10,7 @@ from .._progress import Monitor
 from .base import BaseImputer
 from .columns.roles import positions_of
 from .draws import Draws
+from .holdout import Check
 from .normal.distribution import Normal
 from .normal.em import fit_normal
 from .patterns import Patterns
@@ -88,7 +89,7 @@ class LinearImputer(BaseImputer):
                 raise ValueError(f"The model leaves out {column_label(self, j)}: it is no rating, constant or a copy.")
         return self.normal_.correlation_bounds(places[pair[0]], places[pair[1]])
 
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
+    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None) -> None:
         self.normal_ = fit_normal(Z, self.n_threads, monitor)
 
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:

@@ -61,7 +61,7 @@ def test_on_normal_data_little_is_lost_to_the_linear_fit(n, p):
 
 def test_a_loss_to_the_baseline_is_reported(monkeypatch):
     lost = SelfCheck(0.5, rmse=0.63, linear_rmse=0.6, lost=True)
-    monkeypatch.setattr(module, "check_on_held_out_rows", lambda *arguments: lost)
+    monkeypatch.setattr(module.Check, "try_mixtures", lambda *arguments: lost)
     with pytest.warns(module.BaselineWarning, match="5.0% above"):
         pf.FusionImputer().fit(normal(50, 4)[1])
 
@@ -153,7 +153,7 @@ def test_rows_with_many_scattered_gaps_get_the_machines_in_small_chunks():
 
 
 def test_machines_with_no_share_are_not_trained(monkeypatch, tmp_path):
-    monkeypatch.setattr(module, "check_on_held_out_rows", lambda *arguments: SelfCheck(0.0))
+    monkeypatch.setattr(module.Check, "try_mixtures", lambda *arguments: SelfCheck(0.0))
     monkeypatch.setattr(module, "fit_ensemble", None)
     shown = normal(100, 12)[1]
     pf.save(pf.FusionImputer(random_state=0).fit(shown), tmp_path / "model")

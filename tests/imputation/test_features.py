@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from percepfuse import LinearImputer
 from percepfuse._scaling import Scaling
 from percepfuse.imputation.features.summaries import FeatureMap, fit_features
 
@@ -51,7 +52,8 @@ def test_a_category_is_learnt_from_its_own_rows():
 @pytest.mark.parametrize("repeats", [1, 2])
 def test_useless_features_give_no_summaries_even_for_repeated_items(f, repeats):
     features, _, noise = simulate(f, n=300 // repeats)
-    assert fit(np.tile(features, (repeats, 1)), np.tile(noise, (repeats, 1)))[0] is None
+    table = np.tile(np.hstack([noise, features]), (repeats, 1))
+    assert LinearImputer(feature_columns=slice(4, None), random_state=0).fit(table).n_summaries_ == 0
 
 
 def test_gaps_are_allowed_and_an_item_without_features_has_no_summary():

@@ -9,7 +9,7 @@ regression that left its fold out. No row has to be remembered, and duplicates s
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,6 @@ from ..._progress import Monitor
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
 from ..columns.roles import as_index
-from ..normal.em import fit_normal
 from ..sampling import rows_by_need
 from .projection import Projection
 from .ridge import N_FOLDS, Regression, Split, kernel
@@ -33,10 +32,8 @@ _N_LANDMARKS = 1024
 _CATEGORY_SIZE = 20  # rows with the same features are a category from this many, and are not held out
 _TILE = 48  # rows; products of one fixed shape round alike in any batch
 _SHARPNESSES = (0.01, 0.3, 1.2)  # the first is nearly linear
-_SUMMARY_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_MOST_SUMMARIES = 32
 _MIN_VARIANCE = 0.005  # of a summary, where a rating has 1
-_FEWEST_MASKED_ROWS = 1000
-_MIN_GAIN = 0.005  # share of the squared error that the summaries must remove
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,10 @@ class FeatureMap:
     def n_summaries(self) -> int:
         """The number of summaries, k."""
         return len(self.offset)
+
+    def leading(self, k: int) -> "FeatureMap":
+        """Return the map to the first `k` summaries."""
+        return replace(self, weights=np.ascontiguousarray(self.weights[:, :, :k]), offset=self.offset[:k])
 
     def summarise(self, table: np.ndarray, columns: np.ndarray, n_threads: int | None = None) -> np.ndarray:
         """Return (n, k) summaries of the features in ``table[:, columns]``; NaN for an item that has none."""
@@ -79,7 +80,7 @@ class FeatureMap:
         weights = checked_array(state, "weights", (N_FOLDS, len(landmarks), None), np.float64)
         sharpness = checked_array(state, "sharpness", (), np.float64)
         bounded = landmarks.size and np.abs(landmarks).max() < 1e12 and np.abs(weights).max(initial=0) < 1e12
-        if not 0 < sharpness <= max(_SHARPNESSES) or not bounded or not 0 < weights.shape[2] <= _SUMMARY_COUNTS[-1]:
+        if not 0 < sharpness <= max(_SHARPNESSES) or not bounded or not 0 < weights.shape[2] <= _MOST_SUMMARIES:
             raise ValueError("The saved kernel of the features is not valid.")
         offset = checked_array(state, "offset", weights.shape[2:], np.float64)
         return cls(projection, landmarks, sharpness, weights, offset)
@@ -94,7 +95,7 @@ def fit_features(
     n_threads: int | None = None,
     monitor: Monitor | None = None,
 ) -> tuple[FeatureMap, np.ndarray] | None:
-    """Learn summaries of the features that help to impute the ratings.
+    """Learn summaries of the features that predict the ratings, the most telling first.
 
     Parameters
     ----------
@@ -113,7 +114,7 @@ def fit_features(
     Returns
     -------
     (FeatureMap, ndarray of shape (n, k)) or None
-        The map and the table's summaries. None if no summary lowers the error on held-out cells, or on a stop.
+        The map and the table's summaries. None if the features predict nothing, or on a stop.
     """
     blank = np.concatenate([_is_blank(table[rows], columns) for rows in row_chunks(len(table), len(columns), 1 << 22)])
     rows = rows_by_need(np.where(blank[:, None], np.nan, Z) if blank.any() else Z, _MAX_ROWS, n_threads)
@@ -147,15 +148,15 @@ def fit_features(
         predictions = split.predict(regression.inputs, weights)
         mixing = _components(predictions, Z)
         offset = predictions.mean(axis=0) @ mixing
-        k = _useful_count(Z, predictions @ mixing - offset, rng, n_threads)
+        k = len(offset)
         advance(1)
     if k == 0:
         return None
-    weights = regression.whitening @ (weights @ mixing[:, :k])
-    found = FeatureMap(projection, landmarks, np.array(regression.sharpness), weights, offset[:k])
+    weights = regression.whitening @ (weights @ mixing)
+    found = FeatureMap(projection, landmarks, np.array(regression.sharpness), weights, offset)
 
     summaries, others = np.empty((len(table), k)), np.setdiff1d(np.arange(len(table)), rows)
-    summaries[rows] = (predictions @ mixing - offset)[:, :k]
+    summaries[rows] = predictions @ mixing - offset
     for part in row_chunks(len(others), len(columns), 1 << 22):
         summaries[others[part]] = found.summarise(table[others[part]], columns, n_threads)
     return found, summaries
@@ -174,29 +175,5 @@ def _components(predictions: np.ndarray, Z: np.ndarray) -> np.ndarray:
     seen = np.where(np.isnan(Z), 0.0, centred)
     slopes = np.clip((seen * np.nan_to_num(Z)).sum(axis=0) / np.maximum((seen**2).sum(axis=0), 1e-12), 0, 2)
     _, singular, axes = np.linalg.svd(centred * slopes / np.sqrt(len(Z)), full_matrices=False)
-    k = min(np.count_nonzero(singular**2 > _MIN_VARIANCE), _SUMMARY_COUNTS[-1])
+    k = min(np.count_nonzero(singular**2 > _MIN_VARIANCE), _MOST_SUMMARIES)
     return slopes[:, None] * axes[:k].T / singular[:k]
-
-
-def _useful_count(Z: np.ndarray, summaries: np.ndarray, rng: np.random.Generator, n_threads: int | None) -> int:
-    """How many leading summaries best restore hidden ratings, in rows that the model was not fitted to."""
-    r, available = Z.shape[1], summaries.shape[1]
-    if available == 0:
-        return 0
-    counts = [0, *(k for k in _SUMMARY_COUNTS if k < available), available]
-    joint, fifths = np.hstack([Z, summaries]), np.arange(len(Z)) % 5
-    rows = np.tile(np.arange(len(Z)), max(1, _FEWEST_MASKED_ROWS // len(Z)))  # a small table's get several masks each
-    hidden = (rng.random((len(rows), r)) < 0.4) & ~np.isnan(Z[rows])
-    shown = np.hstack([np.where(hidden, np.nan, Z[rows]), summaries[rows]])
-    errors = np.zeros((len(counts), len(Z)))
-    for fifth in range(5):
-        test = fifths[rows] == fifth
-        normal = fit_normal(joint[fifths != fifth], n_threads)
-        for i, k in enumerate(counts):
-            means = normal.leading(r + k).conditional(shown[test, : r + k])[0][:, :r]
-            np.add.at(errors[i], rows[test], np.where(hidden[test], (means - Z[rows[test]]) ** 2, 0).sum(axis=1))
-    totals = errors.sum(axis=1)
-    best = int(np.argmax(totals <= (1 + _MIN_GAIN) * totals.min()))  # the fewest that are about as good as any
-    gains = errors[0] - errors[best]
-    clear = gains.mean() > max(_MIN_GAIN * errors[0].mean(), 2 * gains.std() / np.sqrt(len(gains)))
-    return counts[best] if clear else 0
