@@ -9,7 +9,7 @@ from typing import NoReturn
 from .. import __version__
 from .options.common import positive, whole
 from .options.discover import DISCOVER_EXAMPLE, add_discover_options, check_discover_options
-from .options.fuse import FUSE_EXAMPLE, add_fuse_options, add_model_options, add_report_options, with_codes_attached
+from .options.fuse import FUSE_EXAMPLE, add_fuse_options, add_model_options, add_report_options
 from .options.invert import (
     EXPLAIN_EXAMPLE,
     INVERT_EXAMPLE,
@@ -18,6 +18,7 @@ from .options.invert import (
     check_explain_options,
     check_invert_options,
 )
+from .options.reading import with_codes_attached
 
 
 class _Parser(argparse.ArgumentParser):

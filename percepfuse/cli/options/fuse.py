@@ -2,12 +2,11 @@
 
 import argparse
 import math
-import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from ...names import MODELLED_KINDS
 from .common import add_run_options, positive, split_list
+from .reading import add_reading_options
 
 FUSE_EXAMPLE = """\
 example:
@@ -23,17 +22,7 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, default="fused", metavar="DIR", help="default: %(default)s")
 
-    reading = parser.add_argument_group("reading (for all studies, or after STUDY= for one; repeat as needed)")
-    for option, value, text in (
-        ("--id", "COLUMN,...", "the columns of item ids; by default they are guessed"),
-        ("--rater", "COLUMN,...", "the columns of raters, in a file with a row for each rater and item"),
-        ("--sheet", "NAME", "the sheet of a workbook"),
-        ("--columns", "COLUMN,...", "the columns of ratings; by default all but row numbers, counts and SDs"),
-        ("--missing", "CODE,...", "values that mean missing, such as -99"),
-        ("--features", "FILE", "item features: a table with ids, or .npy or .mat with a row for each item"),
-        ("--images", "DIR", "the items' images, named after their ids; features are computed from them"),
-    ):
-        reading.add_argument(option, action="append", default=[], metavar=f"[STUDY=]{value}", help=text)
+    add_reading_options(parser)
 
     fusing = parser.add_argument_group("fusing")
     fusing.add_argument(
@@ -95,17 +84,6 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
     model.add_argument("--hidden", type=_layers, metavar="N,...", help="the DBM's layers (default: 1024,1024)")
     add_run_options(model)
-
-
-def with_codes_attached(argv: Sequence[str]) -> list[str]:
-    """Join ``--missing -99,999`` into one word, since argparse takes such a value for an option."""
-    words: list[str] = []
-    for word in argv:
-        if words[-1:] == ["--missing"] and re.match(r"-\d", word):
-            words[-1] += f"={word}"
-        else:
-            words.append(word)
-    return words
 
 
 def _layers(text: str) -> tuple[int, ...]:
