@@ -19,6 +19,7 @@ from .._optional import require
 from .._parallel import in_threads
 from .._validation import check_count
 from ..exceptions import SkippedFileWarning
+from .results import without_results
 
 # Pillow knows more, but some of those start other programs, or claim files that are not images.
 _FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "PPM", "AVIF", "JPEG2000")
@@ -149,7 +150,8 @@ def list_images(
     """List the images in a folder and its subfolders, in natural order: ``2.jpg`` comes before ``10.jpg``.
 
     Each file is decoded, so that a long run does not stop at a damaged one. A `SkippedFileWarning` names the files
-    that are left out. Names that start with a dot are ignored, and links to folders are not followed.
+    that are left out. Names that start with a dot are ignored, and links to folders are not followed. What the
+    commands wrote is ignored too, unless `folder` is their output folder and holds no other image.
 
     Parameters
     ----------
@@ -187,7 +189,7 @@ def list_images(
     require("PIL.Image").init()
     images: list[Path] = []
     skipped = []
-    files = _files_under(folder)
+    files = without_results(_files_under(folder), folder)
 
     def fault_if_checked(path: Path) -> str:
         return _fault(path) if check is None or check(path) else ""

@@ -117,3 +117,11 @@ def test_the_default_size_follows_the_images_and_their_number(tmp_path, size, co
 def test_picture_names_are_safe_and_distinct():
     names = picture_names(["a", "A", "a-2", "../b", "NUL", "", "é" * 300], ".png")
     assert names == ["a.png", "A-2.png", "a-2-2.png", "_b.png", "_NUL.png", "_.png", "é" * 50 + ".png"]
+
+
+def test_a_rerun_neither_learns_from_nor_inverts_earlier_results(tmp_path, monkeypatch):
+    write(tmp_path / "photos", pictures(0, target=3))
+    monkeypatch.chdir(tmp_path / "photos")
+    for output in ("inverted", ".", "."):
+        status, out, err = run(f"invert . --train . --method svm --size 32 -o {output}")
+        assert status == 0 and "on the 3 images" in out and "mean of all 3" in out and "Skipped" not in err
