@@ -1,12 +1,16 @@
 """The ``percepfuse`` command. Each subcommand's module is imported only when it runs, so that help is instant."""
 
 import io
+import os
 import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
+from pathlib import Path
+from typing import Any, TextIO
 
 from .parser import parse_arguments
 
@@ -19,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Being terminated unwinds like Ctrl-C, so that unfinished output is removed.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stdout(_Lasting(sys.stdout)), redirect_stderr(_Lasting(sys.stderr)):
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             import_module(f".{args.command}", __name__).run(args)
@@ -34,6 +38,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, handler)
     return 0
+
+
+class _Lasting:
+    """A stream that outlasts its reader, so that ``percepfuse ... | head`` still writes its results."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:  # Windows has no BrokenPipeError for this
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+        return len(text)
+
+    def flush(self) -> None:
+        """Do nothing, since every write is flushed."""
 
 
 def _say(kind: str, message: object) -> None:

@@ -22,7 +22,7 @@ _TARGET = "memorable"
 def run(args: Namespace) -> None:
     """Simulate, fuse, and compare the imputed cells with the ratings that the simulation withheld."""
     names = (*output_names(args), _TRUTH)
-    with staged_folder(args.output, inputs=[], names=names) as folder:
+    with staged_folder(args.output, inputs=[], names=names, command="fuse") as folder:
         simulation = simulate_studies(args.items, n_features=args.n_features, random_state=args.seed)
         _introduce(simulation, args)
         with warnings.catch_warnings():

@@ -41,7 +41,7 @@ def run(args: Namespace) -> None:
     inputs = [*paths, *(path for hits in searches for path in hits), *background, *filter(None, [args.apply])]
     print(f"Found {len(paths):,} image{'s' * (len(paths) > 1)} in {args.images}")
 
-    with staged_folder(args.output, inputs=inputs, names=OUTPUTS) as folder:
+    with staged_folder(args.output, inputs=inputs, names=OUTPUTS, command="discover") as folder:
         if args.apply:
             regions = found.words_.transform(paths)
             weights = found.transform(regions)

@@ -40,7 +40,7 @@ def run(args: Namespace) -> None:
         inputs = [args.ratings, *images.values(), *filter(None, [args.inverter])]
     others = [_TABLE] if args.model else [_TABLE, MODEL]
 
-    with staged_folder(args.output, inputs=inputs, names=[_page_name(0), *others]) as folder:
+    with staged_folder(args.output, inputs=inputs, names=[_page_name(0), *others], command="explain") as folder:
         if args.model:
             found = explainer.explain(attributes, **asked)
         else:

@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     names = (*output_names(args), *([BANK] if inputs.images else []))
 
     with (
-        staged_folder(args.output, inputs=inputs.files, names=names) as folder,
+        staged_folder(args.output, inputs=inputs.files, names=names, command="fuse") as folder,
         warnings.catch_warnings(),
     ):
         sources = inputs.read_studies()

@@ -52,7 +52,7 @@ def run(args: Namespace) -> None:
     others = [_OVERVIEW, _TABLE, *filter(None, [_OWN_PLOTS.get(kind), args.train and MODEL])]
     inputs = [*paths, *training, *filter(None, [args.model])]
 
-    with staged_folder(args.output, inputs=inputs, names=[*pictures, *others]) as folder:
+    with staged_folder(args.output, inputs=inputs, names=[*pictures, *others], command="invert") as folder:
         if training:
             _train(inverter, training, paths, args.train)
             save(inverter, folder / MODEL)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,16 @@ from .results import without_results
 
 # Pillow knows more, but some of those start other programs, or claim files that are not images.
 _FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "PPM", "AVIF", "JPEG2000")
-_ORIENTATION = 0x0112
+_BITS, _PHOTOMETRIC, _ORIENTATION = 258, 262, 274  # TIFF and EXIF tags
+_TO_UPRIGHT = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 _MOST_NAMED = 20
 _BYTES_A_PIXEL = 20  # decoded, as an array, and as floats
 
@@ -77,10 +88,18 @@ def read_reduced(path: str | os.PathLike[str], least_side: int | None = None) ->
     A JPEG is decoded at a half, a quarter or an eighth of its size, which is faster, if `least_side` pixels remain.
     """
     with _decoded(Path(path), least_side) as (image, size):
-        turned = image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-        require("PIL.ImageOps").exif_transpose(image, in_place=True)
-        pixels = _deep_grey(image) if image.mode[0] in "IF" else _eight_bits(image)
-        return pixels, size if turned else size[::-1]
+        tags, orientation = getattr(image, "tag_v2", {}), _orientation(image)
+        if orientation in _TO_UPRIGHT:  # Pillow's exif_transpose also rewrites the other tags, and fails on a bad one.
+            image = image.transpose(require("PIL.Image").Transpose[_TO_UPRIGHT[orientation]])
+        pixels = _deep_grey(image, tags) if image.mode[0] in "IF" else _eight_bits(image)
+        return pixels, size if orientation in (5, 6, 7, 8) else size[::-1]
+
+
+def _orientation(image: Any) -> int:
+    try:
+        return int(image.getexif().get(_ORIENTATION, 1))
+    except (ValueError, TypeError, SyntaxError, struct.error):  # Viewers show the pixels whatever the tags hold.
+        return 1
 
 
 @contextmanager
@@ -105,14 +124,19 @@ def _decoded(path: Path, least_side: int | None) -> Iterator[tuple[Any, tuple[in
             raise ValueError(f"{path} cannot be read ({str(error).rstrip('.')}).") from error
 
 
-def _deep_grey(image: Any) -> np.ndarray:
+def _deep_grey(image: Any, tags: Mapping[int, Any]) -> np.ndarray:
     stored = np.asarray(image)
     finite = np.isfinite(stored)
     low, high = (float(stored[finite].min()), float(stored[finite].max())) if finite.any() else (0.0, 0.0)
-    black, white = 0.0, 1.0 if image.mode == "F" else 65535.0
+    black, white = 0.0, 1.0 if image.mode == "F" else 2.0 ** min(tags.get(_BITS, [16])[0], 16) - 1
     if low < black or high > white:
         black, white = (low, high) if low < high else (min(low, black), max(high, white))
     pixels = np.nan_to_num((stored.astype(np.float64) - black) / (white - black), posinf=1, neginf=0)
+    if tags.get(_PHOTOMETRIC) == 0:  # White is zero. Pillow sees to that only up to 8 bits.
+        pixels = 1 - pixels
+    if (to_srgb := _to_srgb(image.info.get("icc_profile"), "L")) is not None:
+        ramp = require("PIL.Image").frombytes("L", (256, 1), bytes(range(256)))
+        pixels = np.interp(pixels, np.linspace(0, 1, 256), np.asarray(to_srgb.apply(ramp))[0, :, 1] / 255)
     if "transparency" in image.info:
         pixels[stored == image.info["transparency"]] = 1
     return pixels.astype(np.float32)
@@ -126,18 +150,33 @@ def _eight_bits(image: Any) -> np.ndarray:
         opacity = image.getchannel("A")
     if image.mode not in (mode, "CMYK"):
         image = image.convert(mode)
-    if profile and mode == "RGB":
-        colours = require("PIL.ImageCms")
-        with suppress(colours.PyCMSError, OSError):  # Viewers ignore a profile that is broken, too.
-            source = colours.ImageCmsProfile(io.BytesIO(profile))
-            if not (source.profile.profile_description or "").startswith("sRGB"):
-                image = colours.profileToProfile(image, source, colours.createProfile("sRGB"), outputMode="RGB")
+    if (to_srgb := _to_srgb(profile, image.mode)) is not None:
+        image = to_srgb.apply(image).convert(mode)
     if image.mode == "CMYK":
         image = image.convert("RGB")
     if opacity is not None:
         pillow = require("PIL.Image")
         image = pillow.composite(image, pillow.new(mode, image.size, "white"), opacity)
     return np.asarray(image)
+
+
+def _to_srgb(profile: object, mode: str) -> Any:
+    """The conversion of an image from its colour profile to sRGB, or None if there is nothing to do."""
+    return _conversion(profile, mode) if isinstance(profile, bytes) else None
+
+
+@lru_cache(maxsize=8)
+def _conversion(profile: bytes, mode: str) -> Any:
+    pillow, colours = require("PIL.Image"), require("PIL.ImageCms")
+    try:
+        source = colours.ImageCmsProfile(io.BytesIO(profile))
+        conversion = colours.buildTransform(source, colours.createProfile("sRGB"), mode, "RGB")
+    except (colours.PyCMSError, OSError):  # Viewers ignore a profile that is broken, too.
+        return None
+    # Most profiles are sRGB under some name. A name proves nothing, so random colours are tried.
+    probe = pillow.frombytes(mode, (1024, 1), np.random.default_rng(0).bytes(1024 * len(mode)))
+    change = np.subtract(conversion.apply(probe), probe.convert("RGB"), dtype=int)
+    return conversion if np.abs(change).max() > 2 else None
 
 
 def list_images(

@@ -52,7 +52,7 @@ def listing():
 def test_fuse_writes_the_tables_and_says_what_it_did(files, quick, run):
     status, out, err = run("fuse first=a.csv --same sharp=focus b.csv -o out")
     assert (status, err) == (0, "")
-    assert {path.name for path in Path("out").iterdir()} == OUTPUTS
+    assert {path.name for path in Path("out").glob("[!.]*")} == OUTPUTS
     for text in (
         "Read first from a.csv: 150 items",
         "took: focus, pleasant, happy",
@@ -69,6 +69,16 @@ def test_fuse_writes_the_tables_and_says_what_it_did(files, quick, run):
     before = listing()
     assert run("fuse first=a.csv b.csv --same sharp=focus -o out")[0] == 0
     assert listing() == before
+
+
+def test_a_rerun_leaves_no_stale_report_even_if_nobody_reads_its_messages(files, quick, run, monkeypatch):
+    assert run("fuse a.csv b.csv")[0] == 0
+    reading_end, writing_end = os.pipe()
+    os.close(reading_end)
+    with open(writing_end, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert main(["fuse", "a.csv", "b.csv", "--no-report"]) == 0
+    assert {path.name for path in Path("fused").glob("[!.]*")} == OUTPUTS - {"report.html"}
 
 
 def test_the_linear_baseline_can_be_the_model(files, run):
@@ -181,7 +191,7 @@ def test_an_interrupt_while_writing_leaves_nothing(files, quick, run, monkeypatc
 
 def test_fuse_with_a_dbm(files, run):
     assert run("fuse a.csv b.csv --model dbm --hidden 8,4 --threads 1 --seed 3 --no-report")[0] == 0
-    assert {path.name for path in Path("fused").iterdir()} == OUTPUTS - {"report.html"}
+    assert {path.name for path in Path("fused").glob("[!.]*")} == OUTPUTS - {"report.html"}
     model = pf.load("fused/model.percepfuse")
     assert (type(model), tuple(model.hidden), model.random_state) == (pf.DBM, (8, 4), 3)
 
@@ -191,7 +201,7 @@ def test_demo_says_it_is_simulated_and_prints_the_true_error(files, run):
     assert (status, "shares too few" in err) == (0, False)
     assert out.count("\n") < 22
     assert out.startswith("SIMULATED")
-    assert {path.name for path in Path("demo").iterdir()} == OUTPUTS | {"simulated_truth.csv"}
+    assert {path.name for path in Path("demo").glob("[!.]*")} == OUTPUTS | {"simulated_truth.csv"}
     table, origin, truth = (pd.read_csv(f"demo/{n}.csv", index_col=0) for n in ("fused", "origin", "simulated_truth"))
     error = np.sqrt(np.nanmean((((table - truth) / truth.std()) ** 2)[origin == "imputed"]))
     printed = dict(line.strip().rsplit(maxsplit=1) for line in out.partition("True error")[2].splitlines()[1:4])

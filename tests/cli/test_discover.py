@@ -36,7 +36,7 @@ def test_a_search_is_ranked_and_boxed(first_run, folder):
     assert status == 0
     assert re.fullmatch(r"warning: Skipped 2 files in results: cut\.png .*; Thumbs\.db .*\n", err)
     assert "10 hits against 16 background" in out
-    assert {path.name for path in Path("out").iterdir()} == set(discover.OUTPUTS)
+    assert {path.name for path in Path("out").glob("[!.]*")} == set(discover.OUTPUTS)
     ranking = pf.read_table("out/ranking.csv", columns=["weight", "match"])
     assert set(ranking.index[:12]) == {*ODD_NAMES[:3], r"caf\xe9.png", *(f"{i}.png" for i in range(4, 12))}
     assert ranking.weight.is_monotonic_decreasing

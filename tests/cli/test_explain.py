@@ -30,7 +30,7 @@ def test_it_writes_strips_and_names_what_it_left_out(first_run):
     root, (status, out, err) = first_run
     assert status == 0 and "images for 99 of the 101 items" in out
     assert all(name in err for name in ("Thumbs.db", "stray.png", "'0', '100'"))
-    assert {path.name for path in (root / "out").iterdir()} == {"strips.png", "strips.csv", "model.percepfuse"}
+    assert {path.name for path in (root / "out").glob("[!.]*")} == {"strips.png", "strips.csv", "model.percepfuse"}
     table = pd.read_csv(root / "out/strips.csv")
     assert table["strip"].tolist() == ["size", "'=$x^$", "unit 1"] and (table["low"] < table["high"]).all()
 

@@ -37,7 +37,7 @@ def test_each_image_gets_a_picture_and_a_score_and_skipped_files_are_named(first
     table = pd.read_csv(root / "out/ncc.csv", index_col="image")
     assert len(table) == 5 and table.loc["train/3.png", "ncc"] == 1 and f"{table['ncc'].mean():.3f}" in out
     others = {"inversions.png", "ncc.csv", "model.percepfuse"}
-    assert {path.name for path in (root / "out").iterdir()} == {*table["picture"], *others}
+    assert {path.name for path in (root / "out").glob("[!.]*")} == {*table["picture"], *others}
     picture = np.asarray(Image.open(root / "out/3.inverted.png"))
     width = 40 * len(picture) // 32
     np.testing.assert_array_equal(picture[:, :width], picture[:, -width:])

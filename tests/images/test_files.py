@@ -1,4 +1,5 @@
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -64,10 +65,39 @@ def test_palette_and_cmyk(saved):
 
 def test_colour_profiles_are_applied_and_broken_ones_ignored(saved):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    renamed = profile.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
-    swapped = renamed.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    swapped = profile.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
     np.testing.assert_allclose(pf.read_image(saved(COLOURS, icc_profile=swapped)), COLOURS[..., ::-1] / 255, atol=0.02)
     np.testing.assert_allclose(pf.read_image(saved(COLOURS, icc_profile=b"nonsense")), COLOURS / 255, atol=1e-7)
+
+
+@pytest.mark.parametrize("pixels", [np.uint8([[0, 55, 255]]), np.uint16([[0, 55 * 257, 65535]])])
+def test_a_grey_profile_is_applied(saved, pixels):
+    header = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()[:128])
+    header[:4], header[16:20] = struct.pack(">I", 160), b"GRAY"
+    linear = bytes(header) + struct.pack(">I4sII4s4xIH2x", 1, b"kTRC", 144, 14, b"curv", 1, 256)
+    np.testing.assert_allclose(pf.read_image(saved(pixels, icc_profile=linear)), [[0, 0.5, 1]], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("bits", "white_is_zero", "content", "shown"),
+    [
+        (12, False, b"\x33\x3f\xff", [0.2, 1]),
+        (16, True, b"\x33\x33\xff\xff", [0.8, 0]),
+        (8, True, b"\x33\xff", [0.8, 0]),
+    ],
+)
+def test_a_tiff_says_what_white_is(tmp_path, bits, white_is_zero, content, shown):
+    tags = {256: 2, 257: 1, 258: bits, 262: not white_is_zero, 273: 86, 279: len(content)}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    (tmp_path / "a.tif").write_bytes(b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + content)
+    np.testing.assert_allclose(pf.read_image(tmp_path / "a.tif"), [shown], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+def test_bad_tags_do_not_hide_the_pixels(saved, name):
+    turned = struct.pack("<IHHHII", 8, 2, 274, 3, 1, 8) + struct.pack("<HHI4s", 283, 2, 3, b"96") + bytes(4)
+    assert pf.read_image(saved(COLOURS, name, exif=b"Exif\0\0II*\0" + turned)).shape == (9, 6, 3)
+    assert pf.read_image(saved(COLOURS, name, exif=b"Exif\0\0nonsense")).shape == (6, 9, 3)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jpg"])
