@@ -27,7 +27,7 @@ SECTIONS = {  # by the subpackage in which a name is defined
     "analysis": "Analyses",
     "boltzmann": "Boltzmann machines",
     "images": "Images",
-    "features": "Image features",
+    "features": "Features",
     "topics": "Topics",
     "inversion": "Inversion",
     "explanation": "Explaining",

@@ -24,6 +24,7 @@ _HOMES = {
     "FusionImputer": "imputation.ensemble",
     "HOG": "features.hog.transformer",
     "IdWarning": "exceptions",
+    "ImageEncoder": "features.encoders.image",
     "LeftOutWarning": "exceptions",
     "LinearImputer": "imputation.linear",
     "LinkWarning": "exceptions",
@@ -43,6 +44,7 @@ _HOMES = {
     "SparseDataWarning": "exceptions",
     "Structure": "analysis.structure",
     "SuspectValuesError": "exceptions",
+    "TextEncoder": "features.encoders.text",
     "TopicChoice": "topics.selection",
     "TsiPLSA": "topics.tsi.estimator",
     "UnmatchedImageWarning": "exceptions",
@@ -107,6 +109,8 @@ if TYPE_CHECKING:
     from .explanation.explainer import Explainer as Explainer
     from .explanation.result import Explanation as Explanation
     from .features.bank.estimator import ObjectBank as ObjectBank
+    from .features.encoders.image import ImageEncoder as ImageEncoder
+    from .features.encoders.text import TextEncoder as TextEncoder
     from .features.hog.histograms import hog as hog
     from .features.hog.transformer import HOG as HOG
     from .features.words.estimator import VisualWords as VisualWords

@@ -1,15 +1,19 @@
-"""Imports of the packages that only the ``full`` extra installs."""
+"""Imports of the packages that only an extra installs."""
 
 import importlib
 from types import ModuleType
 
+_PRETRAINED = ("torch", "transformers", "huggingface_hub")  # the rest are in the extra "full"
+
 
 def require(module_name: str) -> ModuleType:
-    """Import a module of the ``full`` extra, or raise an ImportError that says how to install it."""
+    """Import a module of an extra, or raise an ImportError that says how to install it."""
     package = module_name.partition(".")[0]
     try:
         return importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != package:
             raise  # the package is there but broken, and its own error says more
-        raise ImportError(f'This needs the package {package}: pip install "percepfuse[full]"', name=package) from None
+        extra = "pretrained" if package in _PRETRAINED else "full"
+        message = f'This needs the package {package}: pip install "percepfuse[{extra}]"'
+        raise ImportError(message, name=package) from None

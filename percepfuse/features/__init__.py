@@ -1,1 +1,1 @@
-"""Features of images."""
+"""Features of images and of texts."""

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import sklearn
 from embedding.subjects import NAMES, SCANT_DATA, TRANSFORMERS, WITH_CALLBACK, answers, data, fit, fitted, new
-from fixtures.cases import CASES, numbers
+from fixtures.cases import CASES, PRETRAINED, numbers
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
@@ -33,7 +33,8 @@ def assert_as_usual(name, model):
 def test_no_estimator_is_left_out():
     public = {name: getattr(pf, name) for name in pf.__all__}
     assert {name for name, each in public.items() if isinstance(each, type) and issubclass(each, BaseEstimator)} == {
-        *NAMES
+        *NAMES,
+        *PRETRAINED,
     }
     assert {*NAMES} - {*WITH_CALLBACK} <= {"HOG", "LinearImputer"}
 

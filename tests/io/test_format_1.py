@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fixtures.cases import CALLS, CASES, FOLDER, numbers, recorded_questions
+from fixtures.cases import CALLS, CASES, FOLDER, PRETRAINED, numbers, recorded_questions
 from sklearn.base import BaseEstimator
 
 import percepfuse as pf
@@ -11,8 +11,8 @@ import percepfuse as pf
 def test_every_estimator_has_a_small_file():
     public = {name: getattr(pf, name) for name in pf.__all__}
     estimators = {name for name, kind in public.items() if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
-    assert estimators == set(CASES), "add the estimator to tests/fixtures/cases.py"
-    assert {path.stem for path in FOLDER.glob("*.zip")} == {*CASES, "Regions"}, "run tests/fixtures/make.py"
+    assert estimators == {*CASES, *PRETRAINED}, "add the estimator to tests/fixtures/cases.py"
+    assert {path.stem for path in FOLDER.glob("*.zip")} == {*estimators, "Regions"}, "run tests/fixtures/make.py"
     assert max(path.stat().st_size for path in FOLDER.iterdir()) < 200_000
 
 

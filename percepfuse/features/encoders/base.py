@@ -1,0 +1,94 @@
+"""What the encoders of texts and of images share: the choice of a model, and its record in a saved file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from .hub import full_name
+from .network import Kind, Network, load_network
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that a vector depends on. It is what a worker is sent, and what a saved encoder holds."""
+
+    model: str
+    revision: str
+    layers: tuple[int, ...]
+    n_features: int
+
+
+class Encoder(TransformerMixin, BaseEstimator):
+    """The base of `TextEncoder` and `ImageEncoder`. It holds no weights, so it is small to copy and to save."""
+
+    _kind: ClassVar[Kind]
+    _settings_class: ClassVar[type[Settings]] = Settings
+    model: Any
+    revision: str | None
+    device: str | None
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the model, downloading it if need be, and fix its revision and the settings. `X` is not read."""
+        self._adopt(self._new_settings())
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return a name for each feature, such as ``text_0`` or ``image_0``."""
+        return np.array([f"{self._kind}_{i}" for i in range(self._fitted_settings().n_features)], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string, tags.input_tags.three_d_array = True, self._kind == "image"
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _settings_for(self, name: str, network: Network) -> Settings:
+        """Check the parameters against the network, and fill in their defaults."""
+        raise NotImplementedError
+
+    def _new_settings(self) -> Settings:
+        name = full_name(self.model)
+        return self._settings_for(name, load_network(self._kind, name, self.revision, self.device))
+
+    def _current_settings(self) -> Any:
+        return self._settings if hasattr(self, "_settings") else self._new_settings()
+
+    def _fitted_settings(self) -> Settings:
+        if not hasattr(self, "_settings"):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
+        return self._settings
+
+    def _adopt(self, settings: Settings) -> None:
+        self._settings: Settings = settings
+        self.model_, self.revision_, self.layers_ = settings.model, settings.revision, settings.layers
+        self.n_features_out_ = settings.n_features
+
+    def _export(self) -> dict[str, Any]:
+        return asdict(self._fitted_settings())
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        kinds = {field.name: getattr(field.type, "__origin__", field.type) for field in fields(self._settings_class)}
+        if not isinstance(state, Mapping) or {name: type(value) for name, value in state.items()} != kinds:
+            raise ValueError(f"The saved settings are not those of {type(self).__name__}.")
+        settings = self._settings_class(**state)
+        numbers = [*settings.layers, *(value - 1 for value in state.values() if type(value) is int)]
+        if not settings.layers or not all(type(number) is int and 0 <= number < 1 << 24 for number in numbers):
+            raise ValueError(f"The saved settings of {type(self).__name__} are out of range.")
+        self._adopt(settings)
+
+
+def chosen_layers(layers: Any, depth: int, shares: Sequence[float]) -> tuple[int, ...]:
+    """Return the numbers of the layers asked for, or by default of those at these shares of the depth."""
+    if layers is None:
+        return tuple(dict.fromkeys(round(share * depth) for share in shares))
+    numbers = list(layers) if isinstance(layers, list | tuple | range | np.ndarray) else [layers]
+    if not numbers or not all(isinstance(n, Integral) and -depth - 1 <= int(n) <= depth for n in numbers):
+        raise ValueError(f"layers must be numbers from 0 to {depth}, or from -1 backwards, not {layers!r}.")
+    return tuple(int(number) % (depth + 1) for number in numbers)
