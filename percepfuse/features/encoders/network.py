@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..._optional import require
+from .dense import speed_up
 from .hub import locate
 
 Kind = Literal["text", "image"]
@@ -75,7 +76,10 @@ def _load(kind: Kind, name: str, folder: Path, revision: str, device: Any) -> Ne
     if missing := sorted(key for key in report["missing_keys"] if not any(part in key for part in _UNUSED)):
         raise ValueError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
     module.config.use_cache = False
-    return Network(module.eval().requires_grad_(False).to(device), preparer, device, revision, _pooling(folder))
+    module.eval().requires_grad_(False).to(device)
+    if device.type == "cpu":
+        speed_up(module)
+    return Network(module, preparer, device, revision, _pooling(folder))
 
 
 def _part_for(kind: Kind, module: Any) -> Any:
