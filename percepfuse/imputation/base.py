@@ -172,18 +172,22 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             chunk, sds = source.prepare(Z, means, sds)
             return chunk, self._ratings.drawing(ratings, means, sds)
 
-        def complete(task: tuple[int, Sampler, int, int]) -> None:
-            k, sampler, part, seed = task
-            chunk, in_units = prepared[part]
-            result[k][chunks[part], columns] = in_units(sampler(chunk, np.random.default_rng(seed)))
+        def complete(task: tuple[int, Sampler, np.ndarray, int, int]) -> None:
+            k, sampler, rates, part, seed = task
+            (chunk, in_units), own = prepared[part], np.random.default_rng(seed)
+            filled = in_units(sampler(chunk, own))
+            if len(rates):
+                self._ratings.constants.vary(filled, table[chunks[part], roles.ratings], rates, own)
+            result[k][chunks[part], columns] = filled
 
         with serial_blas():
             source = self._draw_core(rng) if len(self.modelled_columns_) else Draws(None, rng)
             prepared = map_tiles(prepare, chunks, self.n_threads)
             warn_of_empty_rows(np.concatenate([_is_empty(chunk.Z) for chunk, _ in prepared]))
             tasks = (
-                (k, sampler, part, seed)
+                (k, sampler, rates, part, seed)
                 for k, sampler in enumerate(islice(source.samplers(), n_draws))
+                for rates in [self._ratings.constants.rates(rng)]
                 for part, seed in enumerate(rng.integers(2**63, size=len(chunks)))
             )
             list(in_threads(complete, tasks, thread_count(self.n_threads, useful=8 * n * r / _CHUNK_CELLS)))

@@ -115,9 +115,33 @@ def test_constants_twins_and_empty_rows_are_filled_and_harm_nothing(make):
 
 
 def test_a_table_of_constants_is_filled(make):
-    X = np.array([[1, 2], [1, NAN], [NAN, 2], [1, 2]])
+    X = np.tile([[1, 2], [1, NAN], [NAN, 2], [1, 2]], (40, 1))
     imputer = make().fit(X)
     assert (imputer.transform(X) == [1, 2]).all() and (imputer.draw(X, 2) == [1, 2]).all()
+
+
+@pytest.mark.parametrize(("constant", "other"), [(0, 1), (1, 2), (7, 6)])
+def test_a_constant_that_few_cells_show_is_in_doubt(make, constant, other):
+    X = np.column_stack([mixed(200)[:, [0, 4]], np.where(np.arange(200) < 10, constant, NAN)])
+    imputer = make().fit(X)
+    (means, sds), draws = imputer.impute(X, return_std=True), imputer.draw(X, 200)[..., 2]
+    assert (means[:, 2] == constant).all() and (draws[:, :10] == constant).all() and not sds[:10, 2].any()
+    assert set(draws.flat) == {constant, other}
+    assert_allclose(sds[10:, 2], np.sqrt(np.mean((draws[:, 10:] - constant) ** 2)), rtol=0.2)
+    assert (draws[:, 10:] == other).mean(axis=1).std() > 0.04  # the rate itself is unknown
+
+
+@pytest.mark.parametrize("place", ["end", "middle"])
+@pytest.mark.filterwarnings("ignore::percepfuse.BaselineWarning")
+def test_draws_keep_a_pile_at_zero(make, place):
+    truth = ratings(1000)
+    z = truth[:, 0] / truth[:, 0].std() + 0.5 * np.random.default_rng(2).normal(size=1000)
+    truth[:, 0] = np.where(z > -0.2, 20 + 10 * z, 0) if place == "end" else np.where(np.abs(z) > 0.6, z, 0)
+    X = truth.copy()
+    X[::2, 0] = NAN
+    drawn = make().fit(X).draw(X, 10)[:, ::2, 0]
+    assert (drawn == 0).mean() == pytest.approx((truth[:, 0] == 0).mean(), abs=0.04)
+    assert drawn.min() >= truth[:, 0].min()
 
 
 def test_means_and_draws_stay_on_their_scales(fitted):

@@ -8,6 +8,7 @@ from ...names import DISCRETE_KINDS, MODELLED_KINDS
 
 MAX_LEVELS = 101
 _MIN_SHAPE_COUNT = 30  # fewer values say too little about a continuous column's shape
+_PILE_SHARE, _FEWEST_IN_A_PILE = 0.05, 8
 
 
 def recognise(values: np.ndarray) -> str:
@@ -32,12 +33,18 @@ def recognise(values: np.ndarray) -> str:
         return "likert"
     if n < _MIN_SHAPE_COUNT:
         return "continuous"
-    if max(counts[0], counts[-1]) >= max(4, 0.02 * n):
+    if max(counts[0], counts[-1]) >= max(4, 0.02 * n) or piles(counts).any():
         return "bounded"
     scores = (values - values.mean()) / values.std()
     if abs(np.mean(scores**2 * scores)) > 0.5 + np.sqrt(24 / n):
         return "skewed"
     return "bounded" if np.mean((scores**2) ** 2) < 2.5 - np.sqrt(24 / n) else "continuous"
+
+
+def piles(counts: np.ndarray) -> np.ndarray:
+    """Which of a column's rising values, given how often each occurs, far more items have than those beside it."""
+    beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
+    return (counts >= max(_PILE_SHARE * counts.sum(), _FEWEST_IN_A_PILE)) & (counts >= 3 * beside)
 
 
 def check_kind(kind: Any, values: np.ndarray, label: str) -> None:

@@ -11,6 +11,7 @@ from ..._blas import map_tiles
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
 from ...names import KINDS, MODELLED_KINDS, SHAPED_KINDS
+from .constants import Constants
 from .kinds import check_kind, recognise
 from .roles import as_index
 from .shapes import Shape, balancing_shift, keep_within
@@ -35,6 +36,7 @@ class RatingColumns:
     shapes: dict[int, Shape]
     twins: tuple[Twin, ...]
     shifts: np.ndarray  # (r,) added to a model's standardised means; see `balanced`
+    constants: Constants
 
     @classmethod
     def of(
@@ -64,7 +66,8 @@ class RatingColumns:
         jobs += [partial(describe, j) for j in range(table.shape[1])]
         scaling, *found = map_tiles(lambda job: job(), jobs, n_threads if len(table) > _WORTH_THREADS else 1)
         shapes = {j: shape for j, (_, shape) in enumerate(found) if shape}
-        return cls(tuple(kind for kind, _ in found), scaling, shapes, twins, np.zeros(len(found)))
+        kinds = tuple(kind for kind, _ in found)
+        return cls(kinds, scaling, shapes, twins, np.zeros(len(found)), Constants.of(kinds, scaling, declared))
 
     @cached_property
     def modelled(self) -> np.ndarray:
@@ -105,7 +108,7 @@ class RatingColumns:
         for k, rows, _, (_, _, matched) in self._matches(table, self._in_units(means, sds), sds):
             spread[rows, k] = matched
         result = np.where(np.isnan(table) & (self.scaling.count == 0), np.nan, 0.0)
-        result[:, self._places] = spread
+        result[:, self._places], result[:, self.constants.columns] = spread, self.constants.sds
         for twin in self.twins:
             result[:, twin.copy] = abs(twin.slope) * result[:, twin.source]
         return result
@@ -134,6 +137,7 @@ class RatingColumns:
             "kinds": list(self.kinds),
             "scaling": dict(vars(self.scaling)),
             "shifts": self.shifts,
+            "constants": dict(vars(self.constants)),
             "shapes": [shape.export() for shape in self.shapes.values()],
             "twin_columns": np.array([(t.copy, t.source) for t in self.twins], dtype=np.int64).reshape(-1, 2),
             "twin_lines": np.array([(t.slope, t.offset) for t in self.twins], dtype=np.float64).reshape(-1, 2),
@@ -162,7 +166,8 @@ class RatingColumns:
         restored = dict(zip(shaped, map(Shape.restore, shapes), strict=True))
         if any((s.values[0], s.values[-1]) != (scaling.low[j], scaling.high[j]) for j, s in restored.items()):
             raise ValueError("The saved quantiles do not span their columns.")
-        return cls(tuple(kinds), scaling, restored, twins, checked_shifts(state, "shifts", r))
+        constants = Constants.restore(state.get("constants"), kinds)
+        return cls(tuple(kinds), scaling, restored, twins, checked_shifts(state, "shifts", r), constants)
 
     @cached_property
     def _places(self) -> slice | np.ndarray:

@@ -17,7 +17,7 @@ from scipy.special import ndtr, ndtri
 
 from ..._state import checked_array
 from ...names import DISCRETE_KINDS
-from .kinds import MAX_LEVELS
+from .kinds import MAX_LEVELS, piles
 
 _KNOTS = np.linspace(-3.5, 3.5, 57)
 _CENTRES = np.linspace(-6, 6, 241)
@@ -61,17 +61,32 @@ class Shape:
     @classmethod
     def of(cls, values: np.ndarray, kind: str) -> "Shape":
         """Describe the observed `values` of a column whose kind is one of `SHAPED_KINDS`."""
+        levels, counts = np.unique(values, return_counts=True)
         if kind in DISCRETE_KINDS:
-            levels, counts = np.unique(values, return_counts=True)
             return cls(np.repeat(ndtri(np.cumsum(counts)[:-1] / len(values)), 2), np.repeat(levels, 2)[1:-1])
         # Pure normal scores would make a cell far too sure of itself wherever values crowd (90% intervals then cover
-        # as little as 70%), so they are only a small share of a blend with the standardised values.
+        # as little as 70%), so they are only a small share of a blend with the standardised values. But only they give
+        # a pile its due share of the draws, so they count for more the larger the piles are.
+        piled, above = piles(counts), np.cumsum(counts)
+        rank_share = min(_RANK_SHARE + 3 * counts[piled].sum() / len(values), 1)
+
+        def blended(scores: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+            return rank_share * scores + (1 - rank_share) * (quantiles - values.mean()) / values.std()
+
         quantiles = np.quantile(values, ndtr(_KNOTS), method="hazen")
-        quantiles[[0, -1]] = values.min(), values.max()
-        blend = _RANK_SHARE * _KNOTS + (1 - _RANK_SHARE) * (quantiles - values.mean()) / values.std()
-        blend /= np.sqrt(np.average(blend**2, weights=np.exp(-0.5 * _KNOTS**2)))
+        quantiles[[0, -1]] = levels[[0, -1]]
+        blend = blended(_KNOTS, quantiles)
+        spread = np.sqrt(np.average(blend**2, weights=np.exp(-0.5 * _KNOTS**2)))
         scores = np.linspace(blend[0], blend[-1], _N_SCORES)
-        return cls(scores, np.interp(scores, blend, quantiles))
+        quantiles = np.interp(scores, blend, quantiles)
+        for level, count, end in zip(levels[piled], counts[piled], above[piled], strict=True):
+            edges = blended(ndtri(np.array([end - count + 0.5, end - 0.5]) / len(values)), level)
+            lower, upper = scores < edges[0], scores > edges[1]
+            scores = np.concatenate([scores[lower], edges, scores[upper]])
+            quantiles = np.concatenate(
+                [np.minimum(quantiles[lower], level), [level, level], np.maximum(quantiles[upper], level)]
+            )
+        return cls(scores / spread, quantiles)
 
     def match(self, means: np.ndarray, relative_sds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the centres, widths and resulting standard deviations for cells with these means.
