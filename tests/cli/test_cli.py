@@ -75,7 +75,7 @@ def test_a_rerun_leaves_no_stale_report_even_if_nobody_reads_its_messages(files,
     assert run("fuse a.csv b.csv")[0] == 0
     reading_end, writing_end = os.pipe()
     os.close(reading_end)
-    with open(writing_end, "w") as pipe, monkeypatch.context() as patch:
+    with os.fdopen(writing_end, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
         assert main(["fuse", "a.csv", "b.csv", "--no-report"]) == 0
     assert {path.name for path in Path("fused").glob("[!.]*")} == OUTPUTS - {"report.html"}
