@@ -20,6 +20,7 @@ _HOMES = {
     "EmptyRowWarning": "exceptions",
     "Explainer": "explanation.explainer",
     "Explanation": "explanation.result",
+    "FilledTable": "fusion.filling",
     "Fusion": "fusion.result",
     "FusionImputer": "imputation.ensemble",
     "HOG": "features.hog.transformer",
@@ -115,6 +116,7 @@ if TYPE_CHECKING:
     from .features.hog.transformer import HOG as HOG
     from .features.words.estimator import VisualWords as VisualWords
     from .features.words.regions import Regions as Regions
+    from .fusion.filling import FilledTable as FilledTable
     from .fusion.fuse import fuse as fuse
     from .fusion.result import Fusion as Fusion
     from .images.files import list_images as list_images

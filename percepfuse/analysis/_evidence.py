@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from .._frames import check_table, frame_library, text_columns
 from .._pandas import pd
 from ..fusion.result import Fusion
+from ..imputation.correlations import pairwise_correlations
 
 CountOrTables = int | Sequence[pd.DataFrame]  # How many tables to draw, or tables that were drawn already.
 
@@ -33,6 +34,12 @@ def draws_of(fusion: Fusion, draws: CountOrTables) -> Sequence[pd.DataFrame]:
     if not draws or not all(fitting):
         raise ValueError("draws must be a number, or a list from this fusion's draws().")
     return draws
+
+
+def mean_correlations(draws: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The attributes' correlations, averaged over draws; NaN for one that does not vary."""
+    names = draws[0].columns
+    return pd.DataFrame(np.mean([pairwise_correlations(draw.to_numpy())[0] for draw in draws], axis=0), names, names)
 
 
 def check_fusion(fusion: Any) -> None:

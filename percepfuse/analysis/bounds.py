@@ -8,7 +8,7 @@ from .._scaling import Scaling
 from ..fusion.result import Fusion
 from ..imputation.correlations import pairwise_correlations
 from ..imputation.normal.em import fit_normal
-from ._evidence import CountOrTables, check_fusion, draws_of, ratings_of
+from ._evidence import CountOrTables, check_fusion, draws_of
 
 _COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]
 
@@ -44,13 +44,12 @@ def correlation_bounds(fusion: Fusion, draws: CountOrTables = 10) -> pd.DataFram
     (81, True)
     """
     check_fusion(fusion)
-    ratings = ratings_of(fusion)
+    ratings = fusion.inputs.iloc[:, : fusion.inputs.shape[1] - fusion.n_features].astype(np.float64)
     scaling = Scaling.of(ratings.to_numpy())
     varying = scaling.scale > 0
-    names = ratings.columns[varying]
+    names = fusion.table.columns[varying[: fusion.table.shape[1]]]  # other studies' versions of these follow them in Z
     Z = (ratings.to_numpy()[:, varying] - scaling.mean[varying]) / scaling.scale[varying]
-    rated = (~np.isnan(Z)).astype(np.float32)
-    first, second = np.nonzero(np.triu(rated.T @ rated == 0, 1))
+    first, second = np.nonzero(np.triu(fusion.together.loc[names, names].to_numpy() == 0, 1))
     index = pd.MultiIndex.from_arrays([names[first], names[second]], names=["first", "second"])
     if not len(index):
         return pd.DataFrame(index=index, columns=_COLUMNS, dtype=float).astype({"sign_known": bool})

@@ -17,8 +17,8 @@ from .._pandas import pd
 from .._scaling import Scaling, row_chunks
 from .._validation import check_number, generator
 from ..exceptions import LeftOutWarning, SparseDataWarning
-from ..fusion._models import unfitted
 from ..fusion.result import Fusion
+from ..fusion.training import unfitted
 from ..imputation.sampling import rows_by_need
 from ._evidence import ratings_of
 
@@ -119,7 +119,7 @@ def classify(
     check_number(level, "level", 0, 1, allow_low=False)
     inputs, n_ratings = ratings_of(data), None
     if isinstance(data, Fusion):
-        inputs, n_ratings = data.inputs, inputs.shape[1]
+        inputs, n_ratings = data.inputs, data.inputs.shape[1] - data.n_features
         imputer = data.imputer if imputer is None else imputer
         random_state = data.seed if random_state is None else random_state
     n_ratings, rng = n_ratings or inputs.shape[1], generator(random_state)
@@ -136,6 +136,8 @@ def classify(
     scored = _scored_rows(numbers, cut, rule, rng)
     unscored = np.setdiff1d(np.arange(len(inputs)), scored)
     hidden, y = inputs.columns.isin(named), numbers[scored] > cut
+    for version in data._versions if isinstance(data, Fusion) else ():
+        hidden[version.place] |= version.attribute in named  # another study's rating of the target would give it away
     others = unscored[rows_by_need(inputs.iloc[unscored, :n_ratings].to_numpy(), _MOST_OTHERS)]
     X = inputs.iloc[np.concatenate([scored, others])].to_numpy(copy=True)
     leaks = inputs.columns[_leaks(X[: len(y)], numbers[scored], y) & ~hidden]

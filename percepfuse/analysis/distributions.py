@@ -70,7 +70,7 @@ def compare_distributions(fusion: Fusion, draws: CountOrTables = 5, *, bins: int
     check_fusion(fusion)
     check_count(bins, "bins")
     tables = draws_of(fusion, draws)
-    studies, homes = fusion.members.columns, fusion.homes.cat.codes.to_numpy()
+    studies, homes = fusion.homes.cat.categories, fusion.homes.cat.codes.to_numpy()
     rows, edges, observed, imputed = {}, {}, {}, {}
     for attribute, origin in fusion.origin.items():
         filled, rated = (origin == "imputed").to_numpy(), origin.isin(["observed", "linked"]).to_numpy()

@@ -1,6 +1,5 @@
 """``percepfuse demo``: fuse simulated studies, whose missing ratings are known."""
 
-import warnings
 from argparse import Namespace
 
 import numpy as np
@@ -10,7 +9,6 @@ import percepfuse as pf
 
 from .._messages import listing
 from ..datasets import Simulation, simulate_studies
-from ..exceptions import AssumedLinkWarning
 from ..io.output import staged_folder, write_table
 from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
 from .summary import print_cells
@@ -25,9 +23,7 @@ def run(args: Namespace) -> None:
     with staged_folder(args.output, inputs=[], names=names, command="fuse") as folder:
         simulation = simulate_studies(args.items, n_features=args.n_features, random_state=args.seed)
         _introduce(simulation, args)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", AssumedLinkWarning)  # the simulation has just one scale
-            fusion = fuse_as_asked(simulation.studies, args, features=simulation.features, assume="same-scale")
+        fusion = fuse_as_asked(simulation.studies, args, features=simulation.features, assume="same-scale")
         write_fusion(folder, fusion)
         write_table(simulation.truth, folder / _TRUTH)
         print_cells(fusion)
@@ -58,7 +54,7 @@ def _introduce(simulation: Simulation, args: Namespace) -> None:
 def _true_errors(fusion: pf.Fusion, simulation: Simulation, model: str) -> dict[str, float]:
     truth = simulation.truth.loc[fusion.table.index, fusion.table.columns]
     p = truth.shape[1]
-    features = None if simulation.features is None else slice(p, None)
+    features = None if simulation.features is None else slice(fusion.inputs.shape[1] - fusion.n_features, None)
     baseline = getattr(fusion.imputer, "baseline_", fusion.imputer)
     if not isinstance(baseline, pf.LinearImputer):
         baseline = pf.LinearImputer(feature_columns=features, random_state=fusion.seed).fit(fusion.inputs)

@@ -9,6 +9,7 @@ from ..exceptions import MissingFeaturesWarning, SuspectValuesError
 from ..io.output import staged_folder
 from ..names import name_key
 from .fuse_images import BANK, image_features
+from .options.common import split_list
 from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
 from .reading import Inputs
 from .summary import print_fusion
@@ -23,7 +24,8 @@ def run(args: Namespace) -> None:
     for name, others in args.same:
         same.setdefault(name, []).extend(others)
 
-    choices = {"suspects": args.suspects, "assume": args.assume, "min_r2": args.min_r2}
+    choices = {"suspects": args.suspects, "assume": args.assume, "min_r2": args.min_r2, "scales": dict(args.scale)}
+    choices["apart"] = True if "" in args.apart else [name for text in args.apart for name in split_list(text)]
     names = (*output_names(args), *([BANK] if inputs.images else []))
 
     with (

@@ -37,7 +37,7 @@ def write_fusion(folder: Path, fusion: pf.Fusion) -> None:
     require("pyarrow").default_memory_pool().release_unused()  # it keeps what reading the studies took
     table, sd, origin, model = (folder / name for name in _RESULTS)
     spreads = {name: float(fusion.inputs[name].std()) for name in fusion.table}
-    write_table(round_estimates(fusion.table, (fusion.sd > 0) | (fusion.origin != "observed"), spreads), table)
+    write_table(round_estimates(fusion.table, fusion.origin != "observed", spreads), table)
     # No SD may round to 0, which would mark its cell as exact.
     finer = {name: min(spreads[name], 1000 * column[column > 0].min()) for name, column in fusion.sd.items()}
     write_table(round_estimates(fusion.sd, fusion.sd > 0, finer), sd)

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..fusion.combine import Link
 from ..fusion.findings import findings, headline
-from ..fusion.link import IDENTICAL, SAME_SCALE
+from ..fusion.linking.line import IDENTICAL, SAME_SCALE
+from ..fusion.linking.links import Link
 from ..fusion.result import Fusion
 from ..fusion.study import Study
 
@@ -63,10 +63,8 @@ def _link_rows(links: Iterable[Link]) -> list[list[str]]:
 
 
 def _link_row(link: Link) -> list[str]:
-    basis = link.method if link.reference in link.via or not link.via else f"{link.method} via {', '.join(link.via)}"
     figures = [_number(link.r, ".2f"), *(_number(x) for x in (link.slope, link.intercept, link.residual_sd))]
-    basis = f"assumed: {basis}" if link.assumed else basis
-    return [link.attribute, f"{link.study}: {link.column}", f"{link.n_shared:,}", *figures, basis]
+    return [link.attribute, f"{link.study}: {link.column}", f"{link.n_shared:,}", *figures, link.basis]
 
 
 def _print_held_out(fusion: Fusion) -> None:
@@ -74,11 +72,11 @@ def _print_held_out(fusion: Fusion) -> None:
     rows = []
     for row in fusion.held_out.reset_index().itertuples():
         errors = [_number(x) for x in (row.rmse, row.linear_rmse, row.mean_rmse)]
-        shares = [_number(x, ".2f") for x in (row.r2, row.linear_r2)]
-        note = row.design + (", left blank" if row.blank else "")
-        rows.append([row.study, row.attribute, f"{row.n_gaps:,}", f"{row.n_scored:,}", *errors, *shares, note])
-    header = ["study", "attribute", "gaps", "scored", "RMSE", "linear", "mean", "R²", "linear R²", "hidden like"]
-    _print_table(header, rows, text=(0, 1, 9))
+        interval = "-" if math.isnan(row.r2) else f"{row.r2_low:.2f} to {row.r2_high:.2f}"
+        counts, grade = (f"{row.n_gaps:,}", f"{row.n_scored:,}"), row.grade + ", left blank" * row.blank
+        rows.append([row.study, row.attribute, *counts, *errors, _number(row.r2, ".2f"), interval, grade, row.design])
+    header = ["items of", "attribute", "gaps", "scored", "RMSE", "linear", "mean", "R²", "90%", "grade", "hidden like"]
+    _print_table(header, rows, text=(0, 1, 9, 10))
 
 
 def _number(value: float, form: str = "#.3g") -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from .._messages import listing, warn
@@ -49,6 +50,11 @@ class Column:
         place = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
         return np.where(self.rows[place] == rows, self.values[place], np.nan)
 
+    def paired_with(self, other: "Column") -> tuple[np.ndarray, np.ndarray]:
+        """Return this column's and the other's ratings of the items that both have."""
+        own = self.at(other.rows)
+        return own[~np.isnan(own)], other.values[~np.isnan(own)]
+
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
@@ -73,17 +79,17 @@ class Alignment:
     near_matches: tuple[NearMatch, ...]
 
 
-def align(sources: Sequence[Source], same: Synonyms | None) -> Alignment:
-    """Join the studies, and raise ValueError unless shared items or attributes connect all of them."""
-    first, *others = (source.table.index for source in sources)
+def align(sources: Sequence[Source], names: Sequence[Sequence[str]], more: pd.Index | None = None) -> Alignment:
+    """Join the studies, whose columns rate the attributes in `names`. `more` are ids that no study need list."""
+    first, *others = [source.table.index for source in sources] + ([] if more is None else [more])
     codes, items = first.append(others).factorize()
     items = items.set_names(first.names)
     ends = np.cumsum([len(source.table) for source in sources])
-    rows = dict(zip((source.name for source in sources), np.split(codes, ends[:-1]), strict=True))
+    rows = dict(zip((source.name for source in sources), np.split(codes, ends)[:-1], strict=True))
     members = pd.DataFrame({name: np.bincount(at, minlength=len(items)) > 0 for name, at in rows.items()}, index=items)
 
     attributes: dict[str, list[Column]] = {}
-    for source, names in zip(sources, _attribute_names(sources, same or {}), strict=True):
+    for source, own_names in zip(sources, names, strict=True):
         table, at = source.table, rows[source.name]
         if members[source.name].sum() < len(at):
             repeated = table.index[table.index.duplicated()].unique().tolist()
@@ -93,17 +99,10 @@ def align(sources: Sequence[Source], same: Synonyms | None) -> Alignment:
             )
             table = table.groupby(at).mean()
             at = table.index.to_numpy()
-        for attribute, column in zip(names, _columns(source.name, table, at), strict=True):
+        for attribute, column in zip(own_names, _columns(source.name, table, at), strict=True):
             attributes.setdefault(attribute, []).extend([column] if len(column.rows) else [])
 
-    alignment = Alignment(items, rows, members, attributes, _near_matches(members))
-    _check_connected(alignment)
-    if near := alignment.near_matches:
-        warn(
-            f"Some ids nearly match across studies, and were kept as separate items: {listing(near, len(near))}.",
-            IdWarning,
-        )
-    return alignment
+    return Alignment(items, rows, members, attributes, _near_matches(members))
 
 
 def _columns(study: str, table: pd.DataFrame, at: np.ndarray) -> Iterator[Column]:
@@ -122,7 +121,7 @@ def _columns(study: str, table: pd.DataFrame, at: np.ndarray) -> Iterator[Column
         yield Column(study, str(label), rows, values)
 
 
-def _attribute_names(sources: Sequence[Source], same: Synonyms) -> list[list[str]]:
+def attribute_names(sources: Sequence[Source], same: Synonyms) -> list[list[str]]:
     """The fused name of each column of each study: its name in `same`, or else its first spelling."""
     present = {name_key(label) for source in sources for label in source.table.columns}
     names: dict[str, str] = {}
@@ -148,6 +147,25 @@ def _attribute_names(sources: Sequence[Source], same: Synonyms) -> list[list[str
     return fused
 
 
+def by_attribute(
+    given: Mapping[Any, Any], sources: Sequence[Source], names: Sequence[Sequence[str]], what: str
+) -> dict[str, Any]:
+    """Return a user's settings under the attributes' fused names. A key is a position, or a name in any study."""
+    fused = list(dict.fromkeys(name for own in names for name in own))
+    known: dict[Any, str] = {
+        name_key(label): name
+        for source, own in zip(sources, names, strict=True)
+        for label, name in zip(source.table.columns, own, strict=True)
+    }
+    known |= {name_key(name): name for name in fused} | dict(enumerate(fused))
+    settings = {}
+    for key, value in given.items():
+        if (name := known.get(name_key(key) if isinstance(key, str) else key)) is None:
+            raise ValueError(f"{what} is given for {key!r}, but no study has such an attribute.")
+        settings[name] = value
+    return settings
+
+
 def _near_matches(members: pd.DataFrame) -> tuple[NearMatch, ...]:
     if pd.api.types.is_numeric_dtype(members.index):
         return ()
@@ -163,21 +181,35 @@ def _near_matches(members: pd.DataFrame) -> tuple[NearMatch, ...]:
     return tuple(match for match in matches if len(set(match.studies)) > 1)
 
 
-def _check_connected(alignment: Alignment) -> None:
+def check_connected(alignment: Alignment) -> None:
+    """Raise ValueError unless shared items or attributes connect all the studies, and warn of near matches."""
     studies = alignment.members.columns
-    rated = np.zeros((len(studies), len(alignment.items)), dtype=np.float32)
-    asked = np.zeros((len(studies), len(alignment.attributes)), dtype=np.float32)
+    # A graph of studies, attributes and items, in which each study is joined to what it rated.
+    n_studies, n_attributes = len(studies), len(alignment.attributes)
+    asked: dict[str, list[int]] = {study: [] for study in studies}
+    rated = {study: np.zeros(len(alignment.items), bool) for study in studies}
     for j, columns in enumerate(alignment.attributes.values()):
         for column in columns:
-            study = studies.get_loc(column.study)
-            rated[study][column.rows] = asked[study, j] = 1
-    if not asked.any(axis=1).all():
-        raise ValueError(f"Study {studies[~asked.any(axis=1)][0]} has no ratings.")
-    n_groups, group = connected_components(rated @ rated.T + asked @ asked.T, directed=False)
-    if n_groups > 1:
+            asked[column.study].append(j)
+            rated[column.study][column.rows] = True
+    if empty := [study for study in studies if not asked[study]]:
+        raise ValueError(f"Study {empty[0]} has no ratings.")
+    ends = [n_studies + np.append(asked[study], n_attributes + np.flatnonzero(rated[study])) for study in studies]
+    starts, size = (
+        np.repeat(np.arange(n_studies), list(map(len, ends))),
+        n_studies + n_attributes + len(alignment.items),
+    )
+    graph = coo_matrix((np.ones(len(starts), bool), (starts, np.concatenate(ends))), (size, size))
+    group = connected_components(graph, directed=False)[1][:n_studies]
+    if np.ptp(group):
         apart = group != np.bincount(group).argmax()
         hint = f" Some ids nearly match, such as {alignment.near_matches[0]}." if alignment.near_matches else ""
         raise ValueError(
             f"The studies have nothing in common: no rated item or attribute connects {', '.join(studies[apart])} to "
             f"{', '.join(studies[~apart])}. If an attribute goes by two names, say that they are the same.{hint}"
+        )
+    if near := alignment.near_matches:
+        warn(
+            f"Some ids nearly match across studies, and were kept as separate items: {listing(near, len(near))}.",
+            IdWarning,
         )

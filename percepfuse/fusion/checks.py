@@ -1,90 +1,191 @@
-"""How far a fusion can be trusted: errors on held-out cells."""
+"""How far a fusion can be trusted: its errors on held-out cells, with their intervals and grades."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
+from scipy.special import stdtrit
 
 from .._messages import warn
 from .._pandas import pd
-from .._scaling import row_chunks
 from ..exceptions import BaselineWarning
-from .scales import Scale
+from ..imputation.masks import Masks, is_faithful
+from .align import Alignment
+from .layout import LINKED, Layout
+from .linking.line import FITTED
 
 REAL_GAPS = "real gaps"
 NEAREST_GAPS = "nearest gaps"
 NOT_SCORED = "not scored"
 GOOD_R2, USEFUL_R2 = 0.5, 0.1  # conventions: below the second, imputing is little better than the attribute's mean
+GOOD, ROUGH_OR_GOOD, ROUGH, UNCERTAIN, HOPELESS, UNCHECKED = GRADES = (
+    "good",
+    "at least rough",
+    "rough",
+    "uncertain",
+    "hopeless",
+    "unchecked",
+)
 
 _CLEAR_LOSS = 0.03
-_HELD_OUT_SHARE = 0.2
-_MOST_TRAINING_ROWS = 200_000
-_MOST_SCORED = 1000  # rows for each study and attribute
 _FEWEST_SCORED = 5
 _ENOUGH_DONORS = 30
-_FAITHFUL_COVERAGE = 0.9
-_SCORES = ["rmse", "r2", "linear_rmse", "linear_r2", "mean_rmse"]
+_FEWEST_FILLED = 100  # the interval for fewer gaps is that for this many, since a handful has no R² of its own
+_MOST_SHARED_SCORED = 1000
+_SHARED_TRAINING = 15  # the folds learn from each other's items, so n of them vary as n² / (n + this) separate ones do
+_REFIT_DOUBT = 0.02  # the final model is not the check's; this is the SD of the log ratio of their squared errors
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Held-out cells, as arrays of one length. Each stands for `weights` real gaps of a group in an attribute."""
+
+    groups: np.ndarray
+    columns: np.ndarray
+    donors: np.ndarray
+    weights: np.ndarray
+    coverage: np.ndarray
+    truth: np.ndarray
+    guess: np.ndarray
+    linear_guess: np.ndarray
+
+    @classmethod
+    def of(cls, masks: Masks, ratings: np.ndarray, guesses: Sequence[np.ndarray], limits: np.ndarray) -> "Scored":
+        """Take the imputer's and the baseline's `guesses` of the masked rows. `ratings` has a row for each column."""
+        donors, columns = masks.donors[masks.rows], masks.columns
+        guess, linear = (table[masks.rows, columns].clip(*limits[:, columns]) for table in guesses)
+        return cls(
+            masks.groups, columns, donors, masks.weights, masks.coverage, ratings[columns, donors], guess, linear
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+def scored_lines(alignment: Alignment, layout: Layout, homes: np.ndarray) -> list[Scored]:
+    """Score the cells that fitted lines fill: each shared item is predicted by the regression on the other ones."""
+    attributes, parts = list(alignment.attributes.values()), []
+    for cells in layout.line_cells:
+        if cells.line.method != FITTED:
+            continue
+        reference, *others = attributes[cells.place]
+        column = next(other for other in others if other.study == cells.study)
+        # A chain has no item in common with the reference, so the converted ratings of the study between stand in.
+        x = reference.at(column.rows)
+        if is_chain := np.count_nonzero(~np.isnan(x)) < _FEWEST_SCORED:
+            x = np.where(np.isin(column.rows, cells.rows), np.nan, layout.ratings[cells.place, column.rows])
+        shared = np.flatnonzero(~np.isnan(x))
+        shared = shared[:: len(shared) // _MOST_SHARED_SCORED + 1]
+        x, y, n = x[shared], column.values[shared], len(shared)
+        if n < _FEWEST_SCORED or np.ptp(y) == 0:
+            continue
+        y = (y - y.mean()) / np.linalg.norm(y - y.mean())
+        guess = x - (x - x.mean() - y * (y @ x)) / np.maximum(1 - 1 / n - y**2, 1e-3)
+        coverage = np.full(n, float(not is_chain and cells.line.window is None))
+        for group, count in zip(*np.unique(homes[cells.rows], return_counts=True), strict=True):
+            labels = np.full(n, group), np.full(n, cells.place), column.rows[shared]
+            parts.append(Scored(*labels, np.full(n, count / n), coverage, x, guess, guess))
+    return parts
+
+
+def count_gaps(layout: Layout, homes: np.ndarray, n_groups: int) -> np.ndarray:
+    """(2, groups, p): each group's cells that the imputer or a fitted line fills, and the linked ones among them."""
+    gaps = filled_cells(layout)
+    counts = [
+        [np.bincount(homes[row], minlength=n_groups) for row in cells]
+        for cells in (gaps, gaps & (layout.origins == LINKED))
+    ]
+    return np.swapaxes(counts, 1, 2)
+
+
+def filled_cells(layout: Layout) -> np.ndarray:
+    """(p, n): the cells that are estimated from data, as opposed to observed, assumed or left empty."""
+    gaps = np.isnan(layout.ratings[: len(layout.origins)])
+    gaps &= ~gaps.all(axis=1, keepdims=True)
+    for cells in layout.line_cells:
+        gaps[cells.place, cells.rows] = cells.line.method == FITTED
+    return gaps
 
 
 def held_out_errors(
-    fit: Callable[[pd.DataFrame], Sequence[Any]],
-    inputs: pd.DataFrame,
-    scales: Sequence[Scale],
-    homes: pd.Categorical,
-    rng: np.random.Generator,
-) -> tuple[pd.DataFrame, float]:
-    """Score the imputer and the baseline that `fit` returns, on rows that they were not fitted to.
+    cells: Scored, counts: np.ndarray, groups: Sequence[str], attributes: Sequence[str], means: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame, float]:
+    """Sum the scored cells up, for each group and attribute with gaps. `counts` are as `count_gaps` gives them.
 
-    The first ``len(scales)`` columns of `inputs` are ratings, and `homes` names each row's study. A trial gives a
-    held-out row, the donor, the gaps of one of a study's real rows. Returns `Fusion.held_out` and `excess_se`.
+    One more group, the last, is of items yet to come. Returns `Fusion.held_out` without its column `blank`, the same
+    for those items, and `Fusion.excess_se`.
     """
-    p = len(scales)
-    ratings = inputs.iloc[:, :p].to_numpy()
-    known = ~np.isnan(ratings)
-    order = rng.permutation(len(inputs))
-    held, training = np.split(order, [int(_HELD_OUT_SHARE * len(order))])
-    training = np.sort(training[:_MOST_TRAINING_ROWS])
-    learnt = known[training].any(axis=0)
-    low, high = np.transpose([(scale.low, scale.high) for scale in scales])
+    n_gaps, n_linked = counts.reshape(2, -1)
+    keys = cells.groups * len(attributes) + cells.columns
+    total = np.bincount(keys, cells.weights, len(n_gaps))
+    shares = cells.weights / total[keys]
 
-    models: Sequence[Any] = ()
-    found: dict[tuple[str, str], dict[str, Any]] = {}
-    influences = {}
-    for code, study in enumerate(homes.categories):
-        patterns = known[homes.codes == code]
-        n_gaps = (~patterns).sum(axis=0) * known.any(axis=0)
-        donors, shown = _trials(patterns, known[held] & learnt, rng)
-        donors = held[donors]
-        hidden = known[donors] & ~shown & learnt
-        coverage = (known[donors] & shown).sum(axis=1), shown.sum(axis=1)
-        if len(donors):
-            models = models or _quietly(fit, inputs.iloc[training])
-            guesses = [np.clip(_imputed(model, inputs, donors, shown), low, high) for model in models]
-        for j in np.flatnonzero(n_gaps):
-            scored = hidden[:, j]
-            row: dict[str, Any] = {"n_gaps": n_gaps[j], "n_scored": 0, "design": NOT_SCORED}
-            if scored.sum() >= _FEWEST_SCORED:
-                truth = ratings[donors[scored], j].astype(np.float64)
-                candidates = (*(guess[scored, j] for guess in guesses), np.nanmean(ratings[training, j], dtype=float))
-                squares = np.array([(candidate - truth) ** 2 for candidate in candidates])
-                mse, linear_mse, mean_mse = squares.mean(axis=1)
-                if mse > 0 < linear_mse:  # how each donor moves rmse / linear_rmse
-                    terms = (squares[0] / mse - squares[1] / linear_mse) * np.sqrt(mse / linear_mse) / (2 * len(truth))
-                    influences[len(found)] = donors[scored], terms
-                variance = truth.var() if np.ptp(truth) else np.nan
-                faithful = coverage[0][scored].sum() >= _FAITHFUL_COVERAGE * coverage[1][scored].sum()
-                row |= {"n_scored": len(truth), "design": REAL_GAPS if faithful else NEAREST_GAPS}
-                row |= {"rmse": np.sqrt(mse), "r2": 1 - mse / variance, "mean_rmse": np.sqrt(mean_mse)}
-                row |= {"linear_rmse": np.sqrt(linear_mse), "linear_r2": 1 - linear_mse / variance}
-            found[study, inputs.columns[j]] = row
-    index = pd.MultiIndex.from_tuples(list(found), names=["study", "attribute"])
-    table = pd.DataFrame(list(found.values()), index=index, columns=["n_gaps", "n_scored", "design", *_SCORES])
-    table = table.astype(dict.fromkeys(_SCORES, float))
-    comparable, by_donor = np.flatnonzero(_is_comparable(table)), np.zeros(len(inputs))
-    for k in influences.keys() & comparable.tolist():
-        np.add.at(by_donor, *influences[k])
-    return table, float(np.linalg.norm(by_donor) / len(comparable)) if len(comparable) else np.nan
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.where(total > 0, np.bincount(keys, shares * values, len(n_gaps)), np.nan)
+
+    # One donor may be scored under several patterns of gaps, and those cells go together.
+    pairs, pair = np.unique(keys * (span := cells.donors.max(initial=0) + 1) + cells.donors, return_inverse=True)
+    n = np.bincount(pairs // span, minlength=len(n_gaps))
+    squares, linear_squares = (cells.guess - cells.truth) ** 2, (cells.linear_guess - cells.truth) ** 2
+    spreads = (cells.truth - mean(cells.truth)[keys]) ** 2
+    mse, linear_mse, variance = (
+        np.where(n < _FEWEST_SCORED, np.nan, mean(x)) for x in (squares, linear_squares, spreads)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = np.where(variance > 1e-20 * mean(cells.truth**2), variance, np.nan)
+        # The interval is that of log(mse / variance), which is nearly normal. The real gaps are a sample too.
+        terms = np.nan_to_num(shares * (squares / mse[keys] - spreads / variance[keys]))
+        sampling = np.bincount(pairs // span, np.bincount(pair, terms) ** 2, len(n_gaps)) * n / (n - 2)
+        sampling *= 1 + n / np.maximum(n_gaps, _FEWEST_FILLED) + _SHARED_TRAINING / n
+        reach = np.exp(stdtrit(n - 1, 0.95) * np.sqrt(sampling + _REFIT_DOUBT**2))
+        unexplained, linear_unexplained = np.array([mse, linear_mse]) / variance * (n - 1) / n
+        ratios = np.sqrt(mse / linear_mse)
+        influences = np.nan_to_num(
+            shares * (squares / mse[keys] - linear_squares / linear_mse[keys]) * ratios[keys] / 2
+        )
+
+    design = np.where(np.isnan(mse), NOT_SCORED, np.where(is_faithful(mean(cells.coverage)), REAL_GAPS, NEAREST_GAPS))
+    table = pd.DataFrame(
+        {
+            "n_gaps": n_gaps,
+            "n_linked": n_linked,
+            "n_scored": np.where(np.isnan(mse), 0, n),
+            "design": design,
+            "rmse": np.sqrt(mse),
+            "r2": 1 - unexplained,
+            "r2_low": 1 - unexplained * reach,
+            "r2_high": 1 - unexplained / reach,
+            "linear_rmse": np.sqrt(linear_mse),
+            "linear_r2": 1 - linear_unexplained,
+            "mean_rmse": np.where(np.isnan(mse), np.nan, np.sqrt(mean((cells.truth - means[cells.columns]) ** 2))),
+        },
+        pd.MultiIndex.from_product([[*groups, ""], attributes], names=["study", "attribute"]),
+    )
+    table["grade"] = grades(table)
+    is_real = np.arange(len(table)) < len(groups) * len(attributes)
+    comparable = _is_comparable(table).to_numpy() & is_real
+    by_donor = np.bincount(cells.donors, influences * comparable[keys])
+    excess_se = float(np.linalg.norm(by_donor) / comparable.sum()) if comparable.any() else np.nan
+    real, to_come = table[is_real & (n_gaps > 0)], table[~is_real & (n_gaps > 0)].droplevel("study")
+    real = real.set_axis(pd.MultiIndex.from_tuples(list(real.index), names=real.index.names))  # with sorted levels
+    return real, to_come.drop(columns=["n_gaps", "n_linked"]), excess_se
+
+
+def blank_cells(held_out: pd.DataFrame, layout: Layout, homes: pd.Categorical, attributes: list[str]) -> np.ndarray:
+    """(p, n): the filled cells whose row of `held_out` is marked `blank`."""
+    marked = np.zeros((len(attributes), len(homes.categories)), dtype=bool)
+    for study, name in held_out.index[held_out["blank"]]:
+        marked[attributes.index(name), homes.categories.get_loc(study)] = True
+    return marked[:, homes.codes] & filled_cells(layout)
+
+
+def grades(held_out: pd.DataFrame) -> np.ndarray:
+    """Grade each score by its whole interval, so that a grade claims no more than the check has shown."""
+    low, high = held_out["r2_low"], held_out["r2_high"]
+    useful = low >= USEFUL_R2
+    rules = [low >= GOOD_R2, useful & (high >= GOOD_R2), useful, high >= USEFUL_R2, high < USEFUL_R2]
+    return np.select(rules, GRADES[:-1], UNCHECKED)
 
 
 def excess_over_baseline(held_out: pd.DataFrame) -> float:
@@ -107,46 +208,3 @@ def warn_if_beaten(held_out: pd.DataFrame, excess_se: float) -> None:
 
 def _is_comparable(held_out: pd.DataFrame) -> pd.Series:
     return (held_out["n_scored"] >= _ENOUGH_DONORS) & (held_out["linear_rmse"] > 1e-3 * held_out["mean_rmse"])
-
-
-def _trials(patterns: np.ndarray, donors: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Pair donors with patterns until every attribute that the patterns lack is hidden often enough.
-
-    Both arguments say which cells are known. Returns positions among the donors, and the pattern for each.
-    """
-    chosen, shown = np.empty(0, dtype=np.intp), patterns[:0]
-    for j in np.flatnonzero(~patterns.all(axis=0) & donors.any(axis=0)):
-        done = np.unique(chosen[donors[chosen, j] & ~shown[:, j]])
-        if len(done) >= 0.8 * _MOST_SCORED:
-            continue
-        lacking = patterns[rng.choice(np.flatnonzero(~patterns[:, j]), _MOST_SCORED)]
-        able = np.flatnonzero(donors[:, j])
-        # The best donors were rated on most of what the real rows were rated on.
-        coverage = donors[able] @ lacking.mean(axis=0) / max(lacking.sum(axis=1).mean(), 1)
-        least = np.sort(coverage)[-min(_ENOUGH_DONORS, len(able))]
-        if np.count_nonzero(coverage >= _FAITHFUL_COVERAGE) >= _ENOUGH_DONORS / 2:
-            least = _FAITHFUL_COVERAGE
-        best = able[coverage >= least - 1e-9]
-        extra = np.setdiff1d(best, done)[: _MOST_SCORED - len(done)]  # donors come in random order
-        chosen, shown = np.concatenate([chosen, extra]), np.concatenate([shown, lacking[: len(extra)]])
-    return chosen, shown
-
-
-def _quietly(work: Callable[..., Any], table: pd.DataFrame) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # the fit to all rows says what matters
-        return work(table)
-
-
-def _imputed(model: Any, inputs: pd.DataFrame, rows: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    """The model's ratings for `rows` of `inputs`, seeing only the features and the ratings that are `shown`."""
-    p = shown.shape[1]
-
-    def chunks() -> Iterator[np.ndarray]:
-        for part in row_chunks(len(rows), inputs.shape[1], 1 << 22):
-            table = inputs.iloc[rows[part]].to_numpy(copy=True)
-            table[:, :p][~shown[part]] = np.nan
-            filled = _quietly(model.impute, pd.DataFrame(table, columns=inputs.columns, copy=False))
-            yield np.asarray(filled)[:, :p].copy()
-
-    return np.concatenate(list(chunks()))

@@ -8,11 +8,23 @@ from typing import Literal
 from .._messages import counted, listing, number
 from .._pandas import pd
 from ..imputation.linear import LinearImputer
+from . import checks
 from .checks import GOOD_R2, NEAREST_GAPS, USEFUL_R2, excess_over_baseline, is_beaten
-from .combine import ASSUMPTIONS, WEAK_R
+from .linking.line import ASSUMPTIONS
+from .linking.links import WEAK_R
+from .overlap import ADDED
 from .result import Fusion
-from .shifts import large_shifts
+from .shifts import describe_shifts
 
+Level = Literal["good", "caution", "bad"]
+_MEANINGS: dict[str, tuple[Level, str]] = {
+    checks.GOOD: ("good", f"Fit to rank or select single items (R² ≥ {GOOD_R2})"),
+    checks.ROUGH_OR_GOOD: ("caution", "Fit for pooled analyses of many items, and perhaps for single ones"),
+    checks.ROUGH: ("caution", "Fit for pooled analyses of many items, not for one item"),
+    checks.UNCERTAIN: ("caution", "The check cannot tell whether these are of any use"),
+    checks.HOPELESS: ("bad", f"Little better than the mean (R² < {USEFUL_R2})"),
+    checks.UNCHECKED: ("caution", "Too few different ratings to measure the error"),
+}
 _MOST_STUDIES = 4
 
 
@@ -20,7 +32,7 @@ _MOST_STUDIES = 4
 class Finding:
     """One line of the verdict."""
 
-    level: Literal["good", "caution", "bad"]
+    level: Level
     topic: str
     text: str
 
@@ -30,30 +42,28 @@ class Finding:
 
 
 def headline(fusion: Fusion) -> tuple[str, str]:
-    """One sentence on how far the imputed cells can be trusted, and the figures behind it."""
+    """One sentence on how far the filled cells can be trusted, and the figures behind it."""
     filled = fusion.held_out[~fusion.held_out["blank"]]
     if filled.empty:
         why = "Its gaps were left blank." if len(fusion.held_out) else "There were no gaps that could be filled."
         return "Nothing in this table was imputed.", why
-    r2, shares = filled["r2"], filled["n_gaps"] / filled["n_gaps"].sum()
-    good, rough, hopeless, unknown = (
-        shares[chosen].sum()
-        for chosen in (r2 >= GOOD_R2, r2.between(USEFUL_R2, GOOD_R2, "left"), r2 < USEFUL_R2, r2.isna())
-    )
-    if unknown > 0.5:
-        sentence = "The imputed values could not be checked: do not rely on them."
+    shares = filled.groupby("grade")["n_gaps"].sum().reindex(checks.GRADES, fill_value=0) / filled["n_gaps"].sum()
+    hopeless, unknown = shares[checks.HOPELESS], shares[checks.UNCERTAIN] + shares[checks.UNCHECKED]
+    if shares[checks.UNCHECKED] > 0.5:
+        sentence = "The filled values could not be checked: do not rely on them."
     elif hopeless > 0.9:
-        sentence = "Do not use the imputed values: they are little better than each attribute's mean."
+        sentence = "Do not use the filled values: they are little better than each attribute's mean."
+    elif hopeless + unknown > 0.9:
+        sentence = "Do not rely on the filled values: the check could not show that they are of use."
     elif hopeless + unknown > 0.1:
-        sentence = "Use only some of the imputed values: how far they can be trusted depends on the attribute."
-    elif good > 0.75:
-        sentence = "Most imputed values are good estimates."
+        sentence = "Use only some of the filled values: how far they can be trusted depends on the attribute."
+    elif shares[checks.GOOD] > 0.75:
+        sentence = "Most filled values are good estimates."
     else:
-        sentence = "The imputed values are informative, but many are rough."
-    grades = {"good": good, "rough": rough, "hopeless": hopeless, "unchecked": unknown}
-    parts = [f"{_share(share)} are {grade}" for grade, share in grades.items() if share]
-    imputed = f"{_share(filled['n_gaps'].sum() / fusion.table.size)} of the cells are imputed."
-    return sentence, f"{imputed} Of these, {_joined(parts)}."
+        sentence = "The filled values are informative, but many may be rough."
+    parts = [f"{_share(share)} are {grade}" for grade, share in shares.items() if share]
+    estimated = f"{_share(filled['n_gaps'].sum() / fusion.table.size)} of the cells were filled from other data."
+    return sentence, f"{estimated} Of these, {_joined(parts)}."
 
 
 def findings(fusion: Fusion) -> list[Finding]:
@@ -64,22 +74,15 @@ def findings(fusion: Fusion) -> list[Finding]:
 def _gaps(fusion: Fusion) -> Iterator[Finding]:
     table = fusion.held_out.sort_values("r2", ascending=False, kind="stable")
     filled = table[~table["blank"]]
-    r2 = filled["r2"]
-    if len(rows := filled[r2 >= GOOD_R2]):
-        yield Finding("good", "Good", f"Fit to rank or select single items (R² ≥ {GOOD_R2}). {_by_study(rows)}")
-    if len(rows := filled[r2.between(USEFUL_R2, GOOD_R2, "left")]):
-        yield Finding("caution", "Rough", f"Fit for pooled analyses of many items, not for one item. {_by_study(rows)}")
-    if len(rows := filled[r2 < USEFUL_R2][::-1]):
-        text = f"Little better than the mean (R² < {USEFUL_R2})"
-        if n_saved := (rows["linear_r2"] >= 2 * USEFUL_R2).sum():
-            text += f", though a linear model does clearly better for {n_saved} of them"
-        else:
-            text += ", so collect ratings instead"
-        yield Finding("bad", "Hopeless", f"{text}. {_by_study(rows, 12)}")
-    if len(rows := filled[r2.isna()]):
-        yield Finding("caution", "Unchecked", f"Too few different ratings to measure the error. {_by_study(rows)}")
+    for grade, (level, meaning) in _MEANINGS.items():
+        if len(rows := filled[filled["grade"] == grade]):
+            if grade == checks.HOPELESS:
+                n_saved, rows = (rows["linear_r2"] >= 2 * USEFUL_R2).sum(), rows[::-1]
+                saved = f", though a linear model does clearly better for {n_saved} of them"
+                meaning += saved if n_saved else ", so collect ratings instead"
+            yield Finding(level, grade.capitalize(), f"{meaning}. {_by_study(rows, 12 if level == 'bad' else 5)}")
     if len(rows := table[table["blank"]]):
-        yield Finding("caution", "Left blank", f"Below the least R² that was asked for. {_by_study(rows)}")
+        yield Finding("caution", "Left blank", f"Not shown to reach the least R² that was asked for. {_by_study(rows)}")
     if n_nearest := (filled["design"] == NEAREST_GAPS).sum():
         yield Finding(
             "caution",
@@ -113,43 +116,46 @@ def _baseline(fusion: Fusion) -> Iterator[Finding]:
 
 
 def _shifts(fusion: Fusion) -> Iterator[Finding]:
-    large = large_shifts(fusion.shifts)
-    for study, rows in large.groupby("study", sort=False):
-        sizes = (f"{row.attribute} {number(row.shift, '+.2f')} SD against {row.against}" for row in rows.itertuples())
-        yield Finding(
-            "caution",
-            "Populations",
-            f"The items of {study} are of another kind ({listing(sizes, len(rows), 3)}). Their imputed values may err "
-            "by more than the scores and SDs say.",
-        )
-    if fusion.shifts.empty:
-        yield Finding("caution", "Populations", "The studies' items could not be compared on any attribute.")
-    elif large.empty:
-        yield Finding("good", "Populations", "The studies' items show no clear difference on the shared attributes.")
+    large = describe_shifts(fusion.shifts)
+    yield from (Finding("caution", "Populations", text) for text in large[:_MOST_STUDIES])
+    if len(large) > _MOST_STUDIES:
+        yield Finding("caution", "Populations", f"So do those of {len(large) - _MOST_STUDIES} more studies.")
+    if fusion.shifts.empty and len(fusion.held_out):
+        text = "The filled items could not be compared with the rated ones. The scores take them to be alike."
+        yield Finding("caution", "Populations", text)
+    elif not large and len(fusion.shifts):
+        text = "The filled items show no clear difference from the rated ones, in the attributes known for both."
+        yield Finding("good", "Populations", text)
 
 
 def _links(fusion: Fusion) -> Iterator[Finding]:
-    assumed: dict[tuple[str, str], list[str]] = {}
-    for link in fusion.links:
-        if link.assumed:
-            assumed.setdefault((link.study, link.method), []).append(link.attribute)
-    for (study, method), names in assumed.items():
-        yield Finding(
-            "caution",
-            "Assumed links",
-            f"{study} shares too few items to link {listing(names, len(names), 3)}. It was assumed that "
-            f"{ASSUMPTIONS[method]}, which the data cannot check.",
-        )
+    for method, assumption in ASSUMPTIONS.items():
+        if assumed := [f"{link.attribute} of {link.study}" for link in fusion.links if link.method == method]:
+            yield Finding(
+                "caution",
+                "Assumed links",
+                f"Too few items are shared to link {listing(assumed, len(assumed), 3)}. It was assumed of the later "
+                f"study that {assumption}, which the data cannot check.",
+            )
     fitted = [link for link in fusion.links if not link.assumed]
-    if weak := [f"{k.attribute} of {k.study} (r = {number(k.r, '.2f')})" for k in fitted if not abs(k.r) >= WEAK_R]:
-        yield Finding("bad", "Weak links", f"The studies may mean different things by {listing(weak, len(weak))}.")
-    elif fitted:
-        low, high = (number(pick(abs(link.r) for link in fitted), ".2f") for pick in (min, max))
+    weak = [link for link in fitted if not abs(link.r) >= WEAK_R]
+    if named := [f"{link.attribute} of {link.study} (r = {number(link.r, '.2f')})" for link in weak]:
+        yield Finding("bad", "Weak links", f"The studies may mean different things by {listing(named, len(named))}.")
+    if different := [link for link in fitted if link.differs_on is not None]:
+        shown = listing((link.difference for link in different), len(different), 3, "; ")
+        text = "The table estimates the first study's measure, so conclusions from it may not hold for the other's."
+        if not all(link.imputed for link in different):
+            text = "Cells that a line converted keep the later study's correlations."
+        yield Finding("caution", "Different measures", f"{shown}. {text}")
+    if sound := [abs(link.r) for link in fitted if abs(link.r) >= WEAK_R and link.differs_on is None]:
+        low, high = (number(pick(sound), ".2f") for pick in (min, max))
         agreement = f"r = {low}" if low == high else f"r from {low} to {high}"
-        yield Finding(
-            "good", "Links", f"{counted(len(fitted), 'scale')} could be linked on shared items ({agreement})."
-        )
-    if opposite := [f"{link.attribute} of {link.study}" for link in fitted if link.slope < 0]:
+        pairs = counted(len(sound), "pair" if len(sound) == len(fitted) else "other pair")
+        yield Finding("good", "Links", f"{pairs} of columns agreed on their shared items ({agreement}).")
+    if selected := [f"{link.attribute} of {link.reference}" for link in fitted if link.selected]:
+        text = "was rated only within a range. Linked values beyond it are corrected for that, and cannot be checked."
+        yield Finding("caution", "Selected items", f"{listing(dict.fromkeys(selected), len(set(selected)))} {text}")
+    if opposite := [f"{link.attribute} of {link.study}" for link in fusion.links if link.slope < 0]:
         yield Finding("caution", "Reversed", f"Turned to run the reference's way: {listing(opposite, len(opposite))}.")
 
 
@@ -167,8 +173,15 @@ def _inputs(fusion: Fusion) -> Iterator[Finding]:
 
 def _by_study(rows: pd.DataFrame, limit: int = 5) -> str:
     groups = [(study, list(group["attribute"])) for study, group in rows.reset_index().groupby("study")]
-    sentences = [f"In {study}: {listing(names, len(names), limit)}." for study, names in groups[:_MOST_STUDIES]]
+    sentences = [
+        f"{listing(names, len(names), limit)}, filled in for {_items_of(study)}."
+        for study, names in groups[:_MOST_STUDIES]
+    ]
     return " ".join(sentences + ["More are listed below."] * (len(groups) > _MOST_STUDIES))
+
+
+def _items_of(study: str) -> str:
+    return f"the {study}" if study == ADDED else f"the items of {study}"
 
 
 def _share(share: float) -> str:

@@ -1,47 +1,58 @@
 """From rating studies to one complete table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.base import clone
 
 from .. import _limits
 from .._messages import listing, warn
 from .._pandas import pd
 from .._progress import Callback
-from .._scaling import row_chunks
-from .._validation import generator
+from .._validation import check_choice, generator
 from ..exceptions import EmptyRowWarning, LeftOutWarning, SuspectValuesError
 from ..imputation._messages import quiet_about_empty_rows
 from ..imputation.base import BaseImputer
-from ._models import Trainer
-from .align import Alignment, Synonyms, align
-from .checks import held_out_errors, warn_if_beaten
-from .combine import Combined, combine, warn_about_links
+from ..imputation.columns.roles import positions_of
+from ..imputation.columns.scales import Scale
+from ..imputation.masks import masks_like
+from . import checks, overlap
+from .align import Synonyms, align, attribute_names, by_attribute, check_connected
+from .chance import kept_apart, refuse_chance_matches, studies_apart
+from .denoising import denoise
+from .ends import Ends, checked_ends, reference_scale, widened
+from .filling import fill, limits_of
 from .item_features import with_features
-from .kinds import Levels, declared_kinds, kind_and_levels
-from .link import IDENTICAL
-from .overlap import homes_of, rated_together, rating_counts, shared_ratings_of
-from .result import ORIGINS, Fusion
-from .scales import Scale
+from .kinds import Levels, kind_and_levels, kinds_to_tell
+from .layout import IMPUTED, Layout, column_names, lay_out
+from .linking.assumed import reversed_columns
+from .linking.links import describe_links, warn_about_links
+from .linking.versions import FEWEST_FOR_A_COLUMN, Version, link_all
+from .result import Fusion
 from .shifts import population_shifts, warn_about_shifts
-from .sources import IdColumns, read_sources
-from .suspects import find_suspects, without_suspects
+from .sources import IdColumns, Source, item_ids, read_sources
+from .suspects import Suspect, find_suspects, without_suspects
+from .training import Trainer
 
-_OBSERVED, _LINKED, _IMPUTED, _BLANK = 0, 1, 2, -1  # codes of ORIGINS
-_CELLS_IMPUTED_AT_ONCE = 1 << 22
-_BYTES_PER_CELL = 34  # the table, its sds and the inputs; the fit's standardised copy; origins and masks
+_BYTES_PER_CELL = 60  # the table, the denoised one and their sds; the inputs and their standardised copy; masks
+_MOST_DONORS = 2000  # for each kind of gap
+_NEW_ITEM_SHARE = 0.1  # what items that show only their features count for in the fit's choices, beside the real gaps
 
 
 def fuse(
     sources: Mapping[str, Any],
     *,
     same: Synonyms | None = None,
+    items: Iterable[Any] | None = None,
+    scales: Mapping[str, Ends] | None = None,
     features: Any = None,
     imputer: Any = None,
     id: IdColumns | Mapping[str, IdColumns] | None = None,
+    apart: bool | Iterable[str] = False,
     suspects: Literal["stop", "missing", "keep"] = "stop",
     assume: Literal["auto", "same-scale", "same-population"] = "auto",
     column_types: Mapping[str, str] | None = None,
@@ -55,10 +66,15 @@ def fuse(
     Parameters
     ----------
     sources : mapping of str to pandas or Polars DataFrame, or to the result of `read_study`
-        Two or more studies, with items in rows and attributes in columns. Ids must match exactly; attribute names
-        match whatever their letter case and outer spaces. The first study to rate an attribute sets its scale.
+        One study or more, with items in rows and attributes in columns. Ids must match exactly; attribute names
+        match whatever their letter case and outer spaces. The first study to rate an attribute is its reference: its
+        ratings come back as they are, and the other items get an estimate of what it would have said.
     same : mapping of str to list of str, optional
         An attribute's other names, such as ``{"Valence": ["V.Mean.Sum"]}``.
+    items : list of ids, optional
+        More items to rate, from their features.
+    scales : mapping of str to (low, high), optional
+        The ends of an attribute's scale in its reference study. By default they are guessed.
     features : DataFrame, array or mapping of study to either, optional
         Numbers that describe the items and help to impute. A frame is matched by id. An array has a row for each
         fused item, in order of first appearance, or, under a study's name, for each row of that study.
@@ -67,23 +83,26 @@ def fuse(
     id : str, list of str or mapping of study to either, optional
         The columns that hold the item ids. By default the index does, or, in a frame that has none, a column called
         "id" or a first column of text.
+    apart : bool or list of str
+        The studies, or all of them, whose items are in no other study, whatever their ids. Their ids become such as
+        "second: 17".
     suspects : {"stop", "missing", "keep"}
         What to do with values far off their column's scale, such as -99, or 77 among ratings from 1 to 7.
     assume : {"auto", "same-scale", "same-population"}
-        How to link an attribute that has too few shared items: judge by the look of the ratings, leave them as they
-        are, or match their means and standard deviations.
+        How to link an attribute that has too few shared items: judge by the look of the ratings, and doubt that;
+        take them as they are, for certain; or match their means and standard deviations.
     column_types : mapping of str to str, optional
         An attribute's kind, in place of the one recognised: "continuous", "bounded", "skewed", "likert", "binary" or
         "unbounded". By default, the imputer's own `column_types`.
     min_r2 : float, optional
-        Leave a study's gaps in an attribute blank if their R² on held-out cells is below this.
+        Leave a study's gaps in an attribute blank if the interval of their held-out R² reaches below this.
     random_state : int, numpy.random.Generator or None
         Seeds the held-out rows, the draws, and an imputer that has no seed of its own.
     verbose : bool
         Print each stage, and show the default imputer's progress.
     callback : callable, optional
-        Is passed to the imputer's two fits: the held-out check's, whose stages start with "Check: ", and the final
-        one. It takes a `Progress`, and returns True to cut short all the training that is left.
+        Is passed to the imputer's fit. An `RBM` or `DBM` is first fitted for the held-out check, in stages that
+        start with "Check: ". It takes a `Progress`, and returns True to cut short all the training that is left.
 
     Returns
     -------
@@ -92,7 +111,8 @@ def fuse(
     Raises
     ------
     ValueError
-        If a study shares no item or attribute with the rest, or has suspect values.
+        If a study shares no item or attribute with the rest, has suspect values, or has ids that match only by
+        chance.
     MemoryError
         If the fused table would not fit.
 
@@ -105,150 +125,167 @@ def fuse(
     >>> fusion.origin["memorable"].value_counts().to_dict()
     {'observed': 200, 'imputed': 150, 'linked': 0}
     """
-    if suspects not in ("stop", "missing", "keep"):
-        raise ValueError(f"suspects must be 'stop', 'missing' or 'keep', not {suspects!r}.")
-    if assume not in ("auto", "same-scale", "same-population"):
-        raise ValueError(f"assume must be 'auto', 'same-scale' or 'same-population', not {assume!r}.")
+    check_choice(suspects, "suspects", "stop", "missing", "keep")
+    check_choice(assume, "assume", "auto", "same-scale", "same-population")
     if min_r2 is not None and not (isinstance(min_r2, Real) and float(min_r2) <= 1):
         raise ValueError(f"The least R² must be a number no greater than 1, not {min_r2!r}.")
+    column_types = getattr(imputer, "column_types", None) if column_types is None else column_types
+    for name, setting in (("column_types", column_types), ("scales", scales)):
+        if not isinstance(setting, Mapping | None):
+            raise ValueError(f"{name} must map attribute names to their settings, not be a {type(setting).__name__}.")
     seeds = generator(random_state)
     seed = int(random_state if isinstance(random_state, Integral) else seeds.integers(2**31))
 
+    # Join the studies.
     studies = read_sources(sources, id)
-    found = tuple(suspect for study in studies for suspect in find_suspects(study))
-    if found and suspects == "stop":
-        raise SuspectValuesError(found)
-    if suspects == "missing":
-        studies = [without_suspects(study, found) for study in studies]
+    studies, features = kept_apart(studies, features, studies_apart(apart, [study.name for study in studies]))
+    if getattr(imputer, "feature_columns", None) is not None:
+        studies, features, imputer = _features_taken_out(studies, same, features, imputer)
+    studies, more = item_ids(items, studies)
+    names = attribute_names(studies, same or {})
+    declared = by_attribute(column_types or {}, studies, names, "A column type")
+    ends = checked_ends(by_attribute(scales or {}, studies, names, "A scale"))
+    studies, found = _screened(studies, names, ends, suspects)
     left_out = {study.name: study.left_out for study in studies}
-    for name, columns in left_out.items():
-        if columns:
-            warn(
-                f"Columns of text in {name} are left out: {listing(map(repr, columns), len(columns))}.", LeftOutWarning
-            )
-
-    alignment = align(studies, same)
+    alignment = align(studies, names, more)
     del studies
-    n, p = len(alignment.items), len(alignment.attributes)
-    if getattr(imputer, "feature_columns", None) is None and (imputer is None or isinstance(imputer, BaseImputer)):
-        _limits.RATINGS.check(p, "The fused table", "If most describe the items, pass those as features.")
-    _limits.check_memory(_BYTES_PER_CELL * n * p, f"Fusing {n:,} items and {p:,} attributes")
-    if column_types is None:
-        column_types = getattr(imputer, "column_types", None)
-    declared = declared_kinds(column_types, alignment)
-    table, sd, combined = _combine_all(alignment, assume, declared)
-    scales = {name: column.scale for name, column in combined.items()}
-    kinds, levels = {}, {}
-    for name, column in combined.items():
-        kinds[name], levels[name] = kind_and_levels(name, alignment.attributes[name], column, declared.get(name))
-    members, near_matches, homes = alignment.members, alignment.near_matches, homes_of(alignment)
-    links = tuple(link for column in combined.values() for link in column.links)
-    counts, shared_ratings = rating_counts(alignment), shared_ratings_of(alignment, seed)
-    alignment = replace(alignment, attributes={})  # they hold a copy of every rating, and the room is needed
-    low, high = np.transpose([(scale.low, scale.high) for scale in scales.values()])
-    measures = pd.DataFrame(np.clip(table.T, low, high), index=alignment.items, columns=list(combined), copy=False)
-    inputs = with_features(measures, features, alignment)
-    # Linked and twice-rated cells lie between the levels, so the imputer cannot be told that such a column has levels.
-    told = {name: kind for name, kind in declared.items() if not (levels[name] and _is_blurred(combined[name]))}
-    trainer = Trainer(imputer, inputs.shape[1], p, told, seed, verbose, callback)
+    check_connected(alignment)
+    n, attributes = len(alignment.items), alignment.attributes
+    is_ours = imputer is None or isinstance(imputer, BaseImputer)
+    if is_ours:
+        _limits.RATINGS.check(len(attributes), "The fused table", "If most describe the items, pass those as features.")
+    _limits.check_memory(
+        _BYTES_PER_CELL * n * len(attributes), f"Fusing {n:,} items and {len(attributes):,} attributes"
+    )
+    refuse_chance_matches(alignment)
 
-    warn_about_links(links)
-    shifts = population_shifts(measures, members)
+    # Link them, and lay them out for the imputer.
+    correlations = overlap.own_correlations(alignment)
+    turned = set() if assume == "same-scale" else reversed_columns(alignment, correlations)
+    own_scales = {name: reference_scale(columns, ends.get(name)) for name, columns in attributes.items()}
+    # Only our own imputers know which columns are versions of one attribute. Others must learn that from the items.
+    fewest = FEWEST_FOR_A_COLUMN if is_ours else max(FEWEST_FOR_A_COLUMN, 20 * len(attributes))
+    versions = link_all(alignment, own_scales, assume, turned, fewest)
+    by_name: dict[str, list[Version]] = {name: [] for name in attributes}
+    for version in versions:
+        by_name[version.attribute].append(version)
+    kinds: dict[str, str] = {}
+    levels: dict[str, Levels] = {}
+    for name, columns in attributes.items():
+        if name not in ends and declared.get(name) == "unbounded":
+            own_scales[name] = Scale(-np.inf, np.inf)
+        elif name not in ends and columns:
+            own_scales[name] = widened(own_scales[name], columns, by_name[name])
+        kinds[name], steps = kind_and_levels(name, columns, by_name[name], own_scales[name], declared.get(name))
+        levels |= {name: steps} if steps else {}
+    layout = lay_out(alignment, versions, own_scales)
+    ratings = pd.DataFrame(layout.ratings.T, alignment.items, column_names(list(attributes), versions), copy=False)
+    inputs = with_features(ratings, features, alignment)
+    told = kinds_to_tell(layout, attributes, by_name, declared, levels)
+    trainer = Trainer(imputer, inputs.shape[1], ratings.shape[1], told, seed, verbose, callback)
+
+    links, homes = describe_links(alignment, versions), overlap.homes_of(alignment)
+    warn_about_links(links, declared=assume != "auto")
+    shifts = population_shifts(layout, versions, homes)
     warn_about_shifts(shifts)
-    unrated = measures.index[measures.isna().all(axis="columns")]
-    if len(unrated):
-        warn(
-            f"There is no rating at all for {listing(map(repr, unrated), len(unrated))}; such rows are wholly imputed.",
-            EmptyRowWarning,
-        )
+    is_unrated = (layout.origins == IMPUTED).all(axis=0)
+    if inputs is ratings and len(bare := alignment.items[is_unrated]):
+        message = f"There is no rating at all for {listing(map(repr, bare), len(bare))}; such rows are wholly imputed."
+        warn(message, EmptyRowWarning)
 
+    # Fit, check and fill.
     if verbose:
-        print("Checking the imputer on held-out rows", flush=True)
-    rng = np.random.default_rng(seed)
-    held_out, excess_se = held_out_errors(trainer.for_check, inputs, list(scales.values()), homes, rng)
-    held_out["blank"] = held_out["r2"] < (-np.inf if min_r2 is None else min_r2)
-    warn_if_beaten(held_out, excess_se)
-
-    if verbose:
-        print(f"Fitting the imputer to all {len(inputs):,} items", flush=True)
-    with quiet_about_empty_rows():
-        model = trainer.final(inputs)
-        origin = _complete(table, sd, model, inputs, combined, levels, homes, held_out)
-    kinds |= {name: kind for name, kind in getattr(model, "column_types_", {}).items() if not levels[name]}
-    labels = {"index": inputs.index, "columns": list(combined), "copy": False}
+        print(f"Fitting the imputer to {n:,} items, and checking it on held-out cells", flush=True)
+    model, scored, counts = _fit(trainer, inputs, layout, homes, limits_of(own_scales, levels), seed)
+    scored = checks.Scored.joined([scored, *checks.scored_lines(alignment, layout, homes.codes)])
+    means = ratings.iloc[:, : len(attributes)].mean().to_numpy()
+    held_out, new_item_scores, excess_se = checks.held_out_errors(
+        scored, counts, homes.categories, list(attributes), means
+    )
+    held_out["blank"] = held_out["r2_low"] < (-np.inf if min_r2 is None else min_r2)
+    checks.warn_if_beaten(held_out, excess_se)
+    filled = fill(
+        model, inputs, layout, own_scales, levels, seed, checks.blank_cells(held_out, layout, homes, list(attributes))
+    )
+    denoised, denoised_sd = denoise(filled, alignment, versions)
     return Fusion(
-        table=pd.DataFrame(table.T, **labels),
-        sd=pd.DataFrame(sd.T, **labels),
-        origin=origin,
-        members=members,
+        **vars(filled),
+        denoised=denoised,
+        denoised_sd=denoised_sd,
+        members=alignment.members,
         homes=pd.Series(homes, index=inputs.index, name="study"),
-        counts=counts,
-        together=rated_together(measures),
-        scales=scales,
+        counts=overlap.rating_counts(alignment),
+        together=overlap.rated_together(layout.origins != IMPUTED, list(attributes)),
+        correlations=correlations,
         kinds=kinds,
-        levels={name: steps for name, steps in levels.items() if steps},
         links=links,
-        shared_ratings=shared_ratings,
+        shared_ratings=overlap.shared_ratings_of(alignment, seed),
         held_out=held_out,
+        new_item_scores=new_item_scores,
         excess_se=excess_se,
         shifts=shifts,
-        near_matches=near_matches,
+        near_matches=alignment.near_matches,
         suspects=found,
         left_out=left_out,
-        unrated=unrated,
-        imputer=model,
-        inputs=inputs,
-        seed=seed,
-        _linked=[column.linked for column in combined.values()],
+        unrated=alignment.items[is_unrated],
+        _versions=versions,
     )
 
 
-def _combine_all(
-    alignment: Alignment, assume: str, declared: Mapping[str, str]
-) -> tuple[np.ndarray, np.ndarray, dict[str, Combined]]:
-    """Each attribute's measures and their sds, as rows of two arrays that `_complete` turns into the fused tables."""
-    shape = len(alignment.attributes), len(alignment.items)
-    table, sd, combined = np.empty(shape), np.zeros(shape), {}
-    for j, name in enumerate(alignment.attributes):
-        column = combine(alignment, name, assume)
-        table[j] = column.measure
-        np.copyto(sd[j], column.sd, where=column.sd > 0)  # zeros that are not written take no memory yet
-        scale = Scale(-np.inf, np.inf) if declared.get(name) == "unbounded" else column.scale
-        combined[name] = replace(column, measure=table[j], sd=sd[j], scale=scale)
-    return table, sd, combined
+def _features_taken_out(
+    studies: Sequence[Source], same: Synonyms | None, features: Any, imputer: Any
+) -> tuple[list[Source], Any, Any]:
+    """Turn the columns that an imputer's `feature_columns` pick among the attributes into the studies' features."""
+    if features is not None:
+        raise ValueError("Give features either to fuse or as the imputer's feature_columns, not both.")
+    names = attribute_names(studies, same or {})
+    fused = np.array(list(dict.fromkeys(name for own in names for name in own)), dtype=object)
+    columns = SimpleNamespace(n_features_in_=len(fused), feature_names_in_=fused)
+    picked = fused[positions_of(columns, imputer.feature_columns, "feature_columns")]
+    tables = [study.table.set_axis(own, axis="columns") for study, own in zip(studies, names, strict=True)]
+    parts = pd.concat([table.loc[:, table.columns.isin(picked)] for table in tables])
+    features = parts.groupby(level=list(range(parts.index.nlevels)), sort=False).first()
+    kept = [replace(s, table=s.table.loc[:, ~np.isin(own, picked)]) for s, own in zip(studies, names, strict=True)]
+    return kept, features if len(picked) else None, clone(imputer).set_params(feature_columns=None)
 
 
-def _is_blurred(column: Combined) -> bool:
-    return bool(column.linked) or any(link.n_shared and link.method != IDENTICAL for link in column.links)
+def _screened(
+    studies: Sequence[Source], names: Sequence[Sequence[str]], ends: Mapping[str, Ends], suspects: str
+) -> tuple[list[Source], tuple[Suspect, ...]]:
+    """Settle the suspect values as asked, and name the columns of text."""
+    found: tuple[Suspect, ...] = ()
+    rated: set[str] = set()
+    for study, own in zip(studies, names, strict=True):
+        declared = {label: name for label, name in zip(study.table.columns, own, strict=True) if name in ends}
+        first = [label for label, name in declared.items() if name not in rated]
+        found += tuple(find_suspects(study, {label: ends[name] for label, name in declared.items()}, first))
+        rated.update(name for label, name in declared.items() if study.table[label].notna().any())
+    if found and suspects == "stop":
+        raise SuspectValuesError(found)
+    for study in studies:
+        if text := study.left_out:
+            warn(
+                f"Columns of text in {study.name} are left out: {listing(map(repr, text), len(text))}.", LeftOutWarning
+            )
+    return [without_suspects(study, found) if suspects == "missing" else study for study in studies], found
 
 
-def _complete(
-    table: np.ndarray,
-    sd: np.ndarray,
-    model: Any,
-    inputs: pd.DataFrame,
-    combined: Mapping[str, Combined],
-    levels: Mapping[str, Levels | None],
-    homes: pd.Categorical,
-    held_out: pd.DataFrame,
-) -> pd.DataFrame:
-    """Turn the measures in `table` and `sd` into the estimate and sd of every cell, and return the cells' origins."""
-    p, n = table.shape
-    gaps = np.isnan(table)
-    for rows in row_chunks(n, inputs.shape[1], _CELLS_IMPUTED_AT_ONCE):
-        for target, values in zip((table, sd), model.impute(inputs.iloc[rows], return_std=True), strict=True):
-            np.copyto(target[:, rows], np.asarray(values)[:, :p].T, where=gaps[:, rows])
+def _fit(
+    trainer: Trainer, inputs: pd.DataFrame, layout: Layout, homes: pd.Categorical, limits: np.ndarray, seed: int
+) -> tuple[Any, checks.Scored, np.ndarray]:
+    """Fit and check the imputer. Returns it, its held-out cells, and the counts of the gaps that they stand for.
 
-    hopeless = held_out.index[held_out["blank"]]
-    origin = {}
-    for j, (name, column) in enumerate(combined.items()):
-        codes = np.where(gaps[j], _IMPUTED, _OBSERVED).astype(np.int8)
-        for cells in column.linked:
-            table[j, cells.rows], sd[j, cells.rows] = cells.estimate(table[j, cells.rows])
-            codes[cells.rows] = _LINKED
-        steps = levels[name]
-        np.clip(table[j], *(steps.values[[0, -1]] if steps else (column.scale.low, column.scale.high)), out=table[j])
-        blank = np.isnan(table[j]) | (gaps[j] & homes.isin([study for study, other in hopeless if other == name]))
-        table[j, blank], sd[j, blank], codes[blank] = np.nan, np.nan, _BLANK
-        origin[name] = pd.Categorical.from_codes(codes, categories=ORIGINS)
-    return pd.DataFrame(origin, index=inputs.index)
+    The last group of gaps is of items yet to come, which show only their features. Without features it is empty.
+    """
+    known, p, n_groups = ~np.isnan(layout.ratings.T), len(layout.origins), len(homes.categories)
+    real = [known[homes.codes == group] for group in range(n_groups)]
+    counts = checks.count_gaps(layout, homes.codes, n_groups + 1)
+    if inputs.shape[1] > known.shape[1]:
+        real.append(np.zeros((max(int(_NEW_ITEM_SHARE * counts[0].sum() / p), 1), known.shape[1]), dtype=bool))
+        counts[0, -1] = len(known) * known[:, :p].any(axis=0)
+    sizes = known[:, :p].sum(axis=0)
+    n_folds = trainer.n_folds(sizes[counts[0].any(axis=0)].min(initial=len(known)))
+    masks = masks_like(known, real, np.random.default_rng(seed), most=_MOST_DONORS, n_folds=n_folds, n_scored=p)
+    with quiet_about_empty_rows():
+        model, guesses = trainer.fit(inputs, masks)
+    return model, checks.Scored.of(masks, layout.ratings, guesses, limits), counts

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from ..imputation.columns.kinds import check_kind, recognise
-from ..names import DISCRETE_KINDS, name_key
-from .align import Alignment, Column
-from .combine import Combined
-from .link import IDENTICAL, SAME_SCALE
+from ..imputation.columns.scales import Scale
+from ..names import DISCRETE_KINDS
+from .align import Column
+from .layout import Layout
+from .linking.versions import Version
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,34 +30,58 @@ class Levels:
         rank = ndtr((draws - means) / np.where(sds > 0, sds, 1))
         return np.where(draws == nearest, draws, np.where(rank > (high - means) / (high - low), high, low))
 
-
-def declared_kinds(column_types: Any, alignment: Alignment) -> dict[str, str]:
-    """The user's kinds under the attributes' fused names. A key is a position, or a name in any of the studies."""
-    if not isinstance(column_types, Mapping | None):
-        raise ValueError("column_types must map attribute names to kinds.")
-    names: dict[Any, str] = {name_key(c.name): name for name, columns in alignment.attributes.items() for c in columns}
-    names |= {name_key(name): name for name in alignment.attributes} | dict(enumerate(alignment.attributes))
-    declared = {}
-    for key, kind in (column_types or {}).items():
-        if (name := names.get(name_key(key) if isinstance(key, str) else key)) is None:
-            raise ValueError(f"A column type is given for {key!r}, but no study has such an attribute.")
-        declared[name] = kind
-    return declared
+    def round_at_random(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Move each value to one of the two levels around it, with the chances that keep its mean."""
+        places = np.interp(values, self.values, np.arange(len(self.values)))
+        return self.values[(places + rng.random(len(values))).astype(np.intp).clip(max=len(self.values) - 1)]
 
 
 def kind_and_levels(
-    name: str, columns: Sequence[Column], combined: Combined, declared: str | None
+    name: str, columns: Sequence[Column], versions: Sequence[Version], scale: Scale, declared: str | None
 ) -> tuple[str, Levels | None]:
-    """Judge an attribute by the ratings given on its reference scale, since linking blurs the levels of the rest."""
-    linked = {link.study for link in combined.links if link.method not in (SAME_SCALE, IDENTICAL)}
-    ratings = np.concatenate([np.empty(0), *(column.values for column in columns if column.study not in linked)])
+    """Judge an attribute by the ratings given on its reference scale, since converting blurs the levels of the rest."""
+    lines = {version.study: version.line for version in versions}
+    as_given = [c.values for c in columns if (lines[c.study].slope, lines[c.study].intercept) == (1, 0)]
+    ratings = np.concatenate([np.empty(0), *as_given])
     if declared is not None:
         check_kind(declared, ratings, repr(name))
     kind = declared or recognise(ratings)
     if kind not in DISCRETE_KINDS or not len(ratings):
         return kind, None
-    values, scale = np.unique(ratings), combined.scale
+    values = np.unique(ratings)
     if kind == "likert" and scale.discrete and 1 in np.diff(values):  # linked ratings may reach unused levels
-        reach = np.clip(np.rint([np.nanmin(combined.measure), np.nanmax(combined.measure)]), scale.low, scale.high)
+        reach = np.clip(np.rint(_reach(columns, versions)), np.ceil(scale.low), np.floor(scale.high))
         values = np.union1d(values, np.arange(reach[0], reach[1] + 1))
     return kind, Levels(values)
+
+
+def kinds_to_tell(
+    layout: Layout,
+    attributes: Mapping[str, Sequence[Column]],
+    versions: Mapping[str, Sequence[Version]],
+    declared: Mapping[str, str],
+    levels: Mapping[str, Levels],
+) -> dict[str, str]:
+    """The kind under which the imputer is to see each attribute that has ratings.
+
+    An imputer keeps to the range of a column's values. Where another study puts items well beyond that, the column
+    is "unbounded" to the imputer, and the fusion keeps it on its scale.
+    """
+    told = {}
+    for (name, columns), cells in zip(attributes.items(), layout.ratings, strict=False):
+        if not len(values := cells[~np.isnan(cells)]):
+            continue
+        kind, (low, high), margin = declared.get(name), _reach(columns, versions[name]), 0.1 * values.std()
+        if kind is None or (name in levels and not np.isin(values, levels[name].values).all()):
+            kind = recognise(values)
+        if low < values.min() - margin or high > values.max() + margin:
+            kind = "unbounded"
+        told[name] = "continuous" if kind == "constant" else kind
+    return told
+
+
+def _reach(columns: Sequence[Column], versions: Sequence[Version]) -> tuple[float, float]:
+    """The least and the greatest value that any study's line expects of the attribute."""
+    ranges = {column.study: np.array([column.values.min(), column.values.max()]) for column in columns}
+    extremes = [version.line.expect(version.line.convert(ranges[version.study]))[0] for version in versions]
+    return float(np.min(extremes)), float(np.max(extremes))

@@ -4,19 +4,24 @@ import numpy as np
 
 from .._pandas import pd
 from .._scaling import row_chunks
-from .align import Alignment
+from ..imputation.correlations import pairwise_correlations
+from .align import Alignment, Column
 
+ADDED = "added items"
 _MOST_SHARED_KEPT = 500
+_MOST_CORRELATED = 20_000  # items of one study
 
 
 def homes_of(alignment: Alignment) -> pd.Categorical:
-    """For each item, the first of the studies that gave it the most ratings."""
+    """For each item, the first of the studies that gave it the most ratings, or `ADDED` if none lists it."""
     studies = alignment.members.columns
     counts = alignment.members.to_numpy().T.astype(np.int32, order="C")
     for columns in alignment.attributes.values():
         for column in columns:
             counts[studies.get_loc(column.study)][column.rows] += 1
-    return pd.Categorical.from_codes(counts.argmax(axis=0), categories=studies)
+    listed = counts.any(axis=0)
+    groups = [*studies, *([] if listed.all() else [ADDED])]
+    return pd.Categorical.from_codes(np.where(listed, counts.argmax(axis=0), len(studies)), categories=groups)
 
 
 def rating_counts(alignment: Alignment) -> pd.DataFrame:
@@ -25,11 +30,24 @@ def rating_counts(alignment: Alignment) -> pd.DataFrame:
     return pd.DataFrame(rows, list(alignment.attributes), alignment.members.columns, dtype=float).fillna(0).astype(int)
 
 
-def rated_together(measures: pd.DataFrame) -> pd.DataFrame:
-    """How many items have ratings of both attributes."""
-    values, names = measures.to_numpy(), measures.columns
-    chunks = (np.isfinite(values[rows]).astype(np.float64) for rows in row_chunks(*values.shape))
-    return pd.DataFrame(sum(rated.T @ rated for rated in chunks), names, names).astype(int)
+def rated_together(rated: np.ndarray, names: list[str]) -> pd.DataFrame:
+    """How many items have ratings of both attributes, given the (attributes, items) mask of those rated."""
+    chunks = (rated[:, items].astype(np.float64) for items in row_chunks(*rated.shape[::-1]))
+    return pd.DataFrame(sum(chunk @ chunk.T for chunk in chunks), names, names).astype(int)
+
+
+def own_correlations(alignment: Alignment) -> dict[str, pd.DataFrame]:
+    """Each study's correlations among its own ratings, under the attributes' fused names."""
+    by_study: dict[str, dict[str, Column]] = {study: {} for study in alignment.rows}
+    for name, columns in alignment.attributes.items():
+        for column in columns:
+            by_study[column.study][name] = column
+    found = {}
+    for study, own in by_study.items():
+        rows = np.unique(alignment.rows[study][:: len(alignment.rows[study]) // _MOST_CORRELATED + 1])
+        table = np.column_stack([column.at(rows) for column in own.values()])
+        found[study] = pd.DataFrame(pairwise_correlations(table)[0], list(own), list(own))
+    return found
 
 
 def shared_ratings_of(alignment: Alignment, seed: int) -> dict[tuple[str, str], np.ndarray]:
@@ -37,8 +55,8 @@ def shared_ratings_of(alignment: Alignment, seed: int) -> dict[tuple[str, str], 
     rng, pairs = np.random.default_rng(seed), {}
     for name, columns in alignment.attributes.items():
         for column in columns[1:]:
-            both = np.flatnonzero(np.isin(column.rows, columns[0].rows, kind="table"))
-            if len(both):
-                kept = rng.choice(both, min(len(both), _MOST_SHARED_KEPT), replace=False)
-                pairs[column.study, name] = np.column_stack([column.values[kept], columns[0].at(column.rows[kept])])
+            x, y = columns[0].paired_with(column)
+            if len(x):
+                kept = rng.choice(len(x), min(len(x), _MOST_SHARED_KEPT), replace=False)
+                pairs[column.study, name] = np.column_stack([y[kept], x[kept]])
     return pairs

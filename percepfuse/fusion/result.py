@@ -3,43 +3,30 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from numbers import Integral
-from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from .._limits import check_memory
 from .._pandas import pd
-from .._scaling import row_chunks
-from ..imputation._messages import quiet_about_empty_rows
-from ..imputation.base import BaseImputer
 from .align import NearMatch
-from .combine import Link, LinkedCells
-from .kinds import Levels
-from .scales import Scale
+from .filling import FilledTable
+from .linking.links import Link
+from .linking.versions import Version
 from .suspects import Suspect
 
-ORIGINS = ("observed", "linked", "imputed")
 Targets = str | Sequence[str] | Mapping[str, float | None]
-_BY_ITEM = ("table", "sd", "origin", "members", "homes", "inputs")
-_CELLS_DRAWN_AT_ONCE = 1 << 24
+_BY_ITEM = ("table", "sd", "origin", "denoised", "denoised_sd", "members", "homes", "inputs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fusion:
+class Fusion(FilledTable):
     """The result of `fuse`.
 
     Attributes
     ----------
-    table : DataFrame, items by attributes
-        The best estimate of each cell, on the scale of the first study that rated the attribute.
-    sd : DataFrame like `table`
-        0 for a value observed once on that scale; otherwise the error of the mean of two ratings, of the link or of
-        the imputer.
-    origin : DataFrame like `table`
-        The categories "observed", "linked" and "imputed". A blank cell is missing in all three tables.
+    table, sd, origin, scales, levels, imputer, inputs, n_features
+        As for `FilledTable`.
+    denoised, denoised_sd : DataFrame like `table`
+        Each cell's best estimate of what very many raters would give, on the reference's scale, and its error.
     members : DataFrame of bool, items by studies
         Which studies list each item.
     homes : Series
@@ -48,25 +35,26 @@ class Fusion:
         How many items each study rated on each attribute.
     together : DataFrame of int, attributes by attributes
         How many items have ratings of both, in any studies.
-    scales : dict of str to Scale
-        The ends within which each attribute's linked and imputed values are kept.
+    correlations : dict of str to DataFrame
+        Each study's correlations among its own ratings.
     kinds : dict of str to str
         Each attribute's kind, as recognised or declared. Draws of a "likert" or "binary" one are on its levels.
-    levels : dict of str to Levels
-        The rising `values` that each such attribute can take.
     links : tuple of Link
         One for each column that was put on another study's scale.
     shared_ratings : dict of (study, attribute) to ndarray of shape (n, 2)
         That study's and the reference's ratings of up to 500 items that both rated.
     held_out : DataFrame indexed by study and attribute
-        How well the gaps can be filled: `n_gaps`, `n_scored`, `design` ("real gaps", "nearest gaps" or "not scored"),
-        `rmse` and `r2`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, and whether
-        `min_r2` left the cells `blank`.
+        How well the gaps of a study's items can be filled: `n_gaps`, the `n_linked` among them that another study
+        rated, `n_scored`, `design` ("real gaps", "nearest gaps" or "not scored"), `rmse`, `r2` with its 90% interval
+        from `r2_low` to `r2_high`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, the
+        `grade`, and whether `min_r2` left the cells `blank`.
+    new_item_scores : DataFrame indexed by attribute
+        The same for items that show only their features. Empty if there are no features.
     excess_se : float
         The standard error of the mean of `rmse` / `linear_rmse`, over the scores from 30 items or more.
     shifts : DataFrame
-        For each `study`, earlier study (`against`) and `attribute`: the `difference` between their items' means,
-        the `shift` in standard deviations, and its `se`.
+        How the filled items of each `study` differ from those that a reference study (`against`) rated, in each
+        `attribute` known for both: the `difference` of the means, the `shift` in standard deviations, and its `se`.
     near_matches : tuple of NearMatch
         Ids that look alike and were kept apart.
     suspects : tuple of Suspect
@@ -75,10 +63,6 @@ class Fusion:
         Each study's columns of text.
     unrated : Index
         Items without any rating, whose rows are wholly imputed.
-    imputer : estimator
-        Fitted to `inputs`.
-    inputs : DataFrame
-        The ratings on the reference scales, not shrunk and with their gaps, followed by the features.
     seed : int
         Passed to `fuse` as `random_state`, it repeats this result.
 
@@ -94,69 +78,30 @@ class Fusion:
     [(350, 26), (350, 26)]
     """
 
-    table: pd.DataFrame
-    sd: pd.DataFrame
-    origin: pd.DataFrame
+    denoised: pd.DataFrame
+    denoised_sd: pd.DataFrame
     members: pd.DataFrame
     homes: pd.Series
     counts: pd.DataFrame
     together: pd.DataFrame
-    scales: dict[str, Scale]
+    correlations: dict[str, pd.DataFrame]
     kinds: dict[str, str]
-    levels: dict[str, Levels]
     links: tuple[Link, ...]
     shared_ratings: dict[tuple[str, str], np.ndarray]
     held_out: pd.DataFrame
+    new_item_scores: pd.DataFrame
     excess_se: float
     shifts: pd.DataFrame
     near_matches: tuple[NearMatch, ...]
     suspects: tuple[Suspect, ...]
     left_out: dict[str, tuple[str, ...]]
     unrated: pd.Index
-    imputer: Any
-    inputs: pd.DataFrame
-    seed: int
-    _linked: list[list[LinkedCells]]
+    _versions: list[Version]
 
     def __repr__(self) -> str:
         n_items, n_attributes = self.table.shape
-        return f"<Fusion of {self.members.shape[1]} studies: {n_items:,} items × {n_attributes} attributes>"
-
-    def count_cells(self) -> dict[str, int]:
-        """Count the cells that are "observed", "linked", "imputed" and "blank", leaving out any kind that has none."""
-        counts = {origin: int((self.origin == origin).to_numpy().sum()) for origin in ORIGINS}
-        counts["blank"] = self.table.size - sum(counts.values())
-        return {origin: count for origin, count in counts.items() if count}
-
-    def draws(self, n: int, *, random_state: Any = None) -> list[pd.DataFrame]:
-        """Draw plausible complete tables, for multiple imputation.
-
-        Every cell whose `sd` is above 0 varies between draws. Compute variances and correlations on these,
-        since `table` holds means, which vary too little.
-
-        Parameters
-        ----------
-        n : int
-        random_state : int, numpy.random.Generator or None
-            By default the fusion's `seed`, so that the same call gives the same draws.
-
-        Returns
-        -------
-        list of DataFrame like `table`
-        """
-        if not isinstance(n, Integral) or n < 1:
-            raise ValueError(f"The number of draws must be a positive integer, not {n!r}.")
-        if not isinstance(rng := self.seed if random_state is None else random_state, np.random.Generator):
-            rng = np.random.default_rng(check_random_state(rng).randint(2**31))  # not the stream that the fit used
-        (n_items, p), tables = self.table.shape, []
-        check_memory(8 * int(n) * n_items * p, f"Drawing {n:,} tables of {n_items:,} items", "Draw fewer at a time.")
-        brief = isinstance(self.imputer, BaseImputer) and self.inputs.shape[1] > p
-        draw = partial(self.imputer.draw, ratings_only=True) if brief else self.imputer.draw
-        for batch in row_chunks(n, self.table.size if brief else self.inputs.size, _CELLS_DRAWN_AT_ONCE):
-            with quiet_about_empty_rows():
-                filled = draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
-            tables += self._completed(filled[:, :, :p], rng)
-        return tables
+        studies = "1 study" if self.members.shape[1] == 1 else f"{self.members.shape[1]} studies"
+        return f"<Fusion of {studies}: {n_items:,} items × {n_attributes} attributes>"
 
     def report(self, path: str | os.PathLike[str], *, target: Targets = (), title: str = "Fusion report") -> None:
         """Write one self-contained HTML page: a verdict, the evidence in pictures, and a methods paragraph.
@@ -202,29 +147,4 @@ class Fusion:
             raise ValueError("Each row can be taken only once.")
         place = np.full(len(self.table), -1)
         place[rows] = np.arange(len(tables["table"]))
-
-        def taken(cells: LinkedCells) -> LinkedCells:
-            kept = place[cells.rows] >= 0
-            error_var = np.broadcast_to(cells.error_var, kept.shape)[kept]
-            return replace(cells, rows=place[cells.rows[kept]], error_var=error_var)
-
-        return replace(self, **tables, _linked=[[taken(cells) for cells in column] for column in self._linked])
-
-    def _completed(self, draws: np.ndarray, rng: np.random.Generator) -> list[pd.DataFrame]:
-        """Add the errors of links and of combined ratings to the imputer's draws."""
-        tables = [np.array(draw.T, dtype=np.float64, order="C") for draw in draws]
-        has_values = ~np.isnan(tables[0]).any(axis=1)
-        for j, (name, scale) in enumerate(self.scales.items()):
-            best, sd, origin = self.table[name].to_numpy(), self.sd[name].to_numpy(), self.origin[name]
-            rows = np.flatnonzero(sd > 0)
-            twice = np.flatnonzero((origin == "observed").to_numpy() & (sd > 0))
-            others, levels = has_values & (np.arange(len(self.scales)) != j), self.levels.get(name)
-            for draw, table in zip(draws, tables, strict=True):
-                values = table[j]
-                values[twice] = best[twice] + sd[twice] * rng.standard_normal(len(twice))
-                for cells in self._linked[j]:
-                    linked = draw[cells.rows].astype(np.float64, copy=False)
-                    values[cells.rows] = cells.draw(linked[:, j], linked.compress(others, axis=1), rng)
-                drawn, values[:] = values[rows], best
-                values[rows] = levels.snap(drawn, best[rows], sd[rows]) if levels else drawn.clip(scale.low, scale.high)
-        return [pd.DataFrame(table.T, self.table.index, self.table.columns, copy=False) for table in tables]
+        return replace(self, **tables, _line_cells=[cells.taken(place) for cells in self._line_cells])

@@ -1,35 +1,51 @@
-"""Shifts between the populations of the studies' items."""
+"""How the items whose gaps are filled differ from those that the model learnt the attribute from."""
 
-from itertools import combinations
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._messages import listing, warn
+from .._messages import listing, number, warn
 from .._pandas import pd
 from ..exceptions import PopulationShiftWarning
+from .checks import filled_cells
+from .layout import OBSERVED, Layout
+from .linking.line import REFERENCE
+from .linking.versions import Version
 
 LARGE_SHIFT = 0.25
 _FEWEST_FOR_SHIFT = 20
+_MOST_ROWS = 20_000
 
 
-def population_shifts(measures: pd.DataFrame, members: pd.DataFrame) -> pd.DataFrame:
-    """Compare each pair of studies' items on every attribute known for both. Returns the table `Fusion.shifts`."""
-    studies = members.columns
-    belongs = members.to_numpy().T
+def population_shifts(layout: Layout, versions: Sequence[Version], homes: pd.Categorical) -> pd.DataFrame:
+    """Compare each study's filled items with the items that a reference rated, on every column known for both.
+
+    Returns the table `Fusion.shifts`.
+    """
+    gaps, attributes = filled_cells(layout), {version.place: version.attribute for version in versions}
+    references: dict[str, list[int]] = {}
+    for version in versions:
+        if version.line.method == REFERENCE:
+            references.setdefault(version.study, []).append(version.place)
+    rated: dict[int, np.ndarray] = {}
     found = []
-    for attribute, series in measures.items():
-        values = series.to_numpy()
-        groups = [values[inside] for inside in belongs & ~np.isnan(values)]
-        usable = [
-            (name, g.mean(), g.var(), len(g))
-            for name, g in zip(studies, groups, strict=True)
-            if len(g) >= _FEWEST_FOR_SHIFT
-        ]
-        for (earlier, mean_a, var_a, n_a), (study, mean_b, var_b, n_b) in combinations(usable, 2):
-            if var_a + var_b > 0:
-                difference = mean_b - mean_a
-                shift = difference / np.sqrt((var_a + var_b) / 2)
-                found.append((study, earlier, attribute, difference, shift, np.sqrt(1 / n_a + 1 / n_b)))
+    for study, rows in pd.Series(homes).groupby(homes, observed=True).indices.items():
+        own_gaps = gaps[:, rows]
+        n_gaps = own_gaps.sum(axis=1)
+        for against, places in references.items():
+            j = places[n_gaps[places].argmax()]  # of that study's attributes, the one that is filled most often
+            if n_gaps[j] < _FEWEST_FOR_SHIFT:
+                continue
+            if j not in rated:
+                rated[j] = _moments(layout.ratings, np.flatnonzero(layout.origins[j] == OBSERVED))
+            (n_a, mean_a, var_a), (n_b, mean_b, var_b) = rated[j], _moments(layout.ratings, rows[own_gaps[j]])
+            usable = np.flatnonzero((np.minimum(n_a, n_b) >= _FEWEST_FOR_SHIFT) & (var_a + var_b > 0))
+            errors = np.sqrt(1 / n_a[usable] + 1 / n_b[usable])
+            # Of an attribute's versions, the one that the most items have comes last, and so is kept.
+            best = {attributes[k]: (k, se) for se, k in sorted(zip(errors, usable.tolist(), strict=True), reverse=True)}
+            for name, (k, se) in sorted(best.items(), key=lambda item: item[1][0]):
+                difference = mean_b[k] - mean_a[k]
+                found.append((study, against, name, difference, difference / np.sqrt((var_a + var_b)[k] / 2), se))
     return pd.DataFrame(found, columns=["study", "against", "attribute", "difference", "shift", "se"])
 
 
@@ -39,12 +55,28 @@ def large_shifts(shifts: pd.DataFrame) -> pd.DataFrame:
     return shifts[(size >= LARGE_SHIFT) & (size > 3.5 * shifts["se"])].sort_values("shift", key=abs, ascending=False)
 
 
-def warn_about_shifts(shifts: pd.DataFrame) -> None:
-    """Warn once for each study whose items clearly differ from an earlier study's."""
+def describe_shifts(shifts: pd.DataFrame) -> list[str]:
+    """Two sentences for each study whose filled items clearly differ from those that were rated."""
+    sentences = []
     for study, rows in large_shifts(shifts).groupby("study", sort=False):
-        sizes = (f"{row.attribute} {row.shift:+.2f} SD against {row.against}" for row in rows.itertuples())
-        warn(
-            f"The items of {study} seem to be another population: {listing(sizes, len(rows), 3)}. "
-            "Imputed values may err by more than the held-out error and their SDs say.",
-            PopulationShiftWarning,
+        sizes = (f"{row.attribute} {number(row.shift, '+.2f')} SD against {row.against}" for row in rows.itertuples())
+        sentences.append(
+            f"The filled items of {study} seem to be another population: {listing(sizes, len(rows), 3)}. "
+            "Their values may err by more than the held-out error and their SDs say."
         )
+    return sentences
+
+
+def warn_about_shifts(shifts: pd.DataFrame) -> None:
+    for sentence in describe_shifts(shifts):
+        warn(sentence.replace("−", "-"), PopulationShiftWarning)
+
+
+def _moments(ratings: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each column's count, mean and variance in some of these rows."""
+    cells = ratings[:, rows[:: len(rows) // _MOST_ROWS + 1]]
+    known = ~np.isnan(cells)
+    counts = known.sum(axis=1)
+    means = np.where(known, cells, 0).sum(axis=1) / np.maximum(counts, 1)
+    squares = (np.where(known, cells - means[:, None], 0) ** 2).sum(axis=1)
+    return np.array([counts, means, np.where(squares > 1e-24 * counts * means**2, squares, 0) / np.maximum(counts, 1)])

@@ -1,7 +1,7 @@
 """Turning each frame that the user passes into a table of numbers indexed by item."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -30,8 +30,8 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
     """Check each study, and give all of them ids of one kind."""
     if not isinstance(sources, Mapping):
         raise TypeError(f"sources must map each study's name to its DataFrame, not be a {type(sources).__name__}.")
-    if len(sources) < 2:
-        raise ValueError(f"Fusing takes two or more studies, not {len(sources)}.")
+    if not sources:
+        raise ValueError("Fusing takes at least one study.")
     if len(set(map(str, sources))) < len(sources):
         raise ValueError(f"The studies' names must differ as text, and {list(sources)} do not.")
     ids = id if isinstance(id, Mapping) else dict.fromkeys(sources, id)
@@ -58,6 +58,23 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
         for study in studies:
             study.table.index = ids_as_text(study.table.index)
     return studies
+
+
+def item_ids(items: Iterable[Any] | None, studies: list[Source]) -> tuple[list[Source], pd.Index | None]:
+    """Return the studies and a list of further items, with ids of one kind."""
+    if items is None:
+        return studies, None
+    if isinstance(items, str | bytes) or frame_library(items) or not isinstance(items, Iterable):
+        raise TypeError(f"items must be a list of ids, not a {type(items).__name__}.")
+    if not len(ids := items if isinstance(items, pd.Index) else pd.Index(list(items))):
+        return studies, None
+    if ids.to_frame().isna().any(axis=None):
+        raise ValueError("Some of the items have no id.")
+    if studies and ids.nlevels != (own := studies[0].table.index).nlevels:
+        raise ValueError(f"The items' ids have {ids.nlevels} parts, and the studies' have {own.nlevels}.")
+    if studies and id_kinds(ids) != id_kinds(own):
+        return [replace(s, table=s.table.set_axis(ids_as_text(s.table.index))) for s in studies], ids_as_text(ids)
+    return studies, ids
 
 
 def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:

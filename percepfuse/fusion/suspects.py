@@ -1,18 +1,19 @@
 """Finding values that are codes for "missing", or typing slips, rather than ratings."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._messages import listing
-from .scales import Scale
+from ..imputation.columns.codes import find_codes
+from ..imputation.columns.scales import Scale
 from .sources import Source
 
-_POSITIVE_CODES = (77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 8888, 9998, 9999, 99999, 999999)
-_CODES = np.array([*_POSITIVE_CODES, -1, -7, -8, -9, *(-code for code in _POSITIVE_CODES)], dtype=float)
 _MOST_SLIPS = 5  # distinct values at one end of a column
-_FEWEST_TO_JUDGE_A_TAIL = 50
+_MOST_OUTSIDE = 10  # distinct values outside a declared scale; with more, the scale is wrong
+_FEWEST_TO_JUDGE_A_TAIL = 15
 
 
 @dataclass(frozen=True)
@@ -44,20 +45,39 @@ class Suspect:
         )
 
 
-def find_suspects(source: Source) -> list[Suspect]:
-    """Return the suspect values of each column of a study."""
+def find_suspects(
+    source: Source, ends: Mapping[str, tuple[float, float]] | None = None, binding: Collection[str] = ()
+) -> list[Suspect]:
+    """Return the suspect values of each column of a study.
+
+    A value within its column's declared `ends` is never one. In the `binding` columns, any other value is.
+    """
+    cells = source.table.to_numpy()
+    reaches_eight = ((cells > 7) & (cells < 9)).any(axis=0)
+    has_nine_points = (reaches_eight & ~(cells > 10).any(axis=0)).any()
     found = []
     for column, series in source.table.items():
         cells = series.to_numpy()
         values = np.sort(cells)
         values = values[: np.searchsorted(values, np.nan)]
-        codes = _codes(values)
-        values = _without(values, codes)
-        slips = [*_slips(values), *(-value for value in _slips(-values[::-1]))]
-        values = _without(values, slips)
-        for value in sorted([*codes, *slips]):
+        odd = find_codes(values)
+        rest = _without(values, odd)
+        odd += [*_slips(rest), *(-value for value in _slips(-rest[::-1]))]
+        if not has_nine_points and _has_a_lone_nine(_without(values, odd)):
+            odd.append(9.0)
+        if column in (ends or {}):
+            low, high = (ends or {})[column]
+            outside = np.unique(values[(values < low) | (values > high)]).tolist()
+            odd = outside if column in binding else [value for value in odd if value in outside]
+            if len(odd) > _MOST_OUTSIDE or (len(values) and len(odd) == len(np.unique(values))):
+                raise ValueError(
+                    f"The scale of {column!r} is declared as {low:g} to {high:g}, but its ratings in {source.name}, "
+                    f"the first study that has it, are {values[0]:g} to {values[-1]:g}."
+                )
+        rest = _without(values, odd)
+        for value in sorted(odd):
             items = tuple(series.index[cells == value].tolist())
-            found.append(Suspect(source.name, str(column), value, items, float(values.min()), float(values.max())))
+            found.append(Suspect(source.name, str(column), value, items, float(rest[0]), float(rest[-1])))
     return found
 
 
@@ -74,26 +94,20 @@ def _without(values: np.ndarray, others: list[float]) -> np.ndarray:
     return values[~np.isin(values, others)] if others else values
 
 
-def _codes(values: np.ndarray) -> list[float]:
-    """The usual codes that stand apart from the other values, which rise, and outside their scale."""
-    present = sorted(_CODES[values.searchsorted(_CODES) < values.searchsorted(_CODES, "right")].tolist())
-    rest = _without(values, present)
-    if not present or len(rest) < 2:
-        return []
-    least, most, scale = rest[0], rest[-1], Scale.of(rest)
-
-    def stands_apart(code: float) -> bool:
-        if code == -1:  # also a level of bipolar scales, but those use 0 or have two levels
-            return least >= 1 and most > 1 and len(rest) >= 10
-        if code < 0 <= least:
-            return True
-        return max(code - most, least - code) > most - least and (code < 0 or code > scale.high or scale.high > 100)
-
-    return [code for code in present if stands_apart(code)]
+def _has_a_lone_nine(values: np.ndarray) -> bool:
+    """Whether rising values are 9 or lie on a scale of up to 7 points, with no long tail that could lead to 9."""
+    rest = values[: values.searchsorted(9)]
+    if len(rest) < max(2 * _FEWEST_TO_JUDGE_A_TAIL, len(values) / 2) or values[-1] != 9:
+        return False
+    is_short = 0 <= rest[0] < rest[-1] <= 7
+    return bool(is_short and (_skewness(rest) < 1 or np.count_nonzero(rest == rest[-1]) >= 3))
 
 
 def _slips(values: np.ndarray) -> list[float]:
-    """The last few of rising values, if they lie three ranges above the rest and the rest have no long tail."""
+    """The last few of rising values, if they lie far above the rest and outside its scale.
+
+    Far is over three ranges, or one if the rest are many and about symmetric. After a long tail, nothing is.
+    """
     rest = values
     highest: list[float] = []
     while len(highest) < _MOST_SLIPS and len(rest) > _FEWEST_TO_JUDGE_A_TAIL:
@@ -101,9 +115,16 @@ def _slips(values: np.ndarray) -> list[float]:
         rest = rest[: rest.searchsorted(highest[-1])]
         if len(rest) < max(_FEWEST_TO_JUDGE_A_TAIL, 0.9 * len(values)):
             break
-        least, most = rest[0], rest[-1]
-        if highest[-1] - most > 3 * (most - least) > 0:
-            skewness = np.mean(((rest - rest.mean()) / rest.std()) ** 3)
-            scale = Scale.of(np.abs(rest))
-            return highest if skewness < 1.5 and abs(highest[-1]) > scale.high else []
+        span = rest[-1] - rest[0]
+        if highest[-1] - rest[-1] > span > 0:
+            ranges, skewness, scale = (highest[-1] - rest[-1]) / span, _skewness(rest), Scale.of(np.abs(rest))
+            is_far = (ranges > 3 and skewness < (1.5 if len(rest) >= 50 else 0.8)) or (
+                len(rest) >= 40 and skewness < 0.7 and abs(highest[-1]) > 10 >= scale.high
+            )
+            if is_far and abs(highest[-1]) > scale.high:
+                return highest
     return []
+
+
+def _skewness(values: np.ndarray) -> float:
+    return float(np.mean(((values - values.mean()) / values.std()) ** 3))

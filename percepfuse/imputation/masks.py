@@ -96,9 +96,9 @@ def masks_like(
     parts, first = [(empty, empty, have[:0], empty, empty, empty, np.empty(0), np.empty(0))], 0
     by_column = np.ascontiguousarray(have.T)
     for need, size in zip(needs, np.maximum(sizes.astype(int), _ENOUGH_DONORS), strict=True):
-        donors, shown, coverage = _masked(need, have, by_column, int(size), most, rng)
+        donors, shown, coverage, worth = _masked(need, have, _donors(need, by_column, most), int(size), most, rng)
         rows, places = np.nonzero((have[donors] & ~shown)[:, need.columns])
-        weights = need.n_gaps[places] / np.bincount(places)[places]
+        weights = need.n_gaps[places] * worth[rows] / np.bincount(places, worth[rows])[places]
         cells = first + rows, need.columns[places], np.full(len(rows), need.group), weights, coverage[rows]
         parts.append((pool[donors], folds[donors], shown, *cells))
         first += len(donors)
@@ -145,6 +145,8 @@ def _needs(
         rare = ~real[:, (n_gaps > 0) & (n_gaps < 1000)].all(axis=1)
         real = real[rare | (rng.random(len(real)) < _MOST_ROWS / len(real))]
     lacking = np.flatnonzero(wanted & ~real.all(axis=0))
+    if not len(lacking):
+        return
     gaps = ~real[:, lacking]
     scattered = _is_scattered(gaps)
     if scattered.any():
@@ -174,36 +176,49 @@ def _is_scattered(gaps: np.ndarray) -> np.ndarray:
     return scattered & (scattered.sum() > 1)
 
 
-def _masked(
-    need: _Need, have: np.ndarray, by_column: np.ndarray, size: int, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Choose about `size` donors among the rows `have`. Returns their positions, what each shows, and its coverage."""
+def _donors(need: _Need, by_column: np.ndarray, most: int) -> np.ndarray:
+    """The positions of the donors that have most of what the real rows have, in order of fold."""
     usual = need.patterns.mean(axis=0)
-    lacks = (1 - usual)[need.columns]
-    able = np.flatnonzero(by_column[need.columns].any(axis=0))
-    seen = np.flatnonzero(usual)
-    # 1 for a donor that has all of a pure pattern, or as many ratings as rows with scattered gaps have on average.
-    coverage = usual[seen] @ by_column[seen][:, able] / (usual @ usual) if len(seen) else np.ones(len(able))
+    able, seen = np.flatnonzero(by_column[need.columns].any(axis=0)), np.flatnonzero(usual)
+    if not len(seen):
+        return able
+    # This is 1 for a donor that has all of a pure pattern. Where gaps are scattered, it is 1 for a donor that has as
+    # many ratings as the real rows, beside one to hide.
+    coverage = (usual[seen] @ by_column[seen][:, able] - usual[need.columns].mean()) / (usual @ usual)
     ranked = np.sort(coverage)[::-1]
-    least = min(1, ranked[min(_ENOUGH_DONORS, len(able)) - 1])
-    if (n_faithful := np.count_nonzero(is_faithful(coverage))) >= _ENOUGH_DONORS / 2:
-        least = min(1, ranked[min(n_faithful - 1, max(most // 4, n_faithful // 3))])
-    donors = able[coverage >= least - 1e-9]
+    last = min(_ENOUGH_DONORS, len(able)) - 1
+    if (n_faithful := int(np.count_nonzero(is_faithful(coverage)))) >= _ENOUGH_DONORS / 2:
+        last = min(n_faithful - 1, max(most // 8, n_faithful // 3))
+    return able[coverage >= min(ranked[last], 1) - 1e-9]
+
+
+def _masked(
+    need: _Need, have: np.ndarray, donors: np.ndarray, size: int, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Give at most `size` of the donors real patterns of gaps.
+
+    Returns the donors, what each shows, its coverage, and how much each of its hidden cells counts for.
+    """
     if len(need.patterns) == 1:
         donors = donors[: min(size, most)]
         shown = have[donors] & need.patterns
-        return donors, shown, shown.sum(axis=1) / len(seen) if len(seen) else np.ones(len(donors))
+        return donors, shown, (shown.sum(axis=1) + 1e-9) / (need.patterns.sum() + 1e-9), np.ones(len(donors))
 
-    affordable = max(_MOST_SCATTERED_CELLS // have.shape[1], _ENOUGH_DONORS)
-    donors = np.resize(donors, min(size, int(most / lacks.mean()), affordable, _MOST_REPEATS * len(donors)))
+    usual = need.patterns.mean(axis=0)
+    lacks, affordable = 1 - usual[need.columns], max(_MOST_SCATTERED_CELLS // have.shape[1], _ENOUGH_DONORS)
+    donors = np.resize(donors, min(size, int(2 * most / lacks.mean()), affordable, _MOST_REPEATS * len(donors)))
     chances = ~need.patterns[:, need.columns] @ (1 / lacks)  # so that a column with few gaps is scored too
-    patterns = need.patterns[rng.choice(len(chances), len(donors), p=chances / chances.sum())]
-    shown = have[donors] & patterns
-    # The donor's own scattered gaps come on top of the real row's. As many other cells are shown in their place.
+    chosen = rng.choice(len(chances), len(donors), p=chances / chances.sum())
+    # The donor's own scattered gaps come on top of the real row's, so as many other cells are shown in their place.
+    # For that, the fullest real rows need the fullest donors.
     mostly_there = usual >= 0.25
-    spare = have[donors] & ~patterns & mostly_there
-    still_hidden = -(-(~patterns & mostly_there).sum(axis=1) // 4) * (lacks.min() < 1)
+    chosen = chosen[np.argsort((need.patterns[chosen] & mostly_there).sum(axis=1), kind="stable")]
+    donors = donors[np.argsort((have[donors] & mostly_there).sum(axis=1) + rng.random(len(donors)))]
+    patterns = need.patterns[chosen]
+    shown, spare = have[donors] & patterns, have[donors] & ~patterns & mostly_there
+    still_hidden = -(-(~patterns & mostly_there).sum(axis=1) // 5) * (lacks.min() < 1)
     owed = np.minimum((patterns & ~shown & mostly_there).sum(axis=1), spare.sum(axis=1) - still_hidden)
-    turns = np.where(spare, rng.random(spare.shape), 2).argsort(axis=1).argsort(axis=1)
-    shown |= turns < owed[:, None]
-    return donors, shown, (shown.sum(axis=1) + 1e-9) / (patterns.sum(axis=1) + 1e-9)
+    shown |= np.where(spare, rng.random(spare.shape), 2).argsort(axis=1).argsort(axis=1) < owed[:, None]
+    n_real, n_hidden = ((cells[:, need.columns]).sum(axis=1) for cells in (~patterns, have[donors] & ~shown))
+    coverage = (shown.sum(axis=1) + 1e-9) / (patterns.sum(axis=1) + 1e-9)
+    return donors, shown, coverage, n_real / np.maximum(n_hidden, 1) / chances[chosen]

@@ -7,9 +7,8 @@ from scipy.spatial.distance import squareform
 from .._messages import number
 from .._pandas import pd
 from .._validation import check_count
-from ..analysis._evidence import CountOrTables, check_fusion, draws_of
+from ..analysis._evidence import CountOrTables, check_fusion, draws_of, mean_correlations
 from ..fusion.result import Fusion
-from ..imputation.correlations import pairwise_correlations
 from . import style
 from .style import GREY, INK, MUTED, ROW, SKY, TEXT, Figure, label
 
@@ -46,7 +45,7 @@ def plot_correlations(fusion: Fusion, draws: CountOrTables = 10) -> Figure:
     names = fusion.table.columns[fusion.table.max() > fusion.table.min()]
     if (p := len(names)) < 2:
         raise ValueError("Correlations need at least two attributes that vary.")
-    values = np.mean([pairwise_correlations(table[names].to_numpy())[0] for table in draws_of(fusion, draws)], axis=0)
+    values = mean_correlations([table[names] for table in draws_of(fusion, draws)]).to_numpy()
     distances = np.clip(1 - np.abs(np.nan_to_num(values)), 0, 1)
     order = leaves_list(linkage(squareform(distances, checks=False), "average", optimal_ordering=True))
     names, values = names[order], values[np.ix_(order, order)]

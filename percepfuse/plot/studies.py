@@ -7,13 +7,21 @@ import numpy as np
 from .._messages import number
 from .._validation import check_count
 from ..analysis._evidence import check_fusion
-from ..fusion.checks import GOOD_R2, USEFUL_R2
+from ..fusion import checks
+from ..fusion.overlap import ADDED
 from ..fusion.result import Fusion
 from ..fusion.shifts import LARGE_SHIFT, large_shifts
 from . import style
 from .style import BLUE, FAINT, GREY, INK, MUTED, ORANGE, ROW, SKY, TEXT, VERMILION, Figure, label
 
 _SOURCES = {"rated in this study": BLUE, "rated in another": SKY, "imputed": ORANGE, "left blank": GREY}
+_GRADE_COLOURS = {
+    checks.GOOD: BLUE,
+    checks.ROUGH_OR_GOOD: SKY,
+    checks.ROUGH: ORANGE,
+    checks.UNCERTAIN: GREY,
+    checks.HOPELESS: VERMILION,
+}
 _MOST_UNMERGED = 12
 _STUDIES_IN_A_ROW = 5
 
@@ -69,7 +77,7 @@ def plot_coverage(fusion: Fusion) -> Figure:
 
 
 def plot_links(fusion: Fusion, *, limit: int = 8) -> Figure:
-    """Show each fitted link: a sample of the shared items, and the line that converts the study's other items.
+    """Show each fitted link: a sample of the shared items, and the reference's expected rating given the other's.
 
     Parameters
     ----------
@@ -115,7 +123,7 @@ def plot_links(fusion: Fusion, *, limit: int = 8) -> Figure:
 
 
 def plot_imputability(fusion: Fusion) -> Figure:
-    """Show how well each study's gaps can be filled: R² on held-out cells, beside the linear baseline's.
+    """Show how well each study's gaps can be filled: held-out R² with its interval, beside the linear baseline's.
 
     Parameters
     ----------
@@ -132,7 +140,7 @@ def plot_imputability(fusion: Fusion) -> Figure:
     >>> from percepfuse.datasets import simulate_studies
     >>> fusion = pf.fuse(simulate_studies(100, n_shared=50, n_features=0, random_state=0).studies, random_state=0)
     >>> plot_imputability(fusion).axes[0].get_title()
-    'Gaps of realism'
+    'Items of realism'
     """
     check_fusion(fusion)
     if fusion.held_out.empty:
@@ -140,25 +148,28 @@ def plot_imputability(fusion: Fusion) -> Figure:
     scored = fusion.held_out.dropna(subset="r2").reset_index().sort_values("r2", ascending=False, kind="stable")
     if scored.empty:
         raise ValueError("Too few items could be held out to measure the error of imputation.")
-    groups = [(study, rows) for study in fusion.members if len(rows := scored[scored["study"] == study])]
+    groups = [(study, rows) for study in fusion.homes.cat.categories if len(rows := scored[scored["study"] == study])]
     lengths = [max(len(rows) for _, rows in groups[k : k + 2]) for k in range(0, len(groups), 2)]
     figure = style.new_figure(0.35 + sum(0.85 + ROW * length for length in lengths))
     heights = np.add(lengths, 0.2)
     grid = style.panels(figure, len(groups), min(len(groups), 2), height_ratios=heights, wspace=0.06, hspace=0.06)
     for k, (axes, (study, rows)) in enumerate(zip(grid, groups, strict=True)):
         _draw_scores(axes, rows, lengths[k // 2], fusion.table.columns)
-        axes.set_title(f"Gaps of {label(study, 24)}", **TEXT)
-    grades = {f"good (≥ {GOOD_R2})": BLUE, "rough": SKY, f"hopeless (< {USEFUL_R2})": VERMILION}
-    baseline = style.stroke(INK, "linear baseline", marker="|", linestyle="", markersize=9)
+        axes.set_title(study.capitalize() if study == ADDED else f"Items of {label(study, 24)}", **TEXT)
+    grades = {grade: colour for grade, colour in _GRADE_COLOURS.items() if (scored["grade"] == grade).any()}
+    baseline = style.stroke(INK, "linear baseline", marker="o", linestyle="", markerfacecolor="white", markersize=4)
     style.legend(figure, [*(style.swatch(colour, text) for text, colour in grades.items()), baseline])
     return style.literal(figure)
 
 
 def _draw_scores(axes: Any, rows: Any, n_rows: int, attributes: Any) -> None:
     r2, linear, heights = rows["r2"].to_numpy(), rows["linear_r2"].to_numpy(), np.arange(len(rows))
-    colours = np.select([r2 >= GOOD_R2, r2 >= USEFUL_R2], [BLUE, SKY], VERMILION)
+    colours = rows["grade"].map(_GRADE_COLOURS).tolist()
     axes.barh(heights, np.maximum(r2, 0.012), 0.62, color=colours)  # even a score below 0 shows its colour
-    axes.plot(np.maximum(linear, 0), heights, "|", color=INK, markersize=10, clip_on=False)
+    axes.hlines(heights, rows["r2_low"].clip(lower=0), rows["r2_high"].clip(lower=0), INK, linewidth=0.9)
+    for limit in (checks.USEFUL_R2, checks.GOOD_R2):
+        axes.axvline(limit, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
+    axes.plot(np.maximum(linear, 0), heights, "o", color=INK, markerfacecolor="white", markersize=4, clip_on=False)
     for height, value in enumerate(r2):
         axes.text(1.2, height, number(value, ".2f" if value > -10 else ".0f"), ha="right", va="center", **TEXT)
     style.calm(axes, grid="x")
@@ -170,7 +181,7 @@ def _draw_scores(axes: Any, rows: Any, n_rows: int, attributes: Any) -> None:
 
 
 def plot_shifts(fusion: Fusion, *, limit: int = 16) -> Figure:
-    """Show how far the studies' items differ on the attributes known for both, with 95% intervals.
+    """Show how far the filled items differ from the rated ones, on the attributes known for both, with 95% intervals.
 
     Parameters
     ----------
@@ -181,7 +192,7 @@ def plot_shifts(fusion: Fusion, *, limit: int = 16) -> Figure:
     Raises
     ------
     ValueError
-        If no attribute is known for enough items of two studies.
+        If no attribute is known for enough filled and rated items.
 
     Examples
     --------
@@ -194,7 +205,7 @@ def plot_shifts(fusion: Fusion, *, limit: int = 16) -> Figure:
     check_fusion(fusion)
     check_count(limit, "limit")
     if fusion.shifts.empty:
-        raise ValueError("No attribute is known for enough items of two studies to compare them.")
+        raise ValueError("No attribute is known for enough filled and rated items to compare them.")
     shown = fusion.shifts.sort_values("shift", key=abs, ascending=False, kind="stable").iloc[:limit]
     pairs = [f"{label(row.study, 14)} − {label(row.against, 14)}" for row in shown.itertuples()]
     several = len(set(pairs)) > 1

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from percepfuse.exceptions import SuspectValuesError
-from percepfuse.fusion.align import align
+from percepfuse.fusion.align import align, attribute_names, check_connected
 from percepfuse.fusion.item_features import with_features
 from percepfuse.fusion.sources import read_sources
 from percepfuse.fusion.suspects import find_suspects
@@ -18,7 +18,10 @@ def frame(ids, *columns):
 
 
 def aligned(same=None, id=None, **sources):
-    return align(read_sources(sources, id), same)
+    studies = read_sources(sources, id)
+    alignment = align(studies, attribute_names(studies, same or {}))
+    check_connected(alignment)
+    return alignment
 
 
 def test_items_and_attributes_come_in_order_of_first_appearance():
@@ -217,3 +220,16 @@ class TestFeatures:
     def test_features_that_cannot_be_matched_are_refused(self, features, message):
         with pytest.raises(ValueError, match=message):
             self.joined(features)
+
+
+@pytest.mark.parametrize(("low", "high"), [(1, 7), (1, 5), (0, 6)])
+def test_a_lone_nine_is_a_code_on_a_shorter_scale(low, high):
+    values = np.r_[np.random.default_rng(0).normal((low + high) / 2, 1, 300).round().clip(low, high), 9]
+    assert [suspect.value for suspect in suspects_in(values)] == [9]
+    table = pd.DataFrame({"x": values, "y": np.arange(301) % 9 + 1}).rename_axis("item")
+    assert not find_suspects(read_sources({"a": table}, None)[0])  # the study's other column has nine points
+    assert not find_suspects(read_sources({"a": table[["x"]]}, None)[0], {"x": (low, 9)}, ["x"])
+
+
+def test_a_rating_typed_without_its_point_is_found():
+    assert [suspect.value for suspect in suspects_in(np.r_[np.random.default_rng(0).normal(4, 1, 500), 17])] == [17]

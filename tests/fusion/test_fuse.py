@@ -34,12 +34,12 @@ def test_every_cell_has_a_value_an_origin_and_an_sd(studies, simulation, capsys)
     assert fusion.table.index.name == "image"
     assert fusion.origin["sharp"].tolist() == ["observed"] * 400 + ["linked"] * 250
     assert fusion.origin["funny"].tolist() == ["imputed"] * 250 + ["observed"] * 400
-    assert_frame_equal(fusion.table[:250][studies["realism"].columns], studies["realism"][:250], check_exact=True)
-    assert (fusion.sd["sharp"] > 0).tolist() == [False] * 250 + [True] * 400
+    assert_frame_equal(fusion.table[:400][studies["realism"].columns], studies["realism"], check_exact=True)
+    assert (fusion.sd["sharp"] > 0).tolist() == [False] * 400 + [True] * 250
     assert (fusion.sd["funny"] > 0).tolist() == [True] * 250 + [False] * 400
     assert ((fusion.table >= 1) & (fusion.table <= 7)).all(axis=None)
     assert imputed_error(fusion, simulation.truth) < 0.8
-    assert list(fusion.imputer.feature_names_in_) == list(fusion.table.columns)
+    assert list(fusion.imputer.feature_names_in_[:27]) == [*fusion.table.columns, "natural_scene (memorability)"]
 
 
 def test_draws_vary_as_the_sds_say(studies):
@@ -48,7 +48,7 @@ def test_draws_vary_as_the_sds_say(studies):
     sd = fusion.sd.to_numpy()
     assert (draws[:, sd == 0] == fusion.table.to_numpy()[sd == 0]).all()
     assert 1 <= draws.min() <= draws.max() <= 7
-    for origin in ("observed", "linked", "imputed"):
+    for origin in ("linked", "imputed"):
         cells = (fusion.origin == origin).to_numpy() & (sd > 0)
         assert np.sqrt(np.mean((draws - fusion.table.to_numpy())[:, cells] ** 2)) == pytest.approx(
             sd[cells].mean(), rel=0.15
@@ -129,7 +129,7 @@ def test_features_help_and_stay_out_of_the_table(studies, simulation):
 
 @pytest.mark.filterwarnings("ignore:On held-out cells")
 @pytest.mark.parametrize("model", ["default", "dbm"])
-def test_boltzmann_machines_fuse(model):
+def test_any_imputer_fuses_with_features(model):
     simulation = simulate_studies(300, n_shared=100, n_features=8, random_state=0)
     imputer = pf.DBM(hidden=(32, 8)) if model == "dbm" else None
     fusion = fuse(simulation.studies, features=simulation.features, imputer=imputer)
@@ -141,7 +141,7 @@ def test_boltzmann_machines_fuse(model):
     ("options", "error", "message"),
     [
         ({"sources": []}, TypeError, "must map"),
-        ({"sources": {"a": pd.DataFrame()}}, ValueError, "two or more"),
+        ({"sources": {}}, ValueError, "at least one"),
         ({"sources": {"a": np.ones((3, 3)), "b": None}}, TypeError, "Study a: Expected a pandas or Polars"),
         ({"imputer": "dbm"}, TypeError, "must be an estimator"),
         ({"suspects": "drop"}, ValueError, "suspects must be"),
@@ -170,10 +170,10 @@ def test_counts_and_sds_from_a_file_are_not_fused_unless_named(tmp_path):
 
 @pytest.mark.parametrize("imputer", [None, pf.RBM(4, n_epochs=2)], ids=["default", "rbm"])
 @pytest.mark.filterwarnings("ignore:On held-out cells")
-def test_a_callback_sees_both_fits_and_can_stop_them(imputer):
+def test_a_callback_sees_the_fits_and_can_stop_them(imputer):
     sources, seen = simulate_studies(100, n_shared=50, n_features=0, random_state=0).studies, []
     pf.fuse(sources, imputer=imputer, random_state=0, callback=seen.append)
-    assert seen[0].stage.startswith("Check: ") and not seen[-1].stage.startswith("Check: ")
+    assert seen[0].stage.startswith("Check: ") == (imputer is not None) and not seen[-1].stage.startswith("Check: ")
     answers = iter([True])
     with pytest.warns(UserWarning, match="cut the training short"):
         fusion = pf.fuse(sources, imputer=imputer, random_state=0, callback=lambda _: next(answers))

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import ndtri
 
+from percepfuse import LinearImputer
 from percepfuse.imputation.columns.kinds import recognise
 from percepfuse.imputation.columns.shapes import Shape, balancing_shift, keep_within
 from percepfuse.imputation.columns.twins import Twin, find_twins
@@ -61,3 +62,11 @@ def test_twins_are_exact_and_not_coincidences():
     table = np.column_stack([x, x + 0.01 * NORMAL[:40], 8 - 2 * x, rare, rare])
     table[:5, 2] = np.nan
     assert find_twins(table) == [Twin(copy=2, source=0, slope=-2.0, offset=8.0)]
+
+
+def test_an_imputer_refuses_a_code_unless_the_kind_is_declared():
+    table = np.random.default_rng(0).integers(1, 8, (100, 3)).astype(float)
+    table[:5, 1] = -99
+    with pytest.raises(ValueError, match="-99 in column 1 looks like a code"):
+        LinearImputer().fit(table)
+    assert LinearImputer(column_types={1: "unbounded"}).fit(table).column_types_[1] == "unbounded"

@@ -152,11 +152,14 @@ def test_the_verdict_names_what_is_hopeless_and_a_loss_to_the_baseline(fusion):
     assert "noise" in said(fusion)["Hopeless"].text
     assert "happy" not in said(fusion)["Hopeless"].text
     assert headline(fusion)[0].startswith("Use only some")
-    assert headline(replace(fusion, held_out=fusion.held_out.assign(r2=0.0)))[0].startswith("Do not use")
+    assert headline(replace(fusion, held_out=fusion.held_out.assign(grade="hopeless")))[0].startswith("Do not use")
     beaten = replace(fusion, imputer=pf.DBM(), held_out=fusion.held_out.assign(rmse=lambda t: 1.2 * t["linear_rmse"]))
     assert "lost to a linear model: its error on held-out cells is 20.0% higher" in said(beaten)["Baseline"].text
     assert "collect ratings" in said(fusion)["Hopeless"].text
-    assert "collect ratings" not in said(replace(fusion, held_out=fusion.held_out.assign(r2=0.0)))["Hopeless"].text
+    assert (
+        "collect ratings"
+        not in said(replace(fusion, held_out=fusion.held_out.assign(grade="hopeless")))["Hopeless"].text
+    )
 
 
 @pytest.mark.parametrize(("lost", "text"), [(False, "too few"), (True, "lost to a linear model")])

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from contextlib import suppress
 from pathlib import Path
 
 from ...names import MODELLED_KINDS
@@ -18,7 +19,7 @@ example:
 
 def add_fuse_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "studies", nargs="+", metavar="[STUDY=]FILE", help="two or more tables; the first sets the scales"
+        "studies", nargs="+", metavar="[STUDY=]FILE", help="one table or more; the first sets the scales"
     )
     parser.add_argument("-o", "--output", type=Path, default="fused", metavar="DIR", help="default: %(default)s")
 
@@ -32,6 +33,23 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
         type=_synonyms,
         metavar="NAME=OTHER,...",
         help="columns that rate one attribute under different names; repeat as needed",
+    )
+    fusing.add_argument(
+        "--scale",
+        action="append",
+        default=[],
+        type=_scale,
+        metavar="NAME=LOW:HIGH",
+        help="the ends of an attribute's scale in its first study, in place of those guessed; repeat as needed",
+    )
+    fusing.add_argument(
+        "--apart",
+        action="append",
+        default=[],
+        nargs="?",
+        const="",
+        metavar="STUDY,...",
+        help="these studies, or all, have items of their own, even where their ids are the same",
     )
     fusing.add_argument(
         "--suspects",
@@ -53,7 +71,7 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=KIND",
         help=f"an attribute's kind, in place of the one recognised: {', '.join(MODELLED_KINDS)}; repeat as needed",
     )
-    fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 is lower")
+    fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 may be lower")
     fusing.add_argument(
         "--bank", type=Path, metavar="FILE", help="a saved ObjectBank for --images (default: learn one from them)"
     )
@@ -97,6 +115,15 @@ def _column_type(text: str) -> tuple[str, str]:
             f"expected NAME=KIND, with a kind among {', '.join(MODELLED_KINDS)}, not {text!r}"
         )
     return name, kind.lower()
+
+
+def _scale(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, ends = (part.strip() for part in text.rpartition("="))
+    with suppress(ValueError):
+        low, high = map(float, ends.split(":"))
+        if name and low < high:
+            return name, (low, high)
+    raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH, such as Valence=1:9, not {text!r}")
 
 
 def _target(text: str) -> tuple[str, float | None]:

@@ -11,6 +11,7 @@ from ..._blas import map_tiles
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
 from ...names import KINDS, MODELLED_KINDS, SHAPED_KINDS
+from .codes import refuse_codes
 from .constants import Constants
 from .kinds import check_kind, recognise
 from .roles import as_index
@@ -60,6 +61,8 @@ class RatingColumns:
             if j in declared:
                 check_kind(declared[j], values, labels[j])
                 kind = declared[j] if kind in MODELLED_KINDS else kind
+            else:
+                refuse_codes(values, labels[j])
             return kind, Shape.of(values, kind) if kind in SHAPED_KINDS else None
 
         jobs: list[Callable[[], Any]] = [partial(Scaling.of, table)]

@@ -11,8 +11,7 @@ from ...analysis.classification import Classification
 from ...analysis.structure import Structure
 from ...boltzmann.dbm import DBM
 from ...boltzmann.rbm import RBM
-from ...fusion.combine import ASSUMPTIONS
-from ...fusion.link import FITTED, IDENTICAL
+from ...fusion.linking.line import ASSUMPTIONS, FITTED, IDENTICAL
 from ...fusion.result import Fusion
 from ...imputation.ensemble import FusionImputer
 from ...imputation.linear import LinearImputer
@@ -27,10 +26,10 @@ def methods(
     """Say what was done, in the past tense; `n_draws` draws were made of `n_drawn` items."""
     versions = ", ".join(f"{name} {metadata.version(package)}" for name, package in _PACKAGES.items())
     studies = "; ".join(f"{name}, {counted(size, 'item')}" for name, size in fusion.members.sum().items())
-    n, p = fusion.table.shape
+    (n, p), n_studies = fusion.table.shape, fusion.members.shape[1]
     cells = ", ".join(f"{count:,} {origin}" for origin, count in fusion.count_cells().items())
     sentences = [
-        f"Ratings from {fusion.members.shape[1]} studies ({studies}) were fused into one table "
+        f"Ratings from {n_studies} {'study' if n_studies == 1 else 'studies'} ({studies}) were fused into one table "
         f"of {counted(n, 'item')} and {counted(p, 'attribute')} (cells: {cells}).",
         *_linking(fusion),
         *(_imputing(fusion) if len(fusion.held_out) else ()),
@@ -56,13 +55,20 @@ def methods(
 def _linking(fusion: Fusion) -> Iterator[str]:
     if not fusion.links:
         return
-    yield "Each attribute was put on the scale of the first study that rated it."
-    if fitted := [link for link in fusion.links if link.method == FITTED]:
-        shared, r = _span([link.n_shared for link in fitted], ","), _span([link.r for link in fitted], ".2f")
+    yield "The first study that rated an attribute was its reference, whose ratings were left as they were."
+    fitted = [link for link in fusion.links if link.method == FITTED]
+    for imputed, treatment in (
+        (True, "entered the model as separate variables, and the reference's missing ratings were imputed"),
+        (False, "were converted by an errors-in-variables line and shrunk by their reliability"),
+    ):
+        if links := [link for link in fitted if link.imputed == imputed]:
+            shared, r = _span([link.n_shared for link in links], ","), _span([link.r for link in links], ".2f")
+            columns = f"{counted(len(links), 'column')}; {shared} shared items, r = {r}"
+            yield f"Other studies' ratings of the same attributes ({columns}) {treatment}."
+    if n_selected := sum(link.selected for link in fitted):
         yield (
-            f"For {counted(len(fitted), 'column')}, an errors-in-variables line was fitted on {shared} shared items "
-            f"(r = {r}); converted ratings were shrunk by their reliability, and ratings of one item were averaged by "
-            "their precision."
+            f"For {counted(n_selected, 'column')}, the reference's items lay within a range of its own ratings, and "
+            "the line was corrected for that selection."
         )
     for method, count in Counter(link.method for link in fusion.links).items():
         if method == IDENTICAL:
@@ -75,7 +81,7 @@ def _linking(fusion: Fusion) -> Iterator[str]:
 
 
 def _imputing(fusion: Fusion) -> Iterator[str]:
-    imputer, n_features = fusion.imputer, fusion.inputs.shape[1] - fusion.table.shape[1]
+    imputer, n_features = fusion.imputer, fusion.n_features
     yield f"Missing ratings were imputed with {_model(fusion)}."
     if n_features and not isinstance(imputer, LinearImputer):
         yield f"The model also saw {counted(n_features, 'item feature')}."
@@ -88,13 +94,13 @@ def _imputing(fusion: Fusion) -> Iterator[str]:
         yield f"The {counted(n_features, 'item feature')} did not help on held-out cells, and went unused."
     if len(scored := fusion.held_out.dropna(subset="r2")):
         yield (
-            "Accuracy was measured by refitting to at most 80% of the items and giving the rest the gaps of each "
-            f"study, as nearly as the data allowed: R² was {_span(scored['r2'].tolist(), '.2f')} (median "
+            "Accuracy was measured on items that were left out of the fit, up to a fifth at a time, and given the real "
+            f"gaps as nearly as the data allowed: R² was {_span(scored['r2'].tolist(), '.2f')} (median "
             f"{number(scored['r2'].median(), '.2f')}, against {number(scored['linear_r2'].median(), '.2f')} for a "
             "multivariate normal baseline)."
         )
     if n_blank := fusion.held_out.loc[fusion.held_out["blank"], "n_gaps"].sum():
-        yield f"Gaps whose R² fell below a chosen limit were left blank ({counted(n_blank, 'cell')})."
+        yield f"Gaps whose R² was not shown to reach a chosen limit were left blank ({counted(n_blank, 'cell')})."
 
 
 def _model(fusion: Fusion) -> str:

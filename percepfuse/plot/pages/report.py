@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._messages import counted, listing
 from ..._validation import check_number
+from ...analysis._evidence import mean_correlations
 from ...analysis.bounds import correlation_bounds
 from ...analysis.classification import classify
 from ...analysis.distributions import compare_distributions
@@ -57,7 +58,7 @@ def write_report(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SparseDataWarning)  # fuse has warned of such columns
         draws = sample.draws(_N_DRAWS)
-        bounds = _attempt(_bounds, sample, draws)
+        bounds = _attempt(correlation_bounds, sample, draws)
         distributions = _attempt(compare_distributions, sample, draws)
         structure = _attempt(perceptual_structure, sample)
         outcomes = {name: _attempt(_classify, fusion, name, threshold) for name, threshold in targets.items()}
@@ -83,6 +84,7 @@ def write_report(
         findings=verdict.findings(fusion, None if isinstance(bounds, Missing) else bounds, classified),
         pictures=pictures,
         tables=tables,
+        own_correlations=tables.own_correlations(fusion, mean_correlations(draws)),
         kinds=Counter(fusion.kinds.values()).most_common(),
         counted=counted,
         bounds=bounds,
@@ -130,19 +132,13 @@ def _sample(fusion: Fusion) -> Fusion:
         return fusion
     rng, chosen = np.random.default_rng(fusion.seed), np.zeros(n, dtype=bool)
     chosen[rng.choice(n, size, replace=False)] = True
-    groups = [fusion.homes == study for study in fusion.members] + [
+    groups = [fusion.homes == study for study in fusion.homes.cat.categories] + [
         fusion.inputs[name].notna() for name in fusion.table
     ]
     for group in (group.to_numpy() for group in groups):
         if (lacking := _FEWEST_ROWS - np.count_nonzero(group & chosen)) > 0:
             chosen[rng.permutation(np.flatnonzero(group & ~chosen))[:lacking]] = True
     return fusion.take(np.flatnonzero(chosen))
-
-
-def _bounds(sample: Fusion, draws: Any) -> Any:
-    """The bounds, less those of pairs that were rated together outside the sample."""
-    found = correlation_bounds(sample, draws)
-    return found.loc[[not sample.together.at[pair] for pair in found.index]]
 
 
 def _classify(fusion: Fusion, name: str, threshold: float | None) -> Any:

@@ -1,14 +1,16 @@
 """The tables of a fusion's report."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._messages import number
+import numpy as np
+
+from ..._messages import listing, number
 from ..._pandas import pd
 from ...analysis.classification import Classification
 from ...analysis.distributions import Distributions
 from ...analysis.structure import Structure
-from ...fusion.link import FITTED
 from ...fusion.result import Fusion
 from .page import Table
 
@@ -17,7 +19,7 @@ def attributes(fusion: Fusion) -> Table:
     rows = []
     for name, counts in fusion.counts.iterrows():
         scale = fusion.scales[name]
-        ends = f"{number(scale.low, 'g')} to {number(scale.high, 'g')}".replace("inf", "∞")
+        ends = f"{number(scale.low, '.4g')} to {number(scale.high, '.4g')}".replace("inf", "∞")
         rows.append([name, fusion.kinds[name], ends, *(f"{count:,}" if count else "–" for count in counts)])
     return Table(["Attribute", "Kind", "Scale", *(f"Rated in {name}" for name in fusion.counts)], rows, (0, 1))
 
@@ -26,11 +28,8 @@ def links(fusion: Fusion) -> Table:
     rows = []
     for link in fusion.links:
         source = link.study if link.column == link.attribute else f"{link.study}: {link.column}"
-        basis = f"assumed: {link.method}" if link.assumed else "fitted" if link.method == FITTED else link.method
-        if link.via and link.reference not in link.via:
-            basis += f" via {', '.join(link.via)}"
         line = map(number, (link.slope, link.intercept, link.residual_sd))
-        rows.append([link.attribute, source, link.reference, basis, f"{link.n_shared:,}", _two(link.r), *line])
+        rows.append([link.attribute, source, link.reference, link.basis, f"{link.n_shared:,}", _two(link.r), *line])
     return Table(
         ["Attribute", "From", "To", "Basis", "Shared", "r", "Slope", "Intercept", "Residual SD"], rows, range(4)
     )
@@ -39,14 +38,38 @@ def links(fusion: Fusion) -> Table:
 def held_out(fusion: Fusion) -> Table:
     rows = [
         [
-            *(row.study, row.attribute, row.design + ", left blank" * row.blank),
-            *(f"{row.n_gaps:,}", f"{row.n_scored:,}", _two(row.r2), _two(row.linear_r2)),
+            *(row.study, row.attribute, row.grade + ", left blank" * row.blank, row.design),
+            *(f"{row.n_gaps:,}", f"{row.n_linked:,}", f"{row.n_scored:,}", _interval(row._asdict(), "r2")),
+            _two(row.linear_r2),
             *map(number, (row.rmse, row.linear_rmse, row.mean_rmse)),
         ]
         for row in fusion.held_out.reset_index().itertuples()
     ]
-    header = ["Study", "Attribute", "Hidden like", "Gaps", "Scored", "R²", "Linear R²", "RMSE", "Linear", "Mean"]
-    return Table(header, rows, range(3))
+    header = ["Items of", "Attribute", "Grade", "Hidden like", "Gaps", "Linked", "Scored", "R² [90%]", "Linear R²"]
+    return Table([*header, "RMSE", "Linear", "Mean"], rows, range(4))
+
+
+def own_correlations(fusion: Fusion, fused: pd.DataFrame, limit: int = 40) -> Table:
+    """The pairs of attributes that several studies rated, those on which the studies differ most first."""
+    place = {name: j for j, name in enumerate(fused) if (fusion.counts.loc[name] > 0).sum() > 1}
+    pairs: dict[tuple[str, str], dict[str, float]] = {}
+    for study, table in fusion.correlations.items():
+        names = sorted((name for name in table if name in place), key=place.__getitem__)
+        values = table.loc[names, names].to_numpy()
+        for i, j in zip(*np.nonzero(np.triu(~np.isnan(values), 1)), strict=True):
+            pairs.setdefault((names[i], names[j]), {})[study] = values[i, j]
+    shared = sorted(
+        (pair for pair, own in pairs.items() if len(own) > 1), key=lambda pair: -np.ptp([*pairs[pair].values()])
+    )
+    rows = [
+        [
+            *pair,
+            listing((f"{study} {_two(r)}" for study, r in pairs[pair].items()), len(pairs[pair]), 6),
+            _two(fused.at[pair]),
+        ]
+        for pair in shared[:limit]
+    ]
+    return Table(["Attribute", "With", "In each study's own ratings", "Fused"], rows, range(3))
 
 
 def shifts(fusion: Fusion) -> Table:
@@ -54,7 +77,9 @@ def shifts(fusion: Fusion) -> Table:
         [row.attribute, row.study, row.against, number(row.difference), _two(row.shift), _two(row.se)]
         for row in fusion.shifts.itertuples()
     ]
-    return Table(["Attribute", "Study", "Against", "Difference", "In SDs", "SE"], rows, range(3))
+    return Table(
+        ["Attribute", "Filled items of", "Against those rated by", "Difference", "In SDs", "SE"], rows, range(3)
+    )
 
 
 def bounds(found: pd.DataFrame) -> Table:
@@ -72,7 +97,7 @@ def distributions(found: Distributions) -> Table:
         for row in found.summary.itertuples()
     ]
     return Table(
-        ["Study", "Attribute", "Rated mean", "Imputed mean", "Rated SD", "Imputed SD", "KS distance"], rows, (0, 1)
+        ["Items of", "Attribute", "Rated mean", "Imputed mean", "Rated SD", "Imputed SD", "KS distance"], rows, (0, 1)
     )
 
 
@@ -100,7 +125,7 @@ def classification(results: Sequence[Classification]) -> Table:
 
 def _interval(scores: Any, name: str, form: str = ".2f") -> str:
     value, low, high = (number(scores[name + end], form) for end in ("", "_low", "_high"))
-    return f"{value} [{low}, {high}]"
+    return value if math.isnan(scores[name]) else f"{value} [{low}, {high}]"
 
 
 def _two(value: float) -> str:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..imputation.columns.kinds import recognise
-from ..names import DISCRETE_KINDS
+from ...names import DISCRETE_KINDS
+from .kinds import recognise
 
 _TOPS = (1, 5, 7, 9, 10, 100)
 _BIPOLAR_TOPS = (1, 2, 3, 4, 5, 10, 50, 100)

@@ -1,0 +1,157 @@
+"""A table whose gaps a fitted imputer has filled, and its draws."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._limits import check_memory
+from .._pandas import pd
+from .._scaling import row_chunks
+from ..imputation._messages import quiet_about_empty_rows
+from ..imputation.base import BaseImputer
+from ..imputation.columns.scales import Scale
+from .kinds import Levels
+from .layout import BLANK, OBSERVED, ORIGINS, Layout, LineCells
+
+_CELLS_IMPUTED_AT_ONCE = 1 << 22
+_CELLS_DRAWN_AT_ONCE = 1 << 24
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FilledTable:
+    """Items with a value for every attribute: the result of `Fusion.predict`, and the heart of a `Fusion`.
+
+    Attributes
+    ----------
+    table : DataFrame, items by attributes
+        The reference study's rating exactly as given, or else the best estimate of what that would have been. An
+        attribute's reference is the first study that rated it.
+    sd : DataFrame like `table`
+        The standard deviation of each estimate's error; 0 where the cell was observed.
+    origin : DataFrame like `table`
+        The categories "observed", "linked" (another study rated it) and "imputed" (none did). A blank cell is missing
+        in all three tables.
+    scales : dict of str to Scale
+        The ends within which each attribute's linked and imputed values are kept.
+    levels : dict of str to Levels
+        The rising `values` that each Likert or binary attribute can take.
+    imputer : estimator
+    inputs : DataFrame
+        What the imputer was given, with its gaps: a column for each attribute, then other studies' versions of them
+        on the reference scales, and then the features.
+    n_features : int
+    seed : int
+    """
+
+    table: pd.DataFrame
+    sd: pd.DataFrame
+    origin: pd.DataFrame
+    scales: dict[str, Scale]
+    levels: dict[str, Levels]
+    imputer: Any
+    inputs: pd.DataFrame
+    n_features: int
+    seed: int
+    _line_cells: list[LineCells]
+
+    def __repr__(self) -> str:
+        return f"<FilledTable: {len(self.table):,} items × {self.table.shape[1]} attributes>"
+
+    def count_cells(self) -> dict[str, int]:
+        """Count the cells that are "observed", "linked", "imputed" and "blank", leaving out any kind that has none."""
+        counts = {origin: int((self.origin == origin).to_numpy().sum()) for origin in ORIGINS}
+        counts["blank"] = self.table.size - sum(counts.values())
+        return {origin: count for origin, count in counts.items() if count}
+
+    def draws(self, n: int, *, random_state: Any = None) -> list[pd.DataFrame]:
+        """Draw plausible complete tables, for multiple imputation.
+
+        Every cell whose `sd` is above 0 varies between draws. Compute variances and correlations on these,
+        since `table` holds means, which vary too little.
+
+        Parameters
+        ----------
+        n : int
+        random_state : int, numpy.random.Generator or None
+            By default the fusion's `seed`, so that the same call gives the same draws.
+
+        Returns
+        -------
+        list of DataFrame like `table`
+        """
+        if not isinstance(n, Integral) or n < 1:
+            raise ValueError(f"The number of draws must be a positive integer, not {n!r}.")
+        if not isinstance(rng := self.seed if random_state is None else random_state, np.random.Generator):
+            rng = np.random.default_rng(check_random_state(rng).randint(2**31))  # not the stream that the fit used
+        (n_items, p), tables = self.table.shape, []
+        check_memory(8 * int(n) * n_items * p, f"Drawing {n:,} tables of {n_items:,} items", "Draw fewer at a time.")
+        brief = isinstance(self.imputer, BaseImputer) and self.n_features > 0
+        draw = partial(self.imputer.draw, ratings_only=True) if brief else self.imputer.draw
+        for batch in row_chunks(n, n_items * (self.inputs.shape[1] - brief * self.n_features), _CELLS_DRAWN_AT_ONCE):
+            with quiet_about_empty_rows():
+                filled = draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
+            tables += self._completed(filled[:, :, :p], rng)
+        return tables
+
+    def _completed(self, draws: np.ndarray, rng: np.random.Generator) -> list[pd.DataFrame]:
+        """Add the cells that lines fill to the imputer's draws, and put all on their scales."""
+        tables = [np.array(draw.T, dtype=np.float64, order="C") for draw in draws]
+        has_values = ~np.isnan(tables[0]).any(axis=1)
+        for cells in self._line_cells:
+            others = has_values & (np.arange(len(self.scales)) != cells.place) & (cells.line.cell_var > 0)
+            levels = self.levels.get(self.table.columns[cells.place])
+            for draw, table in zip(draws, tables, strict=True):
+                values = cells.draw(draw[np.ix_(cells.rows, others)].astype(np.float64, copy=False), rng)
+                table[cells.place, cells.rows] = levels.round_at_random(values, rng) if levels else values
+        for j, (name, scale) in enumerate(self.scales.items()):
+            best, sd, levels = self.table[name].to_numpy(), self.sd[name].to_numpy(), self.levels.get(name)
+            rows = np.flatnonzero(sd > 0)
+            for table in tables:
+                drawn, table[j] = table[j, rows], best
+                table[j, rows] = (
+                    levels.snap(drawn, best[rows], sd[rows]) if levels else drawn.clip(scale.low, scale.high)
+                )
+        return [pd.DataFrame(table.T, self.table.index, self.table.columns, copy=False) for table in tables]
+
+
+def limits_of(scales: Mapping[str, Scale], levels: Mapping[str, Levels]) -> np.ndarray:
+    """(2, p): the lowest and the highest value that each attribute's estimates may take."""
+    ends = [levels[name].values[[0, -1]] if name in levels else (own.low, own.high) for name, own in scales.items()]
+    return np.array(ends, dtype=float).T
+
+
+def fill(
+    model: Any,
+    inputs: pd.DataFrame,
+    layout: Layout,
+    scales: dict[str, Scale],
+    levels: dict[str, Levels],
+    seed: int,
+    blank: np.ndarray | None = None,
+) -> FilledTable:
+    """Estimate each cell that was not observed, but for those that the (p, n) mask `blank` marks."""
+    origins, (p, n) = layout.origins.copy(), layout.origins.shape
+    table, sd = layout.ratings[:p].copy(), np.zeros((p, n))
+    gaps = np.isnan(table)
+    with quiet_about_empty_rows():
+        for rows in row_chunks(n, inputs.shape[1], _CELLS_IMPUTED_AT_ONCE):
+            for target, values in zip((table, sd), model.impute(inputs.iloc[rows], return_std=True), strict=True):
+                np.copyto(target[:, rows], np.asarray(values)[:, :p].T, where=gaps[:, rows])
+    for cells in layout.line_cells:
+        table[cells.place, cells.rows], sd[cells.place, cells.rows] = cells.estimate()
+    low, high = limits_of(scales, levels)[:, :, None]
+    np.clip(table, low, high, out=table, where=origins != OBSERVED)
+    blank = np.isnan(table) if blank is None else blank | np.isnan(table)
+    table[blank], sd[blank], origins[blank] = np.nan, np.nan, BLANK
+
+    labels = {"index": inputs.index, "columns": list(scales), "copy": False}
+    kind = pd.CategoricalDtype(ORIGINS)
+    origin = {name: pd.Categorical.from_codes(codes, dtype=kind) for name, codes in zip(scales, origins, strict=True)}
+    frames = pd.DataFrame(table.T, **labels), pd.DataFrame(sd.T, **labels), pd.DataFrame(origin, index=inputs.index)
+    n_features = inputs.shape[1] - len(layout.ratings)
+    return FilledTable(*frames, scales, levels, model, inputs, n_features, seed, layout.line_cells)
