@@ -1,6 +1,6 @@
 """From the arrays and frames that users pass to tables of floats, and back."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -86,18 +86,32 @@ def text_columns(X: Any) -> list[int]:
     A column that is mostly numbers is not among them, so that `check_table` reports its stray text.
     """
     found = []
-    for j, precision in enumerate(_precisions(X) if frame_library(X) else []):
-        if precision is None:
-            numbers, unread = _parse(_cells(X, j))
-            if len(unread) > np.count_nonzero(~np.isnan(numbers)):
-                found.append(j)
+    for j in other_columns(X):
+        numbers, unread = _parse(column_cells(X, j))
+        if len(unread) > np.count_nonzero(~np.isnan(numbers)):
+            found.append(j)
     return found
 
 
-def like_input(X: Any, values: np.ndarray, keep: Collection[int] = ()) -> Any:
+def other_columns(X: Any) -> list[int]:
+    """Return the positions of a frame's columns whose type is not numeric; none if `X` is no frame."""
+    return [j for j, precision in enumerate(_precisions(X) if frame_library(X) else []) if precision is None]
+
+
+def is_number(cell: Any) -> bool:
+    """Whether a cell is a number or spells one."""
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def like_input(X: Any, values: np.ndarray, keep: Collection[int] = (), given: Mapping[int, Any] | None = None) -> Any:
     """Wrap `values`, which has the shape of `X`, in the same type of frame with the same index and names.
 
-    The columns at the positions `keep` are taken from `X` as they are. If `X` is no frame, return `values`.
+    The columns at the positions `keep` are taken from `X` as they are, and `given` maps positions to other
+    series. If `X` is no frame, return `values`.
     """
     # narwhals builds frames only with names of text and no index, so each library's own constructor is called.
     library = frame_library(X)
@@ -105,10 +119,12 @@ def like_input(X: Any, values: np.ndarray, keep: Collection[int] = ()) -> Any:
         frame = nw.dependencies.get_pandas().DataFrame(values, index=X.index, columns=X.columns, copy=False)
         for j in keep:
             frame.isetitem(j, X.iloc[:, j].copy())
+        for j, column in (given or {}).items():
+            frame.isetitem(j, column)
         return frame
     if library == "polars":
         frame = nw.dependencies.get_polars().DataFrame(values, schema=X.columns, orient="row")
-        return frame.with_columns([X.to_series(int(j)) for j in keep])
+        return frame.with_columns([*(X.to_series(int(j)) for j in keep), *(given or {}).values()])
     return values
 
 
@@ -132,7 +148,7 @@ def _precision(native_dtype: Any) -> type | None:
     return np.float32 if dtype == nw.Float32 else np.float64 if dtype.is_numeric() or dtype == nw.Boolean else None
 
 
-def _cells(frame: Any, j: int) -> list[Any]:
+def column_cells(frame: Any, j: int) -> list[Any]:
     """Return one column as Python objects, with None for its gaps."""
     column = nw.from_native(frame)[:, j]
     return [None if is_gap else cell for cell, is_gap in zip(column.to_list(), column.is_null().to_list(), strict=True)]
@@ -150,7 +166,7 @@ def _read_frame(estimator: Any, frame: Any, skip: Collection[int]) -> np.ndarray
         table[:, numeric] = _read_numbers(nw.from_native(frame)[:, numeric].to_native(), precision)
     for j in wanted:
         if precisions[j] is None:
-            table[:, j] = _read_cells(estimator, j, _cells(frame, j))
+            table[:, j] = _read_cells(estimator, j, column_cells(frame, j))
     return table
 
 

@@ -6,8 +6,9 @@ import unicodedata
 IMAGE_ENDING = re.compile(r"\.(jpe?g|jfif|mpo|jp2|j2k|png|tiff?|gif|bmp|webp|avif|p[bgpn]m)$", re.IGNORECASE)
 # The kinds of rating column.
 DISCRETE_KINDS = ("likert", "binary")
+CATEGORY_KINDS = (*DISCRETE_KINDS, "nominal")
 SHAPED_KINDS = ("bounded", "skewed", *DISCRETE_KINDS)
-MODELLED_KINDS = ("continuous", "unbounded", *SHAPED_KINDS)
+MODELLED_KINDS = ("continuous", "unbounded", *SHAPED_KINDS, "nominal")
 KINDS = (*MODELLED_KINDS, "constant", "empty")
 
 JOINT = " | "  # between the parts of an id that spans several columns

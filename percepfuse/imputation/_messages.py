@@ -1,7 +1,7 @@
 """The imputers' warnings about columns and rows that hold next to nothing."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,6 +26,13 @@ def warn_of_sparse_columns(estimator: Any, counts: np.ndarray) -> None:
         if len(columns := np.flatnonzero(chosen)):
             labels = (column_label(estimator, j) for j in columns.tolist())
             warn(message.format(listing(labels, len(columns), _NAMED_IN_A_WARNING)), SparseDataWarning)
+
+
+def warn_of_new_categories(estimator: Any, table: np.ndarray, levels: Mapping[int, np.ndarray]) -> None:
+    """Name an imputer's nominal columns in which `table` holds other `levels` than the fit saw."""
+    if new := [j for j in levels if not (np.isin(table[:, j], levels[j]) | np.isnan(table[:, j])).all()]:
+        where = listing((column_label(estimator, j) for j in new), len(new), _NAMED_IN_A_WARNING)
+        warn(f"The fit never saw some categories in {where}: they are kept, but inform nothing.", SparseDataWarning)
 
 
 def warn_of_empty_rows(empty: np.ndarray) -> None:

@@ -9,19 +9,23 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
 
 from .._blas import map_tiles, serial_blas
-from .._frames import check_table, column_label, like_input, text_columns
+from .._frames import check_table, column_cells, column_label, frame_library, like_input, text_columns
 from .._kernels import thread_count
-from .._limits import check_memory
+from .._limits import RATINGS, check_memory
 from .._parallel import in_threads
 from .._progress import Callback, Monitor, fitting
 from .._scaling import Scaling, row_chunks
 from .._state import checked_array, export_columns, restore_columns
 from .._validation import check_count, generator
-from ._messages import warn_of_empty_rows, warn_of_sparse_columns
+from ..names import CATEGORY_KINDS
+from ._messages import warn_of_empty_rows, warn_of_new_categories, warn_of_sparse_columns
+from .categories.classifier import N_COMPLETIONS, Classifier
+from .categories.labels import UNKNOWN, Labels, find_categories, restore_labels
 from .columns.ratings import RatingColumns
-from .columns.roles import Roles, declared_types, positions_of
+from .columns.roles import Roles, declared_types, kinds_of_ratings, positions_of
 from .draws import Chunk, Draws, Sampler
 from .features.summaries import FeatureMap, fit_features
 from .holdout import Check, own_masks
@@ -42,7 +46,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     A subclass has at least the parameters below, and writes the six methods that end in ``_core``. They run with
     BLAS on one thread, and see only a float64 matrix Z with NaN for gaps, which they must not change. Its columns
     have zero mean and unit variance: first the ratings in `modelled_columns_`, then `n_summaries_` summaries of
-    the features. The summaries have no gaps, except in an item with no feature at all.
+    the features. The summaries have no gaps, except in an item with no feature at all. If `_ratings` has nominal
+    columns, the core sets `_classifier` too.
     """
 
     feature_columns: Any
@@ -52,6 +57,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     _roles: Roles
     _feature_map: FeatureMap | None
     _ratings: RatingColumns
+    _labels: dict[int, Labels]
+    _classifier: Classifier | None
 
     @abstractmethod
     def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None) -> None:
@@ -86,7 +93,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         Parameters
         ----------
         X : array-like, pandas or Polars frame of shape (n, p)
-            NaN marks a gap. A frame's columns of text are left out of the model.
+            NaN marks a gap. A frame's categorical columns, and its text with a few repeated values, are categories.
+            Other text is left out of the model.
         y : ignored
         callback : callable, optional
             Takes a `Progress`, and returns True to end the fit early with a simpler model.
@@ -116,7 +124,9 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         Returns
         -------
         means or (means, sds)
-            Of the shape, type and precision of `X`. A gap in a feature gets that feature's mean.
+            Of the shape, type and precision of `X`. A gap in a feature gets that feature's mean. A nominal gap gets
+            its likeliest category, and the square of its sd is the chance that this is wrong. A gap among ordered
+            labels gets the one nearest to its expected rank, with an sd in ranks.
         """
         table, roles = self._checked(X), self._roles
         check_memory((1 + return_std) * table.nbytes, f"Imputing {len(table):,} rows", "Impute them in parts.")
@@ -126,15 +136,52 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             ratings, Z = self._inputs(table[rows])
             means, sds = self._conditional(Z)
             roles.fill_features(table[rows], filled[rows], None if spread is None else spread[rows])
-            filled[rows, roles.ratings] = self._ratings.means(ratings, means, sds)
+            best = self._ratings.means(ratings, means, sds)
+            doubt = None if spread is None else np.where(np.isnan(ratings), self._ratings.sds(ratings, means, sds), 0)
+            if self._classifier:
+                self._ratings.choose(ratings, self._classifier.chances(Z, self.n_threads), best, doubt)
+            filled[rows, roles.ratings] = best
             if spread is not None:
-                spread[rows, roles.ratings] = np.where(np.isnan(ratings), self._ratings.sds(ratings, means, sds), 0)
+                spread[rows, roles.ratings] = doubt
             return _is_empty(Z)
 
         warn_of_empty_rows(np.concatenate(map_tiles(fill, self._chunks(table), self.n_threads)))
-        if spread is None:
-            return like_input(X, filled, roles.text.tolist())
-        return like_input(X, filled, roles.text.tolist()), like_input(X, spread, roles.text.tolist())
+        labelled = {j: labels.filled(X, j, filled[:, j]) for j, labels in self._labels.items() if frame_library(X)}
+        result = like_input(X, filled, roles.text.tolist(), labelled)
+        return result if spread is None else (result, like_input(X, spread, roles.text.tolist()))
+
+    def probabilities(self, X: Any, column: str | int) -> np.ndarray:
+        """Return the chance of each category of a nominal, Likert or binary column, given the rest of each row.
+
+        Parameters
+        ----------
+        X : array-like, pandas or Polars frame of shape (n, p)
+        column : str or int
+            A name or position.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            In the order of the column's `categories_`. An observed category has the chance 1.
+        """
+        table, (position,) = self._checked(X), positions_of(self, [column], "column")
+        j = int(np.searchsorted(self._roles.rated, position))
+        if position not in self._roles.rated or self._ratings.kinds[j] not in CATEGORY_KINDS:
+            raise ValueError(f"There are no categories in {column_label(self, position)}: see `column_types_`.")
+
+        def of_chunk(rows: slice) -> np.ndarray:
+            ratings, Z = self._inputs(table[rows])
+            if self._classifier is None or j not in self._ratings.categories:
+                return self._ratings.level_chances(j, ratings, *self._conditional(Z))
+            chances = self._ratings.nominal_chances(j, self._classifier.chances(Z, self.n_threads))
+            return chances + (ratings[:, [j]] == self._ratings.levels(j))
+
+        found = np.concatenate(map_tiles(of_chunk, self._chunks(table), self.n_threads))
+        if position not in self._labels:
+            return found
+        every = np.zeros((len(found), len(self._labels[position].names)))  # a type may list labels that no row has
+        every[:, self._ratings.levels(j).astype(int)] = found
+        return every
 
     def draw(self, X: Any, n_draws: int, *, random_state: Any = None, ratings_only: bool = False) -> np.ndarray:
         """Draw completed tables, for multiple imputation.
@@ -151,8 +198,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         Returns
         -------
         ndarray of shape (n_draws, n, p)
-            Ratings stay on their scales, and Likert and binary ones on their levels. Columns of text are NaN, and a
-            gap in a feature gets that feature's mean.
+            Ratings stay on their scales, and Likert and binary ones on their levels. A label is given as
+            its position in `categories_`. Other text is NaN, and a gap in a feature gets that feature's mean.
         """
         table, roles = self._checked(X), self._roles
         check_count(n_draws, "n_draws")
@@ -175,7 +222,13 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         def complete(task: tuple[int, Sampler, np.ndarray, int, int]) -> None:
             k, sampler, rates, part, seed = task
             (chunk, in_units), own = prepared[part], np.random.default_rng(seed)
-            filled = in_units(sampler(chunk, own))
+            filled = in_units(sampler.complete(chunk, own))
+            if self._classifier and sampler.plausible:  # categories come last, so that they suit the drawn numbers
+                Z, nominals = chunk.Z.copy(), self._ratings.nominals
+                Z[:, : nominals.first] = self._ratings.standardise(filled)[:, : nominals.first]
+                drawn = self._classifier.draw(Z, sampler.plausible, sampler.member, own)
+                for j, levels in zip(self._ratings.categories, drawn, strict=True):
+                    np.copyto(filled[:, j], levels, where=np.isnan(table[chunks[part], roles.rated[j]]))
             if len(rates):
                 self._ratings.constants.vary(filled, table[chunks[part], roles.ratings], rates, own)
             result[k][chunks[part], columns] = filled
@@ -209,6 +262,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             **self._roles.export(),
             "feature_map": None if self._feature_map is None else self._feature_map.export(),
             "ratings": self._ratings.export(),
+            "labels": {j: dict(vars(labels)) for j, labels in self._labels.items()},
             "empty_rows": self.empty_rows_.astype(np.int64),
             "core": self._export_core() if len(self.modelled_columns_) else None,
         }
@@ -217,6 +271,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         restore_columns(self, state)
         self._roles = Roles.restore(state, self.n_features_in_)
         self._ratings = RatingColumns.restore(state.get("ratings", {}), len(self._roles.rated))
+        highest = dict(zip(self._roles.rated.tolist(), self._ratings.scaling.high, strict=True))
+        self._labels, self._classifier = restore_labels(state.get("labels", {}), highest), None
         saved_map = state.get("feature_map")
         self._feature_map = None if saved_map is None else FeatureMap.restore(saved_map, len(self._roles.features))
         self.empty_rows_ = checked_array(state, "empty_rows", (None,), np.int64)
@@ -231,7 +287,10 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
 
     @property
     def modelled_columns_(self) -> np.ndarray:
-        """The positions of the ratings that the model sees: all but the constant, the empty and the copies."""
+        """The positions of the ratings that the model sees: all but the constant, the empty and the copies.
+
+        Nominal ones come last, each as often as it has categories less one.
+        """
         return self._roles.rated[self._ratings.modelled]
 
     def _require_fit(self) -> None:
@@ -240,7 +299,21 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
 
     def _checked(self, X: Any) -> np.ndarray:
         self._require_fit()
-        return check_table(self, X, reset=False, skip=self._roles.text.tolist())
+        table = self._read(X, self._roles.text.tolist(), reset=False)
+        for j, labels in self._labels.items():
+            if labels.ordered and len(rows := np.flatnonzero(table[:, j] == UNKNOWN)):
+                raise ValueError(f"The label in {column_label(self, j)}, row {rows[0]}, is none of {labels.names}.")
+        rated = self._roles.rated
+        warn_of_new_categories(self, table, {rated[j]: c.levels for j, c in self._ratings.categories.items()})
+        return table
+
+    def _read(self, X: Any, text: list[int], *, reset: bool) -> np.ndarray:
+        """`X` as floats, with codes in place of a frame's labels."""
+        labelled = self._labels if frame_library(X) else {}
+        table = check_table(self, X, reset=reset, skip=[*text, *labelled])
+        for j, labels in labelled.items():
+            table[:, j] = labels.codes(column_cells(X, j))
+        return table
 
     def _fit(self, X: Any, callback: Callback | None, masks: Masks | None = None) -> list[np.ndarray]:
         """Fit, with a held-out check on these `masks` of the ratings if there are any.
@@ -255,9 +328,8 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             if masks is not None:
                 ratings = masks.hide(ratings)
                 shown = np.hstack([self._ratings.standardise(ratings), Z[masks.donors, r:]])
-                places = np.full(ratings.shape[1], -1)
-                places[self._ratings.modelled] = np.arange(r)
-                check = Check(Z, r, masks, shown, places[masks.columns], self.n_threads) if r else None
+                places = self._ratings.places(masks.columns)
+                check = Check(Z, r, masks, shown, places, self.n_threads, self._ratings.nominals) if r else None
             elif self._feature_map is not None:
                 check = self._own_check(Z, N_FOLDS, rng)
             if check is not None and self._feature_map is not None:
@@ -277,20 +349,33 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
 
     def _own_check(self, Z: np.ndarray, n_folds: int, rng: np.random.Generator) -> Check:
         """A check on the gaps of `Z` itself."""
-        r = len(self._ratings.modelled)
-        masks = own_masks(~np.isnan(Z[:, :r]), n_folds, rng)
-        return Check(Z, r, masks, masks.hide(Z), masks.columns, self.n_threads)
+        rated, firsts, owners = np.unique(self._ratings.modelled, return_index=True, return_inverse=True)
+        masks = own_masks(~np.isnan(Z).take(firsts, axis=1), n_folds, rng)
+        shown = replace(masks, shown=masks.shown[:, owners]).hide(Z)  # a column's contrasts are hidden together
+        places = self._ratings.places(rated[masks.columns])
+        return Check(Z, len(owners), masks, shown, places, self.n_threads, self._ratings.nominals)
 
     def _fit_columns(self, X: Any, rng: np.random.Generator, monitor: Monitor) -> tuple[np.ndarray, np.ndarray]:
         """Find the columns' roles and kinds, and the features' summaries. Returns the ratings and Z."""
-        text = np.array(text_columns(X), dtype=np.int64)
-        table = check_table(self, X, reset=True, skip=text.tolist())
-        features = np.setdiff1d(positions_of(self, self.feature_columns, "feature_columns"), text)
+        declared = {}
+        if self.column_types is not None:  # these say how to read the table, and may name its columns
+            validate_data(self, X if frame_library(X) else np.atleast_2d(X), skip_check_array=True)
+            declared = declared_types(self)
+        (self._labels, kinds), self._classifier = find_categories(X, declared), None
+        text = np.union1d(text_columns(X), [j for j in kinds if kinds[j] == "text"])
+        text = np.setdiff1d(text, list(self._labels)).astype(np.int64)
+        table = self._read(X, text.tolist(), reset=True)
+        kinds = {j: kind for j, kind in kinds.items() if kind != "text"}
+        # A category informs the ratings as a column of the model, even if it is named among the features.
+        categories = [j for j in kinds if kinds[j] == "nominal" or j in self._labels]
+        features = np.setdiff1d(positions_of(self, self.feature_columns, "feature_columns"), [*text, *categories])
         roles = Roles(table.shape[1], text, features, *np.empty((2, len(features))))
         check_memory(16 * len(table) * len(roles.rated), f"Fitting to {len(table):,} rows", "Fit to a sample of them.")
         ratings = table[:, roles.ratings].astype(np.float64, copy=False)
         labels = [column_label(self, j) for j in roles.rated]
-        self._ratings = RatingColumns.of(ratings, declared_types(self, roles.rated), labels, self.n_threads)
+        self._ratings = RatingColumns.of(ratings, kinds_of_ratings(self, kinds, roles.rated), labels, self.n_threads)
+        advice = 'Each category of a nominal column counts as one. The kind "text" leaves a column out.'
+        RATINGS.check(len(self._ratings.modelled), "The table", advice)
         Z, self._feature_map = self._ratings.standardise(ratings, self.n_threads), None
         counts = np.full(table.shape[1], np.inf)
         counts[roles.rated] = self._ratings.scaling.count
@@ -315,6 +400,11 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         self.text_columns_ = [keys[j] for j in self._roles.text]
         self.twin_columns_ = {keys[rated[twin.copy]]: keys[rated[twin.source]] for twin in self._ratings.twins}
         self.column_types_ = {keys[j]: kind for j, kind in zip(rated, self._ratings.kinds, strict=True)}
+        self.categories_ = {
+            keys[j]: list(self._labels[j].names) if j in self._labels else self._ratings.levels(k).tolist()
+            for k, j in enumerate(rated)
+            if j in self._labels or self._ratings.kinds[k] in CATEGORY_KINDS
+        }
 
     def _chunks(self, table: np.ndarray) -> list[slice]:
         """Equal runs of rows, whatever the number of threads."""
@@ -323,7 +413,10 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         most = max(_CHUNK_CELLS // width, r // 2, 1)  # each chunk factorises its patterns anew
         if n_rows > _FEWEST_IN_A_CHUNK and len(self._ratings.modelled):
             sample = table[:: max(1, n_rows // _SAMPLED_ROWS), self._roles.ratings]
-            work = self._n_passes_core() * Patterns.of(np.isnan(sample)).unshared_work()
+            gaps, n_passes = np.isnan(sample), self._n_passes_core()
+            if self._classifier:
+                gaps, n_passes = gaps[:, self._ratings.modelled], 2 * n_passes + N_COMPLETIONS / 4
+            work = n_passes * Patterns.of(gaps).unshared_work()
             most = min(most, max(int(_CHUNK_WORK / max(work, 1)), _FEWEST_IN_A_CHUNK))
         count = -(-n_rows // most)
         return list(row_chunks(n_rows, 1, -(-n_rows // (count + (count > 1) * count % 2))))

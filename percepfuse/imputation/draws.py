@@ -26,7 +26,12 @@ class Chunk(NamedTuple):
     offsets: np.ndarray | float
 
 
-Sampler = Callable[[Chunk, np.random.Generator], np.ndarray]
+class Sampler(NamedTuple):
+    """One draw's parameters, and the function that completes a chunk under them."""
+
+    complete: Callable[[Chunk, np.random.Generator], np.ndarray]
+    plausible: Normal | None = None
+    member: int = 0
 
 
 class Draws:
@@ -36,6 +41,7 @@ class Draws:
         self, normal: Normal | None, rng: np.random.Generator, ensemble: Ensemble | None = None, share: float = 0.0
     ) -> None:
         self._normal, self._rng, self._ensemble, self._share = normal, rng, ensemble if share else None, share
+        self._n_members = len(ensemble or [0])
         apart = normal is not None and not normal.pair_counts.all()
         self._probes = [normal.plausible(rng) for _ in range(_N_PROBES)] if normal and apart else []
 
@@ -59,13 +65,14 @@ class Draws:
         return Chunk(Z, patterns, offsets), sds
 
     def samplers(self) -> Iterator[Sampler]:
-        """Yield a function for each draw, without end. It may be called on many chunks, from several threads."""
+        """Yield a sampler for each draw, without end. It may be used on many chunks, from several threads."""
         if self._normal is None:
-            yield from repeat(lambda chunk, own: chunk.Z)
+            yield from repeat(Sampler(lambda chunk, own: chunk.Z))
             return
         while True:
-            for member in self._rng.permutation(len(self._ensemble or [0])):
-                yield partial(self._draw, self._normal, self._normal.plausible(self._rng), member)
+            for member in self._rng.permutation(self._n_members):
+                plausible = self._normal.plausible(self._rng)
+                yield Sampler(partial(self._draw, self._normal, plausible, member), plausible, member)
 
     def _draw(
         self, fitted: Normal, plausible: Normal, member: int, chunk: Chunk, own: np.random.Generator

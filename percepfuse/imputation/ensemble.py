@@ -50,7 +50,7 @@ class FusionImputer(LinearImputer):
         The errors on held-out cells, and the mixtures' share.
     baseline_ : LinearImputer
         The linear fit alone, as if it had been fitted to the same table with the same seed.
-    normal_, column_types_, text_columns_, twin_columns_, empty_rows_
+    normal_, column_types_, categories_, text_columns_, twin_columns_, empty_rows_
         As for `LinearImputer`.
 
     Examples
@@ -85,6 +85,7 @@ class FusionImputer(LinearImputer):
         self._require_fit()
         baseline, own = LinearImputer(), ("n_members", "verbose", "check_", "_ensemble", "_baseline_shifts")
         baseline.__dict__ = {name: value for name, value in vars(self).items() if name not in own}
+        baseline._classifier = self._classifier and replace(self._classifier, ensemble=None)
         baseline._ratings = replace(self._ratings, shifts=self._baseline_shifts)
         return baseline
 
@@ -103,10 +104,13 @@ class FusionImputer(LinearImputer):
         n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy
         with monitor.stage("Training", n_tried * check.n_folds + n_members, "mixture") as advance:
             self.check_ = found = check.try_mixtures(n_tried, rng, advance)
-            if found.share:
-                self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance)
+            classifier = self._classifier and check.tuned(self._classifier)
+            if found.share or (classifier and classifier.shares.any() and not monitor.stopped):
+                nominals = self._ratings.nominals
+                self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance, nominals)
             else:
                 advance(n_members)
+            self._classifier = classifier and replace(classifier, ensemble=self._ensemble)
         if found.lost:
             excess = found.rmse / found.linear_rmse - 1
             warn(f"On held-out cells the imputer's error is {excess:.1%} above LinearImputer's.", BaselineWarning)
@@ -144,7 +148,9 @@ class FusionImputer(LinearImputer):
 
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
         super()._restore_core(state["normal"], q)
-        self._ensemble = None if state["ensemble"] is None else Ensemble.restore(state["ensemble"], q)
+        saved = state["ensemble"]
+        self._ensemble = None if saved is None else Ensemble.restore(saved, q, self._ratings.nominals)
+        self._classifier = self._classifier and replace(self._classifier, ensemble=self._ensemble)
         self.check_ = SelfCheck.restore(state["check"])
         if self._ensemble is None and self.check_.share:
             raise ValueError("The saved model gives a share to mixtures that it lacks.")

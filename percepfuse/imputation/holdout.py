@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._progress import Advance
+from .categories.classifier import Classifier
+from .categories.contrasts import NO_NOMINALS, Nominals
 from .masks import N_FOLDS, Masks, masks_like
 from .mixture.em import fit_ensemble
 from .normal.distribution import Normal
@@ -94,10 +96,19 @@ class Check:
         The masked rows of `Z`.
     columns : ndarray of shape (c,)
         The column of `Z` in which each of the masks' cells lies, or -1 if the model does not see it.
+    nominals : Nominals
+        Those of `Z`.
     """
 
     def __init__(
-        self, Z: np.ndarray, n_ratings: int, masks: Masks, shown: np.ndarray, columns: np.ndarray, n_threads: int | None
+        self,
+        Z: np.ndarray,
+        n_ratings: int,
+        masks: Masks,
+        shown: np.ndarray,
+        columns: np.ndarray,
+        n_threads: int | None,
+        nominals: Nominals = NO_NOMINALS,
     ) -> None:
         self._Z, self._n_ratings, self._shown, self._n_threads = Z, n_ratings, shown, n_threads
         hidden = (columns >= 0) & np.isnan(shown[masks.rows, columns])
@@ -108,6 +119,8 @@ class Check:
         usable = np.sort(rows_by_need(Z, _MOST_TRAINING_ROWS, n_threads))
         self._splits = [(usable[training[usable]], masked) for training, masked in masks.splits(len(Z))]
         self._blend: Moments | None = None
+        self._nominals, self._masks = nominals, masks
+        self._mixed: np.ndarray | None = None  # the mixtures' chances of the categories in the masked rows
 
     @property
     def n_folds(self) -> int:
@@ -122,6 +135,28 @@ class Check:
     def best(self) -> Moments:
         """The blend's moments in the masked rows, or the normal's if no mixtures were tried."""
         return self._blend or self.linear
+
+    @cached_property
+    def linear_chances(self) -> np.ndarray:
+        """The regressions' chances of the categories in the masked rows, as `Classifier.chances` gives them."""
+        chances, rng = np.zeros((len(self._shown), self._nominals.n_categories)), np.random.default_rng(0)
+        for (training, masked), normal in zip(self._splits, self._normals, strict=True):
+            Z, shown = self._Z[training], self._shown[masked]
+            if np.isnan(shown[:, self._nominals.arrays[0][:-1]]).any():
+                classifier = Classifier.fit(Z, normal.leading(Z.shape[1]), self._nominals, rng, self._n_threads)
+                chances[masked] = classifier.chances(shown)
+        return chances
+
+    def best_chances(self, classifier: Classifier) -> np.ndarray:
+        """The chances of the categories in the masked rows, blended as `classifier` blends them."""
+        return self.linear_chances if self._mixed is None else classifier.blended(self.linear_chances, self._mixed)
+
+    def tuned(self, classifier: Classifier) -> Classifier:
+        """Give a classifier the shares of the mixtures that suit the masked rows, if mixtures were tried."""
+        if self._mixed is None:
+            return classifier
+        donors = self._masks.donors
+        return classifier.with_shares(self.linear_chances, self._mixed, self._Z[donors], donors)
 
     def keep_useful_summaries(self) -> int:
         """Keep the fewest leading summaries that restore the hidden ratings about as well as any; return how many."""
@@ -142,12 +177,16 @@ class Check:
             advance(n_members * self.n_folds)
             return SelfCheck(_UNCHECKED_SHARE)
         means, squares = np.empty((2, *self._shown.shape))
+        mixed = np.empty((len(means), self._nominals.n_categories))
         for (training, masked), normal in zip(self._splits, self._normals, strict=True):
             Z, start = self._Z[training], normal.leading(self._Z.shape[1])
-            ensemble = fit_ensemble(Z, start, n_members, rng, self._n_threads, advance)
+            ensemble = fit_ensemble(Z, start, n_members, rng, self._n_threads, advance, self._nominals)
             if advance(0):
                 return SelfCheck(0.0)
             means[masked], squares[masked] = ensemble.conditional(self._shown[masked], self._n_threads)
+            if self._nominals:
+                mixed[masked] = ensemble.classify(self._shown[masked], self._n_threads)
+        self._mixed = mixed
 
         error, change = self._truth - self.linear[0][self._cells], (means - self.linear[0])[self._cells]
         size = max(self._weights @ change**2, 1e-12)

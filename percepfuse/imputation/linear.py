@@ -8,6 +8,7 @@ import numpy as np
 from .._frames import column_label
 from .._progress import Monitor
 from .base import BaseImputer
+from .categories.classifier import Classifier
 from .columns.roles import positions_of
 from .draws import Draws
 from .holdout import Check
@@ -28,7 +29,8 @@ class LinearImputer(BaseImputer):
         only if they help on held-out cells.
     column_types : dict, optional
         Maps a column's name or position to "continuous", "bounded", "skewed", "likert" or "binary", in place of the
-        kind recognised. All of these stay within the observed range; "unbounded" lets a column leave it.
+        kind recognised. All of these stay within the observed range; "unbounded" lets a column leave it. "nominal" is
+        for categories without an order, such as the codes of an occupation, and "text" leaves a column out.
     random_state : int, numpy.random.Generator or None
         Seeds the feature summaries and, by default, `draw`.
     n_threads : int, optional
@@ -40,6 +42,8 @@ class LinearImputer(BaseImputer):
         The distribution of the standardised `modelled_columns_`, followed by the summaries.
     column_types_ : dict
         Each rating column's kind, by name if the table had names; "constant" and "empty" occur too.
+    categories_ : dict
+        The labels, or the rising values, of each nominal, Likert and binary column.
     text_columns_ : list
         Columns of a frame that were left out and are passed through.
     twin_columns_ : dict
@@ -85,12 +89,16 @@ class LinearImputer(BaseImputer):
         places = {j: k for k, j in enumerate(self.modelled_columns_)}
         pair = positions_of(self, [a, b], "correlation_bounds")
         for j in pair:
+            if j in self._roles.rated[list(self._ratings.categories)]:
+                raise ValueError(f"The categories of {column_label(self, j)} have no order, so it has no correlation.")
             if j not in places:
                 raise ValueError(f"The model leaves out {column_label(self, j)}: it is no rating, constant or a copy.")
         return self.normal_.correlation_bounds(places[pair[0]], places[pair[1]])
 
     def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None) -> None:
         self.normal_ = fit_normal(Z, self.n_threads, monitor)
+        if nominals := self._ratings.nominals:
+            self._classifier = Classifier.fit(Z, self.normal_, nominals, rng, self.n_threads)
 
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         return self.normal_.conditional(Z, patterns)
@@ -102,7 +110,9 @@ class LinearImputer(BaseImputer):
         return Draws(self.normal_, rng)
 
     def _export_core(self) -> dict[str, Any]:
-        return self.normal_.export()
+        return self.normal_.export() | ({"classifier": self._classifier.export()} if self._classifier else {})
 
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
         self.normal_ = Normal.restore(state, q)
+        if nominals := self._ratings.nominals:
+            self._classifier = Classifier.restore(state.get("classifier", {}), self.normal_, nominals)

@@ -14,6 +14,8 @@ typedef struct {
     ptrdiff_t n_columns;
     const states *mean, *precision;
     states bias;
+    const pf_nominals *nominals;
+    const states *offsets;
 
     const float *pattern; /* a row that has it, or NULL */
     ptrdiff_t n_gaps;
@@ -40,6 +42,8 @@ INLINE conditioner conditioner_of(const pf_mixture *mixtures, ptrdiff_t member, 
         .mean = (const states *)mixtures->means + member * p,
         .precision = (const states *)mixtures->precisions + member * triangle,
         .bias = ((const states *)mixtures->biases)[member],
+        .nominals = &mixtures->nominals,
+        .offsets = (const states *)mixtures->nominals.offsets + member * pf_n_categories(&mixtures->nominals),
         .gaps = (int32_t *)room,
         .lacking = (int32_t *)room + p,
         .used = (int32_t *)room + 2 * p,
@@ -87,6 +91,18 @@ static void set_pattern(conditioner *c, const float *row)
     c->pattern_bias = plus(c->bias, factorise(c->factor, m, 0, m));
 }
 
+/* Puts the offsets of the rows' observed categories into their energies. */
+INLINE void add_offsets(conditioner *c, const float *const *rows)
+{
+    const int32_t *edges = c->nominals->edges;
+    for (ptrdiff_t j = 0; j < c->nominals->count; j++)
+        EACH(r) if (!isnan(rows[r][edges[j]])) {
+            ptrdiff_t at = edges[j];
+            while (at < edges[j + 1] && rows[r][at] <= 0) at++;
+            c->energies[r] = minus_product(c->energies[r], c->offsets[at - edges[0] + j], all(2));
+        }
+}
+
 /* Starts on up to GROUP rows: sets d[row][column] to v - μ, with 0 in the gaps, and multiplies it by the precision. */
 static void start_group(conditioner *c, const float *const *rows, ptrdiff_t n_rows, states *d)
 {
@@ -111,6 +127,7 @@ static void start_group(conditioner *c, const float *const *rows, ptrdiff_t n_ro
     c->used[n_used] = (int32_t)p;
     c->stride = mixed ? 1 : GROUP;
     multiply(c->precision, p, d, c->used, c->lacking, c->energies, c->pulls);
+    add_offsets(c, cells);
 }
 
 INLINE void condition_rows(conditioner *c, int first, const int count, states *d, const float *noise)

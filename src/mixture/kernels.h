@@ -13,6 +13,10 @@ typedef struct {
     /* Draws the gaps under the first member, given a standard normal for each cell and a uniform for each row. */
     void (*draw)(const pf_mixture *, const pf_mixture_rows *, const float *noise, const float *uniforms, float *draws,
                  int n_threads);
+    /* Derives the categories' offsets from the other parameters, given one row that is all gaps. */
+    void (*tabulate)(const pf_mixture *, const pf_mixture_rows *, int n_threads);
+    /* Adds each category's chance over the ensemble to chances[row][category], where the row lacks its column. */
+    void (*classify)(const pf_mixture *, const pf_mixture_rows *, float *chances, int n_threads);
 } pf_kernels;
 
 #endif

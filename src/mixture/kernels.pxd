@@ -1,14 +1,22 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 cdef extern from "mixture/kernels.h" nogil:
     enum:
         PF_STATES
+
+    ctypedef struct pf_nominals:
+        Py_ssize_t count
+        const int32_t *edges
+        const float *points
+        const float *shares
+        float *offsets
 
     ctypedef struct pf_mixture:
         Py_ssize_t n_members, n_columns
         float *means
         float *precisions
         float *biases
+        pf_nominals nominals
 
     ctypedef struct pf_mixture_rows:
         const float *cells
@@ -27,6 +35,7 @@ cdef extern from "mixture/kernels.h" nogil:
         float *sums
 
     Py_ssize_t pf_triangle(Py_ssize_t)
+    Py_ssize_t pf_n_categories(const pf_nominals *)
     Py_ssize_t pf_mixture_sums(Py_ssize_t)
     Py_ssize_t pf_mixture_scratch(Py_ssize_t)
 
@@ -38,3 +47,5 @@ cdef extern from "mixture/kernels.h" nogil:
         void (*draw)(
             const pf_mixture *, const pf_mixture_rows *, const float *, const float *, float *, int
         ) noexcept nogil
+        void (*tabulate)(const pf_mixture *, const pf_mixture_rows *, int) noexcept nogil
+        void (*classify)(const pf_mixture *, const pf_mixture_rows *, float *, int) noexcept nogil

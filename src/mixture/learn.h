@@ -160,6 +160,7 @@ static void add_alike_rows(conditioner *c, moments *found, reader *block, states
                 EACH(r) d[r * o + k] = minus(all(rows[r][j]), c->mean[j]);
             }
             multiply(precision, o, d, c->every, NULL, c->energies, NULL);
+            add_offsets(c, rows);
             EACH(r) weights[group + r] = softmax(minus_product(c->pattern_bias, c->energies[r], all(0.5f)));
         }
         for (ptrdiff_t r = 0; r < block->n_rows; r++)

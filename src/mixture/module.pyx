@@ -1,7 +1,7 @@
 """Ensembles of Gaussian mixtures."""
 
 cimport mixture.kernels as c
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
@@ -29,6 +29,30 @@ cdef class Mixtures(Owner):
         if any(array.ctypes.data % 64 for array in (means, precisions, biases)):
             raise ValueError("The arrays must start on a cache line.")
         self.scratch = self.floats(self.n_threads * c.pf_mixture_scratch(p))
+
+    def set_nominals(self, const int32_t[::1] edges, points, shares):
+        """Give the states a categorical distribution over each nominal column. Call `tabulate` before any other use."""
+        widths = np.diff(edges).astype(np.int64)
+        if not len(widths) or widths.min() < 1 or edges[0] < 0 or edges[len(widths)] > self.mixtures.n_columns:
+            raise ValueError("The nominal columns do not fit the mixtures.")
+        n_categories = (widths + 1).sum()
+        self.arrays.append(edges)
+        self.mixtures.nominals = c.pf_nominals(
+            len(widths),
+            &edges[0],
+            self.borrow(points, ((widths * (widths + 1)).sum(),)),
+            self.borrow(shares, (n_categories,)),
+            self.floats(self.mixtures.n_members * n_categories * c.PF_STATES),
+        )
+
+    def tabulate(self):
+        """Derive the categorical distributions from the parameters, as is needed whenever those have changed."""
+        if not self.mixtures.nominals.count:
+            return
+        empty = np.full((1, self.mixtures.n_columns), np.nan, np.float32)
+        cdef c.pf_mixture_rows rows = self.rows_of(empty)
+        with nogil:
+            self.kernels.tabulate(&self.mixtures, &rows, self.n_threads)
 
     cdef c.pf_mixture_rows rows_of(self, const float[:, ::1] Z) except *:
         if Z.shape[1] != self.mixtures.n_columns:
@@ -75,6 +99,23 @@ cdef class Mixtures(Owner):
         with nogil:
             self.kernels.predict(&self.mixtures, &rows, means, squares, self.n_threads)
         return moments[0], moments[1]
+
+    def classify(self, Z):
+        """Return each row's chance of each category of all the nominal columns; 0 where it holds the column."""
+        cdef c.pf_mixture_rows rows = self.rows_of(Z)
+        if not self.mixtures.nominals.count:
+            raise ValueError("The mixtures have no nominal columns.")
+        cdef const int32_t *edges = self.mixtures.nominals.edges
+        for j in range(self.mixtures.nominals.count):
+            gaps = np.isnan(Z[:, edges[j] : edges[j + 1]])
+            if (gaps != gaps[:, :1]).any():
+                raise ValueError("A row lacks only some of a nominal column's contrasts.")
+        chances = np.zeros((rows.n_rows, c.pf_n_categories(&self.mixtures.nominals)), np.float32)
+        cdef float[:, ::1] view = chances
+        cdef float *first = &view[0, 0]
+        with nogil:
+            self.kernels.classify(&self.mixtures, &rows, first, self.n_threads)
+        return chances
 
     def draw(self, Z, noise, const float[::1] uniforms):
         """Return `Z` with its gaps drawn under the first member, from standard normals and one uniform a row."""

@@ -21,6 +21,7 @@ DEFINE(times, (states a, states b), a.part[i] * b.part[i])
 DEFINE(over, (states a, states b), a.part[i] / b.part[i])
 DEFINE(plus_product, (states c, states a, states b), multiply_add(a.part[i], b.part[i], c.part[i]))
 DEFINE(minus_product, (states c, states a, states b), multiply_add(-a.part[i], b.part[i], c.part[i]))
+DEFINE(at_least, (states a, float low), larger(splat(low), a.part[i]))
 DEFINE(root_of, (states a), square_root(a.part[i]))
 DEFINE(log_of, (states a), logarithm(a.part[i]))
 DEFINE(exp_of, (states a), exponential(a.part[i]))
@@ -37,13 +38,18 @@ INLINE float total(states x)
     return sum[0];
 }
 
-INLINE states softmax(states x)
+INLINE float largest(states x)
 {
     vf top = x.part[0];
     UNROLL for (int i = 1; i < PARTS; i++) top = larger(top, x.part[i]);
     UNROLL for (int round = 0; round < __builtin_ctz(LANES); round++)
         top = larger(zip_lower(top, top), zip_upper(top, top));
-    x = exp_of(minus(x, all(top[0])));
+    return top[0];
+}
+
+INLINE states softmax(states x)
+{
+    x = exp_of(minus(x, all(largest(x))));
     return times(x, all(1 / total(x)));
 }
 

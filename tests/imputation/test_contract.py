@@ -274,7 +274,7 @@ def test_features_are_chosen_by_slice_index_name_or_mask(make, selection):
 def test_pandas_frames_come_back_with_their_index_names_and_text(make):
     X = hide(mixed(60))
     frame = pd.DataFrame(X, columns=list("fedcba"), index=[f"item {i * 7 % 60}" for i in range(60)])
-    frame = frame.astype({"f": "category", "e": "Int64", "d": "Float64"})
+    frame = frame.astype({"f": pd.CategoricalDtype(ordered=True), "e": "Int64", "d": "Float64"})
     frame.insert(2, "word", [f"w{i}" for i in range(60)])
     imputer = make()
     filled = imputer.fit_transform(frame)

@@ -1,13 +1,16 @@
 """The Gaussian mixtures' kernels against a plain NumPy mixture of normals."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 import references
 from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
 
 from percepfuse._kernels import _mixture as core
+from percepfuse.imputation.categories.contrasts import Nominal, Nominals
 from percepfuse.imputation.mixture.members import Ensemble
 
 K = core.STATES
@@ -155,3 +158,57 @@ def test_draws_have_the_exact_moments(instruction_set):
     mean, second = moments(mixture, row)
     references.assert_means(drawn, mean)
     references.assert_means(drawn[:, :, None] * drawn[:, None], second)
+
+
+@cache
+def nominal_case(sizes, n_numbers, runs=(1, 2, 3)):
+    """A mixture, nominal columns of so many categories between its numbers, their offsets, and rows with gaps."""
+    rng = np.random.default_rng(0)
+    nominals = Nominals(n_numbers // 2, tuple(Nominal(np.arange(k), np.arange(k + 3.0, 3, -1)) for k in sizes))
+    q = n_numbers + sum(sizes) - len(sizes)
+    mixture, Z, offsets = random_mixture(q, 0), rows(2 * max(runs) + 30, q, q, runs), []
+    for column, block, _ in nominals:
+        Z[:, block] = column.points[rng.integers(len(column), size=len(Z))] + 0 * Z[:, [block.start]]
+        chances = column.shares * np.maximum(1 + mixture[1][:, block] @ column.points.T, 1e-3)
+        normals = map(multivariate_normal, mixture[1][:, block], mixture[2][:, block, block])
+        offsets.append(np.log(chances.T / chances.sum(axis=1)).T - [normal.logpdf(column.points) for normal in normals])
+    return mixture, nominals, offsets, Z
+
+
+def log_joint_with_categories(mixture, nominals, offsets, row):
+    held = [(own, c.hits(row[None, block])[0]) for (c, block, _), own in zip(nominals, offsets, strict=True)]
+    seen = [not np.isnan(row[block.start]) for _, block, _ in nominals]
+    return next(given(mixture, row)) + sum(is_seen * own @ hit for is_seen, (own, hit) in zip(seen, held, strict=True))
+
+
+@pytest.mark.parametrize(("sizes", "n_numbers"), [((2,), 0), ((3,), 2), ((2, 9, 4), 5), ((6, 2), 0)])
+def test_a_category_has_the_chance_that_trying_each_one_gives(instruction_set, sizes, n_numbers):
+    mixture, nominals, offsets, Z = nominal_case(sizes, n_numbers)
+    ensemble = replace(as_ensemble(mixture, mixture), nominals=nominals)
+    found = ensemble.classify(Z, 2)
+    for row, chances in list(zip(Z, found, strict=True))[::-3]:
+        for column, block, categories in nominals:
+            tried = np.tile(row, (len(column), 1))
+            tried[:, block] = column.points
+            logs = [logsumexp(log_joint_with_categories(mixture, nominals, offsets, own)) for own in tried]
+            np.testing.assert_allclose(chances[categories], softmax(logs) * np.isnan(row[block.start]), atol=1e-4)
+    np.testing.assert_array_equal(np.vstack([ensemble.classify(row[None], 1) for row in Z]), found)
+
+
+@pytest.mark.parametrize("runs", [(1, 2, 3), (1, 40)], ids=["scattered", "studies"])
+def test_an_em_step_weighs_states_by_their_categorical_distributions(instruction_set, runs):
+    mixture, nominals, offsets, Z = nominal_case((3, 2), 3, runs)
+    shares = softmax([log_joint_with_categories(mixture, nominals, offsets, row) for row in Z], axis=1)
+    means = np.array([list(given(mixture, row))[1] for row in Z])
+    ensemble, identity = replace(as_ensemble(mixture), nominals=nominals), np.eye(6, dtype="f")[np.tril_indices(6)]
+    ensemble.bind(1).learn(Z, np.arange(len(Z))[None], np.zeros(6, "f"), identity, 2, 5, 0.3)
+    expected = np.einsum("nk,nki->ik", shares, means) / (shares.sum(axis=0) + 2)
+    np.testing.assert_allclose(ensemble.means[0], expected, atol=2e-4)
+
+
+def test_contrasts_that_do_not_fit_are_refused():
+    mixture, nominals, _, Z = nominal_case((3,), 2)
+    with pytest.raises(ValueError, match="do not fit"):
+        replace(as_ensemble(mixture), nominals=replace(nominals, first=3)).bind(1)
+    with pytest.raises(ValueError, match="only some"):
+        replace(as_ensemble(mixture), nominals=nominals).classify(np.where(np.arange(4) == 2, np.nan, Z), 1)

@@ -36,7 +36,7 @@ class Constants:
         columns = np.flatnonzero((kind == "constant") & (scaling.count < _ENOUGH_CELLS))
         values = scaling.low[columns]
         from_one = (scaling.low[kind == "likert"] == 1).any() and not (scaling.low[kind == "binary"] == 0).any()
-        binary = np.isin(columns, [j for j in declared if declared[j] == "binary"])
+        binary = np.isin(columns, [j for j in declared if declared[j] in ("binary", "nominal")])
         is_lowest = (values == 0) | ((values == 1) & from_one & ~binary)
         return cls(columns, np.where(is_lowest, 1.0, -np.clip(values, -1, 1)), scaling.count[columns])
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...names import DISCRETE_KINDS, MODELLED_KINDS
+from ...names import CATEGORY_KINDS, MODELLED_KINDS
 
 MAX_LEVELS = 101
 _MIN_SHAPE_COUNT = 30  # fewer values say too little about a continuous column's shape
@@ -51,5 +51,5 @@ def check_kind(kind: Any, values: np.ndarray, label: str) -> None:
     """Raise ValueError unless a user may declare `kind` for a column with these observed values."""
     if kind not in MODELLED_KINDS:
         raise ValueError(f"column_types gives {kind!r} for {label}; the kinds are {', '.join(MODELLED_KINDS)}.")
-    if kind in DISCRETE_KINDS and (n_levels := len(np.unique(values))) > (2 if kind == "binary" else MAX_LEVELS):
+    if kind in CATEGORY_KINDS and (n_levels := len(np.unique(values))) > (2 if kind == "binary" else MAX_LEVELS):
         raise ValueError(f"column_types says that {label} is {kind}, but it has {n_levels} different values.")

@@ -11,6 +11,7 @@ from ..._blas import map_tiles
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
 from ...names import KINDS, MODELLED_KINDS, SHAPED_KINDS
+from ..categories.contrasts import Nominal, Nominals
 from .codes import refuse_codes
 from .constants import Constants
 from .kinds import check_kind, recognise
@@ -29,7 +30,8 @@ _TILE_CELLS = 1 << 18
 class RatingColumns:
     """The kinds, scales and twins of r rating columns.
 
-    Methods take float64 tables of those columns alone. A model sees all but the constant, the empty and the copies.
+    Methods take float64 tables of those columns alone. A model sees all but the constant, the empty and the copies:
+    first the numbers, then the contrasts of the nominal columns.
     """
 
     kinds: tuple[str, ...]
@@ -38,13 +40,15 @@ class RatingColumns:
     twins: tuple[Twin, ...]
     shifts: np.ndarray  # (r,) added to a model's standardised means; see `balanced`
     constants: Constants
+    categories: dict[int, Nominal]
 
     @classmethod
     def of(
         cls, table: np.ndarray, declared: Mapping[int, str], labels: Sequence[str], n_threads: int | None
     ) -> "RatingColumns":
         """Describe `table`, taking the kinds in `declared` as given; `labels` name its columns in errors."""
-        twins = tuple(find_twins(table, n_threads))
+        coded = np.array([declared.get(j) == "nominal" for j in range(table.shape[1])])
+        twins = tuple(find_twins(np.where(coded, np.nan, table) if coded.any() else table, n_threads))
         if twins:
             table = table.copy()
             for twin in twins:
@@ -70,23 +74,38 @@ class RatingColumns:
         scaling, *found = map_tiles(lambda job: job(), jobs, n_threads if len(table) > _WORTH_THREADS else 1)
         shapes = {j: shape for j, (_, shape) in enumerate(found) if shape}
         kinds = tuple(kind for kind, _ in found)
-        return cls(kinds, scaling, shapes, twins, np.zeros(len(found)), Constants.of(kinds, scaling, declared))
+        categories = {j: Nominal.of(table[~np.isnan(table[:, j]), j]) for j, k in enumerate(kinds) if k == "nominal"}
+        constants = Constants.of(kinds, scaling, declared)
+        return cls(kinds, scaling, shapes, twins, np.zeros(len(found)), constants, categories)
 
     @cached_property
     def modelled(self) -> np.ndarray:
-        """The columns that a model sees."""
-        copies = {twin.copy for twin in self.twins}
-        return np.flatnonzero([kind in MODELLED_KINDS and j not in copies for j, kind in enumerate(self.kinds)])
+        """The rating behind each column that a model sees. A nominal one comes once for each of its contrasts."""
+        return np.concatenate([self._numbers, *(np.full(len(c) - 1, j) for j, c in self.categories.items())])
+
+    @cached_property
+    def nominals(self) -> Nominals:
+        """The nominal columns, as a model sees them."""
+        return Nominals(len(self._numbers), tuple(self.categories.values()))
+
+    def places(self, columns: np.ndarray) -> np.ndarray:
+        """Return where a model sees cells of these ratings, or -1. A nominal one's take its contrasts in turn."""
+        firsts, (seen, first) = np.full(len(self.kinds), -1), np.unique(self.modelled, return_index=True)
+        firsts[seen] = first
+        widths = np.maximum(np.bincount(self.modelled, minlength=len(self.kinds)), 1)
+        return firsts[columns] + np.arange(len(columns)) % widths[columns]
 
     def standardise(self, table: np.ndarray, n_threads: int | None = 1) -> np.ndarray:
         """Return the modelled columns with zero mean and unit variance, and wild values cut short."""
         mean, scale, _, _ = self._units
-        Z, low, high = np.empty((len(table), len(mean))), mean - _WILDEST * scale, mean + _WILDEST * scale
+        Z, low, high = np.empty((len(table), len(self.modelled))), mean - _WILDEST * scale, mean + _WILDEST * scale
 
         def fill(rows: slice) -> None:
-            np.clip(self._merged(table[rows])[:, self._places], low, high, out=Z[rows])
-            Z[rows] -= mean
-            Z[rows] /= scale
+            numbers = np.clip(self._merged(table[rows])[:, self._places], low, high, out=Z[rows, : len(mean)])
+            numbers -= mean
+            numbers /= scale
+            for j, (column, contrasts, _) in zip(self.categories, self.nominals, strict=True):
+                Z[rows, contrasts] = column.contrasts(table[rows, j])
 
         map_tiles(fill, row_chunks(len(table), table.shape[1], _TILE_CELLS), n_threads)
         return Z
@@ -95,19 +114,19 @@ class RatingColumns:
         """Return a copy whose limits do not bias these standardised means; those with an sd of 0 are not gaps."""
         mean, scale, low, high = self._units
         low, high, shifts = (low - mean) / scale, (high - mean) / scale, np.zeros(len(self.kinds))
-        for k, j in enumerate(self.modelled):
+        for k, j in enumerate(self._numbers):
             if j in self.shapes and np.count_nonzero(gaps := sds[:, k] > 0) >= _MIN_GAPS_TO_BALANCE:
                 shifts[j] = balancing_shift(means[gaps, k], sds[gaps, k], low[k], high[k])
         return replace(self, shifts=shifts)
 
     def means(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
-        """Return `table` filled from a model's standardised means and standard deviations."""
+        """Return `table` filled from a model's standardised means and sds. Nominal gaps are left to `choose`."""
         return self._filled(table, self._in_units(means, sds))
 
     def sds(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
         """Return the standard deviation of each cell's draws: 0 if it is known, and NaN in an empty column."""
         _, scale, low, high = self._units
-        spread = np.minimum(sds * scale, (high - low) / 2)
+        spread = np.minimum(sds[:, : len(scale)] * scale, (high - low) / 2)
         for k, rows, _, (_, _, matched) in self._matches(table, self._in_units(means, sds), sds):
             spread[rows, k] = matched
         result = np.where(np.isnan(table) & (self.scaling.count == 0), np.nan, 0.0)
@@ -115,6 +134,33 @@ class RatingColumns:
         for twin in self.twins:
             result[:, twin.copy] = abs(twin.slope) * result[:, twin.source]
         return result
+
+    def choose(self, table: np.ndarray, chances: np.ndarray, filled: np.ndarray, sds: np.ndarray | None = None) -> None:
+        """Fill the nominal gaps of `table` with their likeliest categories, given a `Classifier`'s chances.
+
+        A cell's sd is the root-mean-square of an error that is 1 for a wrong category and 0 for the right one.
+        """
+        for j, (column, _, categories) in zip(self.categories, self.nominals, strict=True):
+            own = chances[gaps := np.isnan(table[:, j]), categories]
+            filled[gaps, j] = column.levels[own.argmax(axis=1)]
+            if sds is not None:
+                sds[gaps, j] = np.sqrt(np.sort(own, axis=1)[:, :-1].sum(axis=1))
+
+    def levels(self, j: int) -> np.ndarray:
+        """Return the rising values of a column whose kind is one of `CATEGORY_KINDS`."""
+        return np.unique(self.categories[j].levels if j in self.categories else self.shapes[j].values)
+
+    def nominal_chances(self, j: int, chances: np.ndarray) -> np.ndarray:
+        """Return those of a `Classifier`'s chances that are nominal column j's, in the order of its `levels`."""
+        column, _, categories = list(self.nominals)[list(self.categories).index(j)]
+        return chances[:, categories][:, np.argsort(column.levels)]
+
+    def level_chances(self, j: int, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        """Return the chance of each of the `levels` of a Likert or binary column; `means` and `sds` are a model's."""
+        filled, levels = self.means(table, means, sds)[:, j], self.levels(j)
+        k = self.places(np.array([next((twin.source for twin in self.twins if twin.copy == j), j)]))[0]
+        nearest = np.abs(filled[:, None] - levels).argmin(axis=1)
+        return np.where(sds[:, [k]] > 0, self.shapes[j].chances(filled, sds[:, k]), np.eye(len(levels))[nearest])
 
     def drawing(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Return a function that fills `table` from one of a model's draws, which have these means and sds."""
@@ -124,7 +170,7 @@ class RatingColumns:
         for k, rows, shape, (centres, widths, _) in self._matches(table, filled, sds):
             slopes = widths / np.maximum(sds[rows, k], 1e-12)
             lines.append((k, rows, shape, centres - slopes * means[rows, k], slopes))
-        offsets = filled - scale * means
+        offsets = filled - scale * means[:, : len(scale)]
 
         def fill(drawn: np.ndarray) -> np.ndarray:
             values = np.clip(offsets + scale * drawn[:, : len(scale)], low, high)
@@ -141,6 +187,7 @@ class RatingColumns:
             "scaling": dict(vars(self.scaling)),
             "shifts": self.shifts,
             "constants": dict(vars(self.constants)),
+            "categories": [{"levels": column.levels, "counts": column.counts} for column in self.categories.values()],
             "shapes": [shape.export() for shape in self.shapes.values()],
             "twin_columns": np.array([(t.copy, t.source) for t in self.twins], dtype=np.int64).reshape(-1, 2),
             "twin_lines": np.array([(t.slope, t.offset) for t in self.twins], dtype=np.float64).reshape(-1, 2),
@@ -170,11 +217,21 @@ class RatingColumns:
         if any((s.values[0], s.values[-1]) != (scaling.low[j], scaling.high[j]) for j, s in restored.items()):
             raise ValueError("The saved quantiles do not span their columns.")
         constants = Constants.restore(state.get("constants"), kinds)
-        return cls(tuple(kinds), scaling, restored, twins, checked_shifts(state, "shifts", r), constants)
+        nominal, saved = [j for j, kind in enumerate(kinds) if kind == "nominal"], state.get("categories", [])
+        if not isinstance(saved, list) or len(saved) != len(nominal) or np.isin(pairs, nominal).any():
+            raise ValueError("The saved categories do not match the column kinds.")
+        categories = dict(zip(nominal, map(Nominal.restore, saved), strict=True))
+        return cls(tuple(kinds), scaling, restored, twins, checked_shifts(state, "shifts", r), constants, categories)
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        """The columns that a model sees as they are."""
+        others = {twin.copy for twin in self.twins} | set(self.categories)
+        return np.flatnonzero([kind in MODELLED_KINDS and j not in others for j, kind in enumerate(self.kinds)])
 
     @cached_property
     def _places(self) -> slice | np.ndarray:
-        return as_index(self.modelled)
+        return as_index(self._numbers)
 
     @cached_property
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -184,12 +241,13 @@ class RatingColumns:
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, ...]:
-        """Mean, scale and limits of the modelled columns."""
-        return tuple(array[self.modelled] for array in (self.scaling.mean, self.scaling.scale, *self._limits))
+        """Mean, scale and limits of the modelled numbers."""
+        return tuple(array[self._numbers] for array in (self.scaling.mean, self.scaling.scale, *self._limits))
 
     def _in_units(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
         mean, scale, low, high = self._units
-        kept = keep_within(means, sds, (low - mean) / scale, (high - mean) / scale, self.shifts[self.modelled])
+        means, sds = means[:, : len(mean)], sds[:, : len(mean)]
+        kept = keep_within(means, sds, (low - mean) / scale, (high - mean) / scale, self.shifts[self._numbers])
         return np.clip(mean + scale * kept, low, high)
 
     def _matches(
@@ -197,7 +255,7 @@ class RatingColumns:
     ) -> Iterator[tuple[int, np.ndarray, Shape, tuple[np.ndarray, np.ndarray, np.ndarray]]]:
         """For each shaped column with gaps: its place in the model, those rows, its shape and `Shape.match`."""
         gaps = np.isnan(self._merged(table))
-        for k, j in enumerate(self.modelled):
+        for k, j in enumerate(self._numbers):
             if j in self.shapes and len(rows := np.flatnonzero(gaps[:, j])):
                 yield k, rows, self.shapes[j], self.shapes[j].match(values[rows, k], sds[rows, k])
 
@@ -214,7 +272,7 @@ class RatingColumns:
         filled[:, self._places] = np.where(np.isnan(known), values, known)
         for twin in self.twins:
             twin.fill_copy(filled)
-        if len(self.modelled) < len(self.kinds):
+        if len(self._numbers) < len(self.kinds):
             np.copyto(filled, self.scaling.low, where=np.isnan(filled))
         return filled
 

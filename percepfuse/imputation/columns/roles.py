@@ -98,13 +98,17 @@ def positions_of(estimator: Any, selection: Any, parameter: str) -> np.ndarray:
         raise ValueError(f"{parameter} does not fit a table of {len(positions)} columns: {error}") from None
 
 
-def declared_types(estimator: Any, rated: np.ndarray) -> dict[int, str]:
-    """Return an imputer's `column_types`, by position among the ratings."""
+def declared_types(estimator: Any) -> dict[int, str]:
+    """Return an imputer's `column_types`, by position in the table."""
     if not isinstance(estimator.column_types, Mapping | None):
         raise ValueError("column_types must map column names or positions to kinds.")
-    types, declared = estimator.column_types or {}, {}
-    for j, kind in zip(positions_of(estimator, list(types), "column_types"), types.values(), strict=True):
+    types = estimator.column_types or {}
+    return dict(zip(positions_of(estimator, list(types), "column_types").tolist(), types.values(), strict=True))
+
+
+def kinds_of_ratings(estimator: Any, kinds: Mapping[int, str], rated: np.ndarray) -> dict[int, str]:
+    """Return kinds that are given by position in the table by position among the ratings."""
+    for j in kinds:
         if j not in rated:
             raise ValueError(f"column_types names {column_label(estimator, j)}, which is not a rating.")
-        declared[int(np.searchsorted(rated, j))] = kind
-    return declared
+    return {int(np.searchsorted(rated, j)): kind for j, kind in kinds.items()}

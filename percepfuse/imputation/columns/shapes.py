@@ -114,6 +114,12 @@ class Shape:
         """Return the column's values at these normal scores."""
         return np.interp(scores, self.scores, self.values)
 
+    def chances(self, means: np.ndarray, relative_sds: np.ndarray) -> np.ndarray:
+        """Return the chance of each level of a discrete column, for the cells that `match` takes."""
+        centres, widths, _ = self.match(means, relative_sds)
+        below = ndtr((self.scores[::2] - centres[:, None]) / widths[:, None])
+        return np.diff(below, axis=1, prepend=0, append=1)
+
     def export(self) -> dict[str, Any]:
         """Return the arrays that `restore` reads."""
         return {"scores": self.scores, "values": self.values}

@@ -5,6 +5,7 @@ import numpy as np
 from ..._kernels import _mixture, thread_count
 from ..._parallel import in_parallel, in_threads, n_workers
 from ..._progress import Advance
+from ..categories.contrasts import NO_NOMINALS, Nominals
 from ..normal.distribution import Normal
 from ..patterns import Patterns, cuts
 from ..sampling import rarest_counts, rows_by_need, take_rows
@@ -23,6 +24,7 @@ def fit_ensemble(
     rng: np.random.Generator,
     n_threads: int | None = None,
     advance: Advance = lambda count: False,
+    nominals: Nominals = NO_NOMINALS,
 ) -> Ensemble:
     """Train Gaussian mixtures on a standardised table with gaps, to which `normal` was fitted.
 
@@ -63,7 +65,7 @@ def fit_ensemble(
         return rows, rows[own.integers(size, size=_mixture.STATES)]
 
     def train(members: slice) -> Ensemble:
-        group = Ensemble.zeros(len(seeds[members]), q)
+        group = Ensemble.zeros(len(seeds[members]), q, nominals)
         threads = thread_count(n_threads, useful=min(len(group), len(group) * step_work / WORK_PER_THREAD))
         drawn = in_threads(sample, seeds[members], threads if len(cells) > _SAMPLE_LIMITS[1] else 1)
         samples, starts = (np.array(rows, dtype=np.int64) for rows in zip(*drawn, strict=True))
@@ -71,8 +73,11 @@ def fit_ensemble(
         group.means[:] = 0.7 * completed.reshape(len(group), _mixture.STATES, q).swapaxes(1, 2)
         group.precisions[:] = start
         mixtures = group.bind(threads)
-        for spans in n_steps * ([None] if step_work <= WORK_PER_CALL else list(_spans(samples, patterns, q))):
-            mixtures.learn(cells, samples, prior_mean, prior_covariance, 1, prior_rows, _POOLED_SHARE, spans)
+        step = [None] if step_work <= WORK_PER_CALL else list(_spans(samples, patterns, q))
+        for _ in range(n_steps):
+            for spans in step:
+                mixtures.learn(cells, samples, prior_mean, prior_covariance, 1, prior_rows, _POOLED_SHARE, spans)
+            mixtures.tabulate()
         return group
 
     normal.conditional(cells[:1])  # inverts the covariance here, so that a worker's BLAS has no say

@@ -1,6 +1,7 @@
 """An ensemble of Gaussian mixtures: its parameters, its predictions and its draws.
 
-Each member is a mixture of 16 normal distributions, its states, so a row's gaps and state are inferred exactly.
+Each member is a mixture of 16 normal distributions, its states, so a row's gaps and state are inferred exactly. A
+state gives each nominal column a categorical distribution.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,8 @@ import numpy as np
 from ... import _kernels
 from ..._kernels import _mixture, thread_count
 from ..._state import checked_array
+from ..categories.contrasts import NO_NOMINALS, Nominals
+from ..normal.distribution import Normal
 from ..patterns import Patterns
 
 WORK_PER_CALL = 3e8  # of `row_work`, for each thread: about 0.1 s
@@ -26,17 +29,35 @@ class Ensemble:
     means: np.ndarray
     precisions: np.ndarray
     biases: np.ndarray
+    nominals: Nominals
 
     @classmethod
-    def zeros(cls, n_members: int, q: int) -> "Ensemble":
-        return cls(*(_mixture.zeros((n_members, *shape, _mixture.STATES)) for shape in ((q,), (q * (q + 1) // 2,), ())))
+    def zeros(cls, n_members: int, q: int, nominals: Nominals = NO_NOMINALS) -> "Ensemble":
+        shapes = (q,), (q * (q + 1) // 2,), ()
+        means, precisions, biases = (_mixture.zeros((n_members, *shape, _mixture.STATES)) for shape in shapes)
+        return cls(means, precisions, biases, nominals)
+
+    @classmethod
+    def of(cls, normal: Normal, nominals: Nominals) -> "Ensemble":
+        """Return one member whose states are all `normal`. It classifies as linear discriminant analysis does."""
+        q = len(normal.mean)
+        ensemble = cls.zeros(1, q, nominals)
+        ensemble.means[:], ensemble.precisions[:] = normal.mean[:, None], normal.precision[np.tril_indices(q)][:, None]
+        return ensemble
 
     def __len__(self) -> int:
         return len(self.means)
 
-    def bind(self, n_threads: int, members: slice = slice(None)) -> _mixture.Mixtures:
-        arrays = self.means[members], self.precisions[members], self.biases[members]
-        return _mixture.Mixtures(_kernels.instruction_set, *arrays, n_threads)
+    def bind(self, n_threads: int) -> _mixture.Mixtures:
+        mixtures = _mixture.Mixtures(_kernels.instruction_set, self.means, self.precisions, self.biases, n_threads)
+        if self.nominals:
+            mixtures.set_nominals(*self.nominals.arrays)
+            mixtures.tabulate()
+        return mixtures
+
+    def member(self, k: int) -> "Ensemble":
+        """Return one member, which shares its arrays."""
+        return Ensemble(self.means[k : k + 1], self.precisions[k : k + 1], self.biases[k : k + 1], self.nominals)
 
     def conditional(
         self, Z: np.ndarray, n_threads: int | None, patterns: Patterns | None = None
@@ -49,11 +70,20 @@ class Ensemble:
             means[rows], squares[rows] = mixtures.predict(as_cells(Z[rows]))
         return means, squares
 
+    def classify(self, Z: np.ndarray, n_threads: int | None) -> np.ndarray:
+        """Return each row's chance of every category of the nominal columns; 0 in the columns that it holds."""
+        chances = np.empty((len(Z), self.nominals.n_categories))
+        threads, parts = _plan(Z, None, len(self), n_threads)
+        mixtures = self.bind(threads)
+        for rows in parts:
+            chances[rows] = mixtures.classify(as_cells(Z[rows]))
+        return chances
+
     def draw(
         self, member: int, Z: np.ndarray, rng: np.random.Generator, patterns: Patterns | None = None
     ) -> np.ndarray:
         """Return a copy of `Z` that one member has completed."""
-        drawn, mixture = np.empty(Z.shape), self.bind(1, slice(member, member + 1))
+        drawn, mixture = np.empty(Z.shape), self.member(member).bind(1)
         for rows in _plan(Z, patterns, 1, 1)[1]:
             noise = rng.standard_normal((len(rows), Z.shape[1]), np.float32)
             drawn[rows] = mixture.draw(as_cells(Z[rows]), noise, rng.random(len(rows), np.float32))
@@ -62,7 +92,7 @@ class Ensemble:
     @classmethod
     def joined(cls, parts: Sequence["Ensemble"]) -> "Ensemble":
         """Return the members of all the parts."""
-        ensemble = cls.zeros(sum(map(len, parts)), parts[0].means.shape[1])
+        ensemble = cls.zeros(sum(map(len, parts)), parts[0].means.shape[1], parts[0].nominals)
         for key, array in ensemble.export().items():
             np.concatenate([getattr(part, key) for part in parts], out=array)
         return ensemble
@@ -71,11 +101,11 @@ class Ensemble:
         return {"means": self.means, "precisions": self.precisions, "biases": self.biases}
 
     @classmethod
-    def restore(cls, state: Mapping[str, Any], q: int) -> "Ensemble":
+    def restore(cls, state: Mapping[str, Any], q: int, nominals: Nominals = NO_NOMINALS) -> "Ensemble":
         n_members = len(checked_array(state, "precisions", (None, q * (q + 1) // 2, _mixture.STATES), np.float32))
         if not n_members:
             raise ValueError("The saved ensemble has no members.")
-        ensemble = cls.zeros(n_members, q)
+        ensemble = cls.zeros(n_members, q, nominals)
         for key, array in ensemble.export().items():
             array[:] = checked_array(state, key, array.shape, np.float32)
             if np.abs(array).max() > _LARGEST[key]:
@@ -85,7 +115,7 @@ class Ensemble:
         return ensemble
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).restore, (self.export(), self.means.shape[1])  # which aligns the arrays again
+        return type(self).restore, (self.export(), self.means.shape[1], self.nominals)  # which aligns the arrays
 
 
 def row_work(sizes: np.ndarray, fresh: np.ndarray, q: int) -> np.ndarray:

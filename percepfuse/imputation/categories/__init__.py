@@ -1,0 +1,1 @@
+"""Columns of categories: their labels, their place in a model, and the chance of each category in a gap."""
