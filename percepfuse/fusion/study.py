@@ -1,41 +1,161 @@
-"""One study's table, together with the roles of its columns that are not ratings."""
+"""One study's mean ratings, with what is known of the raters behind them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._frames import frame_library
+from .._messages import counted
+from .._optional import require
+from ..names import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .noise.trials import Trials
+
 _ROLES_KEY = "not_ratings"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """A table of ratings, with an account of what was read. `fuse` takes one in place of a DataFrame.
+    """Mean ratings with their SDs and counts, or single trials. `fuse` takes one in place of a DataFrame.
+
+    `fuse` then knows each mean's error, and gives `Fusion.denoised` and each attribute's reliability.
+
+    Parameters
+    ----------
+    means : pandas or Polars DataFrame of shape (n_items, n_attributes)
+        As `fuse` takes one.
+    sd : DataFrame, optional
+        The standard deviation between the raters of each cell, not the standard error of their mean. It is matched to
+        `means` by item and attribute, and may lack some of either.
+    n : DataFrame, Series, mapping or number, optional
+        The number of raters of each cell, each item (a Series), each attribute (a mapping), or all alike. An
+        attribute's noise is known only if it has both `sd` and `n`.
 
     Attributes
     ----------
-    table : DataFrame of shape (n_items, n_columns)
-        The columns that were taken, indexed by item id.
+    means, sd, n : DataFrame or None
+        `sd` and `n` have the rows of `means`, and a column for each attribute that they were given for.
+    trials : Trials or None
+        The single ratings, if the study was made from them.
     id_columns : tuple of str
-        The columns that gave the ids; empty if the rows are merely numbered.
+        The file's columns that gave the ids; empty if its rows are merely numbered.
     left_out : dict of str to str
-        The role of each column that is not a rating, such as "rater count". `fuse` leaves out any that `table` has.
-        Empty if the caller named the columns.
-    n_rows : int
+        The role of each of the file's columns that is not a rating, such as "rater count". `fuse` leaves out any that
+        `means` has. Empty if the caller named the columns.
+    n_rows : int or None
         The rows of data in the file: more than the items if each rater has a row.
+    noise_columns : dict of str to (str or None, str or int or None)
+        The file's columns that gave each attribute's `sd` and `n`.
+
+    Examples
+    --------
+    >>> import pandas as pd, percepfuse as pf
+    >>> means = pd.DataFrame({"size": [1.2, 6.9]}, index=["ant", "sun"])
+    >>> pf.Study(means, sd=pd.DataFrame({"size": [0.3, 0.4]}, index=["sun", "ant"]), n=20).sd["size"].to_dict()
+    {'ant': 0.4, 'sun': 0.3}
     """
 
-    table: pd.DataFrame
-    id_columns: tuple[str, ...]
-    left_out: dict[str, str]
-    n_rows: int
+    means: pd.DataFrame
+    _: KW_ONLY
+    sd: Any = None
+    n: Any = None
+    trials: Trials | None = None
+    id_columns: tuple[str, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
+    n_rows: int | None = None
+    noise_columns: dict[str, tuple[str | None, str | int | None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        means = _as_pandas(self.means, "means")
+        object.__setattr__(self, "means", means)
+        if self.sd is not None:
+            object.__setattr__(self, "sd", _beside(means, _as_pandas(self.sd, "sd"), "sd"))
+        if self.n is not None:
+            object.__setattr__(self, "n", _beside(means, _counts_as_frame(self.n, means), "n"))
+
+    def __repr__(self) -> str:
+        known = "trials" if self.trials is not None else "means" if self.sd is None else "means with SDs"
+        return f"<Study of {known}: {counted(len(self.means), 'item')} × {counted(self.means.shape[1], 'column')}>"
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The means."""
+        return self.means
+
+    @classmethod
+    def from_trials(
+        cls,
+        frame: Any,
+        *,
+        item: str | Sequence[str],
+        rater: str | Sequence[str],
+        attribute: str | None = None,
+        value: str | Sequence[str] | None = None,
+    ) -> Study:
+        """Make a study from single ratings, which also lets `fuse` remove each rater's offset.
+
+        Parameters
+        ----------
+        frame : pandas or Polars DataFrame
+            A row for each rater and item, or, with `attribute`, for each rating. Rows that repeat are averaged first.
+        item, rater : str or list of str
+            The column or columns that identify an item, and a rater.
+        attribute : str, optional
+            The column that says what was rated.
+        value : str or list of str, optional
+            The column or columns of ratings. By default, all other columns of numbers.
+
+        Examples
+        --------
+        >>> import pandas as pd, percepfuse as pf
+        >>> rows = pd.DataFrame({"word": ["ant", "ant", "sun"], "who": [1, 2, 1], "size": [1, 2, 7]})
+        >>> pf.Study.from_trials(rows, item="word", rater="who").means["size"].to_dict()
+        {'ant': 1.5, 'sun': 7.0}
+        """
+        from .noise.trials import collect_trials
+
+        trials, items, attributes = collect_trials(_as_pandas(frame, "frame"), item, rater, attribute, value)
+        means, sd, n = (
+            require("pandas").DataFrame(values, items, attributes, copy=False)
+            for values in trials.summarise((len(items), len(attributes)))
+        )
+        return cls(means, sd=sd, n=n, trials=trials)
+
+    @staticmethod
+    def read(path: str | os.PathLike[str], **options: Any) -> Study:
+        """Read a file of ratings, keeping its trials, or the SDs and counts that belong to its means.
+
+        Parameters
+        ----------
+        path : str or path-like
+        **options
+            As for `percepfuse.io.tables.read_study`, which does the reading.
+
+        Examples
+        --------
+        >>> import pathlib, percepfuse as pf, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "norms.csv")
+        ...     _ = path.write_text("word,size,size_sd,n\\nant,1.2,0.4,30\\nsun,6.9,0.3,28\\n")
+        ...     pf.Study.read(path).means["size"].to_dict()
+        {'ant': 1.2, 'sun': 6.9}
+        """
+        from ..io.tables import read_study
+
+        return read_study(path, **options)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the table with the roles noted in its ``attrs``, which some pandas operations drop."""
-        frame = self.table.copy(deep=False)
+        """Return the means with the roles noted in their ``attrs``, which some pandas operations drop."""
+        frame = self.means.copy(deep=False)
         if roles := {name: self.left_out[name] for name in frame if name in self.left_out}:
             frame.attrs[_ROLES_KEY] = roles
         return frame
@@ -44,5 +164,58 @@ class Study:
 def table_and_roles(source: Any) -> tuple[Any, dict[str, str]]:
     """Return the table of a `Study` or a frame, and the role of each column that is known not to be a rating."""
     if isinstance(source, Study):
-        return source.table, source.left_out
+        return source.means, source.left_out or table_and_roles(source.means)[1]
     return source, getattr(source, "attrs", {}).get(_ROLES_KEY, {})
+
+
+def _as_pandas(frame: Any, name: str) -> pd.DataFrame:
+    if (library := frame_library(frame)) is None:
+        raise TypeError(f"{name} must be a pandas or Polars DataFrame, not a {type(frame).__name__}.")
+    return frame.to_pandas() if library == "polars" else frame
+
+
+def _counts_as_frame(n: Any, means: pd.DataFrame) -> pd.DataFrame:
+    pandas = require("pandas")
+    ratings = means.select_dtypes(["number", "bool"]).columns
+    if isinstance(n, pandas.Series):
+        return pandas.DataFrame(dict.fromkeys(ratings, n))
+    if isinstance(n, Real | Mapping):
+        return pandas.DataFrame(n if isinstance(n, Mapping) else dict.fromkeys(ratings, n), index=means.index)
+    if frame_library(n) is None:
+        raise TypeError(f"n must be a DataFrame, a Series, a mapping or a number, not a {type(n).__name__}.")
+    return _as_pandas(n, "n")
+
+
+def _beside(means: pd.DataFrame, given: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Check the SDs or the counts, and return them as floats under the rows and the column names of `means`."""
+    labels = {name_key(label): label for label in means.columns}
+    if strangers := [label for label in given.columns if name_key(label) not in labels]:
+        raise ValueError(f"{name} has the column {strangers[0]!r}, which means lacks. Name each after its attribute.")
+    given = given.set_axis([label if label in means else labels[name_key(label)] for label in given], axis="columns")
+    # A column of text that the frames share holds their ids, and their indexes are then mere row numbers.
+    ids = [label for label in given.select_dtypes(exclude=["number", "bool"]) if _holds_text(means[label])]
+    items = means.set_index(ids).index if ids else means.index
+    given = given.set_index(ids) if ids else given
+    if not given.index.equals(items):
+        if given.index.has_duplicates:
+            raise ValueError(f"{name} repeats the item {given.index[given.index.duplicated()][0]!r}.")
+        if given.index.nlevels != items.nlevels or not given.index.isin(items).any():
+            raise ValueError(f"{name} has none of the items in means. Index both by item.")
+        given = given.reindex(items)
+    try:
+        given = given.astype("Float64").astype("float64").set_axis(means.index)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold only numbers: {error}") from None
+    values = given.to_numpy()
+    wrong = np.isinf(values) | (values < 0) | ((values > 0) & (values < 1) & (name == "n"))
+    if (wrong := wrong & means[given.columns].notna().to_numpy()).any():
+        row, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"{name} of {given.columns[column]!r} is {values[row, column]:g} for the item {items[row]!r}, which no "
+            f"{'count' if name == 'n' else 'standard deviation'} can be. A code for a gap must be read as missing."
+        )
+    return given
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return require("pandas").api.types.infer_dtype(column.astype(object)) == "string"

@@ -149,7 +149,7 @@ def _read(
     if raters:
         table = _average_raters(table, list(zip(*map(grid.text, raters), strict=True)), grid.source)
     id_columns = () if ids.numbered else tuple(grid.names[column] for column in ids.columns)
-    return Study(table, id_columns, left_out, len(grid.rows))
+    return Study(table, id_columns=id_columns, left_out=left_out, n_rows=len(grid.rows))
 
 
 def _choose_columns(

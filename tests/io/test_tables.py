@@ -307,7 +307,7 @@ def test_roles_reach_fuse_in_a_frame_or_in_a_study(saved):
     path = saved("word,size,size_sd\nant,1.2,0.4\nsun,6.9,0.3\n")
     table = read_table(path)
     assert table.attrs == {"not_ratings": {"size_sd": "standard deviation"}}
-    study = replace(read_study(path), table=pd.DataFrame(table.to_dict()))
+    study = replace(read_study(path), means=pd.DataFrame(table.to_dict()))
     assert not study.table.attrs
     with pytest.warns(LeftOutWarning, match="size_sd") as caught:
         sources = read_sources({"a": table, "b": study}, None)
