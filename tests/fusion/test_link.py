@@ -119,9 +119,10 @@ def test_draws_of_a_line_keep_spread_and_correlations():
     other, spreads, correlations = true + 5 * np.random.default_rng(1).standard_normal(len(true)), [], []
     for start in range(0, 250, 25):
         fusion = fuse(a=study(x=x)[start : start + 25], b=study(x=y, other=other))
-        spreads += [draw["x"].std() for draw in fusion.draws(2)]
-        correlations += [draw.corr().iloc[0, 1] for draw in fusion.draws(2)]
-    assert np.mean(spreads) == pytest.approx(x[:250].std(), rel=0.1)
+        draws = fusion.draws(3, random_state=start)
+        spreads += [draw["x"].std() for draw in draws]
+        correlations += [draw.corr().iloc[0, 1] for draw in draws]
+    assert np.mean(spreads) == pytest.approx(x.std(), rel=0.1)
     assert np.mean(correlations) == pytest.approx(np.corrcoef(x, other)[0, 1], abs=0.07)
 
 
