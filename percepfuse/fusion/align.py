@@ -84,7 +84,7 @@ def align(sources: Sequence[Source], names: Sequence[Sequence[str]], more: pd.In
     first, *others = [source.table.index for source in sources] + ([] if more is None else [more])
     codes, items = first.append(others).factorize()
     items = items.set_names(first.names)
-    ends = np.cumsum([len(source.table) for source in sources])
+    ends = np.cumsum([len(source.table) for source in sources], dtype=int)
     rows = dict(zip((source.name for source in sources), np.split(codes, ends)[:-1], strict=True))
     members = pd.DataFrame({name: np.bincount(at, minlength=len(items)) > 0 for name, at in rows.items()}, index=items)
 
@@ -102,7 +102,9 @@ def align(sources: Sequence[Source], names: Sequence[Sequence[str]], more: pd.In
         for attribute, column in zip(own_names, _columns(source.name, table, at), strict=True):
             attributes.setdefault(attribute, []).extend([column] if len(column.rows) else [])
 
-    return Alignment(items, rows, members, attributes, _near_matches(members))
+    return Alignment(
+        items, rows, members, attributes, _near_matches(members) if len(sources) + (more is not None) > 1 else ()
+    )
 
 
 def _columns(study: str, table: pd.DataFrame, at: np.ndarray) -> Iterator[Column]:

@@ -14,7 +14,7 @@ from .._messages import listing, warn
 from .._pandas import pd
 from .._progress import Callback
 from .._validation import check_choice, generator
-from ..exceptions import EmptyRowWarning, LeftOutWarning, SuspectValuesError
+from ..exceptions import EmptyRowWarning
 from ..imputation._messages import quiet_about_empty_rows
 from ..imputation.base import BaseImputer
 from ..imputation.columns.roles import positions_of
@@ -35,7 +35,7 @@ from .linking.versions import FEWEST_FOR_A_COLUMN, Version, link_all
 from .result import Fusion
 from .shifts import population_shifts, warn_about_shifts
 from .sources import IdColumns, Source, item_ids, read_sources
-from .suspects import Suspect, find_suspects, without_suspects
+from .suspects import screened
 from .training import Trainer
 
 _BYTES_PER_CELL = 60  # the table, the denoised one and their sds; the inputs and their standardised copy; masks
@@ -138,14 +138,15 @@ def fuse(
 
     # Join the studies.
     studies = read_sources(sources, id)
-    studies, features = kept_apart(studies, features, studies_apart(apart, [study.name for study in studies]))
+    apart = studies_apart(apart, [study.name for study in studies])
+    studies, features = kept_apart(studies, features, apart)
     if getattr(imputer, "feature_columns", None) is not None:
         studies, features, imputer = _features_taken_out(studies, same, features, imputer)
     studies, more = item_ids(items, studies)
     names = attribute_names(studies, same or {})
     declared = by_attribute(column_types or {}, studies, names, "A column type")
     ends = checked_ends(by_attribute(scales or {}, studies, names, "A scale"))
-    studies, found = _screened(studies, names, ends, suspects)
+    studies, found = screened(studies, names, ends, suspects)
     left_out = {study.name: study.left_out for study in studies}
     alignment = align(studies, names, more)
     del studies
@@ -202,7 +203,8 @@ def fuse(
     held_out, new_item_scores, excess_se = checks.held_out_errors(
         scored, counts, homes.categories, list(attributes), means
     )
-    held_out["blank"] = held_out["r2_low"] < (-np.inf if min_r2 is None else min_r2)
+    for scores in (held_out, new_item_scores):
+        scores["blank"] = scores["r2_low"] < (-np.inf if min_r2 is None else min_r2)
     checks.warn_if_beaten(held_out, excess_se)
     filled = fill(
         model, inputs, layout, own_scales, levels, seed, checks.blank_cells(held_out, layout, homes, list(attributes))
@@ -229,6 +231,7 @@ def fuse(
         left_out=left_out,
         unrated=alignment.items[is_unrated],
         _versions=versions,
+        _apart=apart,
     )
 
 
@@ -247,27 +250,6 @@ def _features_taken_out(
     features = parts.groupby(level=list(range(parts.index.nlevels)), sort=False).first()
     kept = [replace(s, table=s.table.loc[:, ~np.isin(own, picked)]) for s, own in zip(studies, names, strict=True)]
     return kept, features if len(picked) else None, clone(imputer).set_params(feature_columns=None)
-
-
-def _screened(
-    studies: Sequence[Source], names: Sequence[Sequence[str]], ends: Mapping[str, Ends], suspects: str
-) -> tuple[list[Source], tuple[Suspect, ...]]:
-    """Settle the suspect values as asked, and name the columns of text."""
-    found: tuple[Suspect, ...] = ()
-    rated: set[str] = set()
-    for study, own in zip(studies, names, strict=True):
-        declared = {label: name for label, name in zip(study.table.columns, own, strict=True) if name in ends}
-        first = [label for label, name in declared.items() if name not in rated]
-        found += tuple(find_suspects(study, {label: ends[name] for label, name in declared.items()}, first))
-        rated.update(name for label, name in declared.items() if study.table[label].notna().any())
-    if found and suspects == "stop":
-        raise SuspectValuesError(found)
-    for study in studies:
-        if text := study.left_out:
-            warn(
-                f"Columns of text in {study.name} are left out: {listing(map(repr, text), len(text))}.", LeftOutWarning
-            )
-    return [without_suspects(study, found) if suspects == "missing" else study for study in studies], found
 
 
 def _fit(

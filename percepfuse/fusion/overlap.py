@@ -16,6 +16,8 @@ def homes_of(alignment: Alignment) -> pd.Categorical:
     """For each item, the first of the studies that gave it the most ratings, or `ADDED` if none lists it."""
     studies = alignment.members.columns
     counts = alignment.members.to_numpy().T.astype(np.int32, order="C")
+    if studies.empty:
+        return pd.Categorical.from_codes(np.zeros(len(alignment.items), int), categories=[ADDED])
     for columns in alignment.attributes.values():
         for column in columns:
             counts[studies.get_loc(column.study)][column.rows] += 1

@@ -1,16 +1,19 @@
 """The fused table, with all that was found while making it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
 from .._pandas import pd
 from .align import NearMatch
+from .applying import predict
 from .filling import FilledTable
 from .linking.links import Link
 from .linking.versions import Version
+from .sources import IdColumns
 from .suspects import Suspect
 
 Targets = str | Sequence[str] | Mapping[str, float | None]
@@ -97,11 +100,65 @@ class Fusion(FilledTable):
     left_out: dict[str, tuple[str, ...]]
     unrated: pd.Index
     _versions: list[Version]
+    _apart: list[str]
+
+    def __post_init__(self) -> None:
+        """Refuse parts that do not fit each other, as those of an altered file might not."""
+        (n, p), places = self.table.shape, {version.place for version in self._versions}
+        n_ratings = p + sum(place >= p for place in places)
+        by_item = all(len(getattr(self, name)) == n for name in _BY_ITEM)
+        by_attribute = list(self.scales) == list(self.table) and set(self.levels) <= set(self.scales)
+        if not (by_item and by_attribute and places <= set(range(n_ratings))):
+            raise ValueError("The tables of the fusion do not fit each other.")
+        if self.inputs.shape[1] != n_ratings + self.n_features or not hasattr(self.imputer, "impute"):
+            raise ValueError("The imputer of the fusion does not fit its tables.")
 
     def __repr__(self) -> str:
         n_items, n_attributes = self.table.shape
         studies = "1 study" if self.members.shape[1] == 1 else f"{self.members.shape[1]} studies"
         return f"<Fusion of {studies}: {n_items:,} items × {n_attributes} attributes>"
+
+    def predict(
+        self,
+        sources: Any = None,
+        *,
+        items: Iterable[Any] | None = None,
+        features: Any = None,
+        id: IdColumns | Mapping[str, IdColumns] | None = None,
+        suspects: Literal["stop", "missing", "keep"] = "stop",
+    ) -> FilledTable:
+        """Rate new items, or complete a new wave of a study, with no new fit.
+
+        Only what is given here is used, even for an item that the fusion has. `new_item_scores` says how well items
+        are rated from their features alone, and `held_out` how well a study's gaps are filled.
+
+        Parameters
+        ----------
+        sources : mapping of str to DataFrame, optional
+            New waves, each under the name of its study, with some of that study's columns on that study's own scales.
+            A fusion of one study takes the frame itself too.
+        items : list of ids, optional
+            Items that nobody rated. By default, those of `features` if there are no `sources`.
+        features : DataFrame, array or mapping of study to either, optional
+            The same features as `fuse` was given, for these items.
+        id, suspects
+            As for `fuse`.
+
+        Returns
+        -------
+        FilledTable
+            With `table`, `sd`, `origin` and `draws`, on the fusion's scales.
+
+        Examples
+        --------
+        >>> import percepfuse as pf
+        >>> from percepfuse.datasets import simulate_studies
+        >>> first, second = simulate_studies(200, n_shared=100, n_features=0, random_state=0).studies.values()
+        >>> fusion = pf.fuse({"first": first, "second": second[:-5]}, imputer=pf.LinearImputer(), random_state=0)
+        >>> fusion.predict({"second": second[-5:]}).count_cells()
+        {'observed': 45, 'linked': 40, 'imputed': 45}
+        """
+        return predict(self, sources, items, features, id, suspects)
 
     def report(self, path: str | os.PathLike[str], *, target: Targets = (), title: str = "Fusion report") -> None:
         """Write one self-contained HTML page: a verdict, the evidence in pictures, and a methods paragraph.

@@ -1,12 +1,13 @@
 """Finding values that are codes for "missing", or typing slips, rather than ratings."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._messages import listing
+from .._messages import listing, warn
+from ..exceptions import LeftOutWarning, SuspectValuesError
 from ..imputation.columns.codes import find_codes
 from ..imputation.columns.scales import Scale
 from .sources import Source
@@ -43,6 +44,27 @@ class Suspect:
             f"(item {listing(map(repr, self.items), len(self.items), 3)}; "
             f"other values {self.low:.3g} to {self.high:.3g})"
         )
+
+
+def screened(
+    studies: Sequence[Source], names: Sequence[Sequence[str]], ends: Mapping[str, tuple[float, float]], suspects: str
+) -> tuple[list[Source], tuple[Suspect, ...]]:
+    """Settle the suspect values as asked, and name the columns of text."""
+    found: tuple[Suspect, ...] = ()
+    rated: set[str] = set()
+    for study, own in zip(studies, names, strict=True):
+        declared = {label: name for label, name in zip(study.table.columns, own, strict=True) if name in ends}
+        first = [label for label, name in declared.items() if name not in rated]
+        found += tuple(find_suspects(study, {label: ends[name] for label, name in declared.items()}, first))
+        rated.update(name for label, name in declared.items() if study.table[label].notna().any())
+    if found and suspects == "stop":
+        raise SuspectValuesError(found)
+    for study in studies:
+        if text := study.left_out:
+            warn(
+                f"Columns of text in {study.name} are left out: {listing(map(repr, text), len(text))}.", LeftOutWarning
+            )
+    return [without_suspects(study, found) if suspects == "missing" else study for study in studies], found
 
 
 def find_suspects(

@@ -17,6 +17,7 @@ import percepfuse
 
 from ..features.words.regions import Regions
 from .arrays import PLAIN_KINDS
+from .records import put_together, take_apart
 
 
 def encode(value: Any, arrays: list[np.ndarray], *, fitted: bool = True) -> Any:
@@ -62,8 +63,12 @@ def encode(value: Any, arrays: list[np.ndarray], *, fitted: bool = True) -> Any:
                 return {"unfitted": [name, params]}
         case Regions():
             return {"regions": encode(vars(value), arrays)}
-        case _ if hasattr(value, "to_numpy") and hasattr(value, "get_loc"):  # a pandas Index of column names
+        case _ if not fitted and hasattr(
+            value, "get_loc"
+        ):  # column names among the parameters; loading needs no pandas
             return encode(value.to_numpy(), arrays)
+        case _ if (record := take_apart(value)) is not None:
+            return {"record": [record[0], encode(record[1], arrays, fitted=fitted)]}
     raise TypeError(f"A {type(value).__name__} cannot be saved: only percepfuse's estimators and plain values can.")
 
 
@@ -102,6 +107,8 @@ def decode(tree: Any, arrays: dict[int, np.ndarray], *, fitted: bool = True) -> 
             return _estimator_class(name)(**decode(params, arrays, fitted=False))
         case {"regions": fields}:
             return Regions(**decode(fields, arrays))
+        case {"record": [str(kind), parts]}:
+            return put_together(kind, decode(parts, arrays, fitted=fitted))
         case dict():
             raise ValueError(f"a value is of the unknown kind {list(tree)}")
     return tree

@@ -27,15 +27,15 @@ _UNREADABLE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, Runti
 _WRONG_CONTENTS = (ValueError, LookupError, TypeError, AttributeError)
 
 
-def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
-    """Save a fitted estimator of this library, or `Regions`, in one file, without pickle.
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Save a fitted estimator of this library, a `Fusion` or `Regions` in one file, without pickle.
 
     The file appears whole or not at all, and the same model always gives the same bytes.
 
     Parameters
     ----------
-    model : estimator or Regions
-        A fitted estimator, such as an `RBM` or a `FusionImputer`.
+    model : estimator, Fusion or Regions
+        A fitted estimator, such as an `RBM` or a `FusionImputer`. A `Fusion` is saved with all its ratings.
     path : str or path-like
         The file to write or replace.
 
@@ -58,7 +58,7 @@ def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
     ...     pf.load(pathlib.Path(folder, "model.zip")).n_features_in_
     3
     """
-    if not isinstance(model, BaseEstimator | Regions):
+    if not _is_model(model):
         raise TypeError(f"save takes an estimator and then a path, but was given a {type(model).__name__} first.")
     arrays: list[np.ndarray] = []
     manifest = {
@@ -82,6 +82,10 @@ def save(model: BaseEstimator | Regions, path: str | os.PathLike[str]) -> None:
         MODEL_BYTES.check(file.tell(), "The model")
 
 
+def _is_model(value: Any) -> bool:
+    return isinstance(value, BaseEstimator | Regions) or type(value).__name__ == "Fusion"  # its module needs pandas
+
+
 def _member(name: str) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(name)
     member.create_system = 3  # Unix, so that Windows writes the same bytes
@@ -97,7 +101,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    estimator or Regions
+    estimator, Fusion or Regions
 
     Raises
     ------
@@ -141,13 +145,13 @@ def _read_manifest(archive: zipfile.ZipFile, size: int) -> Any:
     return json.loads(archive.read(_MANIFEST))
 
 
-def _read_model(archive: zipfile.ZipFile, tree: Any) -> BaseEstimator | Regions:
+def _read_model(archive: zipfile.ZipFile, tree: Any) -> Any:
     # Reading a member to its end verifies its checksum, so damage is found before an estimator sees any array.
     arrays = {}
     for number in range(len(archive.infolist()) - 1):
         with archive.open(f"{number}.npy") as member:
             arrays[number] = read_array(member)
     model = decode(tree, arrays)
-    if not isinstance(model, BaseEstimator | Regions):
+    if not _is_model(model):
         raise ValueError("it holds no estimator")
     return model

@@ -1,0 +1,155 @@
+"""Applying a fusion to new items, or to a new wave of one of its studies, with no new fit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._frames import frame_library
+from .._messages import listing, warn
+from .._pandas import pd
+from .._validation import check_choice
+from ..exceptions import EmptyRowWarning, LeftOutWarning, MissingFeaturesWarning
+from ..names import name_key
+from .align import Alignment, align
+from .chance import kept_apart
+from .filling import FilledTable, fill
+from .item_features import with_features
+from .layout import IMPUTED, OBSERVED, lay_out
+from .linking.versions import Version
+from .overlap import ADDED, homes_of
+from .sources import IdColumns, Source, indexed_by_item, item_ids, read_sources
+from .suspects import screened
+
+if TYPE_CHECKING:
+    from .result import Fusion
+
+_MOST_OFF_SCALE = 0.1  # share of a new wave's ratings
+
+
+def predict(
+    fusion: "Fusion",
+    sources: Any,
+    items: Iterable[Any] | None,
+    features: Any,
+    id: IdColumns | Mapping[str, IdColumns] | None,
+    suspects: str,
+) -> FilledTable:
+    """Do the work of `Fusion.predict`."""
+    check_choice(suspects, "suspects", "stop", "missing", "keep")
+    if sources is None and items is None and features is not None:
+        if isinstance(features, Mapping):
+            raise ValueError("Features under the names of studies need those studies as sources.")
+        items = indexed_by_item(features).index if frame_library(features) else range(np.shape(features)[0])
+    waves = [] if sources is None else read_sources(_by_study(fusion, sources), id)
+    waves, features = kept_apart(waves, features, fusion._apart if len(waves) > 1 else ())
+    waves, more = item_ids(items, waves)
+    if not waves and more is None:
+        raise ValueError("There is nothing to rate: give a new wave of a study, a list of items, or their features.")
+    matched = [_matched(wave, fusion._versions) for wave in waves]
+    waves, names = [wave for wave, _ in matched], [own for _, own in matched]
+    alignment = align(screened(waves, names, {}, suspects)[0], names, more)
+    if alignment.items.names == [None] and fusion.table.index.nlevels == 1:
+        alignment = replace(alignment, items=alignment.items.rename(fusion.table.index.name))
+    _check_scales(fusion, alignment)
+
+    # The reference's choice of items by its own ratings says nothing about items that were not on offer then.
+    versions = [replace(version, line=replace(version.line, window=None)) for version in fusion._versions]
+    layout = lay_out(alignment, versions, fusion.scales)
+    ratings = pd.DataFrame(layout.ratings.T, alignment.items, fusion.inputs.columns[: len(layout.ratings)], copy=False)
+    inputs = _with_fitted_features(fusion, ratings, features, alignment)
+    is_bare = (layout.origins == IMPUTED).all(axis=0) & inputs.iloc[:, len(layout.ratings) :].isna().all(axis="columns")
+    if is_bare.all():
+        what = "their features too" if fusion.n_features else "their ratings, or fuse again with features"
+        raise ValueError(f"Nothing is known about these items, so they cannot be rated. Give {what}.")
+    if len(bare := alignment.items[is_bare]):
+        message = f"Nothing is known about {listing(map(repr, bare), len(bare))}; such rows get the attributes' means."
+        warn(message, EmptyRowWarning)
+    blank = _blank_cells(fusion, homes_of(alignment)) & (layout.origins != OBSERVED)
+    for cells in layout.line_cells:
+        blank[cells.place, cells.rows] &= cells.line.cell_var > 0
+    return fill(fusion.imputer, inputs, layout, fusion.scales, fusion.levels, fusion.seed, blank)
+
+
+def _by_study(fusion: "Fusion", sources: Any) -> Mapping[str, Any]:
+    """The new waves under the names of their studies, which say what scale each is on."""
+    studies = list(fusion.members.columns)
+    if not isinstance(sources, Mapping):
+        if len(studies) > 1:
+            raise ValueError(
+                f"Each study has its own scales, so say whose new wave this is, as in {{{studies[0]!r}: table}}. "
+                f"The studies are {', '.join(studies)}."
+            )
+        return {studies[0]: sources}
+    if unknown := [name for name in sources if str(name) not in studies]:
+        raise ValueError(
+            f"The fusion has no study {unknown[0]!r}, so its scales are unknown. Name it after the study whose new "
+            f"wave it is ({', '.join(studies)}), or fuse again with it."
+        )
+    return sources
+
+
+def _matched(wave: Source, versions: Sequence[Version]) -> tuple[Source, list[str]]:
+    """The wave's columns that its study had, under their own or the fused names, and the attributes that they rate."""
+    own = [version for version in versions if version.study == wave.name]
+    known = {name_key(v.attribute): v.attribute for v in own} | {name_key(v.column): v.attribute for v in own}
+    kept = [label for label in wave.table if name_key(label) in known]
+    names = [known[name_key(label)] for label in kept]
+    if not kept:
+        columns = listing((repr(version.column) for version in own), len(own))
+        raise ValueError(f"The new wave of {wave.name} has none of that study's columns, which are {columns}.")
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two columns of the new wave of {wave.name} name one attribute.")
+    if others := [label for label in wave.table if label not in kept]:
+        message = f"{wave.name} had no such columns when it was fused, so they are left out"
+        warn(f"{message}: {listing(map(repr, others), len(others))}.", LeftOutWarning)
+    return replace(wave, table=wave.table[kept]), names
+
+
+def _check_scales(fusion: "Fusion", alignment: Alignment) -> None:
+    """Raise ValueError for a column that lies far off the scale on which its study rated."""
+    lines = {(version.study, version.attribute): version.line for version in fusion._versions}
+    for name, columns in alignment.attributes.items():
+        scale = fusion.scales[name]
+        for column in columns:
+            line = lines[column.study, name]
+            expected = replace(line, window=None).expect(line.convert(column.values))[0]
+            margin = 0.05 * scale.width if np.isfinite(scale.width) else 0
+            if np.mean((expected < scale.low - margin) | (expected > scale.high + margin)) > _MOST_OFF_SCALE:
+                raise ValueError(
+                    f"{column.name!r} of the new wave is {column.values.min():g} to {column.values.max():g}, which is "
+                    f"not the scale on which {column.study} rated it. Convert it, or fuse it as a study of its own."
+                )
+
+
+def _with_fitted_features(fusion: "Fusion", ratings: pd.DataFrame, features: Any, alignment: Alignment) -> pd.DataFrame:
+    """The ratings followed by the features that the fusion was fitted with, in their order."""
+    r, columns = ratings.shape[1], fusion.inputs.columns
+    if features is None:
+        if fusion.n_features and ratings.notna().any(axis=None):
+            warn(
+                "The fusion was fitted with features; without them, only the ratings are used.", MissingFeaturesWarning
+            )
+        return ratings.reindex(columns=columns)
+    if not fusion.n_features:
+        raise ValueError("The fusion was fitted without features, so it cannot use any. Fuse again with them.")
+    inputs = with_features(ratings, features, alignment)
+    parts = features.values() if isinstance(features, Mapping) else [features]
+    are_named = any(map(frame_library, parts)) and columns[r] != "feature_0"
+    if inputs.shape[1] != len(columns):
+        raise ValueError(f"The fusion was fitted with {fusion.n_features:,} features, not {inputs.shape[1] - r:,}.")
+    if are_named and len(lacking := columns.difference(inputs.columns)):
+        raise ValueError(f"The features lack {listing(map(repr, lacking), len(lacking))}, with which it was fitted.")
+    return inputs[columns] if are_named else inputs.set_axis(columns, axis="columns")
+
+
+def _blank_cells(fusion: "Fusion", homes: pd.Categorical) -> np.ndarray:
+    """(p, n): the cells of the kinds that `min_r2` left blank in the fusion."""
+    marked = pd.DataFrame(False, fusion.table.columns, homes.categories)
+    pairs = fusion.held_out.index[fusion.held_out["blank"]].tolist()
+    pairs += [(ADDED, name) for name in fusion.new_item_scores.index[fusion.new_item_scores["blank"]]]
+    for study, name in pairs:
+        if study in marked:
+            marked.at[name, study] = True
+    return marked.to_numpy()[:, homes.codes]
