@@ -197,7 +197,8 @@ def fuse(
     # Fit, check and fill.
     if verbose:
         print(f"Fitting the imputer to {n:,} items, and checking it on held-out cells", flush=True)
-    model, scored, counts = _fit(trainer, inputs, layout, homes, limits_of(own_scales, levels), seed)
+    tied = [sorted({version.place for version in group}) for group in by_name.values() if group]
+    model, scored, counts = _fit(trainer, inputs, layout, tied, homes, limits_of(own_scales, levels), seed)
     scored = checks.Scored.joined([scored, *checks.scored_lines(alignment, layout, homes.codes)])
     means = ratings.iloc[:, : len(attributes)].mean().to_numpy()
     held_out, new_item_scores, excess_se = checks.held_out_errors(
@@ -253,7 +254,13 @@ def _features_taken_out(
 
 
 def _fit(
-    trainer: Trainer, inputs: pd.DataFrame, layout: Layout, homes: pd.Categorical, limits: np.ndarray, seed: int
+    trainer: Trainer,
+    inputs: pd.DataFrame,
+    layout: Layout,
+    tied: list[list[int]],
+    homes: pd.Categorical,
+    limits: np.ndarray,
+    seed: int,
 ) -> tuple[Any, checks.Scored, np.ndarray]:
     """Fit and check the imputer. Returns it, its held-out cells, and the counts of the gaps that they stand for.
 
@@ -269,5 +276,5 @@ def _fit(
     n_folds = trainer.n_folds(sizes[counts[0].any(axis=0)].min(initial=len(known)))
     masks = masks_like(known, real, np.random.default_rng(seed), most=_MOST_DONORS, n_folds=n_folds, n_scored=p)
     with quiet_about_empty_rows():
-        model, guesses = trainer.fit(inputs, masks)
+        model, guesses = trainer.fit(inputs, masks, tied)
     return model, checks.Scored.of(masks, layout.ratings, guesses, limits), counts

@@ -18,6 +18,7 @@ from ..imputation.ensemble import FusionImputer
 from ..imputation.holdout import folds_for
 from ..imputation.linear import LinearImputer
 from ..imputation.masks import N_FOLDS, Masks
+from ..imputation.normal.versions import Versions
 
 _CELLS_IMPUTED_AT_ONCE = 1 << 22
 
@@ -60,15 +61,15 @@ class Trainer:
         """How many folds the check can afford. Any other imputer than our two is fitted anew for each."""
         return N_FOLDS if self._checks_itself else folds_for(fewest_ratings)
 
-    def fit(self, table: pd.DataFrame, masks: Masks) -> tuple[Any, list[np.ndarray]]:
+    def fit(self, table: pd.DataFrame, masks: Masks, versions: Versions) -> tuple[Any, list[np.ndarray]]:
         """Return the imputer fitted to all rows, and the masked rows' ratings as it and the baseline filled them."""
         if self._checks_itself:
             model = clone(self._model)
-            guesses = model._fit(table, self._callback("") if self._has_callback else None, masks)
+            guesses = model._fit(table, self._callback("") if self._has_callback else None, masks, versions)
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", PercepfuseWarning)  # the fit to all rows says what matters
-                guesses = [self._checked(table, masks), self._baseline._fit(table, None, masks)[1]]
+                guesses = [self._checked(table, masks), self._baseline._fit(table, None, masks, versions)[1]]
             model = self._fitted(table, "")
         if self._monitor.stopped:
             message = "The callback cut the training short, so the imputer may err more than its held-out scores say."

@@ -17,6 +17,7 @@ from .holdout import Check, SelfCheck, blended, folds_for
 from .linear import LinearImputer
 from .mixture.em import ensemble_bytes, fit_ensemble
 from .mixture.members import Ensemble
+from .normal.versions import Versions
 from .patterns import Patterns
 
 _MOST_MEMBERS = 32
@@ -89,18 +90,20 @@ class FusionImputer(LinearImputer):
         baseline._ratings = replace(self._ratings, shifts=self._baseline_shifts)
         return baseline
 
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None) -> None:
+    def _fit_core(
+        self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None, versions: Versions
+    ) -> None:
         n_members, (n, q) = self.n_members, Z.shape
         if n_members == "auto":
             n_members = int(np.clip(_PRECISION_CELLS // q**2, 2, _MOST_MEMBERS))
         check_count(n_members, "n_members")
         check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} mixtures", "Lower n_members.")
-        super()._fit_core(Z, rng, monitor, check)
+        super()._fit_core(Z, rng, monitor, check, versions)
         self._ensemble: Ensemble | None = None
         self.check_ = SelfCheck(share=0.0)
         if monitor.stopped:
             return
-        check = check or self._own_check(Z, folds_for(n), rng)
+        check = check or self._own_check(Z, folds_for(n), rng, versions)
         n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy
         with monitor.stage("Training", n_tried * check.n_folds + n_members, "mixture") as advance:
             self.check_ = found = check.try_mixtures(n_tried, rng, advance)

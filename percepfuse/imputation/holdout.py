@@ -14,6 +14,7 @@ from .masks import N_FOLDS, Masks, masks_like
 from .mixture.em import fit_ensemble
 from .normal.distribution import Normal
 from .normal.em import fit_normal
+from .normal.versions import Versions
 from .sampling import rows_by_need
 
 _MOST_DONORS = 600
@@ -98,6 +99,8 @@ class Check:
         The column of `Z` in which each of the masks' cells lies, or -1 if the model does not see it.
     nominals : Nominals
         Those of `Z`.
+    versions : sequence of sequences of int
+        As for `fit_normal`.
     """
 
     def __init__(
@@ -109,6 +112,7 @@ class Check:
         columns: np.ndarray,
         n_threads: int | None,
         nominals: Nominals = NO_NOMINALS,
+        versions: Versions = (),
     ) -> None:
         self._Z, self._n_ratings, self._shown, self._n_threads = Z, n_ratings, shown, n_threads
         hidden = (columns >= 0) & np.isnan(shown[masks.rows, columns])
@@ -118,6 +122,7 @@ class Check:
         self._weights = masks.weights[hidden] / masks.weights[hidden].sum()
         usable = np.sort(rows_by_need(Z, _MOST_TRAINING_ROWS, n_threads))
         self._splits = [(usable[training[usable]], masked) for training, masked in masks.splits(len(Z))]
+        self._versions = versions
         self._blend: Moments | None = None
         self._nominals, self._masks = nominals, masks
         self._mixed: np.ndarray | None = None  # the mixtures' chances of the categories in the masked rows
@@ -207,7 +212,7 @@ class Check:
 
     @cached_property
     def _normals(self) -> list[Normal]:
-        return [fit_normal(self._Z[training], self._n_threads) for training, _ in self._splits]
+        return [fit_normal(self._Z[training], self._n_threads, None, self._versions) for training, _ in self._splits]
 
     def _conditional(self, q: int) -> Moments:
         """The moments under each fold's normal of the first `q` columns."""

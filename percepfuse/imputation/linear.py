@@ -14,6 +14,7 @@ from .draws import Draws
 from .holdout import Check
 from .normal.distribution import Normal
 from .normal.em import fit_normal
+from .normal.versions import Versions
 from .patterns import Patterns
 
 
@@ -95,8 +96,10 @@ class LinearImputer(BaseImputer):
                 raise ValueError(f"The model leaves out {column_label(self, j)}: it is no rating, constant or a copy.")
         return self.normal_.correlation_bounds(places[pair[0]], places[pair[1]])
 
-    def _fit_core(self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None) -> None:
-        self.normal_ = fit_normal(Z, self.n_threads, monitor)
+    def _fit_core(
+        self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None, versions: Versions
+    ) -> None:
+        self.normal_ = fit_normal(Z, self.n_threads, monitor, versions)
         if nominals := self._ratings.nominals:
             self._classifier = Classifier.fit(Z, self.normal_, nominals, rng, self.n_threads)
 

@@ -17,6 +17,7 @@ from ..sampling import rows_by_need, take_rows
 from .acceleration import extrapolated, slowest_pace
 from .distribution import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
 from .shrinkage import credible_shares, prior_worth, shrinkage_target
+from .versions import Versions, attributes_of
 
 _MAX_CELLS = 1 << 22  # of the table that is fitted
 _MAX_STEP_ENTRIES = 1e7  # of the patterns' blocks, in one EM step
@@ -28,9 +29,12 @@ _REMEMBERED_STEPS = 5
 _SETTLED = 1e-6  # the largest change of a covariance in a step
 _WORK_PER_TILE = 1.5e7
 _CONDENSED_AT_ONCE = 1 << 17  # cells
+_ATTRIBUTES_AT_ONCE = 16
 
 
-def fit_normal(Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | None = None) -> Normal:
+def fit_normal(
+    Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | None = None, versions: Versions = ()
+) -> Normal:
     """Fit a normal distribution to the observed cells of a table.
 
     Parameters
@@ -39,6 +43,8 @@ def fit_normal(Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | N
         Columns of roughly zero mean and unit variance, with NaN for gaps. A very large table is sampled.
     n_threads : int, optional
     monitor : Monitor, optional
+    versions : sequence of sequences of int
+        Groups of two or more columns that rate one attribute in the same direction, the reference's first.
 
     Examples
     --------
@@ -48,15 +54,37 @@ def fit_normal(Z: np.ndarray, n_threads: int | None = None, monitor: Monitor | N
     (array([[1. , 0.8]]), array([[0. , 0.6]]))
     """
     Z = _affordable_rows(Z, n_threads)
-    data, identity = _Statistics(Z, n_threads), np.eye(Z.shape[1])
+    data, labels = _Statistics(Z, n_threads), attributes_of(versions, Z.shape[1])
+    counts, tied = data.pair_counts, np.bincount(labels)[labels] > 1
     with (monitor or Monitor()).stage("Linear fit", 2, "pass") as advance:
-        mean, covariance = data.run(np.zeros(len(identity)), identity, identity, FEW_ROWS, data.n_steps)
+        own_mean, within = _fit_apart(Z, versions, labels, n_threads)
+        mean, covariance = data.run(own_mean, within, FEW_ROWS)
         if not advance(1):
-            target = shrinkage_target(covariance, data.pair_counts, n_threads)
-            mean, free = data.run(mean, target, target, 1.0, min(10, data.n_steps // 2))
-            mean, covariance = data.run(mean, free, target, prior_worth(free, target, data.pair_counts), data.n_steps)
+            # With fewer shared rows than columns, that first fit is a poor guide to the versions' means and variances.
+            mean = np.where(tied, own_mean, mean)
+            within[~tied, ~tied] = covariance[~tied, ~tied]
+            target = shrinkage_target(covariance, within, counts, labels, n_threads)
+            worth = prior_worth(*data.residual_sums(Z, Normal(mean, target, counts)), counts)
+            mean, covariance = data.run(mean, target, worth)
             advance(1)
-    return Normal(mean, covariance * credible_shares(data.correlations, data.pair_counts), data.pair_counts)
+    return Normal(mean, covariance * credible_shares(data.correlations, counts, labels), counts)
+
+
+def _fit_apart(
+    Z: np.ndarray, versions: Versions, labels: np.ndarray, n_threads: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of each attribute's versions, as if the attributes were independent."""
+    mean, covariance = np.zeros(len(labels)), np.eye(len(labels))
+    for first in range(0, len(versions), _ATTRIBUTES_AT_ONCE):
+        columns = np.concatenate(versions[first : first + _ATTRIBUTES_AT_ONCE])
+        part, same = Z[:, columns], labels[columns, None] == labels[columns]
+        data = _Statistics(part[~np.isnan(part).all(axis=1)], n_threads)
+        start = np.eye(len(columns))
+        for group in map(np.flatnonzero, np.unique(same, axis=0)):
+            seen = np.nan_to_num(data.correlations[group[0], group[1:]], nan=0.5)
+            start[np.ix_(group, group)] += np.clip(seen.mean(), 0, 0.999) * (1 - np.eye(len(group)))
+        mean[columns], covariance[np.ix_(columns, columns)] = data.run(mean[columns], start, 1, same)
+    return mean, covariance
 
 
 def condense(Z: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -104,13 +132,13 @@ class _Statistics:
             self.n_steps = max(self.n_steps, int(min(_ACCELERATED_STEPS / np.sqrt(pace), _MAX_STEPS / 2)))
 
     def run(
-        self, mean: np.ndarray, covariance: np.ndarray, target: np.ndarray, prior_rows: float, n_steps: int
+        self, mean: np.ndarray, target: np.ndarray, prior_rows: float, free: np.ndarray | bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Take EM steps, as if `prior_rows` more rows had the covariance `target`."""
-        state, history = np.vstack([mean, covariance]), deque[tuple[np.ndarray, np.ndarray]](maxlen=_REMEMBERED_STEPS)
-        for left in range(n_steps, 0, -1):
+        """Take EM steps from `target`, as if `prior_rows` more rows had it. Entries that are not `free` are 0."""
+        state, history = np.vstack([mean, target]), deque[tuple[np.ndarray, np.ndarray]](maxlen=_REMEMBERED_STEPS)
+        for left in range(self.n_steps, 0, -1):
             mean, scatter = self._expect(state[0], state[1:])
-            covariance = symmetric(scatter + prior_rows * target) / (self.total + prior_rows)
+            covariance = free * symmetric(scatter + prior_rows * target) / (self.total + prior_rows)
             before, state = state, np.vstack([mean, covariance])
             if np.abs(state - before)[1:].max() < _SETTLED:
                 break
@@ -118,6 +146,20 @@ class _Statistics:
                 history.append((state, state - before))
                 state = extrapolated(history)
         return mean, covariance
+
+    def residual_sums(self, Z: np.ndarray, normal: Normal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the sums that `prior_worth` takes. A residual is in units of the precision, and 0 in a gap."""
+        precision, sums = normal.precision, np.zeros((2, *normal.precision.shape))
+
+        def of_tile(rows: slice) -> np.ndarray:
+            residuals = (normal.conditional(Z[rows])[0] - normal.mean) @ precision
+            return np.stack([power.T @ power for power in (residuals, residuals**2)])
+
+        tiles = row_chunks(*Z.shape, max(_CONDENSED_AT_ONCE, 4 * precision.size))
+        products, squares = sum(map_tiles(of_tile, tiles, self.n_threads), sums)
+        mean, scatter = self._expect(normal.mean, normal.covariance)
+        excess = scatter + self.total * (np.outer(mean - normal.mean, mean - normal.mean) - normal.covariance)
+        return products, squares, products - precision @ excess @ precision
 
     def _expect(self, mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The expected mean of the completed table, and its expected scatter about that mean."""

@@ -1,0 +1,87 @@
+"""Factor models of a covariance whose entries were informed by different numbers of rows."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._blas import map_tiles
+
+MIN_UNIQUENESS = 0.02
+_THRESHOLDS = (0.5, 1.0, 2.0)
+_STEPS = 40
+_SETTLED = 1e-3  # the largest change in a step, as a share of the columns' own noise
+_CHANCE_DISCOUNT = 0.3  # real ratings have many weak factors, which the full correction for chance would discard
+_COPIED_CHANCE = 1.5  # versions repeat each other's sampling error, since their entries start from the same rows
+_MANY_COLUMNS = 100
+_SPARE_DIRECTIONS = 10
+
+
+def factor_loadings(
+    covariance: np.ndarray, start: np.ndarray, pair_counts: np.ndarray, same: np.ndarray, n_threads: int | None
+) -> list[np.ndarray]:
+    """Return the (q, k) loadings of three factor models, from the boldest to the most cautious.
+
+    No rank is chosen: a factor whose signal-to-noise ratio is s is kept in the share s² / (s² + t²), for three
+    thresholds t that rise with the number of columns per row. An entry that few rows inform begins as in `start`, and
+    moves towards `covariance` only as far as the factors can follow. `same` marks the diagonal and the pairs of
+    versions. The factors need not explain those, since versions share more than the factors.
+    """
+    q, variances = len(covariance), np.diag(covariance)
+    trust = np.minimum(1, 2.5 * pair_counts / pair_counts.max()) * ~same
+    np.fill_diagonal(trust, 1)
+    unit = (25 * q / max(float(np.median(np.diag(pair_counts))), 1)) ** 0.25
+    chance = _CHANCE_DISCOUNT * float(np.median((trust**2 / np.maximum(pair_counts, 1)).sum(axis=1)))
+    noise, has_versions = 1 / np.diag(np.linalg.inv(covariance)), same.sum(axis=1) > 1
+    if has_versions.any():
+        chance, noise = _COPIED_CHANCE * chance, np.where(has_versions, 0.7 * variances, noise)
+    fit = partial(_fit, trust * covariance, 1 - trust, np.where(same, 0, start), noise, chance)
+    return map_tiles(fit, [unit * factor for factor in _THRESHOLDS], n_threads if q > _MANY_COLUMNS else 1)
+
+
+def with_noise(loadings: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Return the covariance of a factor model, with the noise that gives its columns about these variances."""
+    common = loadings @ loadings.T
+    return common + np.diag(np.maximum(variances - np.diag(common), MIN_UNIQUENESS * variances))
+
+
+def _fit(
+    trusted: np.ndarray, doubt: np.ndarray, common: np.ndarray, noise: np.ndarray, chance: float, threshold: float
+) -> np.ndarray:
+    """Alternate between the factors and the noise. The doubted share of each entry is the model's own."""
+    variances, basis = np.diag(trusted), None
+    for _ in range(_STEPS):
+        sds = np.sqrt(noise)
+        scale = np.outer(sds, sds)
+        values, vectors = _eigenpairs((trusted + doubt * common) / scale, basis)
+        signals = _real_signals(values, chance, threshold)
+        loadings = sds[:, None] * vectors[:, signals > 0] * np.sqrt(signals[signals > 0])
+        if len(noise) > _MANY_COLUMNS:
+            basis = vectors[:, -np.count_nonzero(signals) - _SPARE_DIRECTIONS :]
+        before, common = (common, noise), loadings @ loadings.T
+        noise = np.maximum(variances - np.diag(common), MIN_UNIQUENESS * variances)
+        if max(np.abs((common - before[0]) / scale).max(), np.abs(noise / before[1] - 1).max()) < _SETTLED:
+            break
+    return loadings
+
+
+def _eigenpairs(matrix: np.ndarray, basis: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """In rising order. Given a few vectors near the leading ones, one step of subspace iteration updates just those."""
+    if basis is None or 2 * basis.shape[1] > len(matrix):
+        return np.linalg.eigh(matrix)
+    basis = np.linalg.qr(matrix @ basis)[0]
+    values, rotation = np.linalg.eigh(basis.T @ matrix @ basis)
+    return values, basis @ rotation
+
+
+def _real_signals(values: np.ndarray, chance: float, threshold: float) -> np.ndarray:
+    """The signal-to-noise ratios to keep along eigenvectors with these values, where noise alone would have 1.
+
+    With `chance` columns per row, a true ratio s shows as the value (1 + s)(1 + chance / s), and only a share of it
+    lies along the sample's vector. Values up to (1 + √chance)² arise from noise alone.
+    """
+    signals, clear = np.zeros(len(values)), values > (1 + np.sqrt(chance)) ** 2
+    excess = values[clear] - 1 - chance
+    true = (excess + np.sqrt(np.maximum(excess**2 - 4 * chance, 0))) / 2
+    aligned = np.maximum(1 - chance / true**2, 0) / (1 + chance / true)
+    signals[clear] = aligned * true**3 / (true**2 + threshold**2)
+    return signals
