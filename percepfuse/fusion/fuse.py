@@ -23,7 +23,6 @@ from ..imputation.masks import masks_like
 from . import checks, overlap
 from .align import Synonyms, align, attribute_names, by_attribute, check_connected
 from .chance import kept_apart, refuse_chance_matches, studies_apart
-from .denoising import denoise
 from .ends import Ends, checked_ends, reference_scale, widened
 from .filling import fill, limits_of
 from .item_features import with_features
@@ -32,6 +31,8 @@ from .layout import IMPUTED, Layout, column_names, lay_out
 from .linking.assumed import reversed_columns
 from .linking.links import describe_links, warn_about_links
 from .linking.versions import FEWEST_FOR_A_COLUMN, Version, link_all
+from .noise.columns import ceilings, measure_noise, reliabilities
+from .noise.denoising import denoise
 from .result import Fusion
 from .shifts import population_shifts, warn_about_shifts
 from .sources import IdColumns, Source, item_ids, read_sources
@@ -65,7 +66,7 @@ def fuse(
 
     Parameters
     ----------
-    sources : mapping of str to pandas or Polars DataFrame, or to the result of `read_study`
+    sources : mapping of str to pandas or Polars DataFrame, or to `Study`
         One study or more, with items in rows and attributes in columns. Ids must match exactly; attribute names
         match whatever their letter case and outer spaces. The first study to rate an attribute is its reference: its
         ratings come back as they are, and the other items get an estimate of what it would have said.
@@ -149,6 +150,7 @@ def fuse(
     studies, found = screened(studies, names, ends, suspects)
     left_out = {study.name: study.left_out for study in studies}
     alignment = align(studies, names, more)
+    noises = measure_noise(studies, alignment)
     del studies
     check_connected(alignment)
     n, attributes = len(alignment.items), alignment.attributes
@@ -204,17 +206,20 @@ def fuse(
     held_out, new_item_scores, excess_se = checks.held_out_errors(
         scored, counts, homes.categories, list(attributes), means
     )
-    for scores in (held_out, new_item_scores):
+    best = ceilings(scored, alignment, noises, homes.categories)
+    for scores, ceiling in ((held_out, best), (new_item_scores, best[""])):
+        scores["ceiling"] = ceiling.reindex(scores.index).where(scores["r2"].notna())
         scores["blank"] = scores["r2_low"] < (-np.inf if min_r2 is None else min_r2)
     checks.warn_if_beaten(held_out, excess_se)
     filled = fill(
         model, inputs, layout, own_scales, levels, seed, checks.blank_cells(held_out, layout, homes, list(attributes))
     )
-    denoised, denoised_sd = denoise(filled, alignment, versions)
+    denoised, denoised_sd = denoise(filled, alignment, versions, links, noises, homes.codes)
     return Fusion(
         **vars(filled),
         denoised=denoised,
         denoised_sd=denoised_sd,
+        reliability=reliabilities(alignment, noises, denoised_sd),
         members=alignment.members,
         homes=pd.Series(homes, index=inputs.index, name="study"),
         counts=overlap.rating_counts(alignment),

@@ -29,7 +29,12 @@ class Fusion(FilledTable):
     table, sd, origin, scales, levels, imputer, inputs, n_features
         As for `FilledTable`.
     denoised, denoised_sd : DataFrame like `table`
-        Each cell's best estimate of what very many raters would give, on the reference's scale, and its error.
+        Each cell's best estimate of what very many of the reference's raters would give, and the standard deviation
+        of its error. A lone rating of unknown noise is left as it is, and its error is NaN.
+    reliability : DataFrame indexed by study and attribute
+        For each column whose noise is known, from the `basis` "trials" or "SDs and counts": the median `n_raters` of
+        an item, the share of the means' variance that is not noise (`reliability`), and the root mean square errors
+        of the means (`noise_sd`) and, for a reference, of those cells of `denoised` (`denoised_sd`).
     members : DataFrame of bool, items by studies
         Which studies list each item.
     homes : Series
@@ -50,7 +55,8 @@ class Fusion(FilledTable):
         How well the gaps of a study's items can be filled: `n_gaps`, the `n_linked` among them that another study
         rated, `n_scored`, `design` ("real gaps", "nearest gaps" or "not scored"), `rmse`, `r2` with its 90% interval
         from `r2_low` to `r2_high`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, the
-        `grade`, and whether `min_r2` left the cells `blank`.
+        `grade`, the `ceiling` that the reference's noise sets to R² (NaN if unknown), and whether `min_r2` left the
+        cells `blank`.
     new_item_scores : DataFrame indexed by attribute
         The same for items that show only their features. Empty if there are no features.
     excess_se : float
@@ -83,6 +89,7 @@ class Fusion(FilledTable):
 
     denoised: pd.DataFrame
     denoised_sd: pd.DataFrame
+    reliability: pd.DataFrame
     members: pd.DataFrame
     homes: pd.Series
     counts: pd.DataFrame

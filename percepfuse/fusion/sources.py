@@ -12,7 +12,7 @@ from .._messages import listing, warn
 from .._pandas import pd
 from ..exceptions import IdWarning, LeftOutWarning
 from ..names import name_key
-from .study import table_and_roles
+from .study import Raters, raters_of, table_and_roles
 
 IdColumns = str | Sequence[str]
 
@@ -24,6 +24,7 @@ class Source:
     name: str
     table: pd.DataFrame
     left_out: tuple[str, ...]
+    raters: Raters | None = None
 
 
 def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColumns] | None) -> list[Source]:
@@ -41,7 +42,8 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
     for name, source in sources.items():
         try:
             frame, roles = table_and_roles(source)
-            studies.append(_read_source(str(name), indexed_by_item(frame, ids.get(name)), roles))
+            study = _read_source(str(name), indexed_by_item(frame, ids.get(name)), roles)
+            studies.append(replace(study, raters=raters_of(source)))
         except (TypeError, ValueError) as error:
             raise type(error)(f"Study {name}: {error}") from None
 

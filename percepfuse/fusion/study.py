@@ -124,10 +124,8 @@ class Study:
         from .noise.trials import collect_trials
 
         trials, items, attributes = collect_trials(_as_pandas(frame, "frame"), item, rater, attribute, value)
-        means, sd, n = (
-            require("pandas").DataFrame(values, items, attributes, copy=False)
-            for values in trials.summarise((len(items), len(attributes)))
-        )
+        summaries = trials.summarise((len(items), len(attributes)))
+        means, sd, n = (require("pandas").DataFrame(values, items, attributes, copy=False) for values in summaries)
         return cls(means, sd=sd, n=n, trials=trials)
 
     @staticmethod
@@ -159,6 +157,24 @@ class Study:
         if roles := {name: self.left_out[name] for name in frame if name in self.left_out}:
             frame.attrs[_ROLES_KEY] = roles
         return frame
+
+
+@dataclass(frozen=True, eq=False)
+class Raters:
+    """What a study says of its raters. The arrays have a row for each of its own, and a column for each of `names`."""
+
+    names: pd.Index
+    sd: np.ndarray
+    n: np.ndarray
+    trials: Trials | None
+
+
+def raters_of(source: Any) -> Raters | None:
+    """Return what one of `fuse`'s sources says of its raters, if anything."""
+    if not isinstance(source, Study) or source.sd is None:
+        return None
+    n = source.sd * np.nan if source.n is None else source.n.reindex(columns=source.sd.columns)
+    return Raters(source.sd.columns.astype(str).str.strip(), source.sd.to_numpy(), n.to_numpy(), source.trials)
 
 
 def table_and_roles(source: Any) -> tuple[Any, dict[str, str]]:

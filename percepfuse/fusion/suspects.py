@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._messages import listing, warn
+from .._pandas import pd
 from ..exceptions import LeftOutWarning, SuspectValuesError
 from ..imputation.columns.codes import find_codes
 from ..imputation.columns.scales import Scale
@@ -74,11 +75,10 @@ def find_suspects(
 
     A value within its column's declared `ends` is never one. In the `binding` columns, any other value is.
     """
-    cells = source.table.to_numpy()
-    reaches_eight = ((cells > 7) & (cells < 9)).any(axis=0)
-    has_nine_points = (reaches_eight & ~(cells > 10).any(axis=0)).any()
+    ratings = _ratings(source)
+    has_nine_points = any(((x > 7) & (x < 9)).any() and not (x > 10).any() for x in map(np.asarray, ratings.values()))
     found = []
-    for column, series in source.table.items():
+    for column, series in ratings.items():
         cells = series.to_numpy()
         values = np.sort(cells)
         values = values[: np.searchsorted(values, np.nan)]
@@ -98,18 +98,31 @@ def find_suspects(
                 )
         rest = _without(values, odd)
         for value in sorted(odd):
-            items = tuple(series.index[cells == value].tolist())
+            items = tuple(series.index[cells == value].unique().tolist())
             found.append(Suspect(source.name, str(column), value, items, float(rest[0]), float(rest[-1])))
     return found
 
 
 def without_suspects(source: Source, suspects: tuple[Suspect, ...]) -> Source:
     """Return the study with gaps in place of its suspect values."""
-    table = source.table.copy(deep=False)
-    for suspect in suspects:
-        if suspect.study == source.name:
+    table, raters = source.table.copy(deep=False), source.raters
+    for suspect in (suspect for suspect in suspects if suspect.study == source.name):
+        if raters is None or (trials := raters.trials) is None:
             table[suspect.column] = table[suspect.column].mask(table[suspect.column] == suspect.value)
-    return replace(source, table=table)
+            continue
+        j = raters.names.get_loc(suspect.column)
+        trials = trials.take((trials.attribute != j) | (trials.value != suspect.value))
+        table[suspect.column] = trials.summarise(raters.sd.shape)[0][:, j]
+        raters = replace(raters, trials=trials)
+    return replace(source, table=table, raters=raters)
+
+
+def _ratings(source: Source) -> dict[str, pd.Series]:
+    """Each column's values by item: its single trials if it has them, since a mean would hide a code."""
+    if source.raters is None or source.raters.trials is None:
+        return dict(source.table.items())
+    columns = {name: source.raters.trials.of_attribute(source.raters.names.get_loc(name)) for name in source.table}
+    return {name: pd.Series(own.value, source.table.index[own.item]) for name, own in columns.items()}
 
 
 def _without(values: np.ndarray, others: list[float]) -> np.ndarray:

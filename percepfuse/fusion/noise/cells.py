@@ -57,6 +57,8 @@ class Noise:
     spread : Spread
     shared : float
         The variance of a further error that all the cells share.
+    raters : float
+        The median number of raters of a cell.
     """
 
     values: np.ndarray
@@ -64,6 +66,7 @@ class Noise:
     plain_variance: np.ndarray
     spread: Spread
     shared: float
+    raters: float
 
 
 def noise_of_summaries(means: np.ndarray, sd: np.ndarray, n: np.ndarray) -> tuple[list[Noise | None], np.ndarray]:
@@ -85,7 +88,7 @@ def noise_of_summaries(means: np.ndarray, sd: np.ndarray, n: np.ndarray) -> tupl
         # Cells of many raters must not set the level alone, since those may be the ones on which raters disagreed.
         usual *= np.mean(variance[known]) / np.mean(usual[known])
         typical = ratio * np.mean(variance[known]) / np.mean(ratio[known])
-        noises.append(Noise(mean, typical / count, usual / count, spread, 0.0))
+        noises.append(Noise(mean, typical / count, usual / count, spread, 0.0, float(np.median(count[counted]))))
         surprises[known, j] = variance[known] / usual[known] * ratio[known]
         surprises[known, j] -= surprises[known, j].mean()
     return noises, _halo(means, surprises)
@@ -161,7 +164,7 @@ class _Column:
         cells[0, self.rows] = means + share * move
         cells[1, self.rows] = variance * n * (share / total + (1 - share) * relative)
         cells[2, self.rows] = self.offsets.plain_variance * usual / usual.mean()
-        return Noise(cells[0], cells[1], cells[2], self.spread, self.offsets.shared)
+        return Noise(cells[0], cells[1], cells[2], self.spread, self.offsets.shared, float(np.median(n)))
 
 
 def _rater_variances(rater: np.ndarray, surprises: np.ndarray, n_raters: int) -> np.ndarray:

@@ -28,6 +28,10 @@ class Errors:
     variance: np.ndarray
     parts: list[tuple[np.ndarray, np.ndarray]]
 
+    def in_units(self, unit: np.ndarray) -> "Errors":
+        """Return the errors of the table once each column is divided by its unit."""
+        return Errors(self.variance / unit**2, [(sd / unit, correlations) for sd, correlations in self.parts])
+
     def covariances(self, rows: slice) -> np.ndarray:
         """Return a (p, p) matrix for each of some rows."""
         variance = self.variance[rows]
@@ -46,32 +50,54 @@ class Errors:
         return matrix
 
 
-def shrink(means: np.ndarray, errors: Errors) -> tuple[np.ndarray, np.ndarray]:
-    """Return the estimate of each cell's true value and its error variance.
+@dataclass(frozen=True, eq=False)
+class Population:
+    """How the true values of p attributes vary between items.
 
-    `means` has the shape (n, p), with NaN for gaps, where `errors` holds zeros. Each column has several values.
+    Attributes
+    ----------
+    centre, unit : ndarray of shape (p,)
+    between : ndarray of shape (p, p)
+        Their covariances, in the attributes' units.
+    count : ndarray of shape (p,)
+        The items from which this was learnt.
     """
-    rated = ~np.isnan(means)
-    count, p = rated.sum(axis=0), means.shape[1]
-    unit = np.sqrt(np.maximum(np.nanvar(means, axis=0), errors.variance.sum(axis=0) / count))
-    errors = Errors(errors.variance / unit**2, [(sd / unit, correlations) for sd, correlations in errors.parts])
-    signal = np.maximum(1 - errors.variance.sum(axis=0) / count, 0.1)
-    weights = rated / (signal + errors.variance)
-    centre = np.nansum(weights * means, axis=0) / weights.sum(axis=0)
-    scores = np.nan_to_num((means - centre) / unit)
-    between = _true_covariance(scores, weights, errors)
 
-    estimate, variance = np.empty(means.shape), np.empty(means.shape)
-    for rows in row_chunks(len(means), p * p, _CELLS_AT_ONCE):
-        total = errors.covariances(rows) + between
-        np.einsum("ijj->ij", total)[:] += _NO_INFORMATION * ~rated[rows]
-        gain = np.linalg.inv(total) @ between
-        estimate[rows] = np.einsum("ijk,ij->ik", gain, scores[rows])
-        variance[rows] = between.diagonal() - np.einsum("ijk,jk->ik", gain, between)
-    # The weights come from a finite number of items, which costs a share of what shrinking seems to gain.
-    variance = np.maximum(variance, 0)
-    variance += np.minimum((p + 2) / count, 1) * np.maximum(errors.variance - variance, 0)
-    return centre + unit * estimate, unit**2 * variance
+    centre: np.ndarray
+    unit: np.ndarray
+    between: np.ndarray
+    count: np.ndarray
+
+    @classmethod
+    def of(cls, means: np.ndarray, errors: Errors) -> "Population":
+        """Learn from (n, p) `means`, with NaN for gaps, where `errors` holds zeros. No column is empty."""
+        rated = ~np.isnan(means)
+        count = rated.sum(axis=0)
+        unit = np.sqrt(np.maximum(np.nanvar(means, axis=0), errors.variance.sum(axis=0) / count))
+        errors = errors.in_units(unit)
+        weights = rated / (np.maximum(1 - errors.variance.sum(axis=0) / count, 0.1) + errors.variance)
+        centre = np.nansum(weights * means, axis=0) / weights.sum(axis=0)
+        return cls(centre, unit, _true_covariance(np.nan_to_num((means - centre) / unit), weights, errors), count)
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The variance of each attribute's true values."""
+        return self.between.diagonal() * self.unit**2
+
+    def shrink(self, means: np.ndarray, errors: Errors) -> tuple[np.ndarray, np.ndarray]:
+        """Return the estimate of each cell's true value, and its error variance."""
+        between, p, errors = self.between, len(self.unit), errors.in_units(self.unit)
+        scores = np.nan_to_num((means - self.centre) / self.unit)
+        estimate, variance = np.empty(means.shape), np.empty(means.shape)
+        for rows in row_chunks(len(means), p * p, _CELLS_AT_ONCE):
+            total = errors.covariances(rows) + between
+            np.einsum("ijj->ij", total)[:] += _NO_INFORMATION * np.isnan(means[rows])
+            gain = np.linalg.solve(total, between[None])
+            estimate[rows] = np.einsum("ijk,ij->ik", gain, scores[rows])
+            variance[rows] = np.maximum(between.diagonal() - np.einsum("ijk,jk->ik", gain, between), 1e-15)
+        # The weights come from a finite number of items, which costs a share of what shrinking seems to gain.
+        variance += np.minimum((p + 2) / self.count, 1) * np.maximum(errors.variance - variance, 0)
+        return self.centre + self.unit * estimate, self.unit**2 * variance
 
 
 def _true_covariance(scores: np.ndarray, weights: np.ndarray, errors: Errors) -> np.ndarray:
