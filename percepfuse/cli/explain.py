@@ -29,22 +29,27 @@ def run(args: Namespace) -> None:
     """Fit or load, draw, and write; the output folder changes only if all of it succeeds."""
     asked = {"units": args.unit, "given": dict(args.given), "n_steps": args.steps, "exaggerate": args.exaggerate}
     attributes = args.attribute or None
+    inputs = list(filter(None, [args.ratings, args.model, args.inverter]))
     if args.model:
-        explainer, inputs = _saved(args.model, args), [args.model]
+        explainer = _saved(args.model, args)
     else:
         inverter = saved_inverter(args.inverter, args) if args.inverter else new_inverter(args, PORTRAIT)
         explainer = Explainer(inverter=inverter, random_state=args.seed, **running(args))
+    if args.ratings:
         ratings = _read_ratings(args)
         images = match_images(args.images, ratings.index, n_threads=args.threads)
         print(f"Found images for {len(images):,} of the {len(ratings):,} items in {args.images}")
-        inputs = [args.ratings, *images.values(), *filter(None, [args.inverter])]
+        rated = ratings.loc[list(images)], list(images.values())
+        inputs += images.values()
+    else:
+        print("A saved model holds no items. To see real mean images beneath the strips, add RATINGS and --images.")
     others = [_TABLE] if args.model else [_TABLE, MODEL]
 
     with staged_folder(args.output, inputs=inputs, names=[_page_name(0), *others], command="explain") as folder:
         if args.model:
-            found = explainer.explain(attributes, **asked)
+            found = (explainer.compare_with(*rated) if args.ratings else explainer).explain(attributes, **asked)
         else:
-            found = explainer.fit_explain(ratings.loc[list(images)], list(images.values()), attributes, **asked)
+            found = explainer.fit_explain(*rated, attributes, **asked)
             save(explainer.set_params(inverter=None), folder / MODEL)  # inverter_ already holds a loaded inverter
         starts = range(0, len(found.names), _STRIPS_A_PAGE)
         for page, start in enumerate(starts):
@@ -63,7 +68,7 @@ def _page_name(page: int) -> str:
 
 def _saved(path: Path, args: Namespace) -> Explainer:
     found = saved_model(path, Explainer, "explain")
-    for part in (found.machine_, found.inverter_):
+    for part in (found, found.machine_, found.inverter_):
         part.set_params(**running(args))
     return found
 

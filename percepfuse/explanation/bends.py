@@ -52,6 +52,10 @@ class Bends:
         """Values of attribute j, and each of its extra columns."""
         return [values, *(_past(values, self.knots[k], self.sides[k]) for k in np.flatnonzero(self.columns == j))]
 
+    def places(self, j: int, n_attributes: int) -> list[int]:
+        """Where the `forms` of attribute j lie among the columns of `added_to`."""
+        return [j, *(n_attributes + np.flatnonzero(self.columns == j)).tolist()]
+
     @classmethod
     def restore(cls, state: Mapping[str, Any], n_attributes: int) -> "Bends":
         columns = checked_array(state, "columns", (None,), np.int64)

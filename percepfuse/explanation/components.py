@@ -1,4 +1,4 @@
-"""Principal components of image features: few enough that a handful of ratings do not drown among them."""
+"""Principal components of images' features and colours: few enough that a handful of ratings do not drown."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from .._blas import serial_blas
 from .._linalg import principal_axes
 from .._state import checked_array
 
-_FEWEST_TO_JUDGE = 10
+FEWEST_TO_JUDGE = 10
 _CHANCE = 0.01
 
 
@@ -26,7 +26,7 @@ class Components:
     def of(cls, features: np.ndarray, most: int, rng: np.random.Generator) -> "Components":
         mean = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         if not np.ptp(features, axis=0).any():
-            raise ValueError("All the images have the same features, so there is nothing to explain.")
+            raise ValueError("All the images have the same features and colours, so there is nothing to explain.")
         return cls(mean, principal_axes(features - mean, most, rng))
 
     def scores(self, features: np.ndarray) -> np.ndarray:
@@ -50,15 +50,22 @@ def slopes(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def reliability(values: np.ndarray, scores: np.ndarray) -> float:
-    """Return the share of the squared `slopes` that is not sampling noise, or 0 if chance could well give them all."""
+    """Return the `signal_share` of the squared `slopes`."""
     products = _products(values, scores)
-    signal, noise = np.square(products.mean(axis=0)), products.var(axis=0) / max(len(values) - 2, 1)
-    if len(values) < _FEWEST_TO_JUDGE or not noise.any():
+    return signal_share(np.square(products.mean(axis=0)), products.var(axis=0) / max(len(values) - 2, 1), len(values))
+
+
+def signal_share(signal: np.ndarray, noise: np.ndarray, n_items: float, n_tries: int = 1) -> float:
+    """Return the share of squared trends that is not their sampling variance, or 0 if chance could well give them.
+
+    Chance has as many tries as there are sets of trends, of which the caller takes the best.
+    """
+    if n_items < FEWEST_TO_JUDGE or not noise.any():
         return 0.0
     # Principal components are uncorrelated, so under chance the sum is near a scaled χ² (Satterthwaite's).
     shares = noise / noise.sum()
     degrees = 1 / (shares @ shares)
-    if chdtrc(degrees, degrees * signal.sum() / noise.sum()) > _CHANCE:
+    if chdtrc(degrees, degrees * signal.sum() / noise.sum()) > _CHANCE / n_tries:
         return 0.0
     return max(0.0, float(1 - noise.sum() / signal.sum()))
 
@@ -68,10 +75,10 @@ def _products(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def correlations(values: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Return the correlation of `values` with each column's observed cells, or 0 where either is constant."""
-    result = np.zeros(table.shape[1])
+    """Return the correlation of each column of `values` with each of a table with gaps, or 0 where one is constant."""
+    result = np.zeros((values.shape[1], table.shape[1]))
     for j, column in enumerate(table.T):
         x, y = values[~np.isnan(column)], column[~np.isnan(column)]
-        if len(x) > 2 and np.ptp(x) > 0 and np.ptp(y) > 0:
-            result[j] = np.corrcoef(x, y)[0, 1]
+        if len(y) > 2 and np.ptp(y) > 0:
+            result[:, j] = slopes(y, x) * y.std() / np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
     return result

@@ -1,4 +1,4 @@
-"""The rated items that an explainer learns from: their ratings, and the components of their images' features."""
+"""The rated items that an explainer learns from: their ratings, and the components of their images."""
 
 import os
 from collections.abc import Mapping
@@ -21,27 +21,14 @@ class Items:
     bends: Bends
     scores: np.ndarray  # (n, components)
 
-    @property
-    def n_columns(self) -> int:
-        return self.ratings.shape[1] + len(self.bends.columns) + self.scores.shape[1]
-
     def table(self) -> np.ndarray:
         """What the machine learns from. An empty column is made constant, which the machine ignores in silence."""
         ratings = np.where(np.isnan(self.ratings).all(axis=0), 0, self.ratings)
         return np.hstack([self.bends.added_to(ratings), self.scores])
 
-    def without_images(self, ratings: np.ndarray) -> np.ndarray:
-        """The machine's rows for these ratings, with gaps for the scores."""
-        return np.hstack([self.bends.added_to(ratings), np.full((len(ratings), self.scores.shape[1]), np.nan)])
-
-    def scores_in(self, rows: np.ndarray) -> np.ndarray:
-        return rows[:, -self.scores.shape[1] :]
-
-    def export(self) -> dict[str, Any]:
-        return {"bends": vars(self.bends), "ratings": self.ratings, "scores": self.scores}
-
     @classmethod
     def restore(cls, state: Mapping[str, Any], n_attributes: int, n_components: int) -> "Items":
+        """Read the items that percepfuse 0.1 saved."""
         ratings = checked_array(state, "ratings", (None, n_attributes), np.float64, allow_nan=True)
         scores = checked_array(state, "scores", (len(ratings), n_components), np.float32)
         return cls(ratings, Bends.restore(state["bends"], n_attributes), scores)

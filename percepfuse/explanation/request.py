@@ -31,7 +31,7 @@ class Request:
     def of(
         cls,
         names: list[str],
-        ratings: np.ndarray,
+        limits: np.ndarray,
         n_units: list[int],
         attributes: Any = None,
         *,
@@ -41,7 +41,7 @@ class Request:
         n_steps: int = 7,
         exaggerate: float = 1.0,
     ) -> "Request":
-        """`n_units` has the size of each hidden layer."""
+        """`limits` has each attribute's lowest and highest value, and `n_units` the size of each hidden layer."""
         if not isinstance(n_steps, Integral) or not 2 <= int(n_steps) <= _MOST_STEPS:
             raise ValueError(f"n_steps must be a whole number from 2 to {_MOST_STEPS:,}, not {n_steps!r}.")
         check_number(exaggerate, "exaggerate", 0, 100, allow_low=False)
@@ -53,7 +53,7 @@ class Request:
             if unit >= n_units[layer]:
                 raise ValueError(f"There is no unit {unit}: the layer has {n_units[layer]}, counted from 0.")
 
-        low, high = np.fmin.reduce(ratings), np.fmax.reduce(ratings)
+        low, high = limits.T
 
         def column(name: Any) -> int:
             j = _position(name, names)

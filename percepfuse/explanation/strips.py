@@ -1,17 +1,18 @@
-"""Inferring strips: the components that a machine expects as an attribute, or a hidden unit, goes from low to high."""
+"""Inferring strips: the components to expect as an attribute, or a hidden unit, goes from low to high."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from .._messages import counted, warn
 from ..boltzmann.base import BoltzmannMachine
 from ..boltzmann.expectations import expected_given_cells, expected_given_unit
-from .components import correlations, reliability
-from .items import Items
+from ..exceptions import SparseDataWarning
+from .components import FEWEST_TO_JUDGE
 from .request import Request
+from .summaries import Summaries
 
-_RANGE = (0.02, 0.98)  # the quantiles that a strip runs between
-_MOST_CORRELATES = 3
+_GRID = 9  # values at which the machine is compared with regression
 
 
 class Strip(NamedTuple):
@@ -24,38 +25,73 @@ class Strip(NamedTuple):
     reliability: float
 
 
-def infer_strips(machine: BoltzmannMachine, items: Items, names: list[str], request: Request) -> list[Strip]:
+def infer_strips(machine: BoltzmannMachine, known: Summaries, names: list[str], request: Request) -> list[Strip]:
     """Return the attributes' strips, and then the units'."""
-    strips = [_of_attribute(machine, items, names, request, j) for j in request.columns]
-    if request.units:
-        activations = machine.activations(items.table(), request.layer)
-        strips += [_of_unit(machine, items, names, request, k, activations[:, k].astype(float)) for k in request.units]
-    return strips
+    strips = [
+        _of_rest(known, names, request, j) if request.given else _of_attribute(machine, known, names, request, j)
+        for j in request.columns
+    ]
+    return strips + [_of_unit(machine, known, names, request, k) for k in request.units]
 
 
-def _of_attribute(machine: BoltzmannMachine, items: Items, names: list[str], request: Request, j: int) -> Strip:
-    rated = ~np.isnan(items.ratings[:, j])
-    values = _steps(items.ratings[rated, j], request.n_steps)
-    rows = np.full((len(values), len(names)), np.nan)
-    rows[:, list(request.given)] = list(request.given.values())
-    rows[:, j] = values
-    scores = items.scores_in(expected_given_cells(machine, items.without_images(rows)))
-    held = ", ".join(f"{names[k]} = {value:g}" for k, value in request.given.items())
-    share = max(reliability(x, items.scores[rated]) for x in items.bends.forms(j, items.ratings[rated, j]))
-    return Strip(names[j], held and f"given {held}", values, scores, share)
+def _of_attribute(machine: BoltzmannMachine, known: Summaries, names: list[str], request: Request, j: int) -> Strip:
+    def inferred(ratings: np.ndarray) -> np.ndarray:
+        rows = np.full((len(ratings), machine.n_features_in_), np.nan)
+        rows[:, : ratings.shape[1]] = ratings
+        return expected_given_cells(machine, rows)[:, ratings.shape[1] :]
+
+    values = _steps(known.ends[j], request.n_steps)
+    steps = _rows(known, request, j, values)
+    scores = inferred(steps)
+    if known.calibrated:
+        # The machine allows every column some noise, so it draws too little of a change that is plain to see. Its
+        # line and bends are moved to those of regression, as far as that is reliable. Its other curvature stays.
+        places, grid = known.bends.places(j, len(names)), _rows(known, request, j, _steps(known.ends[j], _GRID))
+        lacking = known.moments.expected(grid, places[:1], places[1:])[0] - inferred(grid)
+        on_grid, on_steps = (np.c_[np.ones(len(x)), known.moments.standardised(x)[:, places]] for x in (grid, steps))
+        scores += known.reliability[j] * on_steps @ np.linalg.pinv(on_grid) @ lacking
+    return Strip(names[j], "", values, scores, known.reliability[j])
 
 
-def _of_unit(
-    machine: BoltzmannMachine, items: Items, names: list[str], request: Request, k: int, activations: np.ndarray
-) -> Strip:
-    values = _steps(activations, request.n_steps)
-    scores = items.scores_in(expected_given_unit(machine, request.layer, k, values))
-    r = correlations(activations, items.ratings)
-    note = ", ".join(f"{names[j]} {r[j]:+.2f}" for j in np.argsort(-abs(r), kind="stable")[:_MOST_CORRELATES] if r[j])
+def _of_rest(known: Summaries, names: list[str], request: Request, j: int) -> Strip:
+    """The strip of what the given attributes leave of attribute j.
+
+    The machine is not asked. It allows each rating some noise of its own, so it would take a second measure of a
+    given attribute for news of that attribute.
+    """
+    moments = known.moments
+    held = [column for k in request.given for column in known.bends.places(k, len(names))]
+    if (n := int(moments.counts[j, held].min())) < FEWEST_TO_JUDGE:
+        other = names[min(request.given, key=lambda k: moments.counts[j, k])]
+        message = f"{names[j]!r} cannot be told apart from {other!r}, with {counted(n, 'item')} rated on both."
+        warn(message, SparseDataWarning)
+    # The usual steps close in on the value that the given attributes predict, as far as those narrow the spread.
+    weights, mean = moments.rest(j, held), moments.mean[j]
+    centre = mean - moments.scale[j] * moments.standardised(_rows(known, request, j, np.array([mean])))[0] @ weights
+    narrowing = np.sqrt(moments.variance(weights) / moments.covariance[j, j])
+    ends = np.clip(centre, *known.ends[j]) + narrowing * (known.ends[j] - mean)
+    values = _steps(ends.clip(*known.ends[j]), request.n_steps)
+    scores, share = moments.expected(_rows(known, request, j, values), held, known.bends.places(j, len(names)))
+    note = "given " + ", ".join(f"{names[k]} = {value:g}" for k, value in request.given.items())
+    return Strip(names[j], note, values, scores, share)
+
+
+def _of_unit(machine: BoltzmannMachine, known: Summaries, names: list[str], request: Request, k: int) -> Strip:
+    units = known.layers[request.layer]
+    values = _steps(units.ends[k], request.n_steps)
+    scores = expected_given_unit(machine, request.layer, k, values)[:, len(known.moments.mean) :]
+    pairs = zip(units.correlates[k], units.correlations[k], strict=True)
+    note = ", ".join(f"{names[j]} {r:+.2f}" for j, r in pairs if r)
     return Strip(f"unit {k}", note and f"correlates with {note}", values, scores, np.nan)
 
 
-def _steps(values: np.ndarray, n_steps: int) -> np.ndarray:
-    """Evenly spaced values between the quantiles, or over the whole range if those are equal, as for a rare trait."""
-    low, high = np.quantile(values, _RANGE)
-    return np.linspace(*((low, high) if low < high else (values.min(), values.max())), n_steps)
+def _steps(ends: np.ndarray, count: int) -> np.ndarray:
+    return np.linspace(ends[0], ends[1], count)
+
+
+def _rows(known: Summaries, request: Request, j: int, values: np.ndarray) -> np.ndarray:
+    """Ratings and their bends, with gaps for all but attribute j and the given ones."""
+    rows = np.full((len(values), len(known.ends)), np.nan)
+    rows[:, list(request.given)] = list(request.given.values())
+    rows[:, j] = values
+    return known.bends.added_to(rows)

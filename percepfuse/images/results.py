@@ -1,17 +1,25 @@
 """Telling the results of earlier commands from the user's own files, so that no command reads them unasked."""
 
+import json
 from pathlib import Path
 
 from ..names import IMAGE_ENDING
 
-# A command's output folder is known by a table that the command always writes. These are the pictures that go with it.
-_PICTURES: dict[str, tuple[str, ...]] = {
+RECORD = ".percepfuse.json"  # in an output folder: the files that each command wrote there, and their checksums
+
+# Output folders of percepfuse 0.1 have no record, and nor has a copy that lost its hidden files. Their tables tell.
+_BESIDE_TABLE = {
     "ncc.csv": ("*.inverted.png", "inversions.png", "atoms.png", "maps.png"),
     "strips.csv": ("strips.png", "strips-[0-9]*.png"),
-    "fused.csv": (),
-    "topics.csv": (),
 }
-_OTHER_RESULTS = ("*.csv", "*.html", "*.percepfuse")
+
+
+def read_record(folder: Path) -> dict[str, dict[str, str]]:
+    """Return the checksum of each file that each command wrote in a folder; or nothing, if no sound record is there."""
+    try:
+        return {command: dict(sums) for command, sums in json.loads((folder / RECORD).read_bytes()).items()}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
 
 
 def without_results(files: list[Path], folder: Path) -> list[Path]:
@@ -19,13 +27,14 @@ def without_results(files: list[Path], folder: Path) -> list[Path]:
 
     To name an output folder that holds no other image is to ask for its pictures, so those are kept.
     """
-    tables = [path for path in files if path.name in _PICTURES]
-    results = {
-        path
-        for table in tables
-        for pattern in (*_PICTURES[table.name], *_OTHER_RESULTS)
-        for path in table.parent.glob(pattern)
-    }
-    own = [path for path in files if path not in results]
-    asked = any(table.parent == folder for table in tables) and not any(IMAGE_ENDING.search(path.name) for path in own)
+    results: dict[Path, set[Path]] = {}
+    for below in {parent for path in files for parent in path.relative_to(folder).parents}:
+        place = folder / below
+        results[place] = {place / str(name) for names in read_record(place).values() for name in names}
+    for path in files:
+        for pattern in _BESIDE_TABLE.get(path.name, ()):
+            results[path.parent].update(path.parent.glob(pattern))
+    written = set().union(*results.values())
+    own = [path for path in files if path not in written]
+    asked = results.get(folder) and not any(IMAGE_ENDING.search(path.name) for path in own)
     return files if asked else own

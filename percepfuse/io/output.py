@@ -16,12 +16,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from .._optional import require
+from ..images.results import RECORD, read_record
 from ._reader.grid import FORMULA
 
 if TYPE_CHECKING:
     import pandas as pd
-
-RECORD = ".percepfuse.json"  # in an output folder: the files that each command wrote there, and their checksums
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -184,14 +183,6 @@ def staged_folder(
         _move_in(scratch, folder, [*written, RECORD], sorted(earlier.keys() - kept))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def read_record(folder: Path) -> dict[str, dict[str, str]]:
-    """Return the checksum of each file that each command wrote in a folder; or nothing, if no sound record is there."""
-    try:
-        return {command: dict(sums) for command, sums in json.loads((folder / RECORD).read_bytes()).items()}
-    except (OSError, ValueError, TypeError, AttributeError):
-        return {}
 
 
 def _is_as_written(folder: Path, name: str, checksum: str) -> bool:

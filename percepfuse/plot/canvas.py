@@ -1,4 +1,4 @@
-"""Rows of grey pictures with lines of text between them."""
+"""Rows of pictures with lines of text between them."""
 
 from typing import Any
 
@@ -23,23 +23,12 @@ class Canvas:
         self.axes = self.figure.add_axes((0, 0, 1, 1), **limits)
         self.axes.set_axis_off()
 
-    def show(
-        self,
-        pixels: np.ndarray,
-        left: float,
-        top: float,
-        width: float,
-        height: float,
-        black: float = 0,
-        white: float = 1,
-    ) -> None:
-        """Draw a picture as large as fits, in the middle of a box."""
+    def show(self, pixels: np.ndarray, left: float, top: float, width: float, height: float) -> None:
+        """Draw a grey or RGB picture, from 0 to 1, as large as fits in the middle of a box."""
         scale = min(width / pixels.shape[1], height / pixels.shape[0])
         x, y = left + (width - scale * pixels.shape[1]) / 2, top + (height - scale * pixels.shape[0]) / 2
         extent = (x, x + scale * pixels.shape[1], y + scale * pixels.shape[0], y)
-        self.axes.imshow(
-            pixels, extent=extent, cmap="gray", vmin=black, vmax=white, interpolation="lanczos", aspect="auto"
-        )
+        self.axes.imshow(pixels, extent=extent, cmap="gray", vmin=0, vmax=1, interpolation="lanczos", aspect="auto")
 
     def write(self, text: str, x: float, top: float, align: str = "center", **look: Any) -> None:
         """Write a line of text."""

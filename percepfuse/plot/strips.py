@@ -9,9 +9,7 @@ from .style import MUTED, WIDTH, Figure, label, literal
 
 
 def plot_strips(explanation: Explanation, rows: slice = slice(None)) -> Figure:
-    """Draw each strip of an `Explanation` from low to high, with its values beneath.
-
-    Expected pictures are faint, so the contrast is raised, by the same amount all along a strip.
+    """Draw each strip of an `Explanation` from low to high, with the real mean images and the values beneath.
 
     Parameters
     ----------
@@ -28,26 +26,28 @@ def plot_strips(explanation: Explanation, rows: slice = slice(None)) -> Figure:
     n_steps, height, width = explanation.pictures.shape[1:]
     across = min(max(WIDTH / n_steps, 0.8), LARGEST * min(1, width / height))
     down, total = across * height / width, max(n_steps * (across + GAP) - GAP, WIDTH * 0.75)
-    step = down + 2.4 * LINE
-    canvas = Canvas(total, len(strips) * step - 0.4 * LINE)
+    real = explanation.real
+    left, depth = (0.0, down) if real is None else (LINE, 2 * down + GAP)
+    step = depth + 2.4 * LINE
+    canvas = Canvas(left + total, len(strips) * step - 0.4 * LINE)
     for row, k in enumerate(strips):
-        top, values = row * step, explanation.values[k]
-        canvas.write(label(explanation.names[k], 28, explanation.names), 0, top, "left", weight="bold")
+        top, lefts = row * step, left + (across + GAP) * np.arange(n_steps)
+        canvas.write(label(explanation.names[k], 28, explanation.names), left, top, "left", weight="bold")
         weak = "mostly noise" if explanation.unreliable[k] else ""
         note = "; ".join(filter(None, [weak, explanation.notes[k]]))
-        canvas.write(label(note, round(14 * (total - 2.2))), total, top, "right", color=MUTED)
-        levels = _levels(explanation.pictures[k])
-        for i, (picture, text) in enumerate(zip(explanation.pictures[k], _ticks(values), strict=True)):
-            canvas.show(picture, i * (across + GAP), top + LINE, across, down, *levels)
-            canvas.write(text, i * (across + GAP) + across / 2, top + LINE + down, color=MUTED)
+        canvas.write(label(note, round(14 * (total - 2.2))), left + total, top, "right", color=MUTED)
+        lines = {"drawn": explanation.in_colour(k)}
+        if real is not None and not np.isnan(real[k]).any():
+            lines["real"] = real[k]
+        for line, (name, pictures) in enumerate(lines.items()):
+            y = top + LINE + line * (down + GAP)
+            if real is not None:
+                canvas.write(name, left / 2, y + (down - LINE) / 2, color=MUTED, rotation=90)
+            for x, picture in zip(lefts, pictures, strict=True):
+                canvas.show(picture, x, y, across, down)
+        for x, text in zip(lefts, _ticks(explanation.values[k]), strict=True):
+            canvas.write(text, x + across / 2, y + down, color=MUTED)
     return literal(canvas.figure)
-
-
-def _levels(strip: np.ndarray) -> tuple[float, float]:
-    """The greys to show as black and as white: the strip's own darkest and lightest, unless it is nearly flat."""
-    low, high = float(strip.min()), float(strip.max())
-    room = max(0.05 - (high - low) / 2, 0)
-    return max(low - room, 0), min(high + room, 1)
 
 
 def _ticks(values: np.ndarray) -> list[str]:

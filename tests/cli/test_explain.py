@@ -36,7 +36,11 @@ def test_it_writes_strips_and_names_what_it_left_out(first_run):
 
 
 def test_the_saved_model_draws_the_same_and_inverts(folder):
-    assert run("explain --model out/model.percepfuse --attribute size,=$x^$ --unit 1 --steps 4 -o again")[0] == 0
+    again = "explain --model out/model.percepfuse --attribute size,=$x^$ --unit 1 --steps 4 -o again"
+    status, out, _ = run(again)
+    assert status == 0 and "add RATINGS and --images" in out
+    assert Path("again/strips.csv").read_bytes() == Path("out/strips.csv").read_bytes()
+    assert run(f"{again} ratings.csv --images discs --id id")[0] == 0
     assert Path("again/strips.png").read_bytes() == Path("out/strips.png").read_bytes()
     assert run("invert discs/1.png --model out/model.percepfuse")[0] == 0
 
@@ -49,6 +53,11 @@ def test_a_saved_inverter_is_used_and_many_strips_take_pages(folder, monkeypatch
     assert len(pf.load("explained/model.percepfuse").inverter_.classes_) == 12
 
 
+def test_earlier_strips_among_the_images_are_not_taken_for_items(folder):
+    status, out, err = run("explain ratings.csv --images . --model out/model.percepfuse --attribute size --steps 2")
+    assert status == 0 and "images for 99 of the 101 items" in out and "stray.png" in err and "strips" not in err
+
+
 def test_codes_for_missing_values_stop_it(folder):
     table = pd.read_csv("ratings.csv")
     table.loc[3, "size"] = -99
@@ -57,7 +66,7 @@ def test_codes_for_missing_values_stop_it(folder):
     assert status == 1 and "-99 in column 'size'" in err and "--suspects missing" in err
     for remedy in ("--suspects missing", "--missing -99"):
         assert run(f"{FIT} {remedy} --attribute size --steps 2")[0] == 0
-        assert pf.load("explained/model.percepfuse")._items.ratings[:, 0].tolist().count(-99) == 0
+        assert pf.load("explained/model.percepfuse")._summaries.limits[0, 0] > 0
 
 
 @pytest.mark.parametrize(

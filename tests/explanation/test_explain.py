@@ -1,7 +1,11 @@
+import pickle
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
 from discs import rated_discs
+from fixtures.cases import FOLDER
 from PIL import Image
 from sklearn.exceptions import NotFittedError
 
@@ -45,7 +49,6 @@ def test_strips_show_their_attribute(explainer):
     assert found.names == tuple(SEEN) and found.pictures.shape == (2, 3, 32, 32)
     assert (np.diff(areas(found.pictures[0])) > 0).all() and (np.diff(centres(found.pictures[1])) > 0).all()
     np.testing.assert_allclose(found.values[:, [0, -1]], RATINGS[SEEN].quantile([0.02, 0.98]).T)
-    np.testing.assert_array_equal(found.pictures[1], explainer.inverter_.inverse_transform(found.features[1]))
     assert min(agreement(found, explainer.inverter_.transform(IMAGES), RATINGS)) > 0.9
 
 
@@ -80,6 +83,106 @@ def test_a_given_attribute_is_held(explainer):
     assert left.notes == ("given rightward = -5",)
 
 
+def change(found):
+    return np.linalg.norm(found.features[0, -1] - found.features[0, 0])
+
+
+def with_gaps(ratings, share):
+    return ratings.mask(np.random.default_rng(2).random(ratings.shape) < share)
+
+
+@pytest.mark.parametrize(("noise", "gaps"), [(0.5, 0), (0.1, 0), (0, 0), (0.5, 0.3)])
+def test_nothing_is_left_of_a_noisy_copy_of_a_given_attribute(noise, gaps):
+    size = RATINGS["size"]
+    ratings = RATINGS.assign(copy=size + np.random.default_rng(1).normal(0, noise * size.std(), len(size)))
+    explainer = quick().fit(with_gaps(ratings, gaps), IMAGES)
+    free = explainer.explain("copy")
+    with pytest.warns(SparseDataWarning, match="'copy' beyond what is given"):
+        held = explainer.explain("copy", given={"size": 9})
+    assert free.reliability[0] > 0.9 and held.reliability[0] == 0 and change(held) < 0.01 * change(free)
+    np.testing.assert_allclose(held.values[0, [0, -1]], 9 + noise * size.std() * np.array([-1.7, 1.7]), atol=0.4)
+    np.testing.assert_allclose(areas(held.pictures[0]), np.pi * 8.5**2, rtol=0.15)  # Edges fade half a pixel inside.
+
+
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_what_is_left_of_a_sum_is_its_other_term(gaps):
+    ratings = pd.DataFrame({"sum": 2 * RATINGS["size"] + RATINGS["rightward"], "size": RATINGS["size"]})
+    found = quick().fit(with_gaps(ratings, gaps), IMAGES).explain("sum", given={"size": 8}, n_steps=3)
+    assert found.reliability[0] > 0.9
+    np.testing.assert_allclose(found.values[0] - 16, [-5.8, 0, 5.8], atol=1.2)
+    for pictures in (found.pictures[0], found.real[0, ..., 0]):
+        np.testing.assert_allclose(centres(pictures), 15.5 + np.array([-5, 0, 5]), atol=1.2)
+        np.testing.assert_allclose(areas(pictures), np.pi * 7.5**2, rtol=0.25)
+
+
+def test_an_attribute_that_no_item_has_beside_the_given_one_is_not_trusted():
+    first = RATINGS.index < 200
+    ratings = pd.DataFrame({"size": RATINGS["size"].where(first), "again": RATINGS["size"].mask(first)})
+    with pytest.warns(SparseDataWarning) as warned:
+        found = quick().fit(ratings, IMAGES).explain("again", given={"size": 8})
+    assert "with 0 items rated on both" in str(warned[0].message) and found.reliability[0] == 0
+    assert np.isnan(found.real).all() and len(found.plot().axes[0].images) == 7
+
+
+def test_strips_have_the_tone_and_colour_that_the_features_lack():
+    light, red = np.random.default_rng(1).uniform(0.5, 1, (2, 400))
+    images = IMAGES[..., None] / 255 * (light[:, None] * np.c_[red, np.full((400, 2), 0.75)])[:, None, None]
+    found = quick().fit(np.c_[light, red], images).explain(n_steps=3)
+    assert found.reliability.min() > 0.7 and len(found.plot().axes[0].images) == 12
+    lights, reds = np.c_[found.values[0], [0.75] * 3].T, np.c_[[0.75] * 3, found.values[1]].T
+    truth = IMAGES.mean() / 255 * lights[..., None] * np.dstack([reds, np.full((2, 3, 2), 0.75)])
+    drawn = np.stack([found.in_colour(0), found.in_colour(1)])
+    np.testing.assert_allclose(drawn.mean(axis=(2, 3)), truth, rtol=0.1)
+    np.testing.assert_allclose(found.real.mean(axis=(2, 3)), truth, rtol=0.2)
+    np.testing.assert_allclose(found.pictures.mean(axis=(2, 3)), truth @ [0.299, 0.587, 0.114], rtol=0.1)
+
+
+def test_real_means_are_those_of_the_nearest_items_and_of_all_that_tie(explainer):
+    large = RATINGS["size"] > 8
+    found = quick().fit(1.0 * large, IMAGES).explain(n_steps=2)
+    np.testing.assert_allclose(
+        found.real[0].mean(axis=(1, 2, 3)), [IMAGES[x].mean() / 255 for x in (~large, large)], 0.01
+    )
+    found = explainer.explain("size", n_steps=3)
+    nearest = [IMAGES[np.argsort(abs(RATINGS["size"] - value))[:16]].mean(axis=0) / 255 for value in found.values[0]]
+    assert abs(found.real[0, ..., 0] - nearest).mean() < 0.01
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_a_saved_explainer_holds_no_items_and_answers_the_same(gaps, tmp_path):
+    ratings = with_gaps(RATINGS, gaps)
+    explainer = quick(inverter=pf.SVMInverter().fit(IMAGES[:30])).fit(ratings, IMAGES)
+    pf.save(explainer, tmp_path / "model")
+    cells = [cell.tobytes() for cell in ratings.to_numpy().ravel() if not np.isnan(cell)]
+    for stored in ((tmp_path / "model").read_bytes(), pickle.dumps(explainer)):
+        # A quantile that falls on a rating may be there, with nothing to say whose it is.
+        assert sum(cell in stored for cell in cells) <= 4
+    assert len(RATINGS) not in sides_of_arrays(tmp_path / "model")
+    for asked in ({"units": 1}, {"given": {"rightward": 2}}):
+        loaded, own = pf.load(tmp_path / "model"), explainer.explain("size", **asked)
+        saved = loaded.explain("size", **asked)
+        assert saved.real is None and saved.notes == own.notes
+        for field in ("values", "pictures", "colours", "reliability"):
+            np.testing.assert_array_equal(getattr(saved, field), getattr(own, field))
+        np.testing.assert_array_equal(loaded.compare_with(ratings, IMAGES).explain("size", **asked).real, own.real)
+
+
+def sides_of_arrays(path):
+    with zipfile.ZipFile(path) as archive:
+        return {side for name in archive.namelist()[1:] for side in np.load(archive.open(name)).shape}
+
+
+@pytest.mark.filterwarnings("ignore::percepfuse.SparseDataWarning")
+def test_a_file_of_the_first_release_is_summarised_and_loses_its_items_when_saved_again(tmp_path):
+    old = pf.load(FOLDER / "Explainer.zip")
+    pf.save(old, tmp_path / "again")
+    n_items = int(old._summaries.moments.counts.max())
+    assert n_items in sides_of_arrays(FOLDER / "Explainer.zip") - sides_of_arrays(tmp_path / "again")
+    first, second = (model.explain(0, units=[0, 3]) for model in (old, pf.load(tmp_path / "again")))
+    np.testing.assert_array_equal(first.pictures, second.pictures)
+    assert first.colours is None and first.in_colour(0).shape == (*first.pictures.shape[1:], 3)
+
+
 def test_exaggeration_scales_the_change(explainer):
     plain, doubled = (np.diff(explainer.explain("size", exaggerate=x).features, axis=1) for x in (1, 2))
     np.testing.assert_allclose(doubled, 2 * plain, atol=1e-5)
@@ -89,7 +192,7 @@ def test_exaggeration_scales_the_change(explainer):
 def test_a_units_strip_runs_from_the_items_that_activate_it_least_to_most(machine, layer):
     explainer = quick(machine=machine).fit(RATINGS, IMAGES)
     found = explainer.explain(units=[0, 2], layer=layer)
-    activations = explainer.machine_.activations(explainer._items.table(), layer)
+    activations = explainer.machine_.activations(explainer._real.items.table(), layer)
     units = pd.DataFrame(activations[:, [0, 2]], columns=["unit 0", "unit 2"])
     assert min(agreement(found, explainer.inverter_.transform(IMAGES), units)) > 0.85
     assert found.notes[0].startswith("correlates with")
@@ -109,7 +212,7 @@ def test_a_folder_is_matched_by_id(tmp_path):
 def test_many_items_train_the_inverter_on_some_and_the_machine_on_all(monkeypatch):
     monkeypatch.setattr(explainer_module, "_MOST_IMAGES", 150)
     explainer = quick().fit(RATINGS.to_numpy(), list(IMAGES))
-    assert len(explainer.inverter_.classes_) == 150 and len(explainer._items.scores) == 400
+    assert len(explainer.inverter_.classes_) == 150 and explainer._summaries.moments.counts.min() == 400
     assert (np.diff(areas(explainer.explain(0, n_steps=3).pictures)) > 0).all()
 
 
@@ -121,7 +224,7 @@ def test_a_fitted_inverter_is_not_trained_again_and_all_is_saved(tmp_path):
     saved, own = (model.explain("size", units=1) for model in (pf.load(tmp_path / "model"), explainer))
     np.testing.assert_array_equal(saved.pictures, own.pictures)
     with pytest.raises(ValueError, match="saved"):
-        pf.Explainer()._restore(explainer._export() | {"scores": explainer._items.scores[1:]})
+        pf.Explainer()._restore(explainer._export() | {"palette": None})
 
 
 def test_a_stop_holds_for_every_stage():
@@ -177,7 +280,7 @@ def test_a_strip_follows_an_attribute_that_is_not_linear():
     size = RATINGS["size"]
     folded = (size - size.min()) * np.random.default_rng(0).choice([-1, 1], len(size))  # both ends are large
     explainer = quick().fit(pd.DataFrame({"folded": folded, "noise": RATINGS["noise"]}), IMAGES)
-    assert explainer._items.bends.columns.tolist() == [0, 0]
+    assert explainer._summaries.bends.columns.tolist() == [0, 0]
     low, middle, high = areas(explainer.explain("folded", n_steps=3).pictures[0])
     assert min(low, high) > 1.5 * middle
 

@@ -2,14 +2,15 @@ import pytest
 from PIL import Image
 
 import percepfuse as pf
+from percepfuse.io.output import staged_folder
 
 INVERTED = ["ncc.csv", "model.percepfuse", "a.inverted.png", "inversions.png", "maps.png"]
 EXPLAINED = ["strips.csv", "model.percepfuse", "strips.png", "strips-2.png"]
 
 
 def fill(folder, names):
-    folder.mkdir(parents=True, exist_ok=True)
     for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if name.endswith(".png"):
             Image.new("L", (2, 2)).save(folder / name)
         else:
@@ -22,13 +23,22 @@ def names_in(folder):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("output", [".", "out", "runs/first"])
-@pytest.mark.parametrize("results", [INVERTED, EXPLAINED, ["fused.csv", "sd.csv", "report.html"]])
+@pytest.mark.parametrize("results", [INVERTED, ["fused.csv", "report.html"], ["topic-1/a.png"]])
 def test_results_among_the_images_are_passed_over_in_silence(tmp_path, output, results):
-    fill(tmp_path, ["a.png"])
-    fill(tmp_path / output, [*results, "b.png"])
+    fill(tmp_path, ["a.png", f"{output}/b.png"])
+    with staged_folder(tmp_path / output, inputs=[], command="any") as stage:
+        fill(stage, results)
     assert names_in(tmp_path) == ["a.png", f"{output}/b.png".removeprefix("./")]
 
 
+@pytest.mark.parametrize("results", [INVERTED, EXPLAINED])
+def test_pictures_are_passed_over_in_an_output_folder_with_no_record(tmp_path, results):
+    fill(tmp_path / "out", [*results, "b.png"])
+    with pytest.warns(pf.SkippedFileWarning, match="csv"):
+        assert names_in(tmp_path) == ["out/b.png"]
+
+
+@pytest.mark.filterwarnings("ignore::percepfuse.SkippedFileWarning")
 def test_images_that_are_only_named_like_results_are_listed(tmp_path):
     fill(tmp_path, ["maps.png", "strips.png"])
     fill(tmp_path / "out", EXPLAINED)

@@ -35,7 +35,12 @@ def add_invert_options(parser: argparse.ArgumentParser) -> None:
 def add_explain_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ratings", type=Path, nargs="?", metavar="RATINGS", help="a table with a row for each item")
     parser.add_argument("--images", type=Path, metavar="DIR", help="the items' images, named after their ids")
-    parser.add_argument("--model", type=Path, metavar="FILE", help="use a saved model in place of both")
+    parser.add_argument(
+        "--model",
+        type=Path,
+        metavar="FILE",
+        help="use a saved model, and learn nothing",
+    )
     parser.add_argument("-o", "--output", type=_folder, default="explained", metavar="DIR", help="default: %(default)s")
 
     strips = parser.add_argument_group("strips (by default, one for each attribute)")
@@ -96,9 +101,9 @@ def check_invert_options(parser: argparse.ArgumentParser, args: argparse.Namespa
 
 
 def check_explain_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
-    if bool(args.model) == bool(args.ratings) or bool(args.ratings) != bool(args.images):
-        parser.error("give either RATINGS and --images, or --model")
-    _refuse_with(parser, args, "model", (*_READING, "suspects", "inverter"))
+    if not (args.model or args.ratings) or bool(args.ratings) != bool(args.images):
+        parser.error("give either RATINGS and --images, or --model, or all three")
+    _refuse_with(parser, args, "model", ("inverter",) if args.ratings else (*_READING, "suspects", "inverter"))
     _refuse_with(parser, args, "inverter", _TRAINING)
     check_invert_options(parser, args)
     if args.given and args.unit:

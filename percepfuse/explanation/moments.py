@@ -1,0 +1,117 @@
+"""Covariances of the ratings with each other and with the images: all that it takes to hold some attributes fixed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._blas import serial_blas
+from .._linalg import ridge_solver
+from .._state import checked_array
+from ..imputation.normal.em import fit_normal
+from .components import signal_share
+
+_DRAWS = 4
+_NOTHING_LEFT = 1e-8  # of a column's variance; less than this is rounding error
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Of q columns of ratings and bends, each standardised, and the k scores of the images."""
+
+    mean: np.ndarray  # (q,)
+    scale: np.ndarray  # (q,)
+    counts: np.ndarray  # (q, q) the items that have both columns
+    covariance: np.ndarray  # (q, q)
+    trends: np.ndarray  # (q, k) covariances with the scores
+    doubt: np.ndarray  # (q, q) the sampling covariance of the trends of a score whose noise has unit variance
+    score_mean: np.ndarray  # (k,)
+    score_variance: np.ndarray  # (k,)
+    unexplained: np.ndarray  # (k,) the variance of each score that all of an item's ratings leave
+
+    @classmethod
+    def of(cls, table: np.ndarray, scores: np.ndarray, n_threads: int | None) -> "Moments":
+        """`table` may have gaps, but no empty column."""
+        n, rated = len(table), 1.0 * ~np.isnan(table)
+        varies = np.nanmin(table, axis=0) < np.nanmax(table, axis=0)
+        mean, scale = np.nanmean(table, axis=0), np.where(varies, np.nanstd(table, axis=0), 1)
+        expected, filled = np.zeros(table.shape), np.zeros((table.shape[1],) * 2)
+        standard = ((table - mean) / scale)[:, varies]
+        expected[:, varies], filled[np.ix_(varies, varies)] = _completed(standard, n_threads)
+        shift, score_mean = expected.mean(axis=0), scores.mean(axis=0, dtype=np.float64)
+        expected, centred = expected - shift, scores - score_mean
+        with serial_blas():
+            gram, products = expected.T @ expected, expected.T @ centred
+            solve = ridge_solver(gram.copy(), 1.0)
+            # What a gap hides of a rating is taken to go with the scores as the rest of the ratings do.
+            weights = np.eye(len(gram)) / n + solve(filled).T
+            return cls(
+                mean + scale * shift,
+                scale,
+                rated.T @ rated,
+                gram / n + filled,
+                weights @ products,
+                weights @ gram @ weights.T,
+                score_mean,
+                centred.var(axis=0),
+                (centred - expected @ solve(products)).var(axis=0),
+            )
+
+    def rest(self, column: int, others: list[int]) -> np.ndarray:
+        """The weights, (q,), that take from a standardised column what other columns predict of it."""
+        weights = np.eye(1, len(self.mean), column)[0]
+        inverse = np.linalg.pinv(self.covariance[np.ix_(others, others)], _NOTHING_LEFT, hermitian=True)
+        weights[others] = -inverse @ self.covariance[others, column]
+        return weights
+
+    def variance(self, weights: np.ndarray) -> float:
+        """The variance of a weighted sum of standardised columns."""
+        variance = float(weights @ self.covariance @ weights)
+        return variance if variance > _NOTHING_LEFT else 0.0
+
+    def standardised(self, rows: np.ndarray) -> np.ndarray:
+        """With 0 for the gaps."""
+        return np.nan_to_num((rows - self.mean) / self.scale)
+
+    def expected(self, rows: np.ndarray, trusted: list[int], doubted: list[int]) -> tuple[np.ndarray, float]:
+        """Return the scores to expect of rows that have these columns, and the reliability of the doubted ones' part.
+
+        Each column in turn adds the slope of the scores on what the columns before it leave of it. Little may be left
+        of a doubted column, and its slope is then mostly noise, so it is scaled down by its own reliability.
+        """
+        columns, standard = [*trusted, *doubted], self.standardised(rows)
+        scores, left, best = np.tile(self.score_mean, (len(rows), 1)), self.score_variance, 0.0
+        for place, column in enumerate(columns):
+            weights = self.rest(column, columns[:place])
+            if not (variance := self.variance(weights)):
+                continue
+            trend, share = weights @ self.trends, 1.0
+            left = np.maximum(left - trend**2 / variance, self.unexplained)
+            if column in doubted:
+                n = self.counts[column, columns].min()
+                noise = left * (weights @ self.doubt @ weights) * n / max(n - place - 2, 1)
+                share = signal_share(trend**2, noise, n - place, len(doubted))
+                best = max(best, share)
+            scores += np.outer(standard @ weights, share * trend / variance)
+        return scores, best
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any], q: int, k: int) -> "Moments":
+        shapes = {"mean": (q,), "scale": (q,), "counts": (q, q), "covariance": (q, q), "trends": (q, k)}
+        shapes |= {"doubt": (q, q), "score_mean": (k,), "score_variance": (k,), "unexplained": (k,)}
+        moments = cls(**{key: checked_array(state, key, shape, np.float64) for key, shape in shapes.items()})
+        if (moments.scale <= 0).any():
+            raise ValueError("The saved scales of the ratings are not positive.")
+        return moments
+
+
+def _completed(standard: np.ndarray, n_threads: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return a standardised table with the expected value in each gap, and the covariance that those values lack."""
+    if not np.isnan(standard).any():
+        return standard, np.zeros((standard.shape[1],) * 2)
+    normal, rng = fit_normal(standard, n_threads), np.random.default_rng(0)
+    expected = normal.conditional(standard)[0]
+    errors = (normal.draw(standard, rng.standard_normal(standard.shape)) - expected for _ in range(_DRAWS))
+    with serial_blas():
+        return expected, np.sum([error.T @ error for error in errors], axis=0) / (_DRAWS * len(standard))
