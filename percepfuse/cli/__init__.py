@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
+from .options.reading import TABLE_OPTIONS
 from .parser import parse_arguments
 
 
@@ -64,7 +65,10 @@ class _Lasting:
 
 def _say(kind: str, message: object) -> None:
     """Print one line, in which the arguments of `read_table` are spelt as options."""
-    line = re.sub(r"`(id|rater|sheet|columns|missing)`", r"--\1", " ".join(str(message).splitlines()))
+    flags = {f"`{name}`": f"--{name.replace('_', '-')}" for name in TABLE_OPTIONS} | {
+        "`attribute`": "--attribute-column"
+    }
+    line = re.sub(r"`\w+`", lambda name: flags.get(name[0], name[0]), " ".join(str(message).splitlines()))
     print(f"{kind}: {line}", file=sys.stderr)
 
 

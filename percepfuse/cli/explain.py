@@ -13,11 +13,13 @@ from ..explanation.result import Explanation
 from ..fusion.sources import Source
 from ..fusion.suspects import find_suspects, without_suspects
 from ..images.matching import match_images
+from ..io._reader.folders import study_name
 from ..io.models import save
 from ..io.output import staged_folder, write_table
 from ..io.tables import read_study
 from ..plot.strips import plot_strips
 from .inverters import new_inverter, saved_inverter, write_figure
+from .reading import files_of, table_options
 from .running import MODEL, running, saved_model
 from .summary import print_study
 
@@ -40,7 +42,7 @@ def run(args: Namespace) -> None:
         images = match_images(args.images, ratings.index, n_threads=args.threads)
         print(f"Found images for {len(images):,} of the {len(ratings):,} items in {args.images}")
         rated = ratings.loc[list(images)], list(images.values())
-        inputs += images.values()
+        inputs += [*files_of(args.ratings), *images.values()]
     else:
         print("A saved model holds no items. To see real mean images beneath the strips, add RATINGS and --images.")
     others = [_TABLE] if args.model else [_TABLE, MODEL]
@@ -74,10 +76,10 @@ def _saved(path: Path, args: Namespace) -> Explainer:
 
 
 def _read_ratings(args: Namespace) -> Any:
-    options = {name: getattr(args, name) or None for name in ("id", "rater", "sheet", "columns", "missing")}
-    study = read_study(args.ratings, **options)
-    print_study(args.ratings.stem, args.ratings, study)
-    source = Source(args.ratings.stem, study.table, ())
+    name = study_name(args.ratings)
+    study = read_study(args.ratings, **table_options(args, {name: args.ratings})[name])
+    print_study(name, args.ratings, study)
+    source = Source(name, study.table.select_dtypes("number"), ())
     suspects = () if args.suspects == "keep" else tuple(find_suspects(source))
     if suspects and args.suspects != "missing":
         raise ValueError(SuspectValuesError(suspects).explain("--suspects {}"))

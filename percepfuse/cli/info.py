@@ -6,7 +6,17 @@ from importlib import metadata
 
 from .. import __version__, _kernels
 
-_PACKAGES = ("numpy", "scipy", "scikit-learn", "pandas", "openpyxl", "pyreadstat", "pyarrow", "matplotlib", "Jinja2")
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "pandas",
+    "python-calamine",
+    "pyreadstat",
+    "pyarrow",
+    "matplotlib",
+    "Jinja2",
+)
 
 
 def run(args: Namespace) -> None:

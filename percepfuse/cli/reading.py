@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from .._messages import warn
-from ..exceptions import IdWarning
+from ..exceptions import ReadingWarning
+from ..io._reader.folders import is_many, participants_files, study_name
+from ..io._reader.workbooks import WORKBOOKS
 from ..io.features import read_features
-from ..io.tables import read_study
+from ..io.tables import read_studies
 from .options.common import split_list
+from .options.reading import TABLE_OPTIONS, dest
 from .summary import print_study
 
-_LIST_OPTIONS = ("id", "rater", "columns", "missing")
+_LIST_OPTIONS = [name for name, (value, _) in TABLE_OPTIONS.items() if value.endswith("...")]
 _ARRAYS = (".npy", ".mat")
 
 
@@ -30,7 +33,7 @@ class Inputs:
     def from_args(cls, args: Namespace) -> "Inputs":
         """Check ``args.studies`` and the options that `add_reading_options` adds. Nothing is read yet."""
         paths = _study_paths(args.studies)
-        options = {name: _reading_options(args, name, paths) for name in paths}
+        options = table_options(args, paths)
         features = _item_data_paths("features", args.features, paths)
         images = _item_data_paths("images", args.images, paths)
         if images and features:
@@ -40,20 +43,23 @@ class Inputs:
     @property
     def files(self) -> list[Path]:
         """The files that the output must not replace."""
-        return [*self.studies.values(), *self.features.values()]
+        return [*(file for path in self.studies.values() for file in files_of(path)), *self.features.values()]
 
     def read_studies(self) -> dict[str, Any]:
         """Read each study, and print what was taken from it."""
-        studies = {}
-        for name, path in self.studies.items():
-            studies[name] = read_study(path, **self.options[name])
-            print_study(name, path, studies[name])
-            if not studies[name].id_columns and (name in self.images or None in self.images):
+        studies = read_studies(self.studies, self.options)
+        for name, study in studies.items():
+            print_study(name, self.studies[name], study)
+            if not study.id_columns and (name in self.images or None in self.images):
                 raise ValueError(f"{name} has no ids to match the images to. Name the ids with --id.")
-        if len(numbered := [name for name, study in studies.items() if not study.id_columns]) > 1:
+        alike = {
+            (self.studies[name].parent, *study.table, frozenset(study.table.index)) for name, study in studies.items()
+        }
+        if len(studies) > 3 and len(alike) == 1:
             warn(
-                f"{' and '.join(numbered)} have no ids, so their rows are matched by position. Name the ids with --id.",
-                IdWarning,
+                "The files have the same items and columns, and were read as separate studies. If each is one "
+                "participant's, give their folder, or their pattern in quotation marks, to read them as one.",
+                ReadingWarning,
             )
         return {name: study.table for name, study in studies.items()}
 
@@ -62,12 +68,45 @@ class Inputs:
         features = {}
         for study, path in self.features.items():
             # One column of ids is found under any name; several must be named as in the (first) study.
-            ids = self.options[study or next(iter(self.options))]["id"] or []
+            own = self.options[study or next(iter(self.options))]
+            ids = own.get("id", [])
             several = len(ids) > 1 and path.suffix.lower() not in _ARRAYS
-            features[study] = read_features(path, id=ids if several else None)
+            features[study] = read_features(path, id=ids if several else None, encoding=own.get("encoding"))
             n_rows, n_features = features[study].shape
             print(f"Read features from {path}: {n_rows:,} rows × {n_features:,} features")
         return features.get(None, features or None)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the file of a study, or each participant's."""
+    return participants_files(path)[0] if is_many(path) else [path]
+
+
+def table_options(args: Namespace, paths: dict[str, Path]) -> dict[str, dict[str, Any]]:
+    """Return the arguments of `read_study` for each study, whose own options replace those for all."""
+    options: dict[str, dict[str, Any]] = {study: {} for study in paths}
+    for option in TABLE_OPTIONS:
+        words = getattr(args, dest(option))
+        if option == "items_in_columns":
+            words = [f"{word}=" if word in paths else word for word in words]
+        values = _by_study(option, words, paths)
+        for study, path in paths.items():
+            has_use = option != "sheet" or study in values or files_of(path)[0].suffix.lower() in WORKBOOKS
+            if has_use and (given := values.get(study, values.get(None))):
+                options[study][option] = _parsed(option, given)
+    return options
+
+
+def _parsed(option: str, words: list[str]) -> Any:
+    if option not in _LIST_OPTIONS:
+        return words[0] or (True if option == "items_in_columns" else None)
+    parts = [part for word in words for part in split_list(word)]
+    if option != "labels" or not any("=" in part for part in parts):
+        return parts
+    try:
+        return {label: float(number) for label, number in (part.rsplit("=", 1) for part in parts)}
+    except ValueError:
+        raise ValueError(f"--labels needs a number after every label or after none, not {','.join(parts)!r}.") from None
 
 
 def _study_paths(words: Sequence[str]) -> dict[str, Path]:
@@ -76,7 +115,7 @@ def _study_paths(words: Sequence[str]) -> dict[str, Path]:
     for word in words:
         name, equals, path = word.partition("=")
         if not equals or Path(word).exists():
-            name, path = Path(word).stem, word
+            name, path = study_name(Path(word).expanduser()), word
         if not name or not path:
             raise ValueError(f"Expected FILE or STUDY=FILE, not {word!r}.")
         if name in paths:
@@ -88,32 +127,18 @@ def _study_paths(words: Sequence[str]) -> dict[str, Path]:
 def _by_study(option: str, words: Sequence[str], studies: Collection[str]) -> dict[str | None, list[str]]:
     """Sort an option's values by the study that they name, or under None if they are for all."""
     values: dict[str | None, list[str]] = {}
+    flag = f"--{option.replace('_', '-')}"
     for word in words:
         name, equals, value = word.partition("=")
         if equals and name in studies:
             values.setdefault(name, []).append(value)
-        elif equals and not (option in ("features", "images") and Path(word).exists()):
-            raise ValueError(f"--{option} names the study {name!r}, but the studies are {', '.join(studies)}.")
+        elif equals and option not in ("labels", "separator") and not Path(word).exists():
+            raise ValueError(f"{flag} names the study {name!r}, but the studies are {', '.join(studies)}.")
         else:
             values.setdefault(None, []).append(word)
     if option not in _LIST_OPTIONS and any(len(given) > 1 for given in values.values()):
-        raise ValueError(f"--{option} is given twice for the same study.")
+        raise ValueError(f"{flag} is given twice for the same study.")
     return values
-
-
-def _reading_options(args: Namespace, study: str, paths: dict[str, Path]) -> dict[str, Any]:
-    """The arguments of `read_study` for one study, whose own options replace those for all."""
-    options: dict[str, Any] = {}
-    for option in _LIST_OPTIONS:
-        values = _by_study(option, getattr(args, option), paths)
-        options[option] = [
-            part for text in values.get(study, values.get(None, [])) for part in split_list(text)
-        ] or None
-    sheets = _by_study("sheet", args.sheet, paths)
-    for_all = sheets.get(None) if paths[study].suffix.lower().startswith(".xls") else None
-    sheet = sheets.get(study, for_all)
-    options["sheet"] = sheet[0] if sheet else None
-    return options
 
 
 def _item_data_paths(option: str, words: Sequence[str], studies: Collection[str]) -> dict[str | None, Path]:

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from .._frames import check_table, frame_library, text_columns
-from .._ids import Candidate, likeliest_id
+from .._ids import Candidate, ranked_ids
 from .._messages import listing, warn
 from .._pandas import pd
 from ..exceptions import IdWarning, LeftOutWarning
@@ -92,7 +92,7 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
         frame = frame.to_pandas()
     labels = {name_key(label): label for label in frame.columns}
     if id is None and frame.size and frame.index.name is None and pd.api.types.is_integer_dtype(frame.index):
-        id = likeliest_id(_id_candidates(frame))
+        id = next(iter(ranked_ids(_id_candidates(frame))), None)
         if id is None and library == "polars":
             raise ValueError("No column holds text or is called 'id', so name the column of item ids with id=.")
         if id is not None and not _is_row_numbers(frame.index):
@@ -112,7 +112,7 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
 
 def _id_candidates(frame: pd.DataFrame) -> list[Candidate]:
     """Return the column called "id" and a first column of text, as far as the frame has them."""
-    candidates = [Candidate("id", "codes", named_for="items")] if "id" in map(name_key, frame.columns) else []
+    candidates = [Candidate("id", "codes", names_items=True)] if "id" in map(name_key, frame.columns) else []
     first = frame.iloc[:, 0]
     if pd.api.types.infer_dtype(first.astype(object)) == "string" and text_columns(frame.iloc[:, :1]):
         # An index of other numbers than 0, 1, 2, … may hold the ids, so text that repeats does not replace it.

@@ -12,10 +12,10 @@ import numpy as np
 
 from .._limits import check_memory
 from .._optional import require
-from ._reader.cells import Missing, NumberReader
+from ._reader.cells import Codes, NumberReader
 from ._reader.formats import read_grid
 from ._reader.grid import quoted, reading
-from ._reader.ids import find_ids
+from ._reader.ids import guess_ids, id_name, is_numbering, join_columns
 from ._reader.roles import counts_rows
 from .arrays import read_array
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_features(path: str | os.PathLike[str], *, id: str | Sequence[str] | None = None) -> pd.DataFrame | np.ndarray:
+def read_features(
+    path: str | os.PathLike[str], *, id: str | Sequence[str] | None = None, encoding: str | None = None
+) -> pd.DataFrame | np.ndarray:
     """Read a matrix of item features from a table, a ``.npy`` file or a ``.mat`` file.
 
     Parameters
@@ -33,6 +35,8 @@ def read_features(path: str | os.PathLike[str], *, id: str | Sequence[str] | Non
         version 7 that holds one matrix.
     id : str or sequence of str, optional
         For a table, the column or columns that identify an item. By default the likeliest column.
+    encoding : str, optional
+        As for `read_table`.
 
     Returns
     -------
@@ -52,14 +56,14 @@ def read_features(path: str | os.PathLike[str], *, id: str | Sequence[str] | Non
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix not in (".npy", ".mat"):
-        return _read_feature_table(path, id)
+        return _read_feature_table(path, id, encoding)
     if id is not None:
         raise ValueError(f"{path.name} holds a bare matrix, so it has no id column {id!r}.")
     matrix = _read_npy(path) if suffix == ".npy" else _read_mat(path)
     if matrix.ndim != 2 or not matrix.size or matrix.dtype.kind not in "biuf":
         raise ValueError(
             f"{path.name} holds an array of shape {matrix.shape} and type {matrix.dtype}. "
-            "Features must be real numbers, with a row for each item and a column for each feature."
+            "The features must be real numbers, with a row for each item and a column for each feature."
         )
     matrix = np.ascontiguousarray(matrix, np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
     if (infinite := np.isinf(matrix)).any():
@@ -68,11 +72,13 @@ def read_features(path: str | os.PathLike[str], *, id: str | Sequence[str] | Non
     return matrix
 
 
-def _read_feature_table(path: Path, id: str | Sequence[str] | None) -> pd.DataFrame | np.ndarray:
-    grid = read_grid(path, None, Missing())
-    reader = NumberReader(grid, Missing())
-    ids = find_ids(reader, id)
-    taken = [j for j in range(len(grid.names)) if j not in ids.columns and not reader[j].is_text]
+def _read_feature_table(path: Path, id: str | Sequence[str] | None, encoding: str | None) -> pd.DataFrame | np.ndarray:
+    grid = read_grid(path, Codes(), encoding=encoding)
+    if not len(grid.rows):
+        raise ValueError(f"{grid.source} has no rows of data.")
+    reader = NumberReader(grid, Codes())
+    ids = guess_ids(reader, range(len(grid.names)))[:1] if id is None else grid.find_all(id)
+    taken = [j for j in range(len(grid.names)) if j not in ids and not reader[j].is_text]
     taken = [
         j
         for j in taken
@@ -82,10 +88,12 @@ def _read_feature_table(path: Path, id: str | Sequence[str] | None) -> pd.DataFr
     if not taken:
         raise ValueError(f"{grid.source} has no column of numbers, only {quoted(grid.names)}.")
     values = np.stack([reader.checked(column) for column in taken]).T
-    if ids.numbered:
+    if not ids or (id is None and is_numbering(reader, ids)):
         return values
-    pandas = require("pandas")
-    return pandas.DataFrame(values, pandas.Index(ids.labels, name=ids.name), [grid.names[j] for j in taken], copy=False)
+    index = require("pandas").Index(join_columns(grid, ids), name=id_name(grid, ids))
+    if (wrong := index.duplicated() | (index == "")).any():
+        raise ValueError(f"{grid.cell(ids[0], int(wrong.argmax()))}, but each row of features needs an id of its own.")
+    return require("pandas").DataFrame(values, index, [grid.names[j] for j in taken], copy=False)
 
 
 def _read_npy(path: Path) -> np.ndarray:
@@ -103,16 +111,16 @@ def _read_mat(path: Path) -> np.ndarray:
         variables = None if matfile_version(file)[0] == 2 else loadmat(file, **options)
     if variables is None:
         raise ValueError(f"{path.name} is in MATLAB's version 7.3 format. Save it again with save(..., '-v7').")
-    numeric = {
-        name: value
-        for name, value in variables.items()
-        if not name.startswith("__") and value.ndim == 2 and value.dtype.kind in "biuf" and max(value.shape) > 1
-    }
-    matrices = {name: value for name, value in numeric.items() if min(value.shape) > 1} or numeric
+    # A lone vector is taken, but one beside anything larger, even a cell array or a structure, is likelier labels.
+    large = {name: x for name, x in variables.items() if not name.startswith("__") and x.dtype.kind not in "US"}
+    large = {name: x for name, x in large.items() if max(x.shape) > 1 or x.dtype.kind == "V"}
+    matrices = {name: x for name, x in large.items() if x.dtype.kind in "biuf" and sum(n > 1 for n in x.shape) > 1}
+    if len(large) == 1:
+        matrices = {name: x for name, x in large.items() if x.dtype.kind in "biuf"}
     if not matrices:
         raise ValueError(f"{path.name} holds no matrix of numbers. Save the features as a variable of their own.")
     if len(matrices) > 1:
-        found = ", ".join(f"{name} ({value.shape[0]} x {value.shape[1]})" for name, value in matrices.items())
+        found = ", ".join(f"{name} ({' x '.join(map(str, value.shape))})" for name, value in matrices.items())
         raise ValueError(f"{path.name} holds several matrices: {found}. Save the features in a file of their own.")
     (matrix,) = matrices.values()
     return matrix.toarray() if issparse(matrix) else matrix

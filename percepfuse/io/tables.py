@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from .._ids import agreeing_ids
 from .._messages import warn
-from .._optional import require
 from ..exceptions import LeftOutWarning
 from ..fusion.study import Study
-from ._reader.cells import Missing, NumberReader
-from ._reader.formats import read_grid
-from ._reader.grid import quoted
-from ._reader.ids import Ids, find_columns, find_ids
-from ._reader.roles import why_not_a_rating
+from ._reader.ids import id_name, join_columns
+from ._reader.rows import Rows, read_rows
+from ._reader.sheet import Options, Sheet
+from ._reader.surveys import read_survey
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +27,15 @@ def read_table(
     sheet: str | int | None = None,
     columns: str | Sequence[str] | None = None,
     missing: str | float | Iterable[str | float] | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    attribute: str | None = None,
+    value: str | None = None,
+    items_in_columns: bool | str = False,
+    labels: Mapping[str, float | None] | Iterable[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Read a table of ratings from a CSV, TSV, Excel, SPSS or Parquet file.
+    """Read a table of ratings from delimited text, a workbook, or a file of SPSS, Stata, SAS or Parquet.
 
     The separator, the decimal mark and the header row are worked out from the file. Column names are matched
     ignoring letter case and outer spaces.
@@ -39,24 +43,39 @@ def read_table(
     Parameters
     ----------
     path : str or path-like
-        The file. Text must be UTF-8.
+        The file; or a folder, or a pattern such as ``data/p*.csv``, with a file for each rater.
     id : str or sequence of str, optional
         The column that identifies an item, or several, whose values are joined with ``" | "``. By default the
         likeliest column. The rows are numbered from 1 if there is none, or with ``id=[]``.
     rater : str or sequence of str, optional
-        The column of raters, in a file with one row for each rater and item. Ratings are averaged over raters.
+        The column of raters, if each has rows of their own; ``[]`` if no column names them. Ratings are averaged.
     sheet : str or int, optional
-        The name of an Excel sheet, or its position from 0. Needed only if several sheets hold data.
+        The name of a workbook's sheet, or its position from 0. Needed only if several sheets hold data.
     columns : str or sequence of str, optional
         The columns to return, in this order and spelling. By default every column of numbers; those that seem to be
         row numbers, counts or SDs are then listed in ``attrs["not_ratings"]``, and `fuse` leaves them out.
     missing : str, float or a sequence of them, optional
-        Codes for a missing value, such as -99, beyond blank, ``NA``, ``N/A``, ``NaN``, ``null``, ``.`` and ``#N/A``.
+        Codes for a missing value, such as -99, beyond blank, ``NA``, ``NaN``, ``null``, ``.`` and Excel's errors.
+    encoding : str, optional
+        Of text that is not UTF-8 and has no byte-order mark, such as ``"cp1252"``. It is never guessed.
+    separator : str, optional
+        The character between the cells of a text file, or ``"tab"`` or ``"space"``.
+    attribute : str, optional
+        In a long file, the column that says what was rated. Each of its values becomes a column.
+    value : str, optional
+        In a long file, the column of ratings. With `items_in_columns`, a name for them in place of the file's.
+    items_in_columns : bool or str
+        Each row is a rater and each column an item. A pattern such as ``"{item}_{attribute}"`` splits the headings.
+    labels : sequence of str or mapping, optional
+        Answers in words, in order from 1, or mapped to their numbers. ``1 - Not at all`` needs none.
+    exclude : str or sequence of str, optional
+        Columns to pass over.
 
     Returns
     -------
     DataFrame of shape (n_items, n_columns)
-        float64 values with NaN where one is missing, indexed by item id as text.
+        float64 values with NaN where one is missing, indexed by item id as text. A column of text with a few repeated
+        values is categorical, and is returned only if `columns` names it.
 
     Raises
     ------
@@ -75,23 +94,18 @@ def read_table(
     ...     read_table(path, missing=-99)["valence"].to_dict()
     {'null': 3.5, 'sun': nan}
     """
-    return _read(path, id, rater, sheet, columns, missing, ratings_only=False).to_frame()
+    options = Options(
+        id, rater, sheet, columns, missing, encoding, separator, attribute, value, items_in_columns, labels, exclude
+    )
+    return _study(Sheet(path, options), ratings_only=False).to_frame()
 
 
-def read_study(
-    path: str | os.PathLike[str],
-    *,
-    id: str | Sequence[str] | None = None,
-    rater: str | Sequence[str] | None = None,
-    sheet: str | int | None = None,
-    columns: str | Sequence[str] | None = None,
-    missing: str | float | Iterable[str | float] | None = None,
-) -> Study:
-    """Read a file as `read_table` does, but leave out row numbers, rater counts, SDs and the like.
+def read_study(path: str | os.PathLike[str], **options: Any) -> Study:
+    """Read a file as `read_table` does, but with its categories, and without row numbers, counts, SDs and the like.
 
     Parameters
     ----------
-    path, id, rater, sheet, columns, missing
+    path, **options
         As for `read_table`. Columns that ``columns`` names are taken whatever they seem to be.
 
     Returns
@@ -108,80 +122,55 @@ def read_study(
     ...     read_study(path).left_out
     {'size_sd': 'standard deviation', 'n': 'rater count'}
     """
-    return _read(path, id, rater, sheet, columns, missing, ratings_only=True)
+    return _study(Sheet(path, Options(**options)))
 
 
-def _read(
-    path: str | os.PathLike[str],
-    id: str | Sequence[str] | None,
-    rater: str | Sequence[str] | None,
-    sheet: str | int | None,
-    columns: str | Sequence[str] | None,
-    missing: str | float | Iterable[str | float] | None,
-    *,
-    ratings_only: bool,
-) -> Study:
-    pandas = require("pandas")
-    codes = Missing.adding(missing)
-    grid = read_grid(path, sheet, codes)
-    if not grid.has_header:
-        raise ValueError(f"{grid.source} has no row of column names above its numbers. Add one.")
-    if len(grid.rows) == 1:
-        raise ValueError(f"{grid.source} has only one row of data.")
-    reader = NumberReader(grid, codes)
-    raters = [] if rater is None else find_columns(grid, rater)
-    ids = find_ids(reader, id, raters)
+def read_studies(
+    paths: Mapping[str, str | os.PathLike[str]], options: Mapping[str, Mapping[str, Any]] | None = None
+) -> dict[str, Study]:
+    """Read several files as `read_study` does, choosing the columns of ids that agree between them.
 
-    left_out: dict[str, str] = {}
-    if columns is None:
-        taken, left_out = _choose_columns(reader, ids, raters, ratings_only)
-        names = [grid.names[column] for column in taken]
+    Parameters
+    ----------
+    paths : mapping of str to str or path-like
+        Each study's file.
+    options : mapping of str to mapping, optional
+        The options of `read_table` for the studies that need any.
+    """
+    sheets = {name: Sheet(path, Options(**(options or {}).get(name, {}))) for name, path in paths.items()}
+    choices = agreeing_ids(
+        [{id_name(s.grid, ids): join_columns(s.grid, ids) for ids in s.possible_ids} for s in sheets.values()]
+    )
+    return {name: _study(sheets.pop(name), choice) for name, choice in zip(paths, choices, strict=True)}
+
+
+def _study(sheet: Sheet, choice: int = 0, *, ratings_only: bool = True) -> Study:
+    if sheet.options.items_in_columns:
+        rows = read_survey(sheet)
     else:
-        names = [columns] if isinstance(columns, str) else list(columns)
-        taken = find_columns(grid, names)
-        if not taken or len(set(taken)) < len(taken):
-            raise ValueError(f"{grid.source}: `columns` must name at least one column, and none twice.")
-        if id is None and set(taken) & set(ids.columns) and not reader[ids.columns[0]].is_text:
-            ids = find_ids(reader, [], raters)  # what was guessed to hold ids is a rating
-
-    values = np.stack([reader.checked(column) for column in taken]).T
-    table = pandas.DataFrame(values, pandas.Index(ids.labels, name=ids.name), names, copy=False)
-    if raters:
-        table = _average_raters(table, list(zip(*map(grid.text, raters), strict=True)), grid.source)
-    id_columns = () if ids.numbered else tuple(grid.names[column] for column in ids.columns)
-    return Study(table, id_columns=id_columns, left_out=left_out, n_rows=len(grid.rows))
+        rows = read_rows(sheet, sheet.possible_ids[choice] if sheet.possible_ids else [], ratings_only=ratings_only)
+    table = _item_means(rows, sheet.grid.source)
+    roles = rows.roles | dict.fromkeys(set(rows.taken) - set(table), "differs within an item")
+    left_out = {name: role for name, role in roles.items() if not (ratings_only and name in table)}
+    named = sheet.options.columns is not None
+    return Study(table, id_columns=rows.id_columns, left_out={} if named else left_out, n_rows=len(sheet.grid.rows))
 
 
-def _choose_columns(
-    reader: NumberReader, ids: Ids, raters: list[int], ratings_only: bool
-) -> tuple[list[int], dict[str, str]]:
-    grid = reader.grid
-    taken, left_out = [], {}
-    for column, name in enumerate(grid.names):
-        if column in ids.columns or column in raters:
-            continue
-        numbers = reader[column]
-        if column in grid.unnamed and np.isnan(numbers.values).mean() > 0.5 and not numbers.is_text:
-            continue  # trailing separators, spacer columns and jottings beside the table
-        if (reason := why_not_a_rating(reader, column, ids.labels)) is not None:
-            left_out[name] = reason
-        if reason is None or not (ratings_only or numbers.is_text):
-            taken.append(column)
-    if not taken:
-        found = quoted([f"{name} ({reason})" for name, reason in left_out.items()] or grid.names)
-        raise ValueError(f"{grid.source} has no column of ratings, only {found}. Name the ratings with `columns`.")
-    return taken, left_out
-
-
-def _average_raters(table: pd.DataFrame, raters: list[tuple[str, ...]], source: str) -> pd.DataFrame:
-    """Average over raters, each of whom counts once for an item."""
-    positions: dict[tuple[str, ...], int] = {}
-    who = np.array([positions.setdefault(rater, len(positions)) for rater in raters])
-    pairs = table.groupby([table.index, who], sort=False)
-    if pairs.ngroups < len(table):
-        warn(
-            f"{source}: {len(table) - pairs.ngroups} rows repeat a rater and an item, such as "
-            f"{pairs.size().idxmax()[0]!r}, and were averaged first. If the items differ, add a column to `id`.",
-            LeftOutWarning,
-        )
-    return pairs.mean().groupby(level=0, sort=False).mean()
+def _item_means(rows: Rows, source: str) -> pd.DataFrame:
+    """Average over raters, each of whom counts once for an item. Keep the categories that hold for a whole item."""
+    table = rows.values[rows.taken]
+    if table.index.is_unique:
+        return table
+    numbers, categories = table.select_dtypes("number"), table.select_dtypes("category").groupby(level=0, sort=False)
+    if rows.raters is not None:
+        pairs = numbers.groupby([table.index, rows.raters], sort=False)
+        if pairs.ngroups < len(table):
+            warn(
+                f"{source}: {len(table) - pairs.ngroups} rows repeat a rater and an item, such as "
+                f"{pairs.size().idxmax()[0]!r}, and were averaged first. If the items differ, add a column to `id`.",
+                LeftOutWarning,
+            )
+        numbers = pairs.mean()
+    means = numbers.groupby(level=0, sort=False).mean()
+    means = means.join(categories.first().loc[:, categories.nunique().le(1).mean() > 0.9])
+    return means[[name for name in table if name in means]]

@@ -113,8 +113,8 @@ def test_absent_damaged_and_unsupported_files(tmp_path, suffix):
 
 def test_a_missing_reader_names_the_extra(tmp_path, monkeypatch):
     path = workbook(tmp_path / "a.xlsx", A=ROWS)
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(ImportError, match=r"openpyxl.*percepfuse\[full\]"):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(ImportError, match=r"calamine.*percepfuse\[full\]"):
         read_table(path)
 
 

@@ -252,8 +252,9 @@ def test_study_gives_each_other_column_a_role(saved):
         ("word,size\nant,1\n", {}, "only one row"),
         ("ant,1.5,2\nsun,6,3\n", {}, "no row of column names"),
         ("word,kind\nant,animal\nsun,star\n", {}, "no column of ratings"),
-        (PLAIN.replace("ant", "café").encode("cp1252"), {}, "not UTF-8"),
-        (PLAIN.encode("utf-16"), {}, "not UTF-8"),
+        (PLAIN.replace("ant", "café").encode("cp1252"), {}, "not UTF-8.*`encoding`"),
+        (PLAIN, {"encoding": "no-such"}, "unknown encoding"),
+        (PLAIN, {"separator": "::"}, "one character"),
     ],
 )
 def test_errors_name_the_cause_in_one_line(saved, text, options, message):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .common import add_run_options, positive, split_list, whole
+from .reading import TABLE_OPTIONS, add_table_options, dest
 
 METHODS = {"deconv": "DeconvInverter", "paired": "PairedDictionary", "svm": "SVMInverter", "conv": "ConvDeconv"}
 INVERT_EXAMPLE = """\
@@ -19,7 +20,6 @@ examples:
   percepfuse explain --model explained/model.percepfuse --attribute long-haired --given gender=80 -o more
 """
 _TRAINING = ("method", "size", "cell", "channels")
-_READING = ("id", "rater", "sheet", "columns", "missing")
 
 
 def add_invert_options(parser: argparse.ArgumentParser) -> None:
@@ -61,11 +61,7 @@ def add_explain_options(parser: argparse.ArgumentParser) -> None:
     )
 
     reading = parser.add_argument_group("reading the ratings")
-    reading.add_argument("--id", type=split_list, metavar="COLUMN,...", help="the columns of item ids")
-    reading.add_argument("--rater", type=split_list, metavar="COLUMN,...", help="the columns of raters, if any")
-    reading.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
-    reading.add_argument("--columns", type=split_list, metavar="COLUMN,...", help="the ratings to model")
-    reading.add_argument("--missing", type=split_list, metavar="CODE,...", help="values that mean missing")
+    add_table_options(reading, "", attribute=["--attribute-column"])
     reading.add_argument(
         "--suspects",
         choices=("stop", "missing", "keep"),
@@ -103,7 +99,9 @@ def check_invert_options(parser: argparse.ArgumentParser, args: argparse.Namespa
 def check_explain_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if not (args.model or args.ratings) or bool(args.ratings) != bool(args.images):
         parser.error("give either RATINGS and --images, or --model, or all three")
-    _refuse_with(parser, args, "model", ("inverter",) if args.ratings else (*_READING, "suspects", "inverter"))
+    _refuse_with(
+        parser, args, "model", ("inverter",) if args.ratings else (*map(dest, TABLE_OPTIONS), "suspects", "inverter")
+    )
     _refuse_with(parser, args, "inverter", _TRAINING)
     check_invert_options(parser, args)
     if args.given and args.unit:
@@ -113,7 +111,7 @@ def check_explain_options(parser: argparse.ArgumentParser, args: argparse.Namesp
 def _refuse_with(parser: argparse.ArgumentParser, args: argparse.Namespace, saved: str, names: tuple[str, ...]) -> None:
     for name in names:
         if getattr(args, saved) and getattr(args, name):
-            parser.error(f"--{name} cannot change what --{saved} loads")
+            parser.error(f"--{name.replace('_', '-')} cannot change what --{saved} loads")
 
 
 def _folder(text: str) -> Path:

@@ -12,8 +12,9 @@ import numpy as np
 from ..._messages import warn
 from ..._optional import require
 from ...exceptions import ReadingWarning
-from ...names import MISSING_WORDS
+from ...names import MISSING_WORDS, name_key
 from .grid import Grid
+from .labels import MOST_LEVELS, Labels, label_numbers, numbered_answers
 
 _DECIMAL = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _PLAIN = re.compile(r"[0-9.eE+-]+")
@@ -23,44 +24,43 @@ _GROUPED = {mark: rf"{_FIRST_GROUP}([{mark}]\d{{3}})+([{other}]\d*)?" for mark, 
 _SPACE = "[ \xa0\u202f]"
 _SPACED = rf"{_FIRST_GROUP}({_SPACE}\d{{3}})+([.,]\d*)?"
 _NUMBER = re.compile("|".join([_DECIMAL, *_GROUPED.values(), _SPACED, r"[+-]?(?i:inf|infinity)"]), re.ASCII)
+_ASCII_SIGNS = str.maketrans("−–－＋．，٫", "---+.,.")
+# A spreadsheet's error values in any language, in lower case: most are like #DIV/0! or #N/A.
+_ERROR = re.compile(r"#[^\s#]+[!?]|#\D\D?[/.]\D\.?|#(nv|yok|brak|hiányzik|nedostupný|není_k_dispozici)|err:\d{3}")
 
 
 def is_number(text: str) -> bool:
     """Whether a cell is a number under some convention for decimals and thousands."""
-    return _NUMBER.fullmatch(text.strip().replace("−", "-")) is not None
+    return _NUMBER.fullmatch(_in_ascii(text.strip())) is not None
 
 
-def is_plain(cells: Iterable[str], missing: Missing) -> bool:
-    """Whether each cell is missing, or is a number with no sign of a comma or a space in it."""
-    return all(cell.lower() in missing.words or (_PLAIN.fullmatch(cell) and is_number(cell)) for cell in cells)
+def _in_ascii(text: str) -> str:
+    """Write the digits and signs of any script in ASCII."""
+    return text if text.isascii() else re.sub(r"\d", lambda digit: str(int(digit[0])), text.translate(_ASCII_SIGNS))
 
 
-@dataclass(frozen=True)
-class Missing:
-    """The words and the numbers that stand for a missing value."""
+class Codes:
+    """The words and the numbers that stand for a missing value, and the labels that stand for numbers."""
 
-    words: frozenset[str] = MISSING_WORDS
-    numbers: tuple[float, ...] = ()
+    def __init__(self, missing: str | float | Iterable[str | float] | None = None, labels: Labels | None = None):
+        listed = [] if missing is None else missing if isinstance(missing, Iterable) else [missing]
+        words = [name_key(code) for code in ([missing] if isinstance(missing, str) else listed)]
+        self.labels = label_numbers(labels)
+        self.words = MISSING_WORDS.union(words) - self.labels.keys()
+        self.numbers = [float(w.replace(",", ".")) for w in map(_in_ascii, words) if re.fullmatch(_DECIMAL, w)]
 
-    @classmethod
-    def adding(cls, codes: str | float | Iterable[str | float] | None) -> Missing:
-        """Return the usual words together with a user's codes."""
-        if codes is None:
-            return cls()
-        listed = [codes] if isinstance(codes, str) or not isinstance(codes, Iterable) else codes
-        words = [str(code).strip().lower().replace("−", "-") for code in listed]
-        numbers = [float(word.replace(",", ".")) for word in words if re.fullmatch(_DECIMAL, word)]
-        return cls(MISSING_WORDS.union(words), tuple(numbers))
-
-    @property
-    def spellings(self) -> list[str]:
-        """The words that are not numbers, in the letter cases that files mostly use."""
-        words = [word for word in self.words if not re.fullmatch(_DECIMAL, word)]
-        return ["NaN", *words, *map(str.upper, words), *map(str.title, words)]
+    def is_missing(self, cell: str) -> bool:
+        """Whether a cell says that it has no value."""
+        return (key := name_key(cell)) in self.words or _ERROR.fullmatch(key) is not None
 
     def is_text(self, cell: str) -> bool:
         """Whether a cell is neither a number nor missing."""
-        return cell.strip().lower() not in self.words and not is_number(cell)
+        return not (is_number(cell) or self.is_missing(cell))
+
+    def meanings(self, words: list[str]) -> dict[str, str | None]:
+        """Return the plain number, or None, that each of a column's words stands for. Mere text is left out."""
+        found = {word: None if self.is_missing(word) else _in_ascii(word) for word in words if not self.is_text(word)}
+        return found | {word: self.labels[name_key(word)] for word in words if name_key(word) in self.labels}
 
 
 @dataclass(frozen=True)
@@ -84,15 +84,15 @@ class Numbers:
 class NumberReader:
     """Reads a grid's columns as numbers, each at most once."""
 
-    def __init__(self, grid: Grid, missing: Missing) -> None:
+    def __init__(self, grid: Grid, codes: Codes) -> None:
         self.grid = grid
-        self.missing = missing
+        self.codes = codes
         self._columns: dict[int, Numbers] = {}
         self._marks: frozenset[str] | None = None
 
     def __getitem__(self, column: int) -> Numbers:
         if column not in self._columns:
-            self._columns[column] = _parse(self.grid.columns[column], self.missing, column in self.grid.typed)
+            self._columns[column] = _parse(self.grid.columns[column], self.codes, column in self.grid.typed)
         return self._columns[column]
 
     def checked(self, column: int) -> np.ndarray:
@@ -101,17 +101,17 @@ class NumberReader:
         if numbers.stray is not None:
             raise ValueError(
                 f"{self.grid.cell(column, numbers.stray)}, which is not a number. "
-                "Correct it, list it in `missing`, or leave the column out of `columns`."
+                "Correct it, list it in `missing` or `labels`, or `exclude` the column."
             )
         if numbers.unclear is not None:
             self._check_decimal_mark(column, *numbers.unclear)
         values = numbers.values
-        if self.missing.numbers:
-            values = np.where(np.isin(values, self.missing.numbers), np.nan, values)
+        if self.codes.numbers:
+            values = np.where(np.isin(values, self.codes.numbers), np.nan, values)
         if np.isinf(values).any():
             raise ValueError(
                 f"{self.grid.cell(column, int(np.isinf(values).argmax()))}, which is infinite. "
-                "Correct it, list it in `missing`, or leave the column out of `columns`."
+                "Correct it, list it in `missing`, or `exclude` the column."
             )
         return values
 
@@ -133,37 +133,43 @@ class NumberReader:
             return
         raise ValueError(
             f"{self.grid.cell(column, row)}, where {mark!r} may mark decimals or group thousands. Save the file "
-            "with decimal points and no thousands separators, or leave the column out of `columns`."
+            "with decimal points and no thousands separators, or `exclude` the column."
         )
 
 
-def _parse(cells: Any, missing: Missing, typed: bool) -> Numbers:
+def _parse(cells: Any, codes: Codes, typed: bool) -> Numbers:
     pa, pc = require("pyarrow"), require("pyarrow.compute")
     if not pa.types.is_string(cells.type):
         return Numbers(_floats(cells))
     if (plain := _parse_plain(cells)) is not None:
         return plain
 
-    cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
-    lower = pc.utf8_lower(cells)
-    absent = pc.is_in(lower, pa.array([*missing.words, None]))
-    cells = pc.if_else(absent, pa.scalar(None, pa.string()), cells)
+    cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(codes.words)), pa.scalar(None, pa.string()), cells)
     if (plain := _parse_plain(cells)) is not None:
         return plain
-    is_numeric = _matches(cells, _NUMBER.pattern)
-    words = cells.filter(pc.invert(is_numeric))
-    if not len(words):
-        return _parse_marks(cells, typed)
-    if pc.all(pc.or_(absent, pc.is_in(lower, pa.array(["true", "false"])))).as_py():
-        return Numbers(_floats(pc.equal(pc.utf8_lower(cells), "true")))
 
-    # A column is text if words outnumber its numbers, and its distinct words are at least as many as its distinct
-    # numbers. The first few words often settle that, which saves counting them all.
+    words = pc.unique(cells.filter(pc.invert(_matches(cells, _NUMBER.pattern))))
+    # Among very many different words, only errors and numbers in other scripts are worth a closer look.
+    texts = (words if len(words) < 1000 else words.filter(_matches(words, r"#.*|\PL+"))).to_pylist()
+    meanings = codes.meanings(texts)
+    if texts := [text for text in texts if text not in meanings]:
+        levels = len(pc.unique(cells.drop_null()))
+        if set(map(str.lower, texts)) <= {"true", "false"} and levels == len(words):
+            meanings |= {text: "1" if text.lower() == "true" else "0" for text in texts}
+        elif 1 < levels <= MOST_LEVELS:
+            meanings |= numbered_answers(texts)
+    if meanings:
+        places = pc.index_in(cells, pa.array(list(meanings)))
+        cells = pc.if_else(places.is_valid(), pa.array(meanings.values(), pa.string()).take(places), cells)
+    if len(meanings) == len(words):
+        return _parse_marks(cells, typed)
+
+    # A column is text if words outnumber its numbers, and its distinct words are at least as many as those.
+    is_numeric = _matches(cells, _NUMBER.pattern)
     numbers = cells.filter(is_numeric)
-    distinct = len(pc.unique(numbers))
-    is_text = len(words) > len(numbers) and any(len(pc.unique(w)) >= distinct for w in (words[: 2 * distinct], words))
-    stray = pc.index(is_numeric, False).as_py()
-    return Numbers(np.full(len(cells), np.nan), is_text, stray)
+    is_text = 2 * len(numbers) < len(cells) - cells.null_count and len(words) - len(meanings) >= len(pc.unique(numbers))
+    return Numbers(np.full(len(cells), np.nan), is_text, pc.index(is_numeric, False).as_py())
 
 
 def _parse_plain(cells: Any) -> Numbers | None:

@@ -6,7 +6,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -41,9 +41,10 @@ class Grid:
     coded: frozenset[int] = frozenset()  # columns that the file declares to hold category codes
     typed: frozenset[int] = frozenset()  # columns of text in which the file stored fractions as numbers
     separator: str | None = None  # of a text file
-    as_typed: Callable[[int, np.ndarray], Any] | None = None  # the text of some rows of a column that holds floats
+    indexed: bool = False  # the file declares its first column to hold the ids
+    questions: Sequence[str] = ()  # the wording that a survey's export gives below the names
+    files: np.ndarray | None = None  # the file that each row came from, if there are several
     _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
-    _counts: dict[int, int] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def has_header(self) -> bool:
@@ -53,6 +54,11 @@ class Grid:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name_key(name): j for j, name in enumerate(self.names)}
+
+    def find_all(self, names: str | Sequence[str] | None, *, strict: bool = True) -> list[int]:
+        """Return the positions of one named column or of several. Unless `strict`, pass over unknown names."""
+        listed = [names] if isinstance(names, str | int) else () if names is None else names
+        return [self.find(name) for name in listed if strict or name_key(name) in self._positions]
 
     def find(self, name: str) -> int:
         """Return the position of a column, ignoring letter case and outer spaces."""
@@ -69,30 +75,27 @@ class Grid:
     def text(self, column: int) -> list[str]:
         """Return a column's cells as text, with '' for an empty cell."""
         if column not in self._texts:
-            self._texts[column] = _tidy_texts(self._as_typed(column))
+            self._texts[column] = _unquoted(_tidy_texts(self.columns[column]))
         return self._texts[column]
 
-    def n_distinct(self, column: int) -> int:
-        """Count the different values of `text`."""
-        if column not in self._counts:
-            self._counts[column] = len(set(self.text(column)))
-        return self._counts[column]
-
-    def _as_typed(self, column: int) -> Any:
-        cells = self.columns[column]
-        return self.as_typed(column, self.rows) if self.as_typed and cells.type == "double" else cells
+    def place(self, row: int) -> str:
+        """Name a row, for a message."""
+        return f"row {self.rows[row]}" + ("" if self.files is None else f" of {Path(self.files[row]).name}")
 
     def cell(self, column: int, row: int) -> str:
         """Name a cell and its value, for a message."""
-        value = cell_text(self._as_typed(column)[row].as_py())
-        return f"{self.source}: column {self.names[column]!r}, row {self.rows[row]}, holds {value[:60]!r}"
+        value = cell_text(self.columns[column][row].as_py())
+        return f"{self.source}: column {self.names[column]!r}, {self.place(row)}, holds {value[:60]!r}"
 
     def keep(self, mask: np.ndarray) -> Grid:
         """Return the grid with only the rows in a boolean mask."""
         if mask.all():
             return self
         chosen = require("pyarrow").array(mask)
-        return replace(self, columns=[cells.filter(chosen) for cells in self.columns], rows=self.rows[mask])
+        files = None if self.files is None else self.files[mask]
+        return replace(
+            self, columns=[cells.filter(chosen) for cells in self.columns], rows=self.rows[mask], files=files
+        )
 
 
 @contextmanager
@@ -100,9 +103,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn the many errors that a reader raises for a damaged file into one."""
     try:
         yield
-    except (ImportError, MemoryError):
+    except (ImportError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:
+    except BaseException as error:  # a panic in Rust is no Exception
         cause = " ".join(str(error).split())
         raise ValueError(f"{path.name} is damaged, or is not {kind} ({cause}).") from error
 
@@ -121,7 +124,7 @@ def arrow_may_use_threads(n_cells: int) -> bool:
 
 def make_grid(source: str, header: Sequence[str], columns: list[Any], rows: np.ndarray, **details: Any) -> Grid:
     """Build a grid, naming by their position the columns whose header cell is empty or repeated."""
-    header = [tidy(name) for name in header] + [""] * (len(columns) - len(header))
+    header = _unquoted([tidy(name) for name in header]) + [""] * (len(columns) - len(header))
     counts = Counter(map(name_key, header))
     names = [
         f"column {place}" if not name else name if counts[name_key(name)] == 1 else f"{name} (column {place})"
@@ -169,6 +172,13 @@ def _tidy_texts(cells: Any) -> list[str]:
     texts = cells.to_numpy(zero_copy_only=False).tolist()
     for row in np.flatnonzero(pc.match_substring_regex(cells, _MAY_BE_UNTIDY)).tolist():
         texts[row] = tidy(texts[row])
+    return texts
+
+
+def _unquoted(texts: list[str]) -> list[str]:
+    """Drop the quotation marks around all of some texts, as MATLAB's have when they are pasted."""
+    if all(re.fullmatch("('.+'|‘.+’|“.+”)?", text) for text in texts):
+        return [text[1:-1].strip() for text in texts]
     return texts
 
 

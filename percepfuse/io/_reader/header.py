@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
-from .cells import Missing, is_number
+from .cells import Codes, is_number
 from .roles import names_item
 
 HEAD_ROWS = 120  # the header is sought among this many rows
@@ -24,9 +24,10 @@ class Header:
     names: list[str]  # empty if the table has no row of names
     start: int  # the position of the first row below the header
     skipped: tuple[int, ...] = ()  # the positions of rows of units or questions between the names and the data
+    questions: Row = ()  # Qualtrics's second row
 
 
-def find_header(rows: Sequence[Row], missing: Missing) -> Header:
+def find_header(rows: Sequence[Row], codes: Codes) -> Header:
     """Find the header among the first rows of a table, by where its columns turn from words to numbers."""
     used = [i for i, row in enumerate(rows[:HEAD_ROWS]) if any(map(str.strip, row))]
     filled = {i: [cell.strip() for cell in rows[i][:HEAD_COLUMNS]] for i in used}
@@ -34,33 +35,38 @@ def find_header(rows: Sequence[Row], missing: Missing) -> Header:
         return Header([], 0)
     width = max(map(len, filled.values()))
     head = {i: row + [""] * (width - len(row)) for i, row in filled.items()}
+    for i in [i for i in used[:4] if i > 1 and rows[i][0].startswith('{"ImportId"')]:
+        return Header(list(rows[i - 2]), i + 1, questions=rows[i - 1])
     body = list(head.values())[len(head) // 2 :]
-    numeric = [j for j in range(width) if _is_data([row[j] for row in body], missing)]
+    numeric = [j for j in range(width) if _is_data([row[j] for row in body], codes)]
     typical = statistics.median_low(map(_count, body))
 
     # Each row's cells in the columns of numbers: they are words in a header, and numbers in a row of data.
     in_numeric = {i: [row[j] for j in numeric] for i, row in head.items()}
-    start = next((i for i in head if _count(head[i]) >= typical and _is_data(in_numeric[i], missing)), None)
+    start = next((i for i in head if _count(head[i]) >= typical and _is_data(in_numeric[i], codes)), None)
     if start is None:
         widest = max(head, key=lambda i: (_count(head[i][1:]), -i))
         return Header(list(rows[widest]), widest + 1)
 
-    labels = [i for i in head if i < start and any(map(missing.is_text, in_numeric[i]))]
-    labels = [i for i in labels if not _is_data(in_numeric[i], missing) and _count(head[i]) >= min(typical - 1, 2)]
+    labels = [i for i in head if i < start and any(map(codes.is_text, in_numeric[i]))]
+    labels = [i for i in labels if not _is_data(in_numeric[i], codes) and _count(head[i]) >= min(typical - 1, 2)]
     block = labels[-1:]  # the last run of adjacent rows of words
     while block and block[0] - 1 in labels:
         block.insert(0, block[0] - 1)
     if not any(2 * _count(in_numeric[i]) >= len(numeric) for i in block):
         first = next(i for i in head if i == start or (_count(head[i]) >= max(typical - 1, 2)))
-        if _names_are_numbers(head[first], in_numeric[first], missing):
+        if _names_are_numbers(head[first], in_numeric[first], codes):
             return Header(list(rows[first]), first + 1)
         return Header([], first)
 
     best = max(block, key=lambda i: (_distinct(in_numeric[i]), _count(head[i]), -i))
-    if len(block) > 1 and _distinct(in_numeric[block[-1]]) < _count(in_numeric[block[-1]]):
-        joined = _join(rows[block[-2]], rows[block[-1]])
-        if _distinct([joined[j] for j in numeric if j < len(joined)]) > _distinct(in_numeric[best]):
-            return Header(joined, block[-1] + 1)
+    joined = [cell.strip() for cell in rows[block[-1]]]
+    for above in reversed(block[:-1]):  # names that repeat, such as M and SD, take those of their groups
+        own = [joined[j] for j in numeric if j < len(joined)]
+        if _distinct(own) < _count(own) and _distinct(in_numeric[above]) > 1:
+            joined = _join(rows[above], joined, numeric)
+    if _distinct([joined[j] for j in numeric if j < len(joined)]) > _distinct(in_numeric[best]):
+        return Header(joined, block[-1] + 1)
 
     names = list(rows[best])
     if best - 1 in block:  # an id's name often stands one row up, beside the group names
@@ -81,14 +87,14 @@ def _distinct(cells: Row) -> int:
     return len(set(cells) - {""})
 
 
-def _is_data(cells: Row, missing: Missing) -> bool:
+def _is_data(cells: Row, codes: Codes) -> bool:
     numbers = sum(map(is_number, cells))
-    return numbers > 0 and numbers >= sum(map(missing.is_text, cells))
+    return numbers > 0 and numbers >= sum(map(codes.is_text, cells))
 
 
-def _names_are_numbers(row: Row, in_numeric: Row, missing: Missing) -> bool:
+def _names_are_numbers(row: Row, in_numeric: Row, codes: Codes) -> bool:
     """Whether a row of numbers is a header all the same, as ``image,1,2,3`` is."""
-    if names_item(row[0]) or any(map(missing.is_text, in_numeric)):
+    if names_item(row[0]) or any(map(codes.is_text, in_numeric)):
         return True
     counted = [int(cell) for cell in in_numeric if re.fullmatch(r"\d{1,9}", cell)]
     in_order = len(counted) == _count(in_numeric) > 0 and all(b == a + 1 for a, b in pairwise(counted))
@@ -100,10 +106,10 @@ def _describes_columns(row: Row, in_numeric: Row) -> bool:
     return not any(map(is_number, in_numeric)) and (_distinct(in_numeric) > 1 or _count(row) == _count(in_numeric))
 
 
-def _join(groups: Row, parts: Row) -> list[str]:
+def _join(groups: Row, parts: Row, numeric: list[int]) -> list[str]:
     """Join ``Valence,,Arousal,`` and ``M,SD,M,SD`` into ``Valence M``, ``Valence SD`` and so on."""
     names, current = [], ""
-    for group, part in zip_longest(map(str.strip, groups), map(str.strip, parts), fillvalue=""):
-        current = group or current
-        names.append(f"{current} {part}".strip() if part else group)
+    for j, (group, part) in enumerate(zip_longest(map(str.strip, groups), parts, fillvalue="")):
+        current = group or current if j >= numeric[0] else ""
+        names.append(f"{current} {part}".strip() if part and part != group else part or group)
     return names

@@ -1,122 +1,86 @@
-"""Choosing the columns that identify a table's items, and checking the ids."""
+"""Finding the columns that identify a table's items."""
 
 from __future__ import annotations
 
-from collections import Counter
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-from ..._ids import Candidate, likeliest_id
+import numpy as np
+
+from ..._ids import Candidate, Holds, ranked_ids
 from ...names import JOINT
 from .cells import NumberReader
 from .grid import Grid
 from .header import HEAD_COLUMNS
-from .roles import counts_rows, names_code, names_item, names_rater
+from .roles import counts_rows, names_code, names_item, names_rater, names_thing
 
 
-@dataclass(frozen=True)
-class Ids:
-    """The id of each row, and where it came from."""
-
-    labels: list[str]
-    columns: tuple[int, ...]
-    name: str
-    numbered: bool  # the labels only count the rows
-
-
-def find_ids(reader: NumberReader, id: str | Sequence[str] | None, raters: Sequence[int] = ()) -> Ids:
-    """Read the ids from the named columns, or from the likeliest one. They may repeat only if there are raters."""
+def guess_ids(reader: NumberReader, free: Sequence[int], groups: Sequence[int] | None = None) -> list[int]:
+    """Return those `free` columns that may hold the ids, likeliest first. An id may recur in each of the `groups`."""
     grid = reader.grid
-    columns = _guess(reader, raters) if id is None else find_columns(grid, id)
-    if not columns:
-        if raters:
-            raise ValueError(f"{grid.source}: name the column that holds the items with `id`.")
-        return Ids(list(map(str, range(1, len(grid.rows) + 1))), (), "id", numbered=True)
-    if set(columns) & set(raters):
-        raise ValueError(f"{grid.source}: `id` and `rater` must name different columns.")
+    free = [*free[:HEAD_COLUMNS], *free[HEAD_COLUMNS:][-1:]]
+    cells = {j: grid.text(j) for j in free if reader[j].is_text or j == free[0] or _names_id(grid, j)}
+    filled = {j: len(text) - text.count("") for j, text in cells.items()}
+    share = {j: len(set(cells[j]) - {""}) / filled[j] for j in cells if 2 * filled[j] > len(grid.rows)}
+    named = {j for j in share if names_item(grid.names[j]) or (j == 0 and grid.indexed and j not in grid.unnamed)}
 
-    labels = join_columns(grid, columns)
-    name = JOINT.join("id" if column in grid.unnamed else grid.names[column] for column in columns)
-    if not raters and (grid.n_distinct(columns[0]) if len(columns) == 1 else len(set(labels))) < len(labels):
-        raise ValueError(_describe_repeats(grid, labels, name))
-    numbered = id is None and columns[0] in grid.unnamed and counts_rows(reader[columns[0]])
-    return Ids(labels, tuple(columns), name, numbered)
+    holds: dict[int, Holds] = {}
+    for j in share:
+        if reader[j].is_text or (reader[j].stray is not None and _names_id(grid, j)):
+            holds[j] = "text"
+        elif counts_rows(reader[j]):
+            holds |= {j: "row numbers"} if _names_id(grid, j) else {}
+        elif _holds_codes(reader, j, cells[j], share[j], j == free[0]):
+            holds[j] = "codes"
+    if groups is not None:  # An item's id changes from one of a rater's rows to the next, and recurs among raters.
+        who = join_columns(grid, groups) if groups else [""] * len(grid.rows)
+        pairs = {j: len(set(zip(who, cells[j], strict=True))) for j in holds if not names_rater(grid.names[j])}
+        fixed = {j for j in pairs if pairs[j] == len(set(who))}
+        fixed -= {j for j in fixed if names_thing(grid.names[j]) and len(set(cells[j])) == 1}  # a study of one item
+        return sorted(pairs, key=lambda j: (j in fixed, share[j] == 1, j not in named, -pairs[j]))[:1]
+
+    # Each lab numbers its own list, so a serial number is worth no more than a row number, whatever gaps it has.
+    has_things = any(holds[j] == "text" and share[j] > 0.5 and names_thing(grid.names[j]) for j in holds)
+    for j in [j for j in holds if holds[j] == "codes" and j in named and not names_thing(grid.names[j])]:
+        if has_things or (share[j] == 1 and np.fmax.reduce(reader[j].values) <= 2 * len(grid.rows)):
+            holds[j] = "row numbers"
+    first = next((j for j in free if holds.get(j) != "row numbers" and not names_rater(grid.names[j])), None)
+    ranked = ranked_ids(
+        Candidate(j, kind, share[j], j in named, names_rater(grid.names[j]), last_resort=j == first and kind == "text")
+        for j, kind in holds.items()
+    )
+    return ranked[:1] + [j for j in ranked[1:] if not is_numbering(reader, [j])]
 
 
-def find_columns(grid: Grid, names: str | Sequence[str]) -> list[int]:
-    """Return the positions of one named column or of several."""
-    return [grid.find(name) for name in ([names] if isinstance(names, str | int) else names)]
+def is_numbering(reader: NumberReader, ids: Sequence[int]) -> bool:
+    """Whether some ids only count the rows: there are none, or they are an unnamed column that does so."""
+    return all(j in reader.grid.unnamed and counts_rows(reader[j]) for j in ids)
 
 
 def join_columns(grid: Grid, columns: Sequence[int]) -> list[str]:
-    """Return one label for each row from the text of some columns, of which at least one must be filled."""
-    parts = [grid.text(column) for column in columns]
-    labels = parts[0] if len(parts) == 1 else list(map(JOINT.join, zip(*parts, strict=True)))
-    if (empty := JOINT * (len(parts) - 1)) in labels:
-        names = " and ".join(repr(grid.names[column]) for column in columns)
-        row = grid.rows[labels.index(empty)]
-        raise ValueError(f"{grid.source}: row {row} has nothing in column {names}. Fill it in or delete the row.")
-    return labels
+    """Return one label for each row from the text of some columns. It is empty if all of them are."""
+    if len(columns) == 1:
+        return grid.text(columns[0])
+    return [JOINT.join(parts) if any(parts) else "" for parts in zip(*map(grid.text, columns), strict=True)]
 
 
-def _guess(reader: NumberReader, raters: Sequence[int]) -> list[int]:
-    """Return the likeliest column of ids in a list, which is empty if there is none."""
-    grid = reader.grid
-    n_rows = len(grid.rows)
-    free = [j for j in range(len(grid.names)) if j not in raters and (j < HEAD_COLUMNS or j == len(grid.names) - 1)]
-    cells = {j: grid.text(j) for j in free if reader[j].is_text or j == free[0] or _names_id(grid, j)}
-    filled = {j: n_rows - text.count("") for j, text in cells.items()}
-    cells = {j: text for j, text in cells.items() if 2 * filled[j] > n_rows}
-    share = {j: (grid.n_distinct(j) - (filled[j] < n_rows)) / filled[j] for j in cells}  # of distinct cells
-
-    counters = [j for j in cells if counts_rows(reader[j])]
-    words = [j for j in cells if reader[j].is_text or (reader[j].stray is not None and _names_id(grid, j))]
-    codes = [
-        j for j in cells if j not in words + counters and _holds_codes(reader, j, cells[j], share[j], j == free[0])
-    ]
-    if raters:  # every id repeats, so only the names and the order of the columns can decide
-        named = [j for j in words + codes if names_item(grid.names[j])]
-        return (named + [j for j in words if not names_rater(grid.names[j])] + codes)[:1]
-
-    first = next((j for j in free if j not in counters and not names_rater(grid.names[j])), None)
-    purpose = {j: _named_for(grid.names[j]) for j in cells}
-    best = likeliest_id(
-        [Candidate(j, "text", share[j], purpose[j], last_resort=j == first) for j in words]
-        + [Candidate(j, "codes", share[j], purpose[j]) for j in codes]
-        + [Candidate(j, "row numbers", share[j], purpose[j]) for j in counters if _names_id(grid, j)]
-    )
-    return [] if best is None else [best]
-
-
-def _named_for(name: str) -> Literal["items", "raters"] | None:
-    return "items" if names_item(name) else "raters" if names_rater(name) else None
+def id_name(grid: Grid, columns: Sequence[int]) -> str:
+    """Return the name of the ids that some columns give."""
+    return JOINT.join("id" if column in grid.unnamed else grid.names[column] for column in columns)
 
 
 def _names_id(grid: Grid, column: int) -> bool:
     """Whether a column's header suggests ids of items or of raters. pandas and R save their index with no name."""
-    is_saved_index = column == 0 and column in grid.unnamed and grid.has_header
-    return is_saved_index or _named_for(grid.names[column]) is not None
+    is_saved_index = column == 0 and (grid.indexed or (column in grid.unnamed and grid.has_header))
+    return is_saved_index or names_item(grid.names[column]) or names_rater(grid.names[column])
 
 
 def _holds_codes(reader: NumberReader, column: int, cells: list[str], share: float, first: bool) -> bool:
     """Whether a column without words holds ids and not ratings."""
     if names_code(reader.grid.names[column]):
         return True
-    if share < 1 or not all(cell.isdigit() or cell.lower() in reader.missing.words for cell in cells):
+    if not all(re.fullmatch(r"\d+(\.0)?", cell) or reader.codes.is_missing(cell) for cell in cells):
         return False
-    padded = any(len(cell) > 1 and cell.startswith("0") for cell in cells)
+    padded = any(re.match(r"0\d", cell) for cell in cells)
     # No rating scale has more steps than the 101 from 0 to 100, so a longer run of distinct whole numbers is ids.
-    return _names_id(reader.grid, column) or (first and (padded or len(cells) > 101))
-
-
-def _describe_repeats(grid: Grid, labels: list[str], name: str) -> str:
-    counts = Counter(labels)
-    label = next(label for label, count in counts.items() if count > 1)
-    first, second, *_ = (row for row, other in zip(grid.rows, labels, strict=True) if other == label)
-    likely = next((f" (perhaps {column!r})" for column in grid.names if names_rater(column)), "")
-    return (
-        f"{grid.source}: ids repeat in column {name!r}: {label!r} is in rows {first} and {second}. "
-        f"If each rater has a row, name the raters' column with `rater`{likely}. "
-        "Otherwise name the columns that tell the items apart with `id`, or remove the repeats."
-    )
+    return share == 1 and (_names_id(reader.grid, column) or (first and (padded or len(cells) > 101)))

@@ -9,7 +9,7 @@ import numpy as np
 from ..._messages import warn
 from ..._optional import require
 from ...exceptions import LeftOutWarning
-from .cells import Missing, NumberReader, is_number
+from .cells import Codes, NumberReader, is_number
 from .grid import Grid, cell_text
 from .header import HEAD_COLUMNS
 
@@ -18,11 +18,11 @@ _SUMMARY = re.compile(r"((grand|overall) )?(totals?|sum|mean|average|avg|m|media
 _LAST_ROWS = 8
 
 
-def trim_margins(grid: Grid, missing: Missing) -> Grid:
+def trim_margins(grid: Grid, codes: Codes) -> Grid:
     """Return the grid without empty rows, nor the notes and summary rows at its foot."""
     grid = grid.keep(_filled_rows(grid))
     n_rows = len(grid.rows)
-    end = _start_of_summary(grid, _start_of_notes(grid), missing)
+    end = _start_of_summary(grid, _start_of_notes(grid), codes)
     return grid.keep(np.arange(n_rows) < end)
 
 
@@ -58,13 +58,13 @@ def _start_of_notes(grid: Grid) -> int:
     return end
 
 
-def _start_of_summary(grid: Grid, end: int, missing: Missing) -> int:
+def _start_of_summary(grid: Grid, end: int, codes: Codes) -> int:
     """Find the summary rows before ``end``. "total" and "mean" are also words that get rated, so the values decide."""
     first = end
     while first > max(end - _LAST_ROWS, 2) and any(map(_SUMMARY.fullmatch, _cells(grid, first - 1)[:1])):
         first -= 1
     for row in range(first, end):
-        reader = NumberReader(grid.keep(np.arange(len(grid.rows)) <= row), missing)
+        reader = NumberReader(grid.keep(np.arange(len(grid.rows)) <= row), codes)
         columns = [reader[j].values for j in range(len(grid.columns))]
         agree = [_summarises(values[-1], values[:-1]) for values in columns if np.isfinite(values[-1])]
         if 2 * sum(agree) > len(agree):

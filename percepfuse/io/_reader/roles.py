@@ -8,23 +8,39 @@ import numpy as np
 
 from ...names import name_key
 from .cells import NumberReader, Numbers
+from .grid import Grid
 
+CATEGORIES, RECORDED = "categories", "recorded by the software"
+_MOST_CATEGORIES = 20
 _CODE_WORDS = {"id", "item", "code", "stimulus", "stim", "itemid", "imageid", "stimulusid", "stimid"}
 _ITEM_WORDS = _CODE_WORDS | {"word", "words", "image", "img", "picture", "photo", "file", "filename", "name", "concept"}
-_NUMBERING_WORDS = {"no", "nr", "num", "number", "row", "index", "idx", "unnamed", "case", "obs"}
+_NUMBERING_WORDS = {"no", "nr", "num", "number", "row", "index", "idx", "unnamed", "case", "obs", "trial", "order"}
 _RATER_WORDS = {"rater", "subject", "subj", "participant", "respondent", "worker", "annotator", "judge"}
 _COUNT_WORDS = {"n", "count", "counts", "rat", "raters", "nratings", "responses", "participants", "subjects", "votes"}
+_ATTRIBUTE_WORDS = "attribute|dimension|modality|scale|question|variable|trait|measure|feature|property|task"
 _SPREADS = {
-    "standard deviation": r"\b(sd|std|stdev|stddev|(standard|st) dev(iation)?)\b",
-    "standard error": r"\b(se|sem|stderr|standard error)\b",
+    "standard error": r"\b(se|sem|semean|stderr|(standard|std) err(or)?)\b",
+    "standard deviation": r"\b(sd|sds|std|stdev|stddev|(standard|st) dev(iation)?|[eé]cart type)\b|. (et|dt|dp|ds)$",
     "variance": r"\bvariance\b|. var$",
-    "confidence interval": r"\b(ci|ci95|confidence interval)\b",
+    "confidence interval": r"\b(95)?ci(95)?([lu]b?|low?|hi|high|(low|upp)er)?\b|\b[lu]c[il]\b|confidence int",
+    "share of raters": r"^(?=.*\b(percent(age)?|pct|prop(ortion)?)\b).*\b(raters|participants|subjects|respondents)\b",
 }
+# What Qualtrics, MTurk, the forms of Google and Microsoft, PsychoPy and jsPsych record for themselves.
+_SURVEY_MARKS = re.compile(r"timestamp|(response|respondent|worker) id|(start|completion) time")
+_SURVEY_DETAILS = re.compile(
+    r"status|progress|finished|total points|reward|max assignments|(collector|hit|hit type|assignment) id"
+    r"|distribution channel|user language|external reference|q recaptcha score"
+)
+_RECORDED = re.compile(
+    r".* in seconds|location l\w+itude|.* (first click|last click|page submit|click count)|trial index|time elapsed"
+    r"|frame rate|.* this (rep |trial )?(n|index)|.* (started|stopped)|this row t"
+)
 
 
 def _words(name: str) -> list[str]:
-    """Split ``V.Mean.Sum``, ``beauty_SD`` or ``ArousalSD`` into lower-case words."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    """Split ``V.Mean.Sum``, ``beauty_SD``, ``ArousalSD`` or ``SDArousal`` into lower-case words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name.removeprefix("Input."))
+    return re.findall(r"[^\W_]+", spaced.replace("%", " percent ").lower())
 
 
 def names_item(name: str) -> bool:
@@ -49,6 +65,30 @@ def names_rater(name: str) -> bool:
     return bool(words) and words[0] in _RATER_WORDS and set(words[1:]) <= {"id", "code"} | _NUMBERING_WORDS
 
 
+def names_thing(name: str) -> bool:
+    """Whether a name says what the items are, as ``word`` and ``image_id`` do, and ``id`` and ``name`` do not."""
+    return names_item(name) and not _ITEM_WORDS.difference({"id", "item", "itemid", "code", "name"}).isdisjoint(
+        _words(name)
+    )
+
+
+def names_attribute(name: str) -> bool:
+    """Whether a name is one that a long file's column of attributes goes by."""
+    return bool(re.fullmatch(f"(rating )?({_ATTRIBUTE_WORDS})( name| type)?", " ".join(_words(name))))
+
+
+def is_survey(grid: Grid) -> bool:
+    """Whether a file has a column that the exports of online surveys have."""
+    return any(_SURVEY_MARKS.fullmatch(" ".join(_words(name))) for name in grid.names[:20])
+
+
+def is_recorded(grid: Grid, column: int) -> bool:
+    """Whether a column is one that the software of a survey or an experiment adds."""
+    name = " ".join(_words(grid.names[column]))
+    own = _RECORDED.fullmatch(name) or grid.names[column].endswith((".rt", ".duration"))
+    return bool(own or (_SURVEY_DETAILS.fullmatch(name) and is_survey(grid)))
+
+
 def counts_rows(numbers: Numbers) -> bool:
     """Whether a column runs 0, 1, 2, … or 1, 2, 3, …"""
     values = numbers.values
@@ -60,11 +100,16 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
     grid, numbers = reader.grid, reader[column]
     name = grid.names[column]
     if numbers.is_text:
-        return "text"
+        n_levels = len(set(grid.text(column)) - {""})
+        repeats = 1 < n_levels <= min(_MOST_CATEGORIES, (len(ids) - grid.text(column).count("")) / 5)
+        about_items = not (column in grid.unnamed or is_recorded(grid, column) or names_rater(name))
+        return CATEGORIES if repeats and about_items else "text"
     if column in grid.unnamed:
         return "row numbers" if counts_rows(numbers) else "no name"
     if column in grid.coded:
         return "category codes"
+    if is_recorded(grid, column):
+        return RECORDED
 
     # Names such as AOASD have no break between their words, but they extend the name of a column just before.
     words, stem = _words(name), None
@@ -82,7 +127,7 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
     all_differ = len(np.unique(values)) == len(values)
     if (counts_rows(numbers) and len(values) > 10) or (all_differ and set(words) <= _NUMBERING_WORDS | {"0"}):
         return "row numbers"
-    if names_code(name) or names_rater(name):
+    if names_code(name) or names_rater(name) or ("trial" in words and set(words) <= _NUMBERING_WORDS):
         return "identifier"
     if values.min() >= 0 and (_COUNT_WORDS.intersection(words) or words == ["total"] or _counts_ratings(words)):
         return "rater count"

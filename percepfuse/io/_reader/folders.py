@@ -1,0 +1,72 @@
+"""A folder or a pattern of files, one for each participant, as one table."""
+
+import glob
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..._messages import listing, warn
+from ..._optional import require
+from ...exceptions import SkippedFileWarning
+from ...names import name_key
+from ..output import read_record
+from .formats import SUFFIXES
+from .grid import Grid, check_size, make_grid
+
+FILE_COLUMN = "participant's file"
+
+
+def is_many(path: Path) -> bool:
+    """Whether a path is a folder, or a pattern such as ``data/p*.csv``."""
+    return path.is_dir() or (not path.exists() and glob.escape(str(path)) != str(path))
+
+
+def study_name(path: Path) -> str:
+    """Return the name of a file without its ending, or that of the folder which a pattern searches."""
+    while is_many(path) and not path.is_dir():
+        path = path.parent
+    return path.resolve().name if path.is_dir() else path.stem
+
+
+def participants_files(path: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files to read, and the other tables. Of a folder, those of its commonest kind are to be read."""
+    found = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    files = sorted(file for file in found if file.is_file() and not file.name.startswith((".", "~$")))
+    if path.is_dir():
+        results = {name for written in read_record(path).values() for name in written}
+        files = [file for file in files if file.suffix.lower() in SUFFIXES and file.name not in results]
+    kinds = Counter(file.suffix.lower() for file in files)
+    taken = [file for file in files if not path.is_dir() or file.suffix.lower() == max(SUFFIXES, key=kinds.__getitem__)]
+    if not taken:
+        raise FileNotFoundError(f"There is no table {'in' if path.is_dir() else 'that matches'} {path}.")
+    return taken, sorted(set(files) - set(taken))
+
+
+def stack(path: Path, grids: dict[Path, Grid], others: Sequence[Path]) -> Grid:
+    """Put the files' rows one below another, matching their columns by name, and add a column of the files' paths."""
+    pa = require("pyarrow")
+    if skipped := [*others, *(file for file, grid in grids.items() if not len(grid.rows))]:
+        names = listing((file.name for file in skipped), len(skipped))
+        warn(f"Skipped in {path}, as empty or of another kind than the rest: {names}.", SkippedFileWarning)
+    grids = {file: grid for file, grid in grids.items() if len(grid.rows)}
+    header: dict[str, str] = {}
+    for grid in grids.values():
+        for j, name in enumerate(grid.names):
+            header.setdefault(name_key(name), "" if j in grid.unnamed else name)
+    files = np.repeat(np.array(list(map(str, grids)), object), [len(grid.rows) for grid in grids.values()])
+    check_size(str(path), len(files), len(header))
+
+    parts = [
+        (dict(zip(map(name_key, grid.names), grid.columns, strict=True)), len(grid.rows)) for grid in grids.values()
+    ]
+    columns = [
+        pa.chunked_array([own.get(key, pa.nulls(n)).cast("string") for own, n in parts], "string") for key in header
+    ]
+    places = {key: j for j, key in enumerate(header)}
+    typed = {places[name_key(grid.names[j])] for grid in grids.values() for j in grid.typed}
+    rows = np.concatenate([np.zeros(0, int), *(grid.rows for grid in grids.values())])
+    separator = next((grid.separator for grid in grids.values()), None)
+    details = {"typed": frozenset(typed), "separator": separator, "files": files}
+    return make_grid(str(path), [*header.values(), FILE_COLUMN], [*columns, pa.array(files, "string")], rows, **details)

@@ -1,0 +1,39 @@
+"""Likert answers that were saved as their labels."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from ...names import name_key
+from .grid import cell_text
+
+Labels = Mapping[str, float | None] | Iterable[str]
+MOST_LEVELS = 13  # of a scale from 0 to 10, with two ways of giving no answer
+_NUMBER_FIRST = re.compile(r"\(?(?P<number>[+-]?\d{1,3})[\s=:.)(–—-]+(?P<words>[^\W\d_]\D*)")
+_NUMBER_LAST = re.compile(r"(?P<words>\D+?)\s*[(=:\n]\s*(?P<number>[+-]?\d{1,3})\)?")
+_ANSWER = re.compile(
+    r"\b((dis)?agree|never|rarely|seldom|sometimes|often|always|not at all|a little|slightly|somewhat|moderately"
+    r"|fairly|quite|very|extremely|strongly)\b",
+    re.IGNORECASE,
+)
+
+
+def label_numbers(labels: Labels | None) -> dict[str, str | None]:
+    """Return the text of each label's number, by the label's key. A list of labels counts from 1."""
+    if isinstance(labels, str):
+        raise TypeError("labels must be a list of the answers in order, or map each answer to its number.")
+    pairs = labels.items() if isinstance(labels, Mapping) else ((text, k) for k, text in enumerate(labels or (), 1))
+    return {name_key(text): None if number is None else cell_text(float(number)) or None for text, number in pairs}
+
+
+def numbered_answers(texts: Collection[str]) -> dict[str, str]:
+    """Return the numbers in answers such as "1 - Not at all" or "Very (5)"; or nothing, if these are no scale."""
+    found = {text: match for text in texts if (match := _NUMBER_FIRST.fullmatch(text) or _NUMBER_LAST.fullmatch(text))}
+    # In "2 cm" and "3 cm", or "List: 1" and "List: 2", the words are no labels of the numbers.
+    numbers, words = ({name_key(match[part]) for match in found.values()} for part in ("number", "words"))
+    is_scale = len(numbers) == len(words) and 2 * len(found) > len(texts)
+    return {text: match["number"] for text, match in found.items() if is_scale}
+
+
+def are_answers(texts: Collection[str]) -> bool:
+    """Whether the different texts of a column are worded like the points of a scale. Only English is known."""
+    return len(texts) <= MOST_LEVELS and sum(bool(_ANSWER.search(text)) for text in texts) >= max(2, 0.4 * len(texts))

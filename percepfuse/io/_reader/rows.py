@@ -1,0 +1,164 @@
+"""From a file with a row for each item, or for each rating, to columns of numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..._ids import ROW_NUMBER
+from ..._optional import require
+from ...names import name_key
+from .grid import quoted
+from .ids import id_name, is_numbering, join_columns
+from .roles import CATEGORIES, why_not_a_rating
+from .shapes import check_repeats, refuse_hidden_attribute, refuse_labels, refuse_survey
+from .sheet import Sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_VALUE_NAMES = ("value", "rating", "response", "score", "answer", "mean")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What every shape of file comes to: a row for each item or, if there are `raters`, for each rater and item."""
+
+    values: pd.DataFrame  # indexed by item, which may repeat: all readable numbers and categories, in the file's order
+    taken: list[str]  # the columns of `values` to return
+    roles: dict[str, str]  # of the file's columns that seem to be no ratings
+    raters: np.ndarray | None  # each row's rater, as a label
+    id_columns: tuple[str, ...]
+
+
+def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
+    """Read the columns beside the `ids`. With `ratings_only`, take categories too, and no numbers that have a role."""
+    grid, options, pandas = sheet.grid, sheet.options, require("pandas")
+    if not ids and (sheet.raters is not None or sheet.attribute):
+        raise ValueError(f"{grid.source}: name the column that holds the items with `id`.")
+    if set(ids) & {*(sheet.raters or ()), *sheet.attribute}:
+        raise ValueError(f"{grid.source}: `id`, `rater` and `attribute` must name different columns.")
+    items = join_columns(grid, ids) if ids else list(map(str, range(1, len(grid.rows) + 1)))
+    free = [j for j in sheet.free if j not in ids and not _is_filler(sheet, j)]
+    roles = {j: role for j in free if (role := why_not_a_rating(sheet.reader, j, items))}
+    named = _named_columns(sheet, [j for j in free if j not in roles])
+    refuse_labels(sheet, list(named or free))
+    ratings = [j for j in named or free if j not in roles or (named and not sheet.reader[j].is_text)]
+    if not ratings and not named:
+        found = quoted([f"{grid.names[j]} ({role})" for j, role in roles.items()] or grid.names)
+        raise ValueError(
+            f"{grid.source} has no column of ratings, only {found}. Name the ratings with `columns`, "
+            "or the numbers that their words stand for with `labels`."
+        )
+    refuse_survey(sheet, ids, len(ratings))
+    left = {CATEGORIES, None} if ratings_only else {None, *roles.values()} - {CATEGORIES, "text"}
+    taken = list(named) or [j for j in free if roles.get(j) in left]
+
+    cells = {j: _cells(sheet, j, roles.get(j), needed=j in taken) for j in sorted({*free, *taken})}
+    names = {j: named.get(j, grid.names[j]) for j in cells}
+    numbered = options.id is None and is_numbering(sheet.reader, ids)
+    index = pandas.Index(items, name=ROW_NUMBER if numbered else id_name(grid, ids) or "id")
+    values = pandas.DataFrame({names[j]: cells[j] for j in cells if cells[j] is not None}, index, copy=False)
+    rated = values[[names[j] for j in ratings]]
+    kept = _rows_with_items(sheet, rated, ids)
+    raters = np.array(join_columns(grid, sheet.raters), object)[kept] if sheet.raters else None
+    if sheet.raters is None:
+        check_repeats(sheet, rated, kept)
+    elif not sheet.attribute:
+        refuse_hidden_attribute(sheet, rated, free)
+
+    by_name = {names[j]: role for j, role in roles.items() if j not in named}
+    id_columns = () if numbered else tuple(grid.names[j] for j in ids)
+    rows = Rows(values if kept.all() else values[kept], [names[j] for j in taken], by_name, raters, id_columns)
+    if sheet.attribute:
+        rows = _chosen(sheet, spread(rows, np.array(grid.text(sheet.attribute[0]), object)[kept]))
+    return replace(rows, raters=np.arange(len(rows.values))) if sheet.raters == [] else rows
+
+
+def spread(rows: Rows, attributes: np.ndarray) -> Rows:
+    """Give each attribute of a long table its own column, and so each of the SDs and counts beside its ratings."""
+    pandas, table = require("pandas"), rows.values
+    keys = pandas.DataFrame({"item": table.index, "rater": 0 if rows.raters is None else rows.raters})
+    column, distinct = pandas.factorize(attributes)
+    spelling = {name_key(name): name for name in distinct[::-1]}
+    merged, names = pandas.factorize(np.array([spelling[name_key(name)] for name in distinct], object))
+    keys["turn"] = keys.groupby(["item", "rater", column := merged[column]]).cumcount()  # repeats get rows of their own
+    row = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
+    first = np.unique(row, return_index=True)[1]
+
+    columns, roles = {}, dict(rows.roles)
+    for k, attribute in enumerate(names):
+        own = np.flatnonzero(column == k)
+        for name, cells in table.select_dtypes("number").items():
+            if name in rows.taken or (name in roles and rows.raters is None):
+                columns[label := attribute if name in rows.taken else f"{attribute} {name}"] = np.full(
+                    len(first), np.nan
+                )
+                columns[label][row[own]] = cells.to_numpy()[own]
+                roles |= {label: roles[name]} if name in roles else {}
+    raters = None if rows.raters is None else rows.raters[first]
+    return Rows(pandas.DataFrame(columns, table.index[first]), list(names), roles, raters, rows.id_columns)
+
+
+def _is_filler(sheet: Sheet, column: int) -> bool:
+    """Whether a column comes of trailing separators, is a spacer, or holds jottings beside the table."""
+    numbers = sheet.reader[column]
+    return column in sheet.grid.unnamed and np.isnan(numbers.values).mean() > 0.5 and not numbers.is_text
+
+
+def _named_columns(sheet: Sheet, ratings: list[int]) -> dict[int, str]:
+    """Return the columns that the caller asks for, in the caller's spelling. A long file has just one."""
+    grid, options = sheet.grid, sheet.options
+    names = options.value or (None if sheet.attribute else options.columns)
+    if names is None and sheet.attribute and ratings:
+        likely = [j for j in ratings if name_key(grid.names[j]) in _VALUE_NAMES] or ratings
+        if len(likely) > 1:
+            found = quoted([grid.names[j] for j in likely])
+            raise ValueError(f"{grid.source}: name the column of ratings with `value`. It may be {found}.")
+        names = grid.names[likely[0]]
+    columns = grid.find_all(names)
+    if names is not None and (not columns or len(set(columns)) < len(columns)):
+        raise ValueError(f"{grid.source}: `columns` must name at least one column, and none twice.")
+    return dict(zip(columns, [names] if isinstance(names, str) else names or (), strict=True))
+
+
+def _cells(sheet: Sheet, column: int, role: str | None, *, needed: bool) -> Any:
+    """Return a column's numbers or categories. If it has neither, raise where it is `needed`, and else return None."""
+    if role == CATEGORIES and not sheet.attribute:
+        texts = np.array(sheet.grid.text(column), object)
+        texts[np.isin(texts, [text for text in set(texts) if sheet.reader.codes.is_missing(text)])] = None
+        return require("pandas").Categorical(texts)
+    try:
+        return sheet.reader.checked(column)
+    except ValueError:
+        if needed:
+            raise
+        return None
+
+
+def _rows_with_items(sheet: Sheet, ratings: pd.DataFrame, ids: list[int]) -> np.ndarray:
+    """Mark the rows that name their item and attribute. The others, such as instruction screens, must be unrated."""
+    grid, kept = sheet.grid, np.ones(len(ratings), bool)
+    for columns in filter(None, (ids, sheet.attribute)):
+        if "" in (labels := join_columns(grid, columns)):
+            kept &= np.array(labels, object) != ""
+            if (wrong := ~kept & ratings.notna().any(axis="columns").to_numpy()).any():
+                names = quoted([grid.names[j] for j in columns], " and ")
+                place = grid.place(int(wrong.argmax()))
+                raise ValueError(f"{grid.source}: {place} has nothing in column {names}. Fill it in or delete the row.")
+    return kept
+
+
+def _chosen(sheet: Sheet, rows: Rows) -> Rows:
+    """Keep the attributes of a long file that `columns` names."""
+    if (wanted := sheet.options.columns) is None:
+        return rows
+    wanted, known = [wanted] if isinstance(wanted, str) else list(wanted), {name_key(name): name for name in rows.taken}
+    if absent := [name for name in wanted if name_key(name) not in known]:
+        raise ValueError(
+            f"{sheet.grid.source} has no attribute {absent[0]!r}, only {quoted(rows.taken)}. "
+            "With `attribute`, `columns` chooses among the attributes, and `value` names the column of ratings."
+        )
+    return replace(rows, values=rows.values.rename(columns={known[name_key(n)]: n for n in wanted}), taken=wanted)

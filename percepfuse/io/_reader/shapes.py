@@ -1,0 +1,101 @@
+"""Noticing that a file has another shape than the one it is read in, and naming the option that reads it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._messages import listing, warn
+from ...exceptions import IdWarning
+from .grid import quoted
+from .ids import join_columns
+from .labels import MOST_LEVELS, are_answers
+from .roles import is_recorded, is_survey, names_attribute, names_rater, names_thing
+from .sheet import Sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TIME = re.compile(r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{1,4}\D{1,6}\d\d?[:.]\d\d")
+
+
+def refuse_labels(sheet: Sheet, columns: list[int]) -> None:
+    """Raise if a column of text is worded like a scale, or shares its few answers with two other columns."""
+    grid, reader = sheet.grid, sheet.reader
+    texts = {j: set(grid.text(j)) for j in columns if reader[j].is_text and not is_recorded(grid, j)}
+    few = {j: sorted(filter(reader.codes.is_text, own)) for j, own in texts.items() if len(own) <= MOST_LEVELS}
+    uses = Counter(text for own in few.values() for text in own)
+    for j, own in few.items():
+        if are_answers(own) or sum(uses[text] >= 3 for text in own) >= 3:
+            raise ValueError(
+                f"{grid.source}: column {grid.names[j]!r} holds answers in words: {quoted(own)}. "
+                "List them in order with `labels`, or `exclude` the column."
+            )
+
+
+def refuse_survey(sheet: Sheet, ids: list[int], n_ratings: int) -> None:
+    """Raise if the rows seem to be a survey's raters, and nothing says that these are the items."""
+    grid = sheet.grid
+    if sheet.options.id is not None or any(names_thing(grid.names[j]) for j in ids):
+        return
+    is_export = is_survey(grid) and n_ratings > 2 and sheet.raters is None and not sheet.attribute
+    if is_export or (ids and _TIME.match(grid.text(ids[0])[0])):
+        raise ValueError(
+            f"{grid.source} seems to have a row for each rater. If its columns are the items, read it with "
+            "`items_in_columns`. Otherwise name the column that identifies a row with `id`."
+        )
+
+
+def check_repeats(sheet: Sheet, ratings: pd.DataFrame, kept: np.ndarray) -> None:
+    """In a file without raters, warn of a few repeated ids, and raise if there are many. Exact copies do not count."""
+    grid, ids = sheet.grid, ratings.index
+    keys = ids.to_frame(index=False, name=0)
+    keys[1] = grid.text(sheet.attribute[0]) if sheet.attribute else 0
+    if not (again := keys.duplicated().to_numpy() & kept).any():
+        return
+    for k, (_, cells) in enumerate(ratings.items(), 2):
+        keys = keys.join(cells.reset_index(drop=True).rename(k))
+    if 5 * (again & ~keys.duplicated().to_numpy()).sum() <= kept.sum():
+        repeated = ids[again].unique()
+        names = listing(map(repr, repeated), len(repeated))
+        warn(f"{grid.source} has several rows for {names}; they are averaged. If they differ, add to `id`.", IdWarning)
+        return
+    second = int(again.argmax())
+    first = int((keys[[0, 1]] == keys.loc[second, [0, 1]]).all(axis="columns").to_numpy().argmax())
+    rater, attribute = (
+        next((f" (perhaps {grid.names[j]!r})" for j in sheet.free if fits(grid.names[j])), "")
+        for fits in (names_rater, names_attribute)
+    )
+    raise ValueError(
+        f"{grid.source}: ids repeat in column {ids.name!r}: {ids[second]!r} is in rows {grid.rows[first]} and "
+        f"{grid.rows[second]}. If each rater has a row, name the raters' column with `rater`{rater}, or give it an "
+        f"empty list. If each attribute has one, name their column with `attribute`{attribute}. "
+        "Otherwise name the columns that tell the items apart with `id`."
+    )
+
+
+def refuse_hidden_attribute(sheet: Sheet, ratings: pd.DataFrame, columns: list[int]) -> None:
+    """In a file with raters, raise if a column seems to say what was rated, so that averaging would mix attributes."""
+    grid, items = sheet.grid, list(ratings.index)
+    raters = join_columns(grid, sheet.raters) if sheet.raters else [""] * len(items)
+    rated = np.flatnonzero(ratings.notna().any(axis="columns")).tolist()
+
+    def distinct(*cells: list[str]) -> int:
+        return len(set(zip(*([own[row] for row in rated] for own in cells), strict=True)))
+
+    n_items, n_pairs = distinct(items), distinct(items, raters)
+    for j in columns:
+        named, is_text = names_attribute(grid.names[j]), sheet.reader[j].is_text
+        if (named or is_text) and grid.names[j] not in ratings:
+            cells = grid.text(j)
+            crosses_items = distinct(items, cells) >= max(1.5 * n_items, 2 * distinct(cells), 1)
+            separates = distinct(items, raters, cells) >= max(0.9 * len(rated), 1.5 * n_pairs)
+            if crosses_items and (separates or (named and is_text and ratings.shape[1] <= 2)):
+                raise ValueError(
+                    f"{grid.source}: each item has ratings under several values of {grid.names[j]!r}: "
+                    f"{quoted(sorted(set(cells) - {''}), limit=4)}. If those are what was rated, name the column with "
+                    "`attribute`. If they are part of the item, add it to `id`. To average over them, `exclude` it."
+                )

@@ -1,0 +1,99 @@
+"""Reading the workbooks of Excel and LibreOffice, with each cell as the spreadsheet shows it."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._limits import check_memory
+from ..._optional import require
+from ...names import name_key
+from .cells import Codes, is_number
+from .grid import Grid, cell_text, check_size, make_grid, quoted, reading, rows_to_columns
+from .header import Header, find_header
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_FORMULA_VALUE = re.compile(rb"(</f>|<f\b[^>]*/>)<v>([^<]*)</v>")
+_WHOLE_CELL = re.compile(rb'<c (r="\w+") s="(\d+)"(?: t="n")?><v>(\d+)</v>')
+
+
+def read_workbook(path: Path, sheet: str | int | None, codes: Codes) -> tuple[Grid, Header]:
+    """Read the sheet that is named, or else the only visible one that holds data."""
+    calamine = require("python_calamine")
+    with reading(path, "a workbook"):
+        book = calamine.load_workbook(_as_shown(path) if path.suffix.lower() in (".xlsx", ".xlsm") else path)
+    with book:
+        pages = [page for page in book.sheets_metadata if page.typ == calamine.SheetTypeEnum.WorkSheet]
+        if sheet is None:
+            titles = [page.name for page in pages if page.visible == calamine.SheetVisibleEnum.Visible]
+        elif not (titles := [p.name for k, p in enumerate(pages) if sheet == k or _same(p.name, sheet)][:1]):
+            raise ValueError(
+                f"{path.name} has no sheet {sheet!r}. Its sheets are {quoted(book.sheet_names, limit=50)}."
+            )
+        values = {title: _sheet_values(path, book, title) for title in titles}
+
+    sheets = {title: [list(map(cell_text, row)) for row in rows] for title, rows in values.items()}
+    headers = {title: find_header(rows, codes) for title, rows in sheets.items()}
+    if len(titles := [title for title in titles if sheets[title]] or titles) > 1:
+        titles = [t for t in titles if sum(any(map(is_number, row)) for row in sheets[t][headers[t].start :]) > 1]
+    if len(titles) != 1:
+        raise ValueError(
+            f"{path.name} has {len(titles) or 'no'} sheets of data{': ' if titles else ' among '}"
+            f"{quoted(titles or list(sheets), limit=50)}. Choose one with `sheet`."
+        )
+    rows, header = sheets[titles[0]], headers[titles[0]]
+    columns = rows_to_columns(rows[header.start :], max(map(len, rows), default=0))
+    source = path.name if len(pages) == 1 else f"{path.name} (sheet {titles[0]!r})"
+    typed = frozenset(j for row in values[titles[0]] for j, x in enumerate(row) if isinstance(x, float) and x % 1)
+    places = np.arange(header.start, len(rows)) + 1
+    return make_grid(source, header.names, columns, places, typed=typed, questions=header.questions), header
+
+
+def _same(title: str, sheet: str | int) -> bool:
+    return isinstance(sheet, str) and name_key(title) == name_key(sheet)
+
+
+def _sheet_values(path: Path, book: Any, title: str) -> list[list[Any]]:
+    merges = path.suffix.lower() != ".ods"  # calamine does not find them there
+    with reading(path, "a workbook"):
+        page = book.get_sheet_by_name(title, load_merged_cells=merges)
+    check_size(path.name, *(last + 1 for last in page.end or (0, 0)))
+    rows = page.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [[getattr(cell, "value", cell) for cell in row] for row in rows]  # an error's value is its text
+    for (top, left), (bottom, right) in page.merged_cell_ranges if merges else ():
+        if top < len(rows) and left < len(rows[top]):
+            value = rows[top][left]
+            width = right + 1 - left if isinstance(value, float | int) else 1  # wide text is a title, a group or a note
+            for row in rows[top : bottom + 1]:
+                row[left : left + width] = [value] * len(row[left : left + width])
+    return rows
+
+
+def _as_shown(path: Path) -> io.BytesIO:
+    """Copy a workbook with two changes that take its formats and formulas, which calamine does not give.
+
+    A number in a format such as 000 becomes text with its zeros. And the 0 is dropped that some programs store for
+    every formula, while they ask Excel to calculate them on opening.
+    """
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(copy := io.BytesIO(), "w") as new:
+        check_memory(4 * sum(member.file_size for member in old.infolist()), f"Unpacking {path.name}")
+        parts = {name: old.read(name) for name in old.namelist()}
+        formats, _, styles = parts.get("xl/styles.xml", b"").partition(b"<cellXfs")
+        zeros = dict(re.findall(rb'numFmtId="(\d+)" formatCode="(00+)"', formats))
+        styles_ids = re.findall(rb'<xf [^>]*?numFmtId="(\d+)"', styles)
+        widths = {b"%d" % k: len(zeros[style]) for k, style in enumerate(styles_ids) if style in zeros}
+        uncalculated = b'fullCalcOnLoad="1"' in parts.get("xl/workbook.xml", b"")
+
+        def padded(cell: re.Match[bytes]) -> bytes:
+            width = widths.get(cell[2])
+            return b'<c %s t="str"><v>%s</v>' % (cell[1], cell[3].zfill(width)) if width else cell[0]
+
+        for name, xml in parts.items():
+            if uncalculated and {value for _, value in _FORMULA_VALUE.findall(xml)} == {b"0"}:
+                xml = _FORMULA_VALUE.sub(rb"\1", xml)
+            new.writestr(name, _WHOLE_CELL.sub(padded, xml) if widths else xml)
+    copy.seek(0)
+    return copy
