@@ -4,7 +4,7 @@ Faces change with age in one way among children, and in another among adults. A 
 misses that, and binary units alone catch little of it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,17 +30,23 @@ class Bends:
     def of(cls, ratings: np.ndarray, scores: np.ndarray) -> "Bends":
         """Keep the bends at the quartiles that say something reliable of the scores, beyond the straight line."""
         found = []
-        for j, column in enumerate(ratings.T):
-            rated = ~np.isnan(column)
-            values = column[rated]
-            if len(np.unique(values)) < 3:
-                continue
+        for j, knot, side in _candidates(ratings):
+            rated = ~np.isnan(ratings[:, j])
+            values = ratings[rated, j]
             rest = scores[rated] - np.outer(values - values.mean(), slopes(values, scores[rated]))
-            for knot, side in zip(np.quantile(values, [_TAIL, 1 - _TAIL]), (-1, 1), strict=True):
-                past = _past(values, knot, side)
-                curve = past - values * slopes(values, past[:, None])
-                if np.count_nonzero(past) >= _FEWEST_PAST and reliability(curve, rest) >= _RELIABLE:
-                    found.append((j, knot, side))
+            past = _past(values, knot, side)
+            if reliability(past - values * slopes(values, past[:, None]), rest) >= _RELIABLE:
+                found.append((j, knot, side))
+        return cls._listed(found)
+
+    def completed(self, ratings: np.ndarray) -> "Bends":
+        """These bends, and after them those at the other quartiles."""
+        own = list(zip(self.columns.tolist(), self.knots.tolist(), self.sides.tolist(), strict=True))
+        taken = {(j, side) for j, _, side in own}
+        return self._listed(own + [(j, knot, side) for j, knot, side in _candidates(ratings) if (j, side) not in taken])
+
+    @classmethod
+    def _listed(cls, found: list[tuple[int, float, int]]) -> "Bends":
         columns, knots, sides = np.array(found, np.float64).reshape(-1, 3).T
         return cls(columns.astype(np.int64), knots.copy(), sides.copy())
 
@@ -63,6 +69,16 @@ class Bends:
             raise ValueError("The saved bends are of attributes that do not exist.")
         knots, sides = (checked_array(state, key, columns.shape, np.float64) for key in ("knots", "sides"))
         return cls(columns, knots, sides)
+
+
+def _candidates(ratings: np.ndarray) -> Iterator[tuple[int, float, int]]:
+    """The column, knot and side of each bend at a quartile that enough items lie past."""
+    for j, column in enumerate(ratings.T):
+        values = column[~np.isnan(column)]
+        if len(np.unique(values)) >= 3:
+            for knot, side in zip(np.quantile(values, [_TAIL, 1 - _TAIL]), (-1, 1), strict=True):
+                if np.count_nonzero(_past(values, knot, side)) >= _FEWEST_PAST:
+                    yield j, knot, side
 
 
 def _past(values: np.ndarray, knots: Any, sides: Any) -> np.ndarray:

@@ -316,7 +316,7 @@ class Explainer(BaseEstimator):
             self._summaries = replace(summaries, calibrated=False)
         else:
             self._summaries = Summaries.restore(state["summaries"], p, k, list(machine._network.sizes[1:]))
-        if machine.n_features_in_ != len(self._summaries.moments.mean) + k:
+        if machine.n_features_in_ != self._summaries.n_rated_columns + k:
             raise ValueError("The saved machine does not fit the saved summaries and components.")
         self.machine_, self.inverter_, self._real = machine, inverter, None
 

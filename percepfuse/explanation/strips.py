@@ -37,8 +37,8 @@ def infer_strips(machine: BoltzmannMachine, known: Summaries, names: list[str], 
 def _of_attribute(machine: BoltzmannMachine, known: Summaries, names: list[str], request: Request, j: int) -> Strip:
     def inferred(ratings: np.ndarray) -> np.ndarray:
         rows = np.full((len(ratings), machine.n_features_in_), np.nan)
-        rows[:, : ratings.shape[1]] = ratings
-        return expected_given_cells(machine, rows)[:, ratings.shape[1] :]
+        rows[:, : known.n_rated_columns] = ratings[:, : known.n_rated_columns]
+        return expected_given_cells(machine, rows)[:, known.n_rated_columns :]
 
     values = _steps(known.ends[j], request.n_steps)
     steps = _rows(known, request, j, values)
@@ -60,7 +60,8 @@ def _of_rest(known: Summaries, names: list[str], request: Request, j: int) -> St
     given attribute for news of that attribute.
     """
     moments = known.moments
-    held = [column for k in request.given for column in known.bends.places(k, len(names))]
+    # Even faint bends of the given attributes are held, or a bend of attribute j would stand in for them.
+    held = [column for k in request.given for column in known.all_bends.places(k, len(names))]
     if (n := int(moments.counts[j, held].min())) < FEWEST_TO_JUDGE:
         other = names[min(request.given, key=lambda k: moments.counts[j, k])]
         message = f"{names[j]!r} cannot be told apart from {other!r}, with {counted(n, 'item')} rated on both."
@@ -79,7 +80,7 @@ def _of_rest(known: Summaries, names: list[str], request: Request, j: int) -> St
 def _of_unit(machine: BoltzmannMachine, known: Summaries, names: list[str], request: Request, k: int) -> Strip:
     units = known.layers[request.layer]
     values = _steps(units.ends[k], request.n_steps)
-    scores = expected_given_unit(machine, request.layer, k, values)[:, len(known.moments.mean) :]
+    scores = expected_given_unit(machine, request.layer, k, values)[:, known.n_rated_columns :]
     pairs = zip(units.correlates[k], units.correlations[k], strict=True)
     note = ", ".join(f"{names[j]} {r:+.2f}" for j, r in pairs if r)
     return Strip(f"unit {k}", note and f"correlates with {note}", values, scores, np.nan)
@@ -90,8 +91,8 @@ def _steps(ends: np.ndarray, count: int) -> np.ndarray:
 
 
 def _rows(known: Summaries, request: Request, j: int, values: np.ndarray) -> np.ndarray:
-    """Ratings and their bends, with gaps for all but attribute j and the given ones."""
+    """Ratings and all their bends, with gaps for all but attribute j and the given ones."""
     rows = np.full((len(values), len(known.ends)), np.nan)
     rows[:, list(request.given)] = list(request.given.values())
     rows[:, j] = values
-    return known.bends.added_to(rows)
+    return known.all_bends.added_to(rows)

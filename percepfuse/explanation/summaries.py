@@ -44,7 +44,8 @@ class Units:
 class Summaries:
     """Of p attributes, and of a machine's hidden units."""
 
-    bends: Bends
+    bends: Bends  # the machine's
+    all_bends: Bends  # those of the moments, which start with the machine's
     limits: np.ndarray  # (p, 2) from `limits_of`
     ends: np.ndarray  # (p, 2) the values that each strip runs between
     reliability: np.ndarray  # (p,) with nothing held fixed
@@ -60,24 +61,33 @@ class Summaries:
             rated = ~np.isnan(items.ratings[:, j])
             values, scores = items.ratings[rated, j], items.scores[rated]
             ends[j], shares[j] = _ends(values), max(reliability(x, scores) for x in items.bends.forms(j, values))
-        moments = Moments.of(table[:, : -items.scores.shape[1]], items.scores, n_threads)
+        all_bends = items.bends.completed(items.ratings)
+        moments = Moments.of(all_bends.added_to(table[:, : len(limits)]), items.scores, n_threads)
         depths = range(len(machine._network.sizes) - 1)
         layers = [Units.of(machine.activations(table, layer).astype(np.float64), items.ratings) for layer in depths]
-        return cls(items.bends, limits, ends, shares, moments, layers)
+        return cls(items.bends, all_bends, limits, ends, shares, moments, layers)
+
+    @property
+    def n_rated_columns(self) -> int:
+        """The machine's columns before the components."""
+        return len(self.ends) + len(self.bends.columns)
 
     def export(self) -> dict[str, Any]:
-        parts = {"bends": vars(self.bends), "moments": vars(self.moments), "layers": list(map(vars, self.layers))}
-        return vars(self) | parts
+        parts = {key: vars(getattr(self, key)) for key in ("bends", "all_bends", "moments")}
+        return vars(self) | parts | {"layers": list(map(vars, self.layers))}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], p: int, n_components: int, n_units: list[int]) -> "Summaries":
-        bends = Bends.restore(state["bends"], p)
+        bends, all_bends = Bends.restore(state["bends"], p), Bends.restore(state["all_bends"], p)
+        if not np.array_equal(bends.columns, all_bends.columns[: len(bends.columns)]):
+            raise ValueError("The saved bends of the machine and of the moments differ.")
         return cls(
             bends,
+            all_bends,
             checked_array(state, "limits", (p, 2), np.float64),
             checked_array(state, "ends", (p, 2), np.float64),
             checked_array(state, "reliability", (p,), np.float64),
-            Moments.restore(state["moments"], p + len(bends.columns), n_components),
+            Moments.restore(state["moments"], p + len(all_bends.columns), n_components),
             [Units.restore(layer, n, p) for layer, n in zip(state["layers"], n_units, strict=True)],
             bool(state["calibrated"]),
         )

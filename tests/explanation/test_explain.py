@@ -12,7 +12,9 @@ from sklearn.exceptions import NotFittedError
 import percepfuse as pf
 from percepfuse.exceptions import SparseDataWarning, UnmatchedImageWarning
 from percepfuse.explanation import explainer as explainer_module
+from percepfuse.explanation.bends import Bends
 from percepfuse.explanation.components import reliability, slopes
+from percepfuse.explanation.moments import Moments
 
 RATINGS, IMAGES = rated_discs(400)
 RATINGS = pd.DataFrame(RATINGS)
@@ -113,6 +115,20 @@ def test_what_is_left_of_a_sum_is_its_other_term(gaps):
     for pictures in (found.pictures[0], found.real[0, ..., 0]):
         np.testing.assert_allclose(centres(pictures), 15.5 + np.array([-5, 0, 5]), atol=1.2)
         np.testing.assert_allclose(areas(pictures), np.pi * 7.5**2, rtol=0.25)
+
+
+def test_a_bend_too_faint_for_the_machine_is_still_held():
+    rng = np.random.default_rng(0)
+    held = rng.standard_normal(2000)
+    ratings = np.c_[held, held + rng.normal(0, 0.1, 2000)]
+    scores = rng.standard_normal((2000, 20)) + 0.2 * abs(held)[:, None]
+    bends = Bends(np.array([1]), np.quantile(ratings[:, 1], [0.75]), np.array([1.0]))  # only the copy's
+    all_bends = bends.completed(ratings)
+    table = all_bends.added_to(ratings)
+    moments = Moments.of(table, scores, None)
+    assert all_bends.columns.tolist() == [1, 0, 0, 1]
+    assert moments.expected(table[:1], bends.places(0, 2), bends.places(1, 2))[1] > 0.5
+    assert moments.expected(table[:1], all_bends.places(0, 2), bends.places(1, 2))[1] == 0
 
 
 def test_an_attribute_that_no_item_has_beside_the_given_one_is_not_trusted():
