@@ -12,7 +12,6 @@ from ._scaling import row_chunks
 
 _PRODUCTS_AT_ONCE = 1 << 31  # Ctrl-C must wait for a tile of this many multiplications.
 _ROWS = (32, 256)  # the fewest and the most in a tile
-_ROWS_PER_PRODUCT = 512
 _LEAST_PENALTY = 1e-6
 _FAINTEST = 1e-3  # A component with less than this share of the first one's spread holds only rounding error.
 
@@ -66,29 +65,6 @@ def principal_axes(centred: np.ndarray, most: int, rng: np.random.Generator) -> 
         seed = int(rng.integers(2**32))
         _, spreads, axes = randomized_svd(centred, min(most, *centred.shape), n_iter=4, random_state=seed)
     return np.ascontiguousarray(axes[spreads >= _FAINTEST * spreads[0]], np.float32)
-
-
-def principal_subspace(centred: np.ndarray, most: int, rng: np.random.Generator, n_threads: int | None) -> np.ndarray:
-    """Return up to `most` orthonormal float32 columns that span about what the leading `principal_axes` do.
-
-    The columns are not the axes themselves, and have no order. Subspace iteration finds them on several threads.
-    """
-
-    def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.concatenate(map_tiles(lambda rows: a[rows] @ b, row_chunks(len(a), 1, _ROWS_PER_PRODUCT), n_threads))
-
-    f = centred.shape[1]
-    if f <= most:
-        return np.eye(f, dtype=np.float32)
-    axes = rng.standard_normal((f, min(most, len(centred))), dtype=np.float32)
-    for _ in range(3):
-        spanning = product(centred.T, product(centred, axes)).astype(np.float64)
-        values, vectors = np.linalg.eigh(spanning.T @ spanning)
-        kept = values > 1e-12 * values[-1]  # The other directions hold only float32's rounding error.
-        if not kept.any():
-            return np.eye(f, 1, dtype=np.float32)
-        axes = product(spanning, vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
-    return axes
 
 
 def move_to_means(centres: np.ndarray, X: np.ndarray, clusters: np.ndarray) -> np.ndarray:

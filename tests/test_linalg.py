@@ -29,14 +29,12 @@ def test_the_ridge_solver_solves_the_penalised_system_again_and_again(penalty, l
         np.testing.assert_allclose((X.T @ X + penalty * np.eye(6)) @ solve(b), b, atol=1e-12)
 
 
-def test_the_principal_axes_and_subspace_are_those_of_an_exact_pca():
+def test_the_principal_axes_are_those_of_an_exact_pca():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 3)) * [9, 6, 3] @ rng.normal(size=(3, 40)) + 0.1 * rng.normal(size=(200, 40))
     X = (X - X.mean(axis=0)).astype(np.float32)
     exact = PCA(3, svd_solver="full").fit(X).components_
     np.testing.assert_allclose(abs(_linalg.principal_axes(X, 3, rng) @ exact.T), np.eye(3), atol=1e-4)
-    basis = _linalg.principal_subspace(X, 3, rng, 2)
-    np.testing.assert_allclose(basis @ basis.T, exact.T @ exact, atol=1e-4)
 
 
 def test_a_centre_with_no_rows_stays_where_it_is():

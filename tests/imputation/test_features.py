@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 
 from percepfuse import LinearImputer
 from percepfuse._scaling import Scaling
+from percepfuse.imputation.features.projection import Projection
+from percepfuse.imputation.features.ridge import N_FOLDS, Tuning, folds_of, kernel, regress
 from percepfuse.imputation.features.summaries import FeatureMap, fit_features
 
 
@@ -73,3 +77,29 @@ def test_a_row_has_the_same_summary_alone_reordered_and_restored():
     assert_allclose(found, summaries, rtol=0, atol=1e-9)
     assert_allclose(restored.summarise(features[::-1], columns, n_threads=2), summaries[::-1], rtol=0, atol=1e-11)
     assert_allclose(restored.summarise(features[77:78], columns), summaries[77:78], rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("n_landmarks", [60, 150])
+def test_each_fold_is_predicted_as_by_a_plain_fit_without_it(n_landmarks):
+    features, Z, _ = simulate(40, n=150)
+    Z[::3, 1] = Z[:100, 2] = np.nan
+    rng, held_out = np.random.default_rng(0), np.arange(150) % 10 > 0
+    projection = Projection.of(features[:n_landmarks], features.mean(axis=0), features.std(axis=0), rng, 1)
+    points = projection.embed(features)
+    _, found = regress(points, projection.lengths, Z, held_out, Tuning(0.5, 0.3, 0), 2)
+    K, folds = kernel(points, projection.lengths, 0.5), folds_of(points)
+    for fold, column in np.ndindex(N_FOLDS, 3):
+        used = ~np.isnan(Z[:, column]) & ~(held_out & (folds == fold))
+        weights = np.linalg.solve(K[used].T @ K[used] + 0.3 * K[:n_landmarks], K[used].T @ Z[used, column])
+        assert_allclose(found[folds == fold, column], K[folds == fold] @ weights, atol=0.02)
+
+
+def test_items_with_features_alone_are_rated_as_well_as_by_ridge_regression():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(500, 15)) @ rng.normal(size=(15, 200)) + 2 * rng.normal(size=(500, 200))
+    truth = features @ rng.normal(size=(200, 4)) @ rng.normal(size=(4, 20)) + 80 * rng.normal(size=(500, 20))
+    table = np.hstack([truth, features])
+    table[200:, :20] = np.nan
+    filled = LinearImputer(feature_columns=slice(20, None), random_state=0).fit_transform(table)[200:, :20]
+    ridge = RidgeCV(np.logspace(0, 5, 16), alpha_per_target=True).fit(features[:200], truth[:200])
+    assert r2_score(truth[200:], filled) > r2_score(truth[200:], ridge.predict(features[200:])) - 0.01

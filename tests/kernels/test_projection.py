@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_equal
 
 from percepfuse._kernels import _projection
 from percepfuse.imputation.features.projection import Projection
@@ -22,15 +22,14 @@ def test_points_match_numpy_and_are_the_same_in_any_batch(instruction_set, n, f,
     for ours, expected in zip(found, (scores @ basis, (scores**2).sum(axis=1), scores @ direction), strict=True):
         assert_allclose(ours, expected, atol=1e-5)
 
-    projection = Projection(mean, gain, basis, 50 * direction)
+    projection = Projection(mean, gain, basis, 50 * direction, np.ones(basis.shape[1]))
     for part in (slice(None, None, -1), slice(n // 2, n // 2 + 1)):
-        for ours, whole in zip(projection.embed(np.asfortranarray(X)[part]), projection.embed(X), strict=True):
-            assert_array_equal(ours, whole[part])
+        assert_equal(vars(projection.embed(np.asfortranarray(X)[part])), vars(projection.embed(X)[part]))
 
 
 def test_a_wild_value_stays_finite_and_a_misfit_is_refused(instruction_set):
-    projection = Projection(np.zeros(2), np.ones(2), np.eye(2, 32, dtype="f"), np.ones(2, "f"))
-    assert np.isfinite(projection.embed(np.array([[1e300, -1e30]]))[0]).all()
+    projection = Projection(np.zeros(2), np.ones(2), np.eye(2, 32, dtype="f"), np.ones(2, "f"), np.ones(2))
+    assert np.isfinite(projection.embed(np.array([[1e300, -1e30]])).products).all()
     for misfit in (replace(projection, gain=np.ones(3)), replace(projection, basis=np.eye(2, dtype="f"))):
         with pytest.raises(ValueError, match="do not fit"):
             misfit.embed(np.zeros((1, 2)))

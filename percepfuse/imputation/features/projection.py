@@ -1,4 +1,4 @@
-"""The principal subspace of item features, and a hash of them that deals rows into folds."""
+"""The products of items' features with the landmarks', and a hash of the features that deals rows into folds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,50 +9,63 @@ import numpy as np
 from ... import _kernels
 from ..._blas import map_tiles
 from ..._kernels import _projection
-from ..._linalg import principal_subspace
 from ..._scaling import row_chunks
 from ..._state import checked_array
-from .ridge import N_FOLDS
 
-_N_COMPONENTS = 256
-# A row's hash is its product with a random direction, and its fold is the rounded hash modulo N_FOLDS. With this
-# standard deviation, hashes spread over all folds, and yet an error in the last digits seldom changes a row's fold.
+# A row's hash is its product with a random direction, and its fold is the rounded hash modulo the number of folds.
+# With this standard deviation, hashes spread over all folds, and yet an error in the last digits seldom changes a fold.
 _HASH_SD = 50
 
 
 @dataclass(frozen=True)
+class Points:
+    """Some items, by all that the kernel needs to know of their standardised features."""
+
+    products: np.ndarray  # (n, m) float32, with each landmark's features
+    lengths: np.ndarray  # (n,) squared
+    hashes: np.ndarray  # (n,) whole numbers
+
+    def __getitem__(self, rows: Any) -> "Points":
+        return Points(self.products[rows], self.lengths[rows], self.hashes[rows])
+
+    @classmethod
+    def joined(cls, parts: list["Points"]) -> "Points":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True)
 class Projection:
-    """A map from f features to points of d coordinates."""
+    """A map from f features to `Points`. The m landmarks are the items that all others are compared with."""
 
     mean: np.ndarray  # (f,)
     gain: np.ndarray  # (f,) scales the centred features to a mean squared length of 1
-    basis: np.ndarray  # (f, d) float32, padded with zeros to a multiple of the kernel's panel
+    basis: np.ndarray  # (f, m or a few more) float32: the landmarks' standardised features, and then zeros
     direction: np.ndarray  # (f,) float32; a row's product with it is the row's hash
+    lengths: np.ndarray  # (m,) the landmarks' squared lengths
 
     @classmethod
     def of(
-        cls, sample: np.ndarray, mean: np.ndarray, scale: np.ndarray, rng: np.random.Generator, n_threads: int | None
+        cls, landmarks: np.ndarray, mean: np.ndarray, scale: np.ndarray, rng: np.random.Generator, n_threads: int | None
     ) -> "Projection":
-        """Fit to a sample of features with these means and standard deviations. A float32 sample is overwritten."""
+        """Compare with these (m, f) landmarks. The features have these means and standard deviations."""
         gain = np.divide(1 / np.sqrt(np.count_nonzero(scale)), scale, out=np.zeros(len(scale)), where=scale > 0)
-        scores = sample if sample.dtype == np.float32 else np.empty(sample.shape, np.float32)
+        m, direction = len(landmarks), rng.standard_normal(len(mean), dtype=np.float32)
+        basis, lengths = np.zeros((len(mean), _padded(m)), np.float32), np.empty(m)
 
         def standardise(rows: slice) -> None:
-            np.multiply(sample[rows] - mean, gain, out=scores[rows])
-            np.putmask(scores[rows], np.isnan(scores[rows]), 0)
+            scores = (landmarks[rows] - mean) * gain
+            scores[np.isnan(scores)] = 0
+            basis[:, rows], lengths[rows] = scores.T, np.einsum("ij,ij->i", scores, scores)
 
-        map_tiles(standardise, row_chunks(len(sample), len(mean), 1 << 17), n_threads)
-        axes = principal_subspace(scores, _N_COMPONENTS, rng, n_threads)
-        basis = np.ascontiguousarray(np.pad(axes, ((0, 0), (0, -axes.shape[1] % _projection.PANEL))))
-        direction = rng.standard_normal(len(mean), dtype=np.float32)
-        direction *= _HASH_SD / max(float(np.std(scores @ direction)), 1e-6)
-        return cls(mean, gain, basis, direction)
+        map_tiles(standardise, row_chunks(m, 1, _projection.PANEL), n_threads)
+        direction *= _HASH_SD / max(float(np.std(direction @ basis[:, :m])), 1e-6)
+        return cls(mean, gain, basis, direction, lengths)
 
-    def embed(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's coordinates followed by the squared length of its whole vector, and its fold."""
+    def embed(self, features: np.ndarray) -> Points:
+        """Compare rows of features with the landmarks."""
         arrays = np.ascontiguousarray(features), self.mean, self.gain, self.basis, self.direction
-        points, lengths, hashes = _projection.project(_kernels.instruction_set, *arrays)
-        return np.column_stack([points, lengths]), (np.round(hashes) % N_FOLDS).astype(np.intp)
+        products, lengths, hashes = _projection.project(_kernels.instruction_set, *arrays)
+        return Points(products[:, : len(self.lengths)], lengths, np.round(hashes))
 
     def export(self) -> dict[str, Any]:
         """Return the arrays that `restore` reads."""
@@ -62,9 +75,30 @@ class Projection:
     def restore(cls, state: Mapping[str, Any], f: int) -> "Projection":
         """Rebuild a map from `f` features, or raise ValueError."""
         mean, gain = (checked_array(state, key, (f,), np.float64) for key in ("mean", "gain"))
-        basis = checked_array(state, "basis", (f, None), np.float32)
+        lengths = checked_array(state, "lengths", (None,), np.float64)
+        basis = checked_array(state, "basis", (f, _padded(len(lengths))), np.float32)
         direction = checked_array(state, "direction", (f,), np.float32)
-        shaped = basis.size and basis.shape[1] % _projection.PANEL == 0
-        if not shaped or np.abs(basis).max() > 1.01 or np.abs(direction).max() > 1e12 or (gain < 0).any():
-            raise ValueError("The saved subspace of the features is not valid.")
-        return cls(mean, gain, basis, direction)
+        largest = max(max(array.max(initial=0), -array.min(initial=0)) for array in (basis, direction, lengths))
+        if not len(lengths) or largest > 1e12 or (gain < 0).any():
+            raise ValueError("The saved landmarks of the features are not valid.")
+        return cls(mean, gain, basis, direction, lengths)
+
+
+def upgraded(state: Mapping[str, Any], f: int) -> dict[str, Any]:
+    """Return the state of a `Projection`, given that of a `FeatureMap` from release 0.1.
+
+    That held the basis of a subspace, and each landmark's coordinates in it followed by its squared length.
+    """
+    old = state.get("projection", {})
+    subspace = checked_array(old, "basis", (f, None), np.float32)
+    landmarks = checked_array(state, "landmarks", (None, subspace.shape[1] + 1), np.float64)
+    if not 0 < len(landmarks) <= 1024 or np.abs(landmarks).max() > 1e12:
+        raise ValueError("The saved landmarks of the features are not valid.")
+    basis = np.zeros((f, _padded(len(landmarks))), np.float32)
+    basis[:, : len(landmarks)] = subspace @ landmarks[:, :-1].T
+    return {**old, "basis": basis, "lengths": landmarks[:, -1]}
+
+
+def _padded(m: int) -> int:
+    """An odd number of the kernel's panels. Rows that are a power of two apart would compete for the cache."""
+    return (-(-m // _projection.PANEL) | 1) * _projection.PANEL

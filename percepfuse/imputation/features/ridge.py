@@ -1,107 +1,122 @@
 """Kernel ridge regression, fitted once for each fold of the rows that it leaves out."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
+from scipy.linalg import eigh
 
 from ..._blas import map_tiles
-from ..._linalg import ridge_solver
+from ..._linalg import gram_matrix, ridge_solver
 from ..._scaling import row_chunks
 from ..patterns import Patterns
+from .projection import Points
 
-N_FOLDS = 10
-_KERNEL_RANK = 512
+N_FOLDS = 20
 _LINEAR_WEIGHT = 0.02
-_RIDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 50.0)
+_RIDGES = np.geomspace(0.01, 100, 17)
+_LEAST_RIDGE = 0.003
+_JITTER = 1e-3  # more than float32's rounding of the products can take from an eigenvalue of the landmarks' kernel
+_ROWS_A_TILE = 256
 
 
-def kernel(points: np.ndarray, landmarks: np.ndarray, sharpness: float) -> np.ndarray:
-    """A Gaussian kernel plus a linear one, between points as `Projection.embed` gives them.
-
-    Distances use each row's squared length before the projection, which is in the last column. After it, the rows
-    that the subspace was fitted to are longer than new rows, and would be treated differently.
-    """
-    products = points[:, :-1] @ landmarks[:, :-1].T
+def kernel(points: Points, landmark_lengths: np.ndarray, sharpness: float) -> np.ndarray:
+    """A Gaussian kernel plus a linear one, between some items and the landmarks."""
+    products = points.products.astype(np.float64)
     result = 2 * sharpness * products
-    result -= sharpness * points[:, -1:]
-    result -= sharpness * landmarks[:, -1]
+    result -= sharpness * points.lengths[:, None]
+    result -= sharpness * landmark_lengths
     np.exp(np.minimum(result, 1, out=result), out=result)  # above 0 only by rounding
     products *= _LINEAR_WEIGHT
     result += products
     return result
 
 
-@dataclass(frozen=True)
-class Split:
-    """Each training row's fold, and whether that fold's regression leaves the row out."""
-
-    folds: np.ndarray
-    held_out: np.ndarray
-
-    def equations(self, inputs: np.ndarray, targets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Both sides of each fold's normal equations, from the rows in a mask."""
-        parts = [rows & self.held_out & (self.folds == fold) for fold in range(N_FOLDS)] + [rows & ~self.held_out]
-        grams = np.empty((len(parts), inputs.shape[1], inputs.shape[1]))
-        for gram, part in zip(grams, parts, strict=True):
-            block = inputs[part]
-            np.matmul(block.T, block, out=gram)
-        moments = np.stack([inputs[part].T @ targets[part] for part in parts])
-        return grams.sum(axis=0) - grams[:-1], moments.sum(axis=0) - moments[:-1]
-
-    def predict(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        predictions = np.empty((len(inputs), weights.shape[2]))
-        for fold in range(N_FOLDS):
-            predictions[self.folds == fold] = inputs[self.folds == fold] @ weights[fold]
-        return predictions
-
-
-def _solve(grams: np.ndarray, moments: np.ndarray, ridge: float) -> np.ndarray:
-    """Each fold's weights, from its normal equations."""
-    return np.array([ridge_solver(gram.copy(), ridge, lower=True)(b) for gram, b in zip(grams, moments, strict=True)])
+def folds_of(points: Points, n_folds: int = N_FOLDS) -> np.ndarray:
+    return (points.hashes % n_folds).astype(np.intp)
 
 
 @dataclass(frozen=True)
-class Regression:
-    """Kernel ridge regression in its primal (Nyström) form, whose cost is linear in the rows."""
+class Tuning:
+    """The kernel's sharpness, the ridge that suits it best, and their mean squared error."""
 
     sharpness: float
-    whitening: np.ndarray  # (m, rank)
-    inputs: np.ndarray  # (n, rank)
     ridge: float
     error: float
 
     @classmethod
-    def tuned(
-        cls, points: np.ndarray, landmarks: np.ndarray, sharpness: float, Z: np.ndarray, split: Split
-    ) -> "Regression":
-        """Choose the ridge by cross-validation, with zeros in the gaps so that all ratings share one system."""
-        values, vectors = np.linalg.eigh(kernel(landmarks, landmarks, sharpness))
-        kept = np.flatnonzero(values > 1e-7 * values[-1])[-_KERNEL_RANK:]
-        whitening = vectors[:, kept] / np.sqrt(values[kept])
-        parts = row_chunks(len(points), 1, len(landmarks))
-        inputs = np.concatenate([kernel(points[part], landmarks, sharpness) @ whitening for part in parts])
-        targets = np.nan_to_num(Z)
-        equations = split.equations(inputs, targets, np.ones(len(Z), dtype=bool))
-
-        @cache
-        def error(k: int) -> float:
-            return float(np.mean((split.predict(inputs, _solve(*equations, _RIDGES[k])) - targets) ** 2))
-
-        best = len(_RIDGES) // 2
-        for step in (-1, 1):  # the error falls and then rises
-            while 0 <= best + step < len(_RIDGES) and error(best + step) < error(best):
-                best += step
+    def of(cls, similarities: np.ndarray, Z: np.ndarray, sharpness: float) -> "Tuning":
+        """Choose by leaving out one row at a time, with zeros in the gaps so that all ratings share one system."""
+        values, vectors = eigh(similarities.astype(np.float32), driver="evd", check_finite=False)
+        rotated, squares = vectors.T @ np.nan_to_num(Z).astype(np.float32), vectors**2
+        # With A the inverse of the kernel plus the ridge, row i's error when it is left out is (A Z)[i] / A[i, i].
+        inverses = (1 / (np.maximum(values, 0) + _RIDGES[:, None])).astype(np.float32)
+        errors = [np.mean((vectors @ (rotated * each[:, None]) / (squares @ each)[:, None]) ** 2) for each in inverses]
+        best = int(np.argmin(errors))
         # The zeros weakened the signal, so the best ridge for the observed cells alone is smaller, by their share.
-        return cls(sharpness, whitening, inputs, float(_RIDGES[best] * np.mean(~np.isnan(Z))), error(best))
+        return cls(sharpness, max(float(_RIDGES[best] * np.mean(~np.isnan(Z))), _LEAST_RIDGE), float(errors[best]))
 
-    def weights(self, Z: np.ndarray, split: Split, n_threads: int | None) -> np.ndarray:
-        """(folds, rank, r) weights, each rating's from the rows that have it."""
-        weights, gaps = np.empty((N_FOLDS, self.inputs.shape[1], Z.shape[1])), np.isnan(Z)
 
-        def solve(columns: np.ndarray) -> None:
-            equations = split.equations(self.inputs, Z[:, columns], ~gaps[:, columns[0]])
-            weights[:, :, columns] = _solve(*equations, self.ridge)
+def regress(
+    points: Points,
+    landmark_lengths: np.ndarray,
+    Z: np.ndarray,
+    held_out: np.ndarray,
+    tuning: Tuning,
+    n_threads: int | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Regress each rating on the similarities to the landmarks, which are the first rows (Nyström's method).
 
-        map_tiles(solve, Patterns.of(gaps.T).groups(), n_threads)
-        return weights
+    A fold's regression learns from all rows that have the rating, except the fold's own that are `held_out`.
+    Returns the (folds, landmarks, r) weights, and each row's (n, r) predictions by the weights of its fold.
+    """
+    n_landmarks = len(landmark_lengths)
+    inputs, folds, gaps = np.empty((len(Z), n_landmarks)), folds_of(points), np.isnan(Z)
+
+    def compare(rows: slice) -> None:
+        inputs[rows] = kernel(points[rows], landmark_lengths, tuning.sharpness)
+
+    map_tiles(compare, row_chunks(len(Z), 1, _ROWS_A_TILE), n_threads)
+    weights, predictions = np.empty((N_FOLDS, n_landmarks, Z.shape[1])), np.empty(Z.shape)
+    for columns in Patterns.of(gaps.T).groups():
+        rows = np.flatnonzero(~gaps[:, columns[0]])
+        parts = [np.flatnonzero(held_out[rows] & (folds[rows] == fold)) for fold in range(N_FOLDS)]
+        fit = _fit_exactly if rows.max(initial=0) < n_landmarks else _fit_through_landmarks
+        weights[:, :, columns] = fit(inputs, rows, Z[np.ix_(rows, columns)], parts, tuning.ridge, n_threads)
+    for fold in range(N_FOLDS):
+        predictions[folds == fold] = inputs[folds == fold] @ weights[fold]
+    return weights, predictions
+
+
+def _fit_exactly(
+    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, parts: list[np.ndarray], ridge: float, n_threads: int | None
+) -> np.ndarray:
+    """If every row is a landmark, one inverse gives the weights without each part of the rows."""
+    weights = np.zeros((len(parts), inputs.shape[1], Y.shape[1]))
+    if len(rows):
+        system = inputs[np.ix_(rows, rows)]
+        solve = ridge_solver(system, ridge + _JITTER * system.diagonal())
+        whole = solve(Y)
+
+        def leave_out(fold: int) -> None:
+            inverse = solve((np.arange(len(rows))[:, None] == parts[fold]).astype(np.float64))
+            weights[fold, rows] = whole - inverse @ np.linalg.solve(inverse[parts[fold]], whole[parts[fold]])
+
+        map_tiles(leave_out, range(len(parts)), n_threads)
+    return weights
+
+
+def _fit_through_landmarks(
+    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, parts: list[np.ndarray], ridge: float, n_threads: int | None
+) -> np.ndarray:
+    """One factor of the normal equations gives the weights without each part of the rows, by Woodbury's identity."""
+    X, among_landmarks = inputs[rows], inputs[: inputs.shape[1]]
+    system = gram_matrix(X.T, np.float64, n_threads)
+    system += ridge * among_landmarks
+    solve = ridge_solver(system, ridge * _JITTER * among_landmarks.diagonal())
+    whole = solve(X.T @ Y)
+
+    def without(part: np.ndarray) -> np.ndarray:
+        pulls = solve(X[part].T)
+        return whole - pulls @ np.linalg.solve(np.eye(len(part)) - X[part] @ pulls, Y[part] - X[part] @ whole)
+
+    return np.stack(map_tiles(without, parts, n_threads))

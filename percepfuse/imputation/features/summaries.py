@@ -5,7 +5,7 @@ ridge regression, and the leading components of those predictions are the summar
 
 A summary must not have seen its own row's ratings, or the model that follows would trust it too much. Rows are
 therefore dealt into folds by a hash of their features, and every row, in training or later, is summarised by the
-regression that left its fold out. No row has to be remembered, and duplicates share a fold.
+regression that left its fold out. No row has to be recognised, and duplicates share a fold.
 """
 
 from collections.abc import Mapping
@@ -21,17 +21,22 @@ from ..._progress import Monitor
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
 from ..columns.roles import as_index
+from ..patterns import Patterns
 from ..sampling import rows_by_need
-from .projection import Projection
-from .ridge import N_FOLDS, Regression, Split, kernel
+from .projection import Points, Projection, upgraded
+from .ridge import Tuning, folds_of, kernel, regress
 
 _MAX_ROWS = 8192  # that the regressions learn from
-_MAX_BASIS_CELLS = 25_000_000  # that the principal subspace is found from
 _MIN_ROWS = 20
-_N_LANDMARKS = 1024
+_TUNING_ROWS = 800
+_LANDMARKS = (256, 2048)  # the fewest and the most
+_LANDMARKS_A_FEATURE = 16  # a function of a few features needs few
+_MOST_LANDMARK_CELLS = 12_000_000  # of the landmarks' features, which the model keeps
+_MOST_WEIGHTS = 500_000  # of one fold
+_MOST_WORK = 8e10  # rows times landmarks squared, summed over the regressions; a few seconds
 _CATEGORY_SIZE = 20  # rows with the same features are a category from this many, and are not held out
-_TILE = 48  # rows; products of one fixed shape round alike in any batch
-_SHARPNESSES = (0.01, 0.3, 1.2)  # the first is nearly linear
+_TILE = 96  # rows
+_SHARPNESSES = (0.01, 0.15, 0.5, 1.2)  # the first is nearly linear
 _MOST_SUMMARIES = 32
 _MIN_VARIANCE = 0.005  # of a summary, where a rating has 1
 
@@ -41,7 +46,6 @@ class FeatureMap:
     """A fitted map from f features to k standardised summaries."""
 
     projection: Projection
-    landmarks: np.ndarray  # (m, d + 1) as `Projection.embed` gives them
     sharpness: np.ndarray  # () of the Gaussian kernel
     weights: np.ndarray  # (folds, m, k)
     offset: np.ndarray  # (k,)
@@ -59,12 +63,12 @@ class FeatureMap:
         """Return (n, k) summaries of the features in ``table[:, columns]``; NaN for an item that has none."""
 
         def of_tile(rows: slice) -> np.ndarray:
-            points, folds = self.projection.embed(table[rows, as_index(columns)])
-            padded, blank = np.zeros((_TILE, points.shape[1])), _is_blank(table[rows], columns)
-            padded[: len(points)] = points
-            similarities = kernel(padded, self.landmarks, float(self.sharpness))
-            summaries = np.stack([similarities[i] @ self.weights[folds[i]] for i in range(len(blank))]) - self.offset
-            return np.where(blank[:, None], np.nan, summaries)
+            points = self.projection.embed(table[rows, as_index(columns)])
+            similarities = kernel(points, self.projection.lengths, float(self.sharpness))
+            pairs = zip(similarities, folds_of(points, len(self.weights)), strict=True)
+            # Row by row, so that a row is rounded alike in any batch.
+            summaries = np.stack([row @ self.weights[fold] for row, fold in pairs]) - self.offset
+            return np.where(_is_blank(table[rows], columns)[:, None], np.nan, summaries)
 
         return np.concatenate(map_tiles(of_tile, row_chunks(len(table), 1, _TILE), n_threads))
 
@@ -75,15 +79,14 @@ class FeatureMap:
     @classmethod
     def restore(cls, state: Mapping[str, Any], f: int) -> "FeatureMap":
         """Rebuild a map from `f` features, or raise ValueError."""
-        projection = Projection.restore(state.get("projection", {}), f)
-        landmarks = checked_array(state, "landmarks", (None, projection.basis.shape[1] + 1), np.float64)
-        weights = checked_array(state, "weights", (N_FOLDS, len(landmarks), None), np.float64)
+        projection = Projection.restore(upgraded(state, f) if "landmarks" in state else state.get("projection", {}), f)
+        weights = checked_array(state, "weights", (None, len(projection.lengths), None), np.float64)
         sharpness = checked_array(state, "sharpness", (), np.float64)
-        bounded = landmarks.size and np.abs(landmarks).max() < 1e12 and np.abs(weights).max(initial=0) < 1e12
+        bounded = weights.size and np.abs(weights).max() < 1e12
         if not 0 < sharpness <= max(_SHARPNESSES) or not bounded or not 0 < weights.shape[2] <= _MOST_SUMMARIES:
             raise ValueError("The saved kernel of the features is not valid.")
         offset = checked_array(state, "offset", weights.shape[2:], np.float64)
-        return cls(projection, landmarks, sharpness, weights, offset)
+        return cls(projection, sharpness, weights, offset)
 
 
 def fit_features(
@@ -127,39 +130,54 @@ def fit_features(
         return table[rows[part], index] if isinstance(index, slice) else table[np.ix_(rows[part], index)]
 
     with (monitor or Monitor()).stage("Features", 2 + len(_SHARPNESSES), "step") as advance:
-        sampled = slice(max(_TILE, _MAX_BASIS_CELLS // len(columns)))
-        projection = Projection.of(features_of(sampled), mean, scale, rng, n_threads)
+        Z = Z[rows]
+        m = _n_landmarks(Z, len(columns))
+        projection = Projection.of(features_of(slice(m)), mean, scale, rng, n_threads)
+        parts = row_chunks(len(rows), 1, _TILE)
+        points = Points.joined(map_tiles(lambda part: projection.embed(features_of(part)), parts, n_threads))
         if advance(1):
             return None
-        parts = row_chunks(len(rows), 1, 2 * _TILE)
-        embedded = map_tiles(lambda part: projection.embed(features_of(part)), parts, n_threads)
-        points, folds = (np.concatenate(arrays) for arrays in zip(*embedded, strict=True))
-        _, same, sizes = np.unique(points[:, [0, -1]], axis=0, return_inverse=True, return_counts=True)
-        split = Split(folds, held_out=sizes[same.ravel()] < _CATEGORY_SIZE)
-        landmarks, Z = points[:_N_LANDMARKS].copy(), Z[rows]
+        marks = np.column_stack([points.products[:, 0], points.lengths])  # which tell different features apart
+        _, firsts, same, sizes = np.unique(marks, axis=0, return_index=True, return_inverse=True, return_counts=True)
+        held_out = sizes[same.ravel()] < _CATEGORY_SIZE
+        # A row's duplicate would give its ratings away when it is left out.
+        tried = np.union1d(firsts, np.flatnonzero(~held_out))
+        tried = tried[tried < m][:_TUNING_ROWS]
 
-        candidates, threads = [], thread_count(n_threads, useful=len(_SHARPNESSES))
-        for candidate in in_threads(lambda s: Regression.tuned(points, landmarks, s, Z, split), _SHARPNESSES, threads):
+        def tune(sharpness: float) -> Tuning:
+            return Tuning.of(kernel(points[tried], projection.lengths, sharpness)[:, tried], Z[tried], sharpness)
+
+        candidates = []
+        for candidate in in_threads(tune, _SHARPNESSES, thread_count(n_threads, useful=len(_SHARPNESSES))):
             candidates.append(candidate)
             if advance(1):
                 return None
-        regression = min(candidates, key=lambda candidate: candidate.error)
-        weights = regression.weights(Z, split, n_threads)
-        predictions = split.predict(regression.inputs, weights)
+        tuning = min(candidates, key=lambda candidate: candidate.error)
+        weights, predictions = regress(points, projection.lengths, Z, held_out, tuning, n_threads)
         mixing = _components(predictions, Z)
         offset = predictions.mean(axis=0) @ mixing
         k = len(offset)
         advance(1)
     if k == 0:
         return None
-    weights = regression.whitening @ (weights @ mixing)
-    found = FeatureMap(projection, landmarks, np.array(regression.sharpness), weights, offset)
+    found = FeatureMap(projection, np.array(tuning.sharpness), weights @ mixing, offset)
 
     summaries, others = np.empty((len(table), k)), np.setdiff1d(np.arange(len(table)), rows)
     summaries[rows] = predictions @ mixing - offset
     for part in row_chunks(len(others), len(columns), 1 << 22):
         summaries[others[part]] = found.summarise(table[others[part]], columns, n_threads)
     return found, summaries
+
+
+def _n_landmarks(Z: np.ndarray, n_features: int) -> int:
+    """As many as time and memory allow. With every row among them, the regression is exact."""
+    gaps = np.isnan(Z)
+    sizes = np.array([np.count_nonzero(~gaps[:, columns[0]]) for columns in Patterns.of(gaps.T).groups()], float)
+    useful = max(_LANDMARKS_A_FEATURE * n_features, 2 * _LANDMARKS[0])
+    most = int(np.clip(min(useful, _MOST_LANDMARK_CELLS / n_features, _MOST_WEIGHTS / Z.shape[1]), *_LANDMARKS))
+    if len(Z) <= most and np.sum(sizes**3) <= _MOST_WORK:
+        return len(Z)
+    return min(int(np.clip((_MOST_WORK / sizes.sum()) ** 0.5, _LANDMARKS[0], most)), len(Z))
 
 
 def _is_blank(table: np.ndarray, columns: np.ndarray) -> np.ndarray:
