@@ -1,6 +1,6 @@
 """What the encoders of texts and of images share: the choice of a model, and its record in a saved file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -84,10 +84,8 @@ class Encoder(TransformerMixin, BaseEstimator):
         self._adopt(settings)
 
 
-def chosen_layers(layers: Any, depth: int, shares: Sequence[float]) -> tuple[int, ...]:
-    """Return the numbers of the layers asked for, or by default of those at these shares of the depth."""
-    if layers is None:
-        return tuple(dict.fromkeys(round(share * depth) for share in shares))
+def chosen_layers(layers: Any, depth: int) -> tuple[int, ...]:
+    """Return the numbers of the layers asked for, counted from the front."""
     numbers = list(layers) if isinstance(layers, list | tuple | range | np.ndarray) else [layers]
     if not numbers or not all(isinstance(n, Integral) and -depth - 1 <= int(n) <= depth for n in numbers):
         raise ValueError(f"layers must be numbers from 0 to {depth}, or from -1 backwards, not {layers!r}.")

@@ -26,7 +26,6 @@ _IMAGES_A_GPU_BATCH = 32
 _USUAL_SIZE = 224
 _USUAL_STRIDE = 32  # pixels from one place to the next in the last layer of a convolutional network
 _MOST_ELONGATION = 4  # a longer image is squeezed
-_DEPTHS = (2 / 3, 1.0)
 
 
 @dataclass(frozen=True)
@@ -70,10 +69,9 @@ class ImageEncoder(Encoder):
         A name on the Hugging Face Hub, or a folder: a vision transformer or a convolutional network.
     revision : str, optional
         A branch, tag or commit of the Hub. By default, the one in the cache, or else the newest.
-    layers : int or sequence of int, optional
-        The layers that give features: 0 is the patches' embedding, and -1 the last layer. By default the last, and
-        the one at two thirds of the depth.
-    grid : int, default=2
+    layers : int or sequence of int, default=-1
+        The layers that give features: 0 is the patches' embedding, and -1 the last layer.
+    grid : int, default=4
         Each layer gives its class token, and the mean of its patches in each of `grid` × `grid` parts of the image.
     size : int, optional
         Each image is scaled to about `size` × `size` pixels, in its own proportions if the model allows that. By
@@ -95,7 +93,7 @@ class ImageEncoder(Encoder):
     Examples
     --------
     >>> ImageEncoder().fit_transform([np.zeros((60, 80, 3), np.uint8)]).shape  # doctest: +SKIP
-    (1, 3840)
+    (1, 6528)
     """
 
     _kind = "image"
@@ -106,8 +104,8 @@ class ImageEncoder(Encoder):
         model: str | os.PathLike[str] = "facebook/dinov2-small",
         *,
         revision: str | None = None,
-        layers: int | Sequence[int] | None = None,
-        grid: int = 2,
+        layers: int | Sequence[int] = -1,
+        grid: int = 4,
         size: int | None = None,
         device: str | None = None,
         n_threads: int | None = None,
@@ -162,7 +160,7 @@ class ImageEncoder(Encoder):
         with running():
             blank = _scaled(network, np.zeros((3, 1, 1), np.float32), 1 if _takes_any_shape(network) else size)
             widths = [token.shape[1] for token, _ in _layers(network, blank[None])]
-        layers = chosen_layers(self.layers, len(widths) - 1, _DEPTHS)
+        layers = chosen_layers(self.layers, len(widths) - 1)
         n_features = int(1 + self.grid**2) * sum(widths[layer] for layer in layers)
         return ImageSettings(name, network.revision, layers, n_features, int(size), int(self.grid))
 

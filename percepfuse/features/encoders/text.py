@@ -21,7 +21,6 @@ from .network import Network, load_network, restoring_threads, running
 _TOKENS_A_BATCH = 512
 _TOKENS_A_GPU_BATCH = 16_384
 _USUAL_LIMIT = 512  # tokens, for a model that states none
-_DEPTHS = (1.0,)
 
 
 class TextEncoder(Encoder):
@@ -37,7 +36,8 @@ class TextEncoder(Encoder):
     revision : str, optional
         A branch, tag or commit of the Hub. By default, the one in the cache, or else the newest.
     layers : int or sequence of int, optional
-        The layers whose mean outputs are put side by side: 0 is the tokens' embedding, and -1 the last layer.
+        The layers that give features, by default all: 0 is the tokens' embedding, and -1 the last layer. The mean of
+        the earlier half of them stands beside that of the later half. -1 alone gives the usual sentence embedding.
     device : str, optional
         A device of PyTorch. By default the GPU, if there is one.
     n_threads : int, optional
@@ -55,7 +55,7 @@ class TextEncoder(Encoder):
     Examples
     --------
     >>> TextEncoder().fit_transform(["love", "a rainy Monday"]).shape  # doctest: +SKIP
-    (2, 768)
+    (2, 1536)
     """
 
     _kind = "text"
@@ -102,8 +102,8 @@ class TextEncoder(Encoder):
     def _settings_for(self, name: str, network: Network) -> Settings:
         with running():
             states = network.states(input_ids=_tokenise(network, ["a"]))
-        layers = chosen_layers(self.layers, len(states) - 1, _DEPTHS)
-        return Settings(name, network.revision, layers, sum(states[layer].shape[-1] for layer in layers))
+            layers = chosen_layers(range(len(states)) if self.layers is None else self.layers, len(states) - 1)
+            return Settings(name, network.revision, layers, _vectors(network, states, layers).shape[1])
 
 
 def _checked_texts(texts: Any) -> list[str]:
@@ -147,9 +147,20 @@ def _batches(sequences: Iterable[tuple[int, ...]], n_tokens: int) -> Iterator[li
 def _encode(settings: Settings, device: str | None, batch: list[tuple[int, ...]]) -> np.ndarray:
     network = load_network("text", settings.model, settings.revision, device)
     with running():
-        states = network.states(input_ids=batch)
-        gathered = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[network.pooling]
-        # Only the last layer was trained to gather the meaning in one token.
-        means = [states[i][:, gathered if i == len(states) - 1 else slice(None)].mean(1) for i in settings.layers]
-        torch = require("torch")
-        return torch.cat([torch.nn.functional.normalize(mean) for mean in means], dim=1).cpu().numpy()
+        return _vectors(network, network.states(input_ids=batch), settings.layers)
+
+
+def _vectors(network: Network, states: list[Any], layers: tuple[int, ...]) -> np.ndarray:
+    """The mean of the earlier half of these layers, beside that of the later half.
+
+    Together the layers predict ratings far better than the last one does, and two means keep nearly all of that gain.
+    """
+    torch = require("torch")
+    gathered = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[network.pooling]
+
+    def pooled(layer: int) -> Any:
+        tokens = gathered if layer == len(states) - 1 else slice(None)  # Only the last was trained to gather.
+        return torch.nn.functional.normalize(states[layer][:, tokens].mean(1))
+
+    halves = np.array_split(layers, min(2, len(layers)))
+    return torch.cat([sum(map(pooled, half)) / len(half) for half in halves], dim=1).cpu().numpy()
