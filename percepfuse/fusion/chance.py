@@ -9,6 +9,7 @@ import numpy as np
 from .._frames import frame_library
 from .._pandas import pd
 from .align import Alignment
+from .ids import refuse_joining_by_position
 from .linking.line import FEWEST_SHARED
 from .sources import Source, ids_as_text, indexed_by_item
 
@@ -27,7 +28,12 @@ def studies_apart(apart: bool | str | Iterable[str], studies: Collection[str]) -
 
 
 def kept_apart(sources: Sequence[Source], features: Any, apart: Collection[str]) -> tuple[list[Source], Any]:
-    """Put the study's name before each id of the studies `apart`, and of their features: "second: 17"."""
+    """Put the study's name before each id of the studies `apart`, and of their features: "second: 17".
+
+    Raise ValueError if others would be joined by the positions of their rows.
+    """
+    joined = [source for source in sources if source.name not in apart]
+    refuse_joining_by_position({s.name: s.table.index for s in joined}, [s.name for s in joined if s.is_numbered])
     if not apart:
         return list(sources), features
 

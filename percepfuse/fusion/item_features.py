@@ -13,6 +13,7 @@ from .._pandas import pd
 from ..exceptions import LeftOutWarning, MissingFeaturesWarning
 from ..names import IMAGE_ENDING
 from .align import Alignment
+from .ids import in_one_spelling
 from .sources import id_kinds, ids_as_text, indexed_by_item
 
 
@@ -84,6 +85,7 @@ def _matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[
         raise ValueError(f"{subject} have several rows for item {ids[ids.duplicated()].tolist()[0]!r}.")
     if id_kinds(ids) != id_kinds(items):
         ids, items = ids_as_text(ids), ids_as_text(items)
+    ids = in_one_spelling([items, ids])[1]
     rows = items.get_indexer(ids) if ids.nlevels == items.nlevels else np.full(len(ids), -1)
     if ids.nlevels == items.nlevels == 1 and (rows < 0).any():
         _match_file_names(rows, ids, items)

@@ -1,17 +1,19 @@
 """Turning each frame that the user passes into a table of numbers indexed by item."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from .._frames import check_table, frame_library, text_columns
-from .._ids import Candidate, ranked_ids
+from .._ids import ROW_NUMBER, Candidate, agreeing_ids, ranked_ids
 from .._messages import listing, warn
 from .._pandas import pd
 from ..exceptions import IdWarning, LeftOutWarning
 from ..names import name_key
+from .ids import in_one_spelling
 from .study import Raters, raters_of, table_and_roles
 
 IdColumns = str | Sequence[str]
@@ -25,6 +27,7 @@ class Source:
     table: pd.DataFrame
     left_out: tuple[str, ...]
     raters: Raters | None = None
+    is_numbered: bool = False  # its ids only count its rows, and nobody said that those are the items
 
 
 def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColumns] | None) -> list[Source]:
@@ -38,12 +41,16 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
     ids = id if isinstance(id, Mapping) else dict.fromkeys(sources, id)
     if unknown := [name for name in ids if name not in sources]:
         raise ValueError(f"id names the study {unknown[0]!r}, which is not among the sources.")
+    tables = {name: table_and_roles(source) for name, source in sources.items()}
+    agreed = _agreeing_columns({name: frame for name, (frame, _) in tables.items()}, ids)
     studies = []
     for name, source in sources.items():
         try:
-            frame, roles = table_and_roles(source)
-            study = _read_source(str(name), indexed_by_item(frame, ids.get(name)), roles)
-            studies.append(replace(study, raters=raters_of(source)))
+            frame, roles = tables[name]
+            study = _read_source(str(name), indexed_by_item(agreed.get(name, frame), ids.get(name)), roles)
+            index = study.table.index
+            is_numbered = ids.get(name) is None and (_is_row_numbers(index) or index.name == ROW_NUMBER)
+            studies.append(replace(study, raters=raters_of(source), is_numbered=is_numbered))
         except (TypeError, ValueError) as error:
             raise type(error)(f"Study {name}: {error}") from None
 
@@ -51,15 +58,35 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
     if len({index.nlevels for index in indexes}) > 1:
         counts = ", ".join(f"{study.table.index.nlevels} in {study.name}" for study in studies)
         raise ValueError(f"The studies' ids have different numbers of columns: {counts}.")
-    if sum(_is_row_numbers(index) for index in indexes) > 1:
-        warn(
-            "Several studies are indexed by row number, so their rows are matched by position. Index them by item.",
-            IdWarning,
-        )
     if len({id_kinds(index) for index in indexes}) > 1:
-        for study in studies:
-            study.table.index = ids_as_text(study.table.index)
+        indexes = list(map(ids_as_text, indexes))
+    for study, own, spelt in zip(studies, indexes, in_one_spelling(indexes), strict=True):
+        if spelt is not own:
+            old, new = next(pair for pair in zip(own, spelt, strict=True) if pair[0] != pair[1])
+            warn(f"{study.name} spells its ids another way, so {old!r} was taken for {new!r}, and so on.", IdWarning)
+        study.table.index = spelt
     return studies
+
+
+def _agreeing_columns(frames: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+    """Index those frames by another column than their likeliest, where that agrees better with the other studies."""
+    frames = {
+        name: f.to_pandas() if frame_library(f) == "polars" else f for name, f in frames.items() if frame_library(f)
+    }
+    labels = {name: _possible_ids(frame) if named.get(name) is None else [] for name, frame in frames.items()}
+    if len(frames) < 2 or all(len(own) < 2 for own in labels.values()):
+        return {}
+    options = []
+    for name, frame in frames.items():
+        with suppress(ValueError):  # which `read_sources` raises, with the study's name
+            frame = frame if labels[name] else indexed_by_item(frame, named.get(name))
+        own = {str(label): frame[label] for label in labels[name]} or {str(frame.index.name): frame.index}
+        options.append({label: list(map(str, ids)) for label, ids in own.items()})
+    return {
+        name: frame.set_index(labels[name][k]).drop(columns=labels[name][0])
+        for (name, frame), k in zip(frames.items(), agreeing_ids(options), strict=True)
+        if k
+    }
 
 
 def item_ids(items: Iterable[Any] | None, studies: list[Source]) -> tuple[list[Source], pd.Index | None]:
@@ -75,8 +102,11 @@ def item_ids(items: Iterable[Any] | None, studies: list[Source]) -> tuple[list[S
     if studies and ids.nlevels != (own := studies[0].table.index).nlevels:
         raise ValueError(f"The items' ids have {ids.nlevels} parts, and the studies' have {own.nlevels}.")
     if studies and id_kinds(ids) != id_kinds(own):
-        return [replace(s, table=s.table.set_axis(ids_as_text(s.table.index))) for s in studies], ids_as_text(ids)
-    return studies, ids
+        studies, ids = (
+            [replace(s, table=s.table.set_axis(ids_as_text(s.table.index))) for s in studies],
+            ids_as_text(ids),
+        )
+    return studies, in_one_spelling([*(study.table.index for study in studies), ids])[-1]
 
 
 def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
@@ -91,8 +121,8 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
     if library == "polars":
         frame = frame.to_pandas()
     labels = {name_key(label): label for label in frame.columns}
-    if id is None and frame.size and frame.index.name is None and pd.api.types.is_integer_dtype(frame.index):
-        id = next(iter(ranked_ids(_id_candidates(frame))), None)
+    if id is None and _lacks_index(frame):
+        id = next(map(str, _possible_ids(frame)), None)
         if id is None and library == "polars":
             raise ValueError("No column holds text or is called 'id', so name the column of item ids with id=.")
         if id is not None and not _is_row_numbers(frame.index):
@@ -100,7 +130,7 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
                 f"Item ids are taken from column {id!r}. If the index holds them instead, give the index a name.",
                 IdWarning,
             )
-    if id is None:
+    if id is None or not len(id):
         return frame
     wanted = [id] if isinstance(id, str) else list(id)
     if absent := [name for name in wanted if name_key(name) not in labels]:
@@ -110,15 +140,22 @@ def indexed_by_item(frame: Any, id: IdColumns | None = None) -> pd.DataFrame:
     return frame.set_index([labels[name_key(name)] for name in wanted])
 
 
-def _id_candidates(frame: pd.DataFrame) -> list[Candidate]:
-    """Return the column called "id" and a first column of text, as far as the frame has them."""
-    candidates = [Candidate("id", "codes", names_items=True)] if "id" in map(name_key, frame.columns) else []
-    first = frame.iloc[:, 0]
-    if pd.api.types.infer_dtype(first.astype(object)) == "string" and text_columns(frame.iloc[:, :1]):
-        # An index of other numbers than 0, 1, 2, … may hold the ids, so text that repeats does not replace it.
-        distinct = first.nunique() / len(first)
-        candidates.append(Candidate(str(first.name), "text", distinct, last_resort=_is_row_numbers(frame.index)))
-    return candidates
+def _lacks_index(frame: pd.DataFrame) -> bool:
+    return bool(frame.size) and frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
+
+
+def _possible_ids(frame: pd.DataFrame) -> list[Any]:
+    """Rank the column called "id" and a first column of text. If there is either, other distinct texts follow."""
+    if not _lacks_index(frame) or frame.columns.has_duplicates:
+        return []
+    candidates = [Candidate(label, "codes", names_items=True) for label in frame if name_key(label) == "id"]
+    for k, (label, cells) in enumerate(frame.items()):
+        is_text = (k == 0 or candidates) and cells.dtype.kind == "O" and text_columns(cells.to_frame())
+        if is_text and name_key(label) != "id" and pd.api.types.infer_dtype(cells.astype(object)) == "string":
+            # An index of other numbers than 0, 1, 2, … may hold the ids, so text that repeats does not replace it.
+            last_resort = k == 0 and _is_row_numbers(frame.index)
+            candidates.append(Candidate(label, "text", cells.nunique() / len(cells), last_resort=last_resort))
+    return ranked_ids(candidates)
 
 
 def id_kinds(index: pd.Index) -> tuple[bool, ...]:

@@ -78,9 +78,7 @@ def test_repeated_ids_are_averaged():
     assert alignment.attributes["x"][0].values.tolist() == [1, 1]
 
 
-def test_frames_without_ids_are_not_matched_by_position_silently():
-    with pytest.warns(UserWarning, match="matched by position"):
-        aligned(a=pd.DataFrame({"x": [1, 2]}), b=pd.DataFrame({"y": [1, 2]}))
+def test_a_polars_frame_needs_a_column_of_ids():
     with pytest.raises(ValueError, match=r"Study b: .* id="):
         aligned(a=frame("pq", "x"), b=pl.DataFrame({"x": [1, 2]}))
 
@@ -130,7 +128,7 @@ def test_bad_studies_are_named_with_the_cause(bad, message):
 
 def test_studies_with_nothing_in_common_are_refused():
     with pytest.raises(ValueError, match=r"nothing in common.*'p' / 'P'"):
-        aligned(a=frame("pq", "x"), b=frame("PQ", "y"))
+        aligned(a=frame("pqr", "x"), b=frame("Puv", "y"))
     with pytest.raises(ValueError, match="connects lone to a, b"):
         aligned(lone=frame("uv", "z"), a=frame("pq", "x"), b=frame("qr", "y"))
     assert len(aligned(a=frame("pq", "x"), b=frame("qr", "y"), c=frame("uv", "y")).items) == 5

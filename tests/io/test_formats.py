@@ -9,6 +9,8 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
+import xlsxwriter
+import xlwt
 
 from percepfuse.io.tables import read_study, read_table
 
@@ -50,6 +52,44 @@ def test_numbers_stored_as_text_in_a_workbook_can_be_ambiguous(tmp_path):
         read_table(path)
 
 
+@pytest.mark.parametrize("suffix", ["xls", "ods", "dta", "xpt", "por"])
+def test_other_formats(tmp_path, suffix):
+    frame, path = pd.DataFrame({"WORD": ["007", "sun"], "SIZE": [1.25, np.nan]}), tmp_path / f"a.{suffix}"
+    if suffix == "xls":
+        page = (book := xlwt.Workbook()).add_sheet("norms")
+        for i, j, cell in [(2, 1, "WORD"), (2, 2, "SIZE"), (3, 1, "007"), (3, 2, 1.25), (4, 1, "sun")]:
+            page.write(i, j, cell)
+        book.save(str(path))
+    elif suffix == "ods":
+        frame.to_excel(path, index=False, engine="odf")
+    else:
+        getattr(pyreadstat, f"write_{suffix.replace('xpt', 'xport')}")(frame, str(path))
+    pd.testing.assert_frame_equal(read_table(path), frame.set_index("WORD"))
+
+
+def test_cells_are_read_as_the_workbook_shows_them(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        page, padded = book.add_worksheet(), book.add_format({"num_format": "000"})
+        page.merge_range("A1:D1", "Ratings of May")
+        page.write_row("A2", ["item\r", "subject", "size", "twice"])
+        page.merge_range("A3:A4", 7, padded)
+        page.write("A5", 12, padded)
+        for row, cells in enumerate([["p", 1], ["q", 2], ["p", 0]], 2):
+            page.write_row(row, 1, [*cells, f"=2*C{row + 1}"])
+    table = read_table(tmp_path / "a.xlsx", rater="subject")
+    assert (table.index.name, list(table.index)) == ("item", ["007", "012"])
+    np.testing.assert_array_equal(table, [[1.5, np.nan], [0, np.nan]])
+
+
+def test_stata_floats_and_categories(tmp_path):
+    columns = {"word": list("abc"), "size": np.float32([4.2, 1, 2]), "region": pd.Categorical(["n", "s", "w"])}
+    columns["fond"] = pd.Categorical.from_codes([0, 1, 2], ["never", "sometimes", "always"])
+    pd.DataFrame(columns).to_stata(tmp_path / "a.dta", write_index=False)
+    study = read_study(tmp_path / "a.dta")
+    assert study.table.to_dict("list") == {"size": [4.2, 1, 2], "fond": [0, 1, 2]}
+    assert study.left_out == {"region": "category codes"}
+
+
 def test_spss_missing_values_ids_and_category_codes(tmp_path):
     frame = pd.DataFrame({"id": [7.0, 1e15], "arm": [1.0, 2.0], "q1": [3.0, 9.0], "q2": [1.0, 5.0]})
     agree = {1: "disagree", 5: "agree"}
@@ -87,7 +127,15 @@ def test_spss_labelled_text_in_old_code_pages(tmp_path, code_page, encoding, wor
     assert read_table(path)["size"].to_dict() == {word: 1, "sun": 2}
 
 
-@pytest.mark.parametrize("index", [pd.Index(["NA", "007"], name="thing"), pd.Index([2**60 + 1, 5])])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(["NA", "007"], name="thing"),
+        pd.Index([2**60 + 1, 5]),
+        pd.RangeIndex(50, 52),
+        pd.RangeIndex(2, name="k"),
+    ],
+)
 def test_parquet_from_pandas(tmp_path, index):
     columns = {"a": pd.array([1, None], "Int64"), "b": pd.Categorical([2.5, 3]), "c": [True, False], "d": ["k", "k"]}
     pd.DataFrame(columns, index).to_parquet(tmp_path / "a.parquet")
@@ -101,7 +149,7 @@ def test_parquet_from_polars(tmp_path):
     np.testing.assert_array_equal(read_table(tmp_path / "a.parquet"), [[1.5], [np.nan]])
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "sav", "parquet", "xls"])
+@pytest.mark.parametrize("suffix", ["xlsx", "sav", "parquet", "xls", "dta", "sas7bdat", "rds"])
 def test_absent_damaged_and_unsupported_files(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"
     with pytest.raises(FileNotFoundError):

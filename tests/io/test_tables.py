@@ -56,6 +56,14 @@ SAME_TABLE = {
     "exponents": PLAIN.replace("1.5", "+15E-1"),
     "footnote": PLAIN + "Note. Means over 30 raters\n",
     "remark after a gap": PLAIN + "\nCollected in May\n",
+    "UTF-16": PLAIN.replace(",", "\t").encode("utf-16"),
+    "doubled CR": PLAIN.replace("\n", "\r\r\n"),
+    "CR left by pasting": PLAIN.replace(",", "\r,"),
+    "full-width digits": PLAIN.replace("6.25", "６．２５").replace("-2", "－２").replace("3", "٣"),
+    "quoted in MATLAB": "'word','size','mood'\n'ant',1.5,-2\n'sun',6.25,3\n'ice cream',2.5,4\n",
+    "comment as header": "# " + PLAIN.replace(",", "\t"),
+    "a list in a cell": PLAIN.replace("\n", ",1;2;3;4\n").replace("1;2;3;4", "all", 1),
+    "a quoted list in a cell": PLAIN.replace("\n", ',"1|2|3|4"\n').replace("1|2|3|4", "a|b|c|d", 1),
     "id last": "size,mood,word\n1.5,-2,ant\n6.25,3,sun\n2.5,4,ice cream\n",
 }
 
@@ -88,6 +96,48 @@ def test_two_header_rows_are_joined(saved):
     table = read_table(saved("Words,Length,AROU,,VAL,\n,,M,SD,M,SD\nant,3,4.5,1,5,2\nzebra,5,2.5,1,6,1\n"))
     assert table.index.name == "Words"
     assert list(table) == ["Length", "AROU M", "AROU SD", "VAL M", "VAL SD"]
+
+
+def test_three_header_rows_are_joined(saved):
+    table = read_table(
+        saved(",VAL,,,,AROU,,,\n,f,,m,,f,,m,\nWords" + ",M,SD" * 4 + "\nant" + ",4.5" * 8 + "\nbee" + ",2" * 8)
+    )
+    assert [table.index.name, *table.columns[::3]] == ["Words", "VAL f M", "VAL m SD", "AROU m M"]
+
+
+def test_a_list_without_a_header_is_named_after_its_file(saved):
+    with pytest.warns(UserWarning, match="named after the file"):
+        assert read_table(saved("ant\t-2\nword\t3\nsun\t1\n")).to_dict() == {"study": {"ant": -2, "word": 3, "sun": 1}}
+
+
+def test_an_encoding_and_a_separator_can_be_named(saved):
+    text = PLAIN.replace("ant", "猫").replace(",", ":").encode("cp932")
+    assert read_table(saved(text), encoding="cp932", separator=":")["size"]["猫"] == 1.5
+
+
+def test_a_carriage_return_in_a_cell_stays(saved):
+    assert read_table(saved(PLAIN.replace("ant", '"a\rnt"')))["size"]["a\rnt"] == 1.5
+
+
+def test_a_few_repeated_words_and_any_exact_copies_are_averaged(saved):
+    with pytest.warns(UserWarning, match="several rows for 'ant'"):
+        table = read_table(saved(PLAIN + PLAIN.partition("\n")[2] + "bee,1,1\nbee,2,2\n"))
+    assert table["size"].to_dict() == RIGHT["size"].to_dict() | {"bee": 1.5}
+
+
+@pytest.mark.parametrize(
+    ("name", "is_rating"),
+    [
+        *(
+            (name, False)
+            for name in ("x_cihi", "CI95_lower", "SDVal", "ValSEM", "Valence ÉT", "Écart-type", "% raters")
+        ),
+        *((name, False) for name in ("Q1_Page Submit", "trials.thisRepN", "key_resp.rt", "Duration (in seconds)")),
+        *((name, True) for name in ("Progress", "Status", "City", "Semantic size", "Percent_known", "Sweet", "RT")),
+    ],
+)
+def test_names_of_columns_that_are_no_ratings(saved, name, is_rating):
+    assert (name in read_study(saved(PLAIN.replace("size", name))).table) == is_rating
 
 
 @pytest.mark.parametrize("header", ["image,1,2", ",0,1"])
@@ -126,6 +176,9 @@ def test_ids_are_kept_as_typed(saved, ids):
     [
         (",Word,x\n1,a,3\n2,b,3\n", ("Word",), "ab"),
         ("ID,thing,x\n1,a,3\n2,b,3\n", ("thing",), "ab"),
+        ("id,thing,x\n1,a,3\n3,b,3\n", ("thing",), "ab"),
+        ("id,word,x\n70,a,3\n31,b,3\n", ("word",), "ab"),
+        ("image_id,word,x\n7,a,3\n5,b,3\n", ("image_id",), "75"),
         ("kind,thing,x\nk,a,3\nk,b,3\n", ("thing",), "ab"),
         ("x,image_id\n3,7\n3,5\n", ("image_id",), "75"),
         ("item,x\n1,3\n2,3\n", ("item",), "12"),
@@ -145,7 +198,9 @@ def test_rows_can_be_numbered_on_request(saved):
     assert list(read_table(saved("group,x\na,1\na,2\n"), id=[]).index) == ["1", "2"]
 
 
-@pytest.mark.parametrize("token", ["", " ", "NA", "na", "N/A", "NaN", "null", ".", "#N/A"])
+@pytest.mark.parametrize(
+    "token", ["", " ", "NA", "na", "N/A", "NaN", "null", ".", "#N/A", "#NV", "#¡DIV/0!", "#ЗНАЧ!", "#Н/Д", "Err:502"]
+)
 def test_missing_tokens(saved, token):
     table = read_table(saved(PLAIN.replace("1.5", token).replace("-2", token)))
     np.testing.assert_array_equal(table, [[np.nan, np.nan], [6.25, 3], [2.5, 4]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _COUNT_WORDS = {"n", "count", "counts", "rat", "raters", "nratings", "responses"
 _ATTRIBUTE_WORDS = "attribute|dimension|modality|scale|question|variable|trait|measure|feature|property|task"
 _SPREADS = {
     "standard error": r"\b(se|sem|semean|stderr|(standard|std) err(or)?)\b",
-    "standard deviation": r"\b(sd|sds|std|stdev|stddev|(standard|st) dev(iation)?|[eé]cart type)\b|. (et|dt|dp|ds)$",
+    "standard deviation": r"\b(sd|sds|std|stdev|stddev|(standard|st) dev(iation)?|[eé]cart type)\b|. ([eé]t|dt|dp|ds)$",
     "variance": r"\bvariance\b|. var$",
     "confidence interval": r"\b(95)?ci(95)?([lu]b?|low?|hi|high|(low|upp)er)?\b|\b[lu]c[il]\b|confidence int",
     "share of raters": r"^(?=.*\b(percent(age)?|pct|prop(ortion)?)\b).*\b(raters|participants|subjects|respondents)\b",
@@ -100,8 +101,9 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
     grid, numbers = reader.grid, reader[column]
     name = grid.names[column]
     if numbers.is_text:
-        n_levels = len(set(grid.text(column)) - {""})
-        repeats = 1 < n_levels <= min(_MOST_CATEGORIES, (len(ids) - grid.text(column).count("")) / 5)
+        uses = Counter(grid.text(column))
+        counts = [n for text, n in uses.items() if len(uses) <= 2 * _MOST_CATEGORIES and reader.codes.is_text(text)]
+        repeats = 1 < len(counts) <= min(_MOST_CATEGORIES, sum(counts) / 5)
         about_items = not (column in grid.unnamed or is_recorded(grid, column) or names_rater(name))
         return CATEGORIES if repeats and about_items else "text"
     if column in grid.unnamed:

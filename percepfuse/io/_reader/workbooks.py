@@ -24,7 +24,8 @@ def read_workbook(path: Path, sheet: str | int | None, codes: Codes) -> tuple[Gr
     """Read the sheet that is named, or else the only visible one that holds data."""
     calamine = require("python_calamine")
     with reading(path, "a workbook"):
-        book = calamine.load_workbook(_as_shown(path) if path.suffix.lower() in (".xlsx", ".xlsm") else path)
+        is_xlsx = path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(path)
+        book = calamine.load_workbook(_as_shown(path) if is_xlsx else io.BytesIO(path.read_bytes()))
     with book:
         pages = [page for page in book.sheets_metadata if page.typ == calamine.SheetTypeEnum.WorkSheet]
         if sheet is None:
