@@ -15,9 +15,9 @@ CountOrTables = int | Sequence[pd.DataFrame]  # How many tables to draw, or tabl
 
 
 def ratings_of(data: Any) -> pd.DataFrame:
-    """A fusion's ratings before imputation, or a table's columns of numbers, with NaN for gaps."""
+    """A fusion's ratings on scales before imputation, or a table's columns of numbers, with NaN for gaps."""
     if isinstance(data, Fusion):
-        return data.inputs.iloc[:, : data.table.shape[1]].astype(np.float64)
+        return data.inputs.iloc[:, : data.table.shape[1]][data.on_scales().columns].astype(np.float64)
     library, text = frame_library(data), text_columns(data)
     values = check_table(BaseEstimator(), data, reset=True, skip=text)
     index, columns = data.index if library == "pandas" else None, data.columns if library else None
@@ -26,14 +26,14 @@ def ratings_of(data: Any) -> pd.DataFrame:
 
 
 def draws_of(fusion: Fusion, draws: CountOrTables) -> Sequence[pd.DataFrame]:
-    """So many new draws, or the given ones once they are seen to fit."""
+    """So many new draws, or the given ones once they are seen to fit, as `Fusion.on_scales` gives them."""
     if not isinstance(draws, Sequence):
-        return fusion.draws(draws)
+        draws = fusion.draws(draws)
     items, attributes = fusion.table.axes
     fitting = (isinstance(t, pd.DataFrame) and t.index.equals(items) and t.columns.equals(attributes) for t in draws)
     if not draws or not all(fitting):
         raise ValueError("draws must be a number, or a list from this fusion's draws().")
-    return draws
+    return [fusion.on_scales(draw) for draw in draws]
 
 
 def mean_correlations(draws: Sequence[pd.DataFrame]) -> pd.DataFrame:

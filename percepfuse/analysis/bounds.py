@@ -30,7 +30,7 @@ def correlation_bounds(fusion: Fusion, draws: CountOrTables = 10) -> pd.DataFram
     DataFrame indexed by `first` and `second` attribute
         `low` and `high` come from the ratings alone, whatever the imputer, and leave out sampling error. `model`
         and `model_sd` are the mean and SD of the correlation over the draws. `sign_known` says whether the bounds
-        exclude 0. Constant and empty attributes are left out.
+        exclude 0. Constant, empty and nominal attributes are left out.
 
     Examples
     --------
@@ -47,6 +47,7 @@ def correlation_bounds(fusion: Fusion, draws: CountOrTables = 10) -> pd.DataFram
     ratings = fusion.inputs.iloc[:, : fusion.inputs.shape[1] - fusion.n_features].astype(np.float64)
     scaling = Scaling.of(ratings.to_numpy())
     varying = scaling.scale > 0
+    varying[[version.place for version in fusion._versions if fusion.kinds[version.attribute] == "nominal"]] = False
     names = fusion.table.columns[varying[: fusion.table.shape[1]]]  # other studies' versions of these follow them in Z
     Z = (ratings.to_numpy()[:, varying] - scaling.mean[varying]) / scaling.scale[varying]
     first, second = np.nonzero(np.triu(fusion.together.loc[names, names].to_numpy() == 0, 1))

@@ -18,7 +18,7 @@ from .._scaling import Scaling, row_chunks
 from .._validation import check_number, generator
 from ..exceptions import LeftOutWarning, SparseDataWarning
 from ..fusion.result import Fusion
-from ..fusion.training import unfitted
+from ..fusion.training import takes_categories, unfitted
 from ..imputation.sampling import rows_by_need
 from ._evidence import ratings_of
 
@@ -124,12 +124,24 @@ def classify(
         random_state = data.seed if random_state is None else random_state
     n_ratings, rng = n_ratings or inputs.shape[1], generator(random_state)
     roles: dict[str, Any] = {"feature_columns": slice(n_ratings, None)} if inputs.shape[1] > n_ratings else {}
+    nominal = np.zeros(n_ratings, dtype=bool)
+    if isinstance(data, Fusion):
+        nominal[[version.place for version in data._versions if data.kinds[version.attribute] == "nominal"]] = True
+    if nominal.any():
+        if not takes_categories(imputer):
+            raise ValueError(f"The fusion has nominal attributes, but {type(imputer).__name__} takes none.")
+        roles["column_types"] = data.imputer.column_types
     model = unfitted(imputer, int(rng.integers(2**31)), **roles)
     named = [exclude] if isinstance(exclude, str) else list(exclude)
     if not isinstance(target, pd.Series):
         named.insert(0, target)
     _check_names(named, inputs.columns, n_ratings)
     values = _labels(target, inputs.index) if isinstance(target, pd.Series) else inputs[target]
+    if isinstance(data, Fusion) and not isinstance(target, pd.Series) and (levels := data.levels.get(target)):
+        if not levels.ordered and (len(levels.values) > 2 or threshold is not None):
+            raise ValueError(f"{target!r} is nominal, so it can be a target only with two categories and no threshold.")
+        if levels.labels and len(levels.values) == 2 and threshold is None:
+            values = pd.Series(levels.labelled(values.to_numpy()), values.index, name=target)
     name = "target" if values.name is None else str(values.name)
     numbers, cut, rule, threshold = _dichotomy(values, name, threshold)
 
@@ -152,7 +164,8 @@ def classify(
         warnings.simplefilter("ignore", SparseDataWarning)
         table = pd.DataFrame(X, columns=inputs.columns, copy=False)
         filled = np.asarray(model.fit(table).impute(table.iloc[: len(y)]))[:, :n_ratings]
-    kernels = {OBSERVED: [_kernel(X[: len(y), :n_ratings])], FUSED: [fused := _kernel(filled)]}
+    fused = _kernel(_indicated(filled, nominal))
+    kernels = {OBSERVED: [_kernel(_indicated(X[: len(y), :n_ratings], nominal))], FUSED: [fused]}
     if X.shape[1] > n_ratings:
         features = _kernel(X[: len(y), n_ratings:])
         kernels[WITH_FEATURES] = [(1 - share) * fused + share * features for share in _FEATURE_SHARES]
@@ -237,6 +250,15 @@ def _leaks(X: np.ndarray, target: np.ndarray, y: np.ndarray) -> np.ndarray:
         alike = (np.abs(products.sum(axis=0)) >= _LEAK_CORRELATION * counts) & (counts >= _FEWEST_IN_A_CLASS)
         found[columns] = apart | alike
     return found
+
+
+def _indicated(X: np.ndarray, nominal: np.ndarray) -> np.ndarray:
+    """`X` with a 0/1 column for each category in place of its `nominal` columns; one serves for two categories."""
+    columns = [X[:, ~nominal]]
+    for codes in X[:, nominal].T:
+        levels = np.unique(codes[~np.isnan(codes)])
+        columns.append(np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == levels[int(len(levels) == 2) :]))
+    return np.hstack(columns)
 
 
 def _standardised(X: np.ndarray) -> np.ndarray:

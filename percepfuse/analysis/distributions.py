@@ -43,7 +43,7 @@ def compare_distributions(fusion: Fusion, draws: CountOrTables = 5, *, bins: int
 
     Values come from draws, since means vary less than ratings do. A large distance means that the study has other
     kinds of item, or that the model is wrong. A small one does not show that each value is right: see
-    `Fusion.held_out` for that.
+    `Fusion.held_out` for that. Nominal attributes are left out.
 
     Parameters
     ----------
@@ -72,7 +72,7 @@ def compare_distributions(fusion: Fusion, draws: CountOrTables = 5, *, bins: int
     tables = draws_of(fusion, draws)
     studies, homes = fusion.homes.cat.categories, fusion.homes.cat.codes.to_numpy()
     rows, edges, observed, imputed = {}, {}, {}, {}
-    for attribute, origin in fusion.origin.items():
+    for attribute, origin in fusion.origin[tables[0].columns].items():
         filled, rated = (origin == "imputed").to_numpy(), origin.isin(["observed", "linked"]).to_numpy()
         if not filled.any() or not rated.any():
             continue

@@ -45,7 +45,7 @@ def run(args: Namespace) -> None:
         except SuspectValuesError as error:
             raise ValueError(error.explain("--suspects {}")) from error
         del sources, features  # frees memory for writing the tables
-        write_fusion(folder, fusion)
+        names += write_fusion(folder, fusion)
         print_fusion(fusion)
         report_into(folder, fusion, args, target=dict(args.target), title="Fusion report")
     print(f"\nWrote {', '.join(names)} in {args.output}")

@@ -10,11 +10,13 @@ from threadpoolctl import threadpool_limits
 import percepfuse as pf
 
 from .._optional import require
+from ..fusion.coding import spelt
 from ..io.output import round_estimates, write_table
 from .running import running
 
 _RESULTS = ("fused.csv", "sd.csv", "origin.csv", "model.percepfuse")
 _REPORT = "report.html"
+_PROBABILITIES = "probabilities.csv"
 
 
 def output_names(args: Namespace) -> tuple[str, ...]:
@@ -32,17 +34,33 @@ def fuse_as_asked(sources: Mapping[str, Any], args: Namespace, **options: Any) -
         return pf.fuse(sources, imputer=_imputer(args), random_state=args.seed, verbose=True, **options)
 
 
-def write_fusion(folder: Path, fusion: pf.Fusion) -> None:
-    """Write the tables and the model in `folder`."""
+def write_fusion(folder: Path, fusion: pf.Fusion) -> tuple[str, ...]:
+    """Write the tables and the model in `folder`. Returns the names of any files beyond `output_names`."""
     require("pyarrow").default_memory_pool().release_unused()  # it keeps what reading the studies took
     table, sd, origin, model = (folder / name for name in _RESULTS)
     spreads = {name: float(fusion.inputs[name].std()) for name in fusion.table}
+    nominal = [name for name, kind in fusion.kinds.items() if kind == "nominal"]
+    spreads |= dict.fromkeys(nominal, 0.5)
     write_table(round_estimates(fusion.table, fusion.origin != "observed", spreads), table)
     # No SD may round to 0, which would mark its cell as exact.
     finer = {name: min(spreads[name], 1000 * column[column > 0].min()) for name, column in fusion.sd.items()}
     write_table(round_estimates(fusion.sd, fusion.sd > 0, finer), sd)
     write_table(fusion.origin, origin)
     pf.save(fusion.imputer, model)
+    return _write_probabilities(folder, fusion)
+
+
+def _write_probabilities(folder: Path, fusion: pf.Fusion) -> tuple[str, ...]:
+    """Write the chances of the categories that the table gives only one of, in columns such as "vote = Labour"."""
+    columns = {
+        f"{name} = {spelt(category)}": chances.round(4)
+        for name, levels in fusion.levels.items()
+        if levels.labels or not levels.ordered
+        for category, chances in fusion.probabilities(name).items()
+    }
+    if columns:
+        write_table(require("pandas").DataFrame(columns), folder / _PROBABILITIES)
+    return (_PROBABILITIES,) if columns else ()
 
 
 def _imputer(args: Namespace) -> Any:

@@ -68,7 +68,8 @@ def _link_row(link: Link) -> list[str]:
 
 
 def _print_held_out(fusion: Fusion) -> None:
-    print("\nError on held-out cells (RMSE in each attribute's units)")
+    nominal = "; for a nominal one, R² is the Brier skill" * ("nominal" in fusion.kinds.values())
+    print(f"\nError on held-out cells (RMSE in each attribute's units{nominal})")
     rows = []
     for row in fusion.held_out.reset_index().itertuples():
         errors = [_number(x) for x in (row.rmse, row.linear_rmse, row.mean_rmse)]

@@ -1,7 +1,8 @@
 """Applying a fusion to new items, or to a new wave of one of its studies, with no new fit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from .._pandas import pd
 from .._validation import check_choice
 from ..exceptions import EmptyRowWarning, LeftOutWarning, MissingFeaturesWarning
 from ..names import name_key
-from .align import Alignment, align
+from .align import Alignment, Column, align
 from .chance import kept_apart
+from .coding import Coded, Coding, Frames, code_as_before
 from .filling import FilledTable, fill
 from .item_features import with_features
 from .layout import IMPUTED, OBSERVED, lay_out
@@ -42,14 +44,17 @@ def predict(
         if isinstance(features, Mapping):
             raise ValueError("Features under the names of studies need those studies as sources.")
         items = indexed_by_item(features).index if frame_library(features) else range(np.shape(features)[0])
-    waves = [] if sources is None else read_sources(_by_study(fusion, sources), id)
+    waves = [] if sources is None else read_sources(_by_study(fusion, sources), id, _coder(fusion))
     waves, features = kept_apart(waves, features, fusion._apart if len(waves) > 1 else ())
     waves, more = item_ids(items, waves)
     if not waves and more is None:
         raise ValueError("There is nothing to rate: give a new wave of a study, a list of items, or their features.")
     matched = [_matched(wave, fusion._versions) for wave in waves]
     waves, names = [wave for wave, _ in matched], [own for _, own in matched]
-    alignment = align(screened(waves, names, {}, suspects)[0], names, more)
+    categories = {
+        name: (-np.inf, np.inf) for name, levels in fusion.levels.items() if levels.labels or not levels.ordered
+    }
+    alignment = align(screened(waves, names, categories, suspects)[0], names, more)
     if alignment.items.names == [None] and fusion.table.index.nlevels == 1:
         alignment = replace(alignment, items=alignment.items.rename(fusion.table.index.name))
     _check_scales(fusion, alignment)
@@ -90,6 +95,18 @@ def _by_study(fusion: "Fusion", sources: Any) -> Mapping[str, Any]:
     return sources
 
 
+def _coder(fusion: "Fusion") -> Callable[[Frames], Coded]:
+    """The function that gives new waves the codes of their studies' labels."""
+    nominal = {name for name, levels in fusion.levels.items() if not levels.ordered}
+    codings = {
+        (version.study, name_key(name)): Coding(version.attribute in nominal, version.labels)
+        for version in fusion._versions
+        for name in (version.attribute, version.column)
+        if version.labels or version.attribute in nominal
+    }
+    return partial(code_as_before, codings=codings)
+
+
 def _matched(wave: Source, versions: Sequence[Version]) -> tuple[Source, list[str]]:
     """The wave's columns that its study had, under their own or the fused names, and the attributes that they rate."""
     own = [version for version in versions if version.study == wave.name]
@@ -111,6 +128,9 @@ def _check_scales(fusion: "Fusion", alignment: Alignment) -> None:
     """Raise ValueError for a column that lies far off the scale on which its study rated."""
     lines = {(version.study, version.attribute): version.line for version in fusion._versions}
     for name, columns in alignment.attributes.items():
+        if name in fusion.levels and not fusion.levels[name].ordered:
+            _check_categories(fusion, name, columns)
+            continue
         scale = fusion.scales[name]
         for column in columns:
             line = lines[column.study, name]
@@ -121,6 +141,15 @@ def _check_scales(fusion: "Fusion", alignment: Alignment) -> None:
                     f"{column.name!r} of the new wave is {column.values.min():g} to {column.values.max():g}, which is "
                     f"not the scale on which {column.study} rated it. Convert it, or fuse it as a study of its own."
                 )
+
+
+def _check_categories(fusion: "Fusion", name: str, columns: Sequence[Column]) -> None:
+    """Raise ValueError if a wave gives a nominal attribute a category that the fusion lacks."""
+    exact, levels = {v.study for v in fusion._versions if v.attribute == name and v.line.is_exact}, fusion.levels[name]
+    for column in columns:
+        if column.study in exact and len(new := np.setdiff1d(column.values, levels.values)):
+            label = levels.label(new[0])
+            raise ValueError(f"No fused item had {label} in {column.name!r}. Leave it blank, or fuse again with it.")
 
 
 def _with_fitted_features(fusion: "Fusion", ratings: pd.DataFrame, features: Any, alignment: Alignment) -> pd.DataFrame:

@@ -58,6 +58,9 @@ class Scored:
             masks.groups, columns, donors, masks.weights, masks.coverage, ratings[columns, donors], guess, linear
         )
 
+    def take(self, cells: np.ndarray) -> "Scored":
+        return Scored(*(getattr(self, field.name)[cells] for field in fields(self)))
+
     @classmethod
     def joined(cls, parts: Sequence["Scored"]) -> "Scored":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))

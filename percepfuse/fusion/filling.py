@@ -10,11 +10,13 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from .._limits import check_memory
+from .._messages import listing
 from .._pandas import pd
 from .._scaling import row_chunks
 from ..imputation._messages import quiet_about_empty_rows
 from ..imputation.base import BaseImputer
 from ..imputation.columns.scales import Scale
+from ..names import name_key
 from .kinds import Levels
 from .layout import BLANK, OBSERVED, ORIGINS, Layout, LineCells
 
@@ -30,20 +32,22 @@ class FilledTable:
     ----------
     table : DataFrame, items by attributes
         The reference study's rating exactly as given, or else the best estimate of what that would have been. An
-        attribute's reference is the first study that rated it.
+        attribute's reference is the first study that rated it. A nominal attribute has its likeliest category, and
+        ordered labels the one nearest to the expected rank. Labels come as categoricals.
     sd : DataFrame like `table`
-        The standard deviation of each estimate's error; 0 where the cell was observed.
+        The standard deviation of each estimate's error; 0 where the cell was observed. For a nominal attribute, its
+        square is the chance that the category is wrong.
     origin : DataFrame like `table`
         The categories "observed", "linked" (another study rated it) and "imputed" (none did). A blank cell is missing
         in all three tables.
     scales : dict of str to Scale
         The ends within which each attribute's linked and imputed values are kept.
     levels : dict of str to Levels
-        The rising `values` that each Likert or binary attribute can take.
+        The rising `values` that each Likert, binary or nominal attribute can take, and their `labels`.
     imputer : estimator
     inputs : DataFrame
         What the imputer was given, with its gaps: a column for each attribute, then other studies' versions of them
-        on the reference scales, and then the features.
+        on the reference scales, and then the features. Labels are given as their values in `levels`.
     n_features : int
     seed : int
     """
@@ -58,6 +62,7 @@ class FilledTable:
     n_features: int
     seed: int
     _line_cells: list[LineCells]
+    _codes: pd.DataFrame  # the estimates of the labelled attributes, as numbers
 
     def __repr__(self) -> str:
         return f"<FilledTable: {len(self.table):,} items × {self.table.shape[1]} attributes>"
@@ -67,6 +72,39 @@ class FilledTable:
         counts = {origin: int((self.origin == origin).to_numpy().sum()) for origin in ORIGINS}
         counts["blank"] = self.table.size - sum(counts.values())
         return {origin: count for origin, count in counts.items() if count}
+
+    def probabilities(self, attribute: str) -> pd.DataFrame:
+        """Return the chance of each category of a nominal, Likert or binary attribute.
+
+        Parameters
+        ----------
+        attribute : str
+
+        Returns
+        -------
+        DataFrame, items by categories
+            An observed category has the chance 1, and a blank cell has none.
+        """
+        name = {name_key(own): own for own in self.scales}.get(name_key(attribute))
+        if name not in self.levels:
+            known = listing(map(repr, self.levels), len(self.levels), 30) or "none"
+            raise ValueError(f"{attribute!r} is no nominal, Likert or binary attribute. Those are: {known}.")
+        levels, best = self.levels[name], self._numbers(self.table)[name].to_numpy()
+        found = pd.DataFrame(levels.chances(best, self.sd[name].to_numpy()), self.table.index, levels.values)
+        own = getattr(self.imputer, "categories_", {}).get(name)
+        gaps = self.inputs[name].isna().to_numpy() & ~np.isnan(best)
+        if own is not None and np.isin(own, levels.values).all() and gaps.any():
+            found.loc[gaps] = 0.0
+            found.loc[gaps, own] = self.imputer.probabilities(self.inputs[gaps], name)
+        found = found.reindex(columns=list(levels.categories.values()), fill_value=0.0)
+        found.loc[np.isnan(best)] = np.nan
+        return found.set_axis(pd.Index(levels.categories, name=name), axis="columns")
+
+    def on_scales(self, table: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Return `table`, or a draw, as numbers: with ranks from 1 for ordered labels, and no nominal attributes."""
+        nominal = [name for name, levels in self.levels.items() if not levels.ordered]
+        numbers = self._numbers(self.table if table is None else table)
+        return numbers.drop(columns=nominal) if nominal else numbers
 
     def draws(self, n: int, *, random_state: Any = None) -> list[pd.DataFrame]:
         """Draw plausible complete tables, for multiple imputation.
@@ -98,6 +136,15 @@ class FilledTable:
             tables += self._completed(filled[:, :, :p], rng)
         return tables
 
+    def _numbers(self, table: pd.DataFrame) -> pd.DataFrame:
+        """`table` or a draw, with numbers in place of labels."""
+        numbers = table.copy(deep=False)
+        for name, codes in self._codes.items():
+            numbers[name] = (
+                codes if table is self.table else table[name].map(self.levels[name].categories).astype(float)
+            )
+        return numbers
+
     def _completed(self, draws: np.ndarray, rng: np.random.Generator) -> list[pd.DataFrame]:
         """Add the cells that lines fill to the imputer's draws, and put all on their scales."""
         tables = [np.array(draw.T, dtype=np.float64, order="C") for draw in draws]
@@ -108,15 +155,24 @@ class FilledTable:
             for draw, table in zip(draws, tables, strict=True):
                 values = cells.draw(draw[np.ix_(cells.rows, others)].astype(np.float64, copy=False), rng)
                 table[cells.place, cells.rows] = levels.round_at_random(values, rng) if levels else values
+        numbers = self._numbers(self.table)
         for j, (name, scale) in enumerate(self.scales.items()):
-            best, sd, levels = self.table[name].to_numpy(), self.sd[name].to_numpy(), self.levels.get(name)
+            best, sd, levels = numbers[name].to_numpy(), self.sd[name].to_numpy(), self.levels.get(name)
             rows = np.flatnonzero(sd > 0)
             for table in tables:
                 drawn, table[j] = table[j, rows], best
                 table[j, rows] = (
                     levels.snap(drawn, best[rows], sd[rows]) if levels else drawn.clip(scale.low, scale.high)
                 )
-        return [pd.DataFrame(table.T, self.table.index, self.table.columns, copy=False) for table in tables]
+        return [labelled(pd.DataFrame(table.T, *self.table.axes, copy=False), self.levels) for table in tables]
+
+
+def labelled(table: pd.DataFrame, levels: Mapping[str, Levels]) -> pd.DataFrame:
+    """Put labels in place of the numbers that stand for them in `table`, and return it."""
+    for name, own in levels.items():
+        if own.labels:
+            table[name] = own.labelled(table[name].to_numpy())
+    return table
 
 
 def limits_of(scales: Mapping[str, Scale], levels: Mapping[str, Levels]) -> np.ndarray:
@@ -152,6 +208,8 @@ def fill(
     labels = {"index": inputs.index, "columns": list(scales), "copy": False}
     kind = pd.CategoricalDtype(ORIGINS)
     origin = {name: pd.Categorical.from_codes(codes, dtype=kind) for name, codes in zip(scales, origins, strict=True)}
-    frames = pd.DataFrame(table.T, **labels), pd.DataFrame(sd.T, **labels), pd.DataFrame(origin, index=inputs.index)
+    numbers = pd.DataFrame(table.T, **labels)
+    codes = numbers[[name for name, own in levels.items() if own.labels]].copy()
+    frames = labelled(numbers, levels), pd.DataFrame(sd.T, **labels), pd.DataFrame(origin, index=inputs.index)
     n_features = inputs.shape[1] - len(layout.ratings)
-    return FilledTable(*frames, scales, levels, model, inputs, n_features, seed, layout.line_cells)
+    return FilledTable(*frames, scales, levels, model, inputs, n_features, seed, layout.line_cells, codes)

@@ -137,7 +137,14 @@ def _links(fusion: Fusion) -> Iterator[Finding]:
                 f"Too few items are shared to link {listing(assumed, len(assumed), 3)}. It was assumed of the later "
                 f"study that {assumption}, which the data cannot check.",
             )
-    fitted = [link for link in fusion.links if not link.assumed]
+    if matched := [link for link in fusion.links if link.by_label]:
+        named = [
+            f"{link.attribute} of {link.study}" + (f" (agreement {number(link.r, '.2f')})" * (not math.isnan(link.r)))
+            for link in matched
+        ]
+        level: Level = "caution" if any(link.r < WEAK_R for link in matched) else "good"
+        yield Finding(level, "Labels", f"Categories were matched by label for {listing(named, len(named))}.")
+    fitted = [link for link in fusion.links if not link.assumed and not link.by_label]
     weak = [link for link in fitted if not abs(link.r) >= WEAK_R]
     if named := [f"{link.attribute} of {link.study} (r = {number(link.r, '.2f')})" for link in weak]:
         yield Finding("bad", "Weak links", f"The studies may mean different things by {listing(named, len(named))}.")

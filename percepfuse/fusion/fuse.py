@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any, Literal
@@ -20,11 +21,12 @@ from ..imputation.base import BaseImputer
 from ..imputation.columns.roles import positions_of
 from ..imputation.columns.scales import Scale
 from ..imputation.masks import masks_like
-from . import checks, overlap
+from . import categories, checks, overlap
 from .align import Synonyms, align, attribute_names, by_attribute, check_connected
 from .chance import kept_apart, refuse_chance_matches, studies_apart
+from .coding import code_labels
 from .ends import Ends, checked_ends, reference_scale, widened
-from .filling import fill, limits_of
+from .filling import fill, labelled, limits_of
 from .item_features import with_features
 from .kinds import Levels, kind_and_levels, kinds_to_tell
 from .layout import IMPUTED, Layout, column_names, lay_out
@@ -37,7 +39,7 @@ from .result import Fusion
 from .shifts import population_shifts, warn_about_shifts
 from .sources import IdColumns, Source, item_ids, read_sources
 from .suspects import screened
-from .training import Trainer
+from .training import Trainer, takes_categories
 
 _BYTES_PER_CELL = 60  # the table, the denoised one and their sds; the inputs and their standardised copy; masks
 _MOST_DONORS = 2000  # for each kind of gap
@@ -93,8 +95,9 @@ def fuse(
         How to link an attribute that has too few shared items: judge by the look of the ratings, and doubt that;
         take them as they are, for certain; or match their means and standard deviations.
     column_types : mapping of str to str, optional
-        An attribute's kind, in place of the one recognised: "continuous", "bounded", "skewed", "likert", "binary" or
-        "unbounded". By default, the imputer's own `column_types`.
+        An attribute's kind, in place of the one recognised: "continuous", "bounded", "skewed", "likert", "binary",
+        "unbounded", "nominal" for categories without an order, or "text" to leave it out. By default,
+        the imputer's own `column_types`.
     min_r2 : float, optional
         Leave a study's gaps in an attribute blank if the interval of their held-out R² reaches below this.
     random_state : int, numpy.random.Generator or None
@@ -138,15 +141,23 @@ def fuse(
     seed = int(random_state if isinstance(random_state, Integral) else seeds.integers(2**31))
 
     # Join the studies.
-    studies = read_sources(sources, id)
+    refusal = "" if takes_categories(imputer) else f"{type(imputer).__name__} takes none. Use the default imputer."
+    code = partial(code_labels, same=same, column_types=column_types, refusal=refusal)
+    studies = read_sources(sources, id, code)
     apart = studies_apart(apart, [study.name for study in studies])
     studies, features = kept_apart(studies, features, apart)
     if getattr(imputer, "feature_columns", None) is not None:
         studies, features, imputer = _features_taken_out(studies, same, features, imputer)
     studies, more = item_ids(items, studies)
     names = attribute_names(studies, same or {})
-    declared = by_attribute(column_types or {}, studies, names, "A column type")
-    ends = checked_ends(by_attribute(scales or {}, studies, names, "A scale"))
+    declared = {key: kind for key, kind in (column_types or {}).items() if kind != "text"}
+    declared = by_attribute(declared, studies, names, "A column type")
+    codings = categories.codings_of(studies, names, declared)
+    if (nominal := categories.nominal_names(codings)) and refusal:
+        raise ValueError(f"{nominal[0]!r} is nominal, but {refusal}")
+    implied_kinds, ends = categories.kinds_and_ends(studies, names, codings)
+    declared = implied_kinds | declared
+    ends = checked_ends(by_attribute(scales or {}, studies, names, "A scale")) | ends
     studies, found = screened(studies, names, ends, suspects)
     left_out = {study.name: study.left_out for study in studies}
     alignment = align(studies, names, more)
@@ -163,12 +174,13 @@ def fuse(
     refuse_chance_matches(alignment)
 
     # Link them, and lay them out for the imputer.
-    correlations = overlap.own_correlations(alignment)
-    turned = set() if assume == "same-scale" else reversed_columns(alignment, correlations)
+    scaled = categories.without_nominal(alignment, codings)
+    correlations = overlap.own_correlations(scaled)
+    turned = set() if assume == "same-scale" else reversed_columns(scaled, correlations)
     own_scales = {name: reference_scale(columns, ends.get(name)) for name, columns in attributes.items()}
     # Only our own imputers know which columns are versions of one attribute. Others must learn that from the items.
     fewest = FEWEST_FOR_A_COLUMN if is_ours else max(FEWEST_FOR_A_COLUMN, 20 * len(attributes))
-    versions = link_all(alignment, own_scales, assume, turned, fewest)
+    versions = categories.with_categories(link_all(scaled, own_scales, assume, turned, fewest), alignment, codings)
     by_name: dict[str, list[Version]] = {name: [] for name in attributes}
     for version in versions:
         by_name[version.attribute].append(version)
@@ -182,14 +194,17 @@ def fuse(
         kinds[name], steps = kind_and_levels(name, columns, by_name[name], own_scales[name], declared.get(name))
         levels |= {name: steps} if steps else {}
     layout = lay_out(alignment, versions, own_scales)
+    levels = categories.levels_of(levels, layout, versions, nominal)
     ratings = pd.DataFrame(layout.ratings.T, alignment.items, column_names(list(attributes), versions), copy=False)
     inputs = with_features(ratings, features, alignment)
     told = kinds_to_tell(layout, attributes, by_name, declared, levels)
+    told |= {ratings.columns[version.place]: "nominal" for name in nominal for version in by_name[name]}
     trainer = Trainer(imputer, inputs.shape[1], ratings.shape[1], told, seed, verbose, callback)
 
-    links, homes = describe_links(alignment, versions), overlap.homes_of(alignment)
+    links, homes = describe_links(scaled, versions), overlap.homes_of(alignment)
     warn_about_links(links, declared=assume != "auto")
-    shifts = population_shifts(layout, versions, homes)
+    links += tuple(categories.nominal_links(alignment, versions, nominal))
+    shifts = population_shifts(layout, versions, homes, levels)
     warn_about_shifts(shifts)
     is_unrated = (layout.origins == IMPUTED).all(axis=0)
     if inputs is ratings and len(bare := alignment.items[is_unrated]):
@@ -199,14 +214,14 @@ def fuse(
     # Fit, check and fill.
     if verbose:
         print(f"Fitting the imputer to {n:,} items, and checking it on held-out cells", flush=True)
-    tied = [sorted({version.place for version in group}) for group in by_name.values() if group]
+    tied = [sorted({version.place for version in group}) for name, group in by_name.items() if scaled.attributes[name]]
     model, scored, counts = _fit(trainer, inputs, layout, tied, homes, limits_of(own_scales, levels), seed)
     scored = checks.Scored.joined([scored, *checks.scored_lines(alignment, layout, homes.codes)])
-    means = ratings.iloc[:, : len(attributes)].mean().to_numpy()
+    means = ratings.iloc[:, : len(attributes)].mean().where(~np.isin(list(attributes), nominal), 0).to_numpy()
     held_out, new_item_scores, excess_se = checks.held_out_errors(
         scored, counts, homes.categories, list(attributes), means
     )
-    best = ceilings(scored, alignment, noises, homes.categories)
+    best = ceilings(scored, scaled, noises, homes.categories)
     for scores, ceiling in ((held_out, best), (new_item_scores, best[""])):
         scores["ceiling"] = ceiling.reindex(scores.index).where(scores["r2"].notna())
         scores["blank"] = scores["r2_low"] < (-np.inf if min_r2 is None else min_r2)
@@ -214,12 +229,14 @@ def fuse(
     filled = fill(
         model, inputs, layout, own_scales, levels, seed, checks.blank_cells(held_out, layout, homes, list(attributes))
     )
-    denoised, denoised_sd = denoise(filled, alignment, versions, links, noises, homes.codes)
+    denoised, denoised_sd = denoise(
+        replace(filled, table=filled._numbers(filled.table)), scaled, versions, links, noises, homes.codes
+    )
     return Fusion(
         **vars(filled),
-        denoised=denoised,
+        denoised=labelled(denoised, levels),
         denoised_sd=denoised_sd,
-        reliability=reliabilities(alignment, noises, denoised_sd),
+        reliability=reliabilities(scaled, noises, denoised_sd),
         members=alignment.members,
         homes=pd.Series(homes, index=inputs.index, name="study"),
         counts=overlap.rating_counts(alignment),
@@ -227,7 +244,7 @@ def fuse(
         correlations=correlations,
         kinds=kinds,
         links=links,
-        shared_ratings=overlap.shared_ratings_of(alignment, seed),
+        shared_ratings=overlap.shared_ratings_of(scaled, seed),
         held_out=held_out,
         new_item_scores=new_item_scores,
         excess_se=excess_se,
@@ -251,6 +268,8 @@ def _features_taken_out(
     fused = np.array(list(dict.fromkeys(name for own in names for name in own)), dtype=object)
     columns = SimpleNamespace(n_features_in_=len(fused), feature_names_in_=fused)
     picked = fused[positions_of(columns, imputer.feature_columns, "feature_columns")]
+    coded = [own[j] for s, own in zip(studies, names, strict=True) for j, c in enumerate(s.table) if c in s.codings]
+    picked = picked[~np.isin(picked, coded)]  # categories inform the rest as attributes, since their codes mean nothing
     tables = [study.table.set_axis(own, axis="columns") for study, own in zip(studies, names, strict=True)]
     parts = pd.concat([table.loc[:, table.columns.isin(picked)] for table in tables])
     features = parts.groupby(level=list(range(parts.index.nlevels)), sort=False).first()
@@ -282,4 +301,5 @@ def _fit(
     masks = masks_like(known, real, np.random.default_rng(seed), most=_MOST_DONORS, n_folds=n_folds, n_scored=p)
     with quiet_about_empty_rows():
         model, guesses = trainer.fit(inputs, masks, tied)
-    return model, checks.Scored.of(masks, layout.ratings, guesses, limits), counts
+    scored = checks.Scored.of(masks, layout.ratings, guesses, limits)
+    return model, categories.scored_categories(scored, masks, guesses, model, inputs.columns[: known.shape[1]]), counts

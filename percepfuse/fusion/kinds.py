@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
+from .._pandas import pd
 from ..imputation.columns.kinds import check_kind, recognise
 from ..imputation.columns.scales import Scale
 from ..names import DISCRETE_KINDS
@@ -16,9 +18,39 @@ from .linking.versions import Version
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The rising values that a Likert or binary attribute can take."""
+    """The rising `values` that a Likert, binary or nominal attribute can take; only a nominal one is not `ordered`.
+
+    If the studies gave `labels`, the values 1, 2, … stand for those.
+    """
 
     values: np.ndarray
+    labels: tuple[str, ...] = ()
+    ordered: bool = True
+
+    @property
+    def categories(self) -> dict[Any, float]:
+        """The value of each category, by its label if it has one. Ordered labels include those that no item has."""
+        if not self.labels:
+            return {value: value for value in self.values.tolist()}
+        return {label: float(k) for k, label in enumerate(self.labels, 1) if self.ordered or k in self.values}
+
+    def label(self, value: float) -> str:
+        """Name a value's category, for a message."""
+        return repr(self.labels[int(value) - 1]) if self.labels else f"{value:g}"
+
+    def labelled(self, values: np.ndarray) -> pd.Categorical:
+        """Return the labels nearest to these values."""
+        codes = pd.Index(self.categories.values()).get_indexer(np.rint(values))
+        return pd.Categorical.from_codes(codes, list(self.categories), ordered=self.ordered)
+
+    def chances(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        """Return each level's chance under `snap`, for normal draws with these means and sds."""
+        middles = (self.values[1:] + self.values[:-1]) / 2
+        if len(self.values) == 2:
+            below = (self.values[1] - means[:, None]) / np.ptp(self.values)
+        else:
+            below = ndtr((middles - means[:, None]) / np.maximum(sds[:, None], 1e-12))
+        return np.diff(below, axis=1, prepend=0, append=1)
 
     def snap(self, draws: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
         """Move draws, which have these means and sds, onto the levels."""
@@ -70,6 +102,9 @@ def kinds_to_tell(
     told = {}
     for (name, columns), cells in zip(attributes.items(), layout.ratings, strict=False):
         if not len(values := cells[~np.isnan(cells)]):
+            continue
+        if declared.get(name) == "nominal":
+            told[name] = "nominal"
             continue
         kind, (low, high), margin = declared.get(name), _reach(columns, versions[name]), 0.1 * values.std()
         if kind is None or (name in levels and not np.isin(values, levels[name].values).all()):

@@ -47,8 +47,8 @@ def own_correlations(alignment: Alignment) -> dict[str, pd.DataFrame]:
     found = {}
     for study, own in by_study.items():
         rows = np.unique(alignment.rows[study][:: len(alignment.rows[study]) // _MOST_CORRELATED + 1])
-        table = np.column_stack([column.at(rows) for column in own.values()])
-        found[study] = pd.DataFrame(pairwise_correlations(table)[0], list(own), list(own))
+        values = pairwise_correlations(np.column_stack([c.at(rows) for c in own.values()]))[0] if own else None
+        found[study] = pd.DataFrame(values, list(own), list(own), dtype=float)
     return found
 
 

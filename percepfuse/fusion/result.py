@@ -17,7 +17,7 @@ from .sources import IdColumns
 from .suspects import Suspect
 
 Targets = str | Sequence[str] | Mapping[str, float | None]
-_BY_ITEM = ("table", "sd", "origin", "denoised", "denoised_sd", "members", "homes", "inputs")
+_BY_ITEM = ("table", "sd", "origin", "denoised", "denoised_sd", "members", "homes", "inputs", "_codes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +56,8 @@ class Fusion(FilledTable):
         rated, `n_scored`, `design` ("real gaps", "nearest gaps" or "not scored"), `rmse`, `r2` with its 90% interval
         from `r2_low` to `r2_high`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, the
         `grade`, the `ceiling` that the reference's noise sets to R² (NaN if unknown), and whether `min_r2` left the
-        cells `blank`.
+        cells `blank`. For a nominal attribute, R² is the Brier skill of `probabilities`, and RMSE the root of half the
+        Brier score.
     new_item_scores : DataFrame indexed by attribute
         The same for items that show only their features. Empty if there are no features.
     excess_se : float

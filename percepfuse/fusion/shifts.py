@@ -1,6 +1,7 @@
 """How the items whose gaps are filled differ from those that the model learnt the attribute from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from .._messages import listing, number, warn
 from .._pandas import pd
 from ..exceptions import PopulationShiftWarning
 from .checks import filled_cells
+from .coding import spelt
+from .kinds import Levels
 from .layout import OBSERVED, Layout
 from .linking.line import REFERENCE
 from .linking.versions import Version
@@ -17,12 +20,24 @@ _FEWEST_FOR_SHIFT = 20
 _MOST_ROWS = 20_000
 
 
-def population_shifts(layout: Layout, versions: Sequence[Version], homes: pd.Categorical) -> pd.DataFrame:
+def population_shifts(
+    layout: Layout, versions: Sequence[Version], homes: pd.Categorical, levels: Mapping[str, Levels]
+) -> pd.DataFrame:
     """Compare each study's filled items with the items that a reference rated, on every column known for both.
 
-    Returns the table `Fusion.shifts`.
+    A nominal attribute is compared on the share of each category. Returns the table `Fusion.shifts`.
     """
-    gaps, attributes = filled_cells(layout), {version.place: version.attribute for version in versions}
+    gaps, names = filled_cells(layout), {version.place: version.attribute for version in versions}
+    compared = []  # each column with its name, and with the category that is counted in it or NaN
+    for place, name in sorted(names.items()):
+        if name not in levels or levels[name].ordered:
+            compared.append((place, name, np.nan))
+        elif place < len(gaps):
+            own = list(levels[name].categories.items())
+            for label, value in own[len(own) == 2 :]:
+                compared.append((place, f"{name} = {spelt(label)}", value))
+    columns, attributes, counted = map(list, zip(*compared, strict=True))
+    moments = partial(_moments, layout.ratings, columns, np.array(counted)[:, None])
     references: dict[str, list[int]] = {}
     for version in versions:
         if version.line.method == REFERENCE:
@@ -37,8 +52,8 @@ def population_shifts(layout: Layout, versions: Sequence[Version], homes: pd.Cat
             if n_gaps[j] < _FEWEST_FOR_SHIFT:
                 continue
             if j not in rated:
-                rated[j] = _moments(layout.ratings, np.flatnonzero(layout.origins[j] == OBSERVED))
-            (n_a, mean_a, var_a), (n_b, mean_b, var_b) = rated[j], _moments(layout.ratings, rows[own_gaps[j]])
+                rated[j] = moments(np.flatnonzero(layout.origins[j] == OBSERVED))
+            (n_a, mean_a, var_a), (n_b, mean_b, var_b) = rated[j], moments(rows[own_gaps[j]])
             usable = np.flatnonzero((np.minimum(n_a, n_b) >= _FEWEST_FOR_SHIFT) & (var_a + var_b > 0))
             errors = np.sqrt(1 / n_a[usable] + 1 / n_b[usable])
             # Of an attribute's versions, the one that the most items have comes last, and so is kept.
@@ -72,10 +87,10 @@ def warn_about_shifts(shifts: pd.DataFrame) -> None:
         warn(sentence.replace("−", "-"), PopulationShiftWarning)
 
 
-def _moments(ratings: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Each column's count, mean and variance in some of these rows."""
-    cells = ratings[:, rows[:: len(rows) // _MOST_ROWS + 1]]
-    known = ~np.isnan(cells)
+def _moments(ratings: np.ndarray, columns: list[int], counted: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each column's count, mean and variance in some of these rows; or those of its being the category `counted`."""
+    cells = ratings[np.ix_(columns, rows[:: len(rows) // _MOST_ROWS + 1])]
+    known, cells = ~np.isnan(cells), np.where(np.isnan(counted), cells, cells == counted)
     counts = known.sum(axis=1)
     means = np.where(known, cells, 0).sum(axis=1) / np.maximum(counts, 1)
     squares = (np.where(known, cells - means[:, None], 0) ** 2).sum(axis=1)

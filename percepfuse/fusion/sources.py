@@ -1,8 +1,8 @@
 """Turning each frame that the user passes into a table of numbers indexed by item."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -13,6 +13,7 @@ from .._messages import listing, warn
 from .._pandas import pd
 from ..exceptions import IdWarning, LeftOutWarning
 from ..names import name_key
+from .coding import Coded, Coding, Frames, code_labels
 from .ids import in_one_spelling
 from .study import Raters, raters_of, table_and_roles
 
@@ -28,10 +29,15 @@ class Source:
     left_out: tuple[str, ...]
     raters: Raters | None = None
     is_numbered: bool = False  # its ids only count its rows, and nobody said that those are the items
+    codings: dict[str, Coding] = field(default_factory=dict)
 
 
-def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColumns] | None) -> list[Source]:
-    """Check each study, and give all of them ids of one kind."""
+def read_sources(
+    sources: Mapping[str, Any],
+    id: IdColumns | Mapping[str, IdColumns] | None,
+    code: Callable[[Frames], Coded] = code_labels,
+) -> list[Source]:
+    """Check each study, let `code` put numbers in place of labels, and give all studies ids of one kind."""
     if not isinstance(sources, Mapping):
         raise TypeError(f"sources must map each study's name to its DataFrame, not be a {type(sources).__name__}.")
     if not sources:
@@ -43,16 +49,16 @@ def read_sources(sources: Mapping[str, Any], id: IdColumns | Mapping[str, IdColu
         raise ValueError(f"id names the study {unknown[0]!r}, which is not among the sources.")
     tables = {name: table_and_roles(source) for name, source in sources.items()}
     agreed = _agreeing_columns({name: frame for name, (frame, _) in tables.items()}, ids)
-    studies = []
-    for name, source in sources.items():
-        try:
-            frame, roles = tables[name]
-            study = _read_source(str(name), indexed_by_item(agreed.get(name, frame), ids.get(name)), roles)
+    frames, studies = {}, []
+    for name, (frame, _) in tables.items():
+        with _naming(name):
+            frames[str(name)] = indexed_by_item(agreed.get(name, frame), ids.get(name))
+    for (name, source), (frame, codings) in zip(sources.items(), code(frames).values(), strict=True):
+        with _naming(name):
+            study = _read_source(str(name), frame, tables[name][1])
             index = study.table.index
             is_numbered = ids.get(name) is None and (_is_row_numbers(index) or index.name == ROW_NUMBER)
-            studies.append(replace(study, raters=raters_of(source), is_numbered=is_numbered))
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"Study {name}: {error}") from None
+            studies.append(replace(study, raters=raters_of(source), is_numbered=is_numbered, codings=codings))
 
     indexes = [study.table.index for study in studies]
     if len({index.nlevels for index in indexes}) > 1:
@@ -87,6 +93,15 @@ def _agreeing_columns(frames: Mapping[str, Any], named: Mapping[str, Any]) -> di
         for (name, frame), k in zip(frames.items(), agreeing_ids(options), strict=True)
         if k
     }
+
+
+@contextmanager
+def _naming(study: str) -> Iterator[None]:
+    """Put the study's name before an error about it."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Study {study}: {error}") from None
 
 
 def item_ids(items: Iterable[Any] | None, studies: list[Source]) -> tuple[list[Source], pd.Index | None]:

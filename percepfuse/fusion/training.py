@@ -35,6 +35,11 @@ def unfitted(imputer: Any, seed: int, *, verbose: bool = False, **settings: Any)
     return clone(imputer).set_params(**{name: value for name, value in settings.items() if name in parameters})
 
 
+def takes_categories(imputer: Any) -> bool:
+    """Whether an imputer models nominal attributes, and gives their chances in its own held-out check."""
+    return imputer is None or type(imputer) in (FusionImputer, LinearImputer)
+
+
 class Trainer:
     """The fit of a fusion and its held-out check, with the imputer seeded and told the columns' roles and kinds."""
 

@@ -327,6 +327,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         first.
 
         Returns the ratings of the masked rows as the check filled them: first with this model, then with the normal.
+        After the ratings come the chances of each nominal column's `categories_`.
         """
         thread_count(self.n_threads, useful=1)  # refuses a bad value before the work starts
         with fitting(self, callback) as monitor, serial_blas():
@@ -357,7 +358,12 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             if masks is None:
                 return []
             moments = (check.best, check.linear) if check else 2 * [(shown, shown)]
-            return [self._ratings.means(ratings, means[:, :r], sds[:, :r]) for means, sds in moments]
+            guesses = [self._ratings.means(ratings, means[:, :r], sds[:, :r]) for means, sds in moments]
+            if check and self._classifier:
+                for k, chances in enumerate((check.best_chances(self._classifier), check.linear_chances)):
+                    by_column = (self._ratings.nominal_chances(j, chances) for j in self._ratings.categories)
+                    guesses[k] = np.hstack([guesses[k], *by_column])
+            return guesses
 
     def _own_check(self, Z: np.ndarray, n_folds: int, rng: np.random.Generator, versions: Versions) -> Check:
         """A check on the gaps of `Z` itself."""

@@ -58,7 +58,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 def round_estimates(table: pd.DataFrame, estimated: pd.DataFrame, spreads: Mapping[str, float]) -> pd.DataFrame:
     """Round the `estimated` cells to the largest power of ten that is within a thousandth of their column's spread.
 
-    Other cells keep every digit. A column without spread keeps about 12 significant digits.
+    Other cells, and labels, stay as they are. A column without spread keeps about 12 significant digits.
 
     Examples
     --------
@@ -68,13 +68,19 @@ def round_estimates(table: pd.DataFrame, estimated: pd.DataFrame, spreads: Mappi
     [0.3333333333333333, 0.667]
     """
     result = np.empty(table.shape[::-1])
+    labels = {j: column for j, (_, column) in enumerate(table.items()) if column.dtype == "category"}
     for j, (name, column) in enumerate(table.items()):
+        if j in labels:
+            continue
         result[j] = column
         step = np.fmax(spreads[name] / 1000, 1e-12 * column.abs().max())
         if step > 1e-290:
             rounded = np.round(result[j], -int(np.floor(np.log10(step)))) + 0.0  # adding 0 turns -0 into 0
             np.copyto(result[j], rounded, where=estimated[name].to_numpy())
-    return require("pandas").DataFrame(result.T, index=table.index, columns=table.columns, copy=False)
+    frame = require("pandas").DataFrame(result.T, index=table.index, columns=table.columns, copy=False)
+    for j, column in labels.items():
+        frame.isetitem(j, column)
+    return frame
 
 
 def _to_arrow(column: Any) -> Any:

@@ -20,7 +20,7 @@ _MOST_NAMED = 150
 def plot_correlations(fusion: Fusion, draws: CountOrTables = 10) -> Figure:
     """Show the correlations of the attributes, averaged over draws, and mark the pairs never rated together.
 
-    Attributes are ordered so that related ones are neighbours. Constant and empty ones are left out.
+    Attributes are ordered so that related ones are neighbours. Constant, empty and nominal ones are left out.
 
     Parameters
     ----------
@@ -42,7 +42,8 @@ def plot_correlations(fusion: Fusion, draws: CountOrTables = 10) -> Figure:
     (26, 26)
     """
     check_fusion(fusion)
-    names = fusion.table.columns[fusion.table.max() > fusion.table.min()]
+    numbers = fusion.on_scales()
+    names = numbers.columns[numbers.max() > numbers.min()]
     if (p := len(names)) < 2:
         raise ValueError("Correlations need at least two attributes that vary.")
     values = mean_correlations([table[names] for table in draws_of(fusion, draws)]).to_numpy()

@@ -101,7 +101,9 @@ def plot_links(fusion: Fusion, *, limit: int = 8) -> Figure:
     check_fusion(fusion)
     check_count(limit, "limit")
     links = [
-        link for link in fusion.links if not link.assumed and (link.study, link.attribute) in fusion.shared_ratings
+        link
+        for link in fusion.links
+        if not (link.assumed or link.by_label) and (link.study, link.attribute) in fusion.shared_ratings
     ]
     if not links:
         raise ValueError("No link was fitted on items shared with the reference study.")

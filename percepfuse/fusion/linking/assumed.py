@@ -66,6 +66,8 @@ def reversed_columns(alignment: Alignment, correlations: Mapping[str, pd.DataFra
     place = {name: j for j, name in enumerate(alignment.attributes)}
     earlier, found = np.full((len(place), len(place)), np.nan), set()
     for study, table in correlations.items():
+        if table.empty:
+            continue
         names, block = table.columns, np.ix_(*2 * [[place[name] for name in table.columns]])
         signs, free = np.ones(len(names)), np.zeros(len(names), dtype=bool)
         for k, name in enumerate(names):

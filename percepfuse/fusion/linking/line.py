@@ -14,6 +14,8 @@ from .selection import Window
 REFERENCE = "reference"
 FITTED = "shared items"
 IDENTICAL = "identical"
+SAME_LABELS = "same labels"
+SHARED_LABELS = "labels of shared items"
 SAME_SCALE = "same scale"
 SCALE_ENDS = "scale ends"
 SAME_POPULATION = "same mean and SD"
@@ -59,7 +61,7 @@ class Line:
     @property
     def is_exact(self) -> bool:
         """Whether the study's ratings count as the reference's own."""
-        return self.method in (REFERENCE, IDENTICAL, SAME_SCALE) and not self.level_var
+        return self.method in (REFERENCE, IDENTICAL, SAME_LABELS, SAME_SCALE) and not self.level_var
 
     def convert(self, ratings: np.ndarray) -> np.ndarray:
         """Return the study's ratings in the reference's units."""

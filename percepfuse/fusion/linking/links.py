@@ -8,7 +8,7 @@ import numpy as np
 from ..._messages import listing, number, warn
 from ...exceptions import AssumedLinkWarning, LinkWarning
 from ..align import Alignment, Column
-from .line import ASSUMPTIONS, FITTED, REFERENCE
+from .line import ASSUMPTIONS, FITTED, REFERENCE, SAME_LABELS, SHARED_LABELS
 from .versions import Version
 
 WEAK_R = 0.5
@@ -30,10 +30,11 @@ class Link:
         The studies that had rated the shared items. With any other than `reference`, the link is a chain.
     method : str
         "shared items" if the link was fitted, "identical" if the shared ratings are equal, and otherwise what was
-        assumed: "same scale", "scale ends" or "same mean and SD".
+        assumed: "same scale", "scale ends" or "same mean and SD". Categories are taken by their "same labels", or
+        imputed from the "labels of shared items".
     n_shared : int
     r : float
-        The correlation on the shared items.
+        The correlation on the shared items; for a nominal attribute, Cohen's kappa.
     slope, intercept : float
         The reference's expected rating, given this column alone, is ``intercept + slope * rating``.
     residual_sd : float
@@ -72,6 +73,11 @@ class Link:
     def assumed(self) -> bool:
         """Whether the line rests on an assumption rather than on shared items."""
         return self.method in ASSUMPTIONS
+
+    @property
+    def by_label(self) -> bool:
+        """Whether the columns hold categories, which were matched with no line."""
+        return self.method in (SAME_LABELS, SHARED_LABELS)
 
     @property
     def basis(self) -> str:
@@ -127,7 +133,7 @@ def warn_about_links(links: Sequence[Link], declared: bool) -> None:
         subject, other = f"{link.column!r} of {link.study}", f"{link.attribute!r} of {link.reference}"
         if link.assumed and not declared:
             assumed.setdefault((link.study, link.method), []).append(repr(link.column))
-        if not link.assumed and not abs(link.r) >= WEAK_R:
+        if not link.assumed and not link.by_label and not abs(link.r) >= WEAK_R:
             agreement = f"r = {link.r:.2f} on {link.n_shared:,} shared items"
             advice = "If they are different attributes, name them differently."
             warn(f"{subject} agrees poorly with {other} ({agreement}). {advice}", LinkWarning)

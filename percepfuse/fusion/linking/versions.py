@@ -17,7 +17,7 @@ from .line import FITTED, IDENTICAL, REFERENCE, Line, can_fit, fit_line, outlier
 from .selection import find_selection
 
 FEWEST_FOR_A_COLUMN = 30  # shared items
-_MOST_COLUMNS = 4  # for one attribute, beside the reference's, so that the model stays small with many studies
+MOST_COLUMNS = 4  # for one attribute, beside the reference's, so that the model stays small with many studies
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,8 @@ class Version:
         The studies that had rated the items on which the line was fitted.
     n_shared : int
     r : float
+    labels : tuple of str
+        Those of the codes 1, 2, …, if the study gave labels.
     """
 
     attribute: str
@@ -45,6 +47,7 @@ class Version:
     via: tuple[str, ...] = ()
     n_shared: int = 0
     r: float = np.nan
+    labels: tuple[str, ...] = ()
 
 
 def link_all(
@@ -69,7 +72,7 @@ def link_all(
             if version.via == (columns[0].study,) and version.n_shared >= fewest_for_a_column
         ]
         able.sort(key=lambda version: version.n_shared - sizes[version.study])  # those that add the most items first
-        chosen = able[: max(min(_MOST_COLUMNS, _limits.RATINGS.most - width), 0)]
+        chosen = able[: max(min(MOST_COLUMNS, _limits.RATINGS.most - width), 0)]
         own = [replace(version, place=width + k) for k, version in enumerate(chosen)]
         rest = [version for version in linked if not version.line.is_exact and version not in chosen]
         rest.sort(key=lambda version: (version.line.method != FITTED, version.line.cell_var + version.line.level_var))

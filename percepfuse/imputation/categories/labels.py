@@ -80,30 +80,38 @@ def find_categories(X: Any, declared: Mapping[int, str]) -> tuple[dict[int, Labe
     """
     labels, kinds = {}, dict(declared)
     for j in other_columns(X):
-        cells, listed = [cell for cell in column_cells(X, j) if cell is not None], _listed(X, j)
-        column = nw.from_native(X)[:, j]
-        is_typed = listed is not None or column.dtype == nw.Categorical
-        if declared.get(j) == "text" or not (is_typed or j in declared or all(isinstance(c, str) for c in cells)):
+        column, kind = nw.from_native(X)[:, j], declared.get(j)
+        is_typed = column.dtype in (nw.Categorical, nw.Enum)
+        cells = [cell for cell in column_cells(X, j) if cell is not None and not _is_gap(cell)]
+        if kind == "text" or not (is_typed or kind or all(isinstance(cell, str) for cell in cells)):
             continue
-        cells = [str(cell) for cell in cells if not _is_gap(cell)]
-        seen, ordered = set(cells), listed is not None and nw.is_ordered_categorical(column)
-        names = sorted(seen) if listed is None else [str(name) for name in listed if not _is_gap(name)]
-        if len(names) > MAX_LEVELS:
-            names = [name for name in names if name in seen]
-        most = MAX_LEVELS if is_typed else _FEW_LABELS
-        is_few = len(seen) <= most and (ordered or len(seen) * (2 if is_typed else _REPEATS) <= len(cells))
-        if all(map(is_number, names)):
-            if is_typed and is_few and seen and not ordered:
+        n_seen, ordered = len(set(map(str, cells))), is_typed and nw.is_ordered_categorical(column)
+        most, repeats = (MAX_LEVELS, 2) if is_typed else (_FEW_LABELS, _REPEATS)
+        if kind != "nominal" and (n_seen > most or (n_seen * repeats > len(cells) and not ordered)):
+            continue
+        if (own := labels_of(X, j)) is None:
+            if is_typed and cells and not ordered:
                 kinds.setdefault(j, "nominal")
-        elif len(names) > 1 and (declared.get(j) == "nominal" or (is_few and (is_typed or not _is_typo(cells)))):
-            kinds.setdefault(j, "nominal" if not ordered else "binary" if len(names) == 2 else "likert")
-            if kinds[j] != "nominal" and not ordered and len(names) > 2:
+        elif len(own.names) > 1 and (is_typed or kind == "nominal" or not _is_typo(cells)):
+            kind = kinds.setdefault(j, "nominal" if not ordered else "binary" if len(own.names) == 2 else "likert")
+            if kind != "nominal" and not ordered and len(own.names) > 2:
                 raise ValueError(
-                    f"Column {X.columns[j]!r} is declared {kinds[j]}, but its labels have no order. "
+                    f"Column {X.columns[j]!r} is declared {kind}, but its labels have no order. "
                     "Give it as an ordered categorical."
                 )
-            labels[j] = Labels(tuple(names), kinds[j] != "nominal")
+            labels[j] = Labels(own.names, kind != "nominal")
     return labels, kinds
+
+
+def labels_of(X: Any, j: int) -> Labels | None:
+    """Return the labels of a frame's column, in its type's order or else sorted; None if it holds only numbers."""
+    seen, listed = {str(cell) for cell in column_cells(X, j) if cell is not None}, _listed(X, j)
+    names = [name for name in (sorted(seen) if listed is None else map(str, listed)) if not _is_gap(name)]
+    if len(names) > MAX_LEVELS:
+        names = [name for name in names if name in seen]
+    if all(map(is_number, names)):
+        return None
+    return Labels(tuple(names), listed is not None and nw.is_ordered_categorical(nw.from_native(X)[:, j]))
 
 
 def _listed(X: Any, j: int) -> list[Any] | None:

@@ -6,7 +6,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -38,7 +38,7 @@ class Grid:
     columns: list[Any]  # Arrow arrays of text or of numbers
     rows: np.ndarray  # the row of the file that each row came from, counted from 1
     unnamed: frozenset[int] = frozenset()  # columns whose header cell was empty
-    coded: frozenset[int] = frozenset()  # columns that the file declares to hold category codes
+    coded: Mapping[int, Mapping[float, str]] = field(default_factory=dict)  # columns of category codes, with labels
     typed: frozenset[int] = frozenset()  # columns of text in which the file stored fractions as numbers
     separator: str | None = None  # of a text file
     indexed: bool = False  # the file declares its first column to hold the ids

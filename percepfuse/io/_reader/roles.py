@@ -12,6 +12,7 @@ from .cells import NumberReader, Numbers
 from .grid import Grid
 
 CATEGORIES, RECORDED = "categories", "recorded by the software"
+CODES = "category codes"
 _MOST_CATEGORIES = 20
 _CODE_WORDS = {"id", "item", "code", "stimulus", "stim", "itemid", "imageid", "stimulusid", "stimid"}
 _ITEM_WORDS = _CODE_WORDS | {"word", "words", "image", "img", "picture", "photo", "file", "filename", "name", "concept"}
@@ -109,7 +110,7 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
     if column in grid.unnamed:
         return "row numbers" if counts_rows(numbers) else "no name"
     if column in grid.coded:
-        return "category codes"
+        return CODES
     if is_recorded(grid, column):
         return RECORDED
 

@@ -12,7 +12,7 @@ from ..._optional import require
 from ...names import name_key
 from .grid import quoted
 from .ids import id_name, is_numbering, join_columns
-from .roles import CATEGORIES, why_not_a_rating
+from .roles import CATEGORIES, CODES, why_not_a_rating
 from .shapes import check_repeats, refuse_hidden_attribute, refuse_labels, refuse_survey
 from .sheet import Sheet
 
@@ -52,6 +52,8 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
             f"{grid.source} has no column of ratings, only {found}. Name the ratings with `columns`, "
             "or the numbers that their words stand for with `labels`."
         )
+    if ratings_only and not sheet.attribute:
+        roles |= {j: CATEGORIES for j in roles if roles[j] == CODES and j not in named}
     refuse_survey(sheet, ids, len(ratings))
     left = {CATEGORIES, None} if ratings_only else {None, *roles.values()} - {CATEGORIES, "text"}
     taken = list(named) or [j for j in free if roles.get(j) in left]
@@ -126,6 +128,10 @@ def _named_columns(sheet: Sheet, ratings: list[int]) -> dict[int, str]:
 
 def _cells(sheet: Sheet, column: int, role: str | None, *, needed: bool) -> Any:
     """Return a column's numbers or categories. If it has neither, raise where it is `needed`, and else return None."""
+    if role == CATEGORIES and column in sheet.grid.coded and not sheet.reader[column].is_text:
+        codes, labels = require("pandas").Series(sheet.reader.checked(column)), sheet.grid.coded[column]
+        names = {code: labels.get(code) or f"{code:.15g}" for code in np.unique(codes.dropna()).tolist()}
+        return require("pandas").Categorical(codes.map(names), list(dict.fromkeys(names.values())))
     if role == CATEGORIES and not sheet.attribute:
         texts = np.array(sheet.grid.text(column), object)
         texts[np.isin(texts, [text for text in set(texts) if sheet.reader.codes.is_missing(text)])] = None

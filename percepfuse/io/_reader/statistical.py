@@ -54,14 +54,15 @@ def read_statistical(path: Path, encoding: str | None) -> Grid:
         rows = np.arange(len(columns[0])) + 1
     # Likert items are often left marked as nominal, and Stata has no mark. Unlike categories, they share their labels.
     labels = {name: tuple(map(str, levels.values())) for name, levels in meta["variable_value_labels"].items()}
-    uses, coded = Counter(labels.values()), set()
+    uses, coded = Counter(labels.values()), {}
     for j, name in enumerate(variables):
         if name in labels and uses[labels[name]] == 1 and not are_answers(labels[name]):
             all_labelled = reader == "dta" and len(labels[name]) >= max(len(columns[j].drop_null().unique()), 3)
-            coded |= {j} if all_labelled or meta["variable_measure"].get(name) == "nominal" else set()
+            if all_labelled or meta["variable_measure"].get(name) == "nominal":
+                coded[j] = meta["variable_value_labels"][name]
         if meta["readstat_variable_types"].get(name) == "float":  # or Stata's 4.2 would be 4.19999981
             columns[j] = columns[j].cast("float32").cast("string").cast("float64")
-    return make_grid(path.name, list(variables), columns, rows, coded=frozenset(coded))
+    return make_grid(path.name, list(variables), columns, rows, coded=coded)
 
 
 def _answer(child: Any, path: Path) -> Any:

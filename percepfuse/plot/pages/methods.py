@@ -11,7 +11,7 @@ from ...analysis.classification import Classification
 from ...analysis.structure import Structure
 from ...boltzmann.dbm import DBM
 from ...boltzmann.rbm import RBM
-from ...fusion.linking.line import ASSUMPTIONS, FITTED, IDENTICAL
+from ...fusion.linking.line import ASSUMPTIONS, FITTED, IDENTICAL, SAME_LABELS, SHARED_LABELS
 from ...fusion.result import Fusion
 from ...imputation.ensemble import FusionImputer
 from ...imputation.linear import LinearImputer
@@ -73,6 +73,10 @@ def _linking(fusion: Fusion) -> Iterator[str]:
     for method, count in Counter(link.method for link in fusion.links).items():
         if method == IDENTICAL:
             yield f"For {counted(count, 'column')}, the shared items had identical ratings, and nothing was converted."
+        elif method == SAME_LABELS:
+            yield f"For {counted(count, 'column')}, categories with the same label were taken to be the same."
+        elif method == SHARED_LABELS:
+            yield f"For {counted(count, 'column')}, the reference's categories were imputed from another study's."
         elif method != FITTED:
             yield (
                 f"For {counted(count, 'column')} with too few shared items, it was assumed of the later study that "
@@ -83,6 +87,12 @@ def _linking(fusion: Fusion) -> Iterator[str]:
 def _imputing(fusion: Fusion) -> Iterator[str]:
     imputer, n_features = fusion.imputer, fusion.n_features
     yield f"Missing ratings were imputed with {_model(fusion)}."
+    if n_nominal := list(fusion.kinds.values()).count("nominal"):
+        blend = ", blended with the mixtures'" * isinstance(imputer, FusionImputer)
+        yield (
+            f"For {counted(n_nominal, 'nominal attribute')}, probabilities were those of a penalised multinomial "
+            f"logistic regression with smooth terms{blend}, and R² is the Brier skill score."
+        )
     if n_features and not isinstance(imputer, LinearImputer):
         yield f"The model also saw {counted(n_features, 'item feature')}."
     elif n_features and imputer.n_summaries_:

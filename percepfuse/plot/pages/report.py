@@ -84,7 +84,7 @@ def write_report(
         findings=verdict.findings(fusion, None if isinstance(bounds, Missing) else bounds, classified),
         pictures=pictures,
         tables=tables,
-        own_correlations=tables.own_correlations(fusion, mean_correlations(draws)),
+        own_correlations=tables.own_correlations(fusion, mean_correlations([fusion.on_scales(draw) for draw in draws])),
         kinds=Counter(fusion.kinds.values()).most_common(),
         counted=counted,
         bounds=bounds,

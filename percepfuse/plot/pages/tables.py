@@ -11,6 +11,7 @@ from ..._pandas import pd
 from ...analysis.classification import Classification
 from ...analysis.distributions import Distributions
 from ...analysis.structure import Structure
+from ...fusion.coding import spelt
 from ...fusion.result import Fusion
 from .page import Table
 
@@ -20,6 +21,9 @@ def attributes(fusion: Fusion) -> Table:
     for name, counts in fusion.counts.iterrows():
         scale = fusion.scales[name]
         ends = f"{number(scale.low, '.4g')} to {number(scale.high, '.4g')}".replace("inf", "∞")
+        if (levels := fusion.levels.get(name)) and (levels.labels or not levels.ordered):
+            labels = list(map(spelt, levels.categories))
+            ends = f"{labels[0]} to {labels[-1]}" if levels.ordered else listing(labels, len(labels), 4)
         rows.append([name, fusion.kinds[name], ends, *(f"{count:,}" if count else "–" for count in counts)])
     return Table(["Attribute", "Kind", "Scale", *(f"Rated in {name}" for name in fusion.counts)], rows, (0, 1))
 

@@ -1,0 +1,186 @@
+"""Attributes of categories in a fusion: how their studies are matched, and how their gaps are scored."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import _limits
+from .._messages import listing, warn
+from ..exceptions import LinkWarning
+from ..imputation.columns.codes import find_codes
+from ..imputation.columns.kinds import check_kind
+from ..imputation.masks import Masks
+from .align import Alignment, Column
+from .checks import Scored
+from .coding import Coding
+from .ends import Ends
+from .kinds import Levels
+from .layout import Layout
+from .linking.line import ASSUMPTIONS, REFERENCE, SAME_LABELS, SHARED_LABELS, Line
+from .linking.links import WEAK_R, Link
+from .linking.versions import FEWEST_FOR_A_COLUMN, MOST_COLUMNS, Version
+from .sources import Source
+
+_FEWEST_TO_COMPARE = 10  # shared items
+_MOST_UNMATCHED = 0.1  # share of a study's items whose label no shared item has
+
+Codings = dict[str, dict[str, Coding]]  # by attribute, then by study; the reference's is the first
+
+
+def codings_of(studies: Sequence[Source], names: Sequence[Sequence[str]], declared: Mapping[str, str]) -> Codings:
+    """Gather the codings of the columns that hold anything, under their attributes' fused `names`."""
+    codings: Codings = {}
+    for study, own in zip(studies, names, strict=True):
+        for column, name in zip(study.table.columns, own, strict=True):
+            coding = study.codings.get(column, Coding(True) if declared.get(name) == "nominal" else None)
+            if coding is not None and study.table[column].notna().any():
+                codings.setdefault(name, {})[study.name] = coding
+    return codings
+
+
+def nominal_names(codings: Codings) -> list[str]:
+    return [name for name, own in codings.items() if next(iter(own.values())).is_nominal]
+
+
+def kinds_and_ends(
+    studies: Sequence[Source], names: Sequence[Sequence[str]], codings: Codings
+) -> tuple[dict[str, str], dict[str, Ends]]:
+    """The kinds and the ends that the codings imply. No category lies beyond those, but for a code such as -99."""
+    kinds, ends = {}, {}
+    for name, own in codings.items():
+        first = next(iter(own.values()))
+        if first.is_nominal:
+            kinds[name] = "nominal"
+        elif first.labels:
+            kinds[name] = "binary" if len(first.labels) == 2 else "likert"
+        if first.labels:
+            ends[name] = 1.0, float(len(first.labels))
+        elif first.is_nominal:
+            pairs = zip(studies, names, strict=True)
+            values = np.sort(
+                np.concatenate([s.table.iloc[:, at.index(name)].dropna() for s, at in pairs if name in at])
+            )
+            values = values[~np.isin(values, [code for code in find_codes(values) if code < 0])]
+            ends[name] = float(values[0]), float(values[-1])
+    return kinds, ends
+
+
+def without_nominal(alignment: Alignment, codings: Codings) -> Alignment:
+    """The alignment of the attributes that have a scale. The nominal ones keep their places, but are empty."""
+    return replace(alignment, attributes=alignment.attributes | {name: [] for name in nominal_names(codings)})
+
+
+def with_categories(versions: Sequence[Version], alignment: Alignment, codings: Codings) -> list[Version]:
+    """Give the versions their labels, and add those of the nominal attributes."""
+    found = []
+    for version in versions:
+        own = codings.get(version.attribute, {})
+        labels = own[version.study].labels if version.study in own else ()
+        if labels and version.line.method in ASSUMPTIONS and labels == next(iter(own.values())).labels:
+            version = replace(version, line=Line(SAME_LABELS))
+        found.append(replace(version, labels=labels) if labels else version)
+    width = max([len(alignment.attributes), *(version.place + 1 for version in versions)])
+    for name in nominal_names(codings):
+        (reference, *others), j = alignment.attributes[name], list(alignment.attributes).index(name)
+        labels = codings[name][reference.study].labels
+        first = Version(name, reference.study, reference.name, Line(REFERENCE), j, labels=labels)
+        matched, apart = [first], list[Version]()
+        for column in others:
+            x, y = reference.paired_with(column)
+            version = replace(first, study=column.study, column=column.name, n_shared=len(x), r=_kappa(x, y))
+            is_covered = np.isin(column.values, y).mean() >= 1 - _MOST_UNMATCHED
+            has_room = len(apart) < MOST_COLUMNS and width < _limits.RATINGS.most
+            if len(x) >= FEWEST_FOR_A_COLUMN and (x != y).any() and np.ptp(y) > 0 and is_covered and has_room:
+                apart.append(replace(version, line=Line(SHARED_LABELS), place=width))
+                width += 1
+            else:
+                matched.append(replace(version, line=Line(SAME_LABELS)))
+        found += matched + apart
+    return found
+
+
+def levels_of(
+    levels: Mapping[str, Levels], layout: Layout, versions: Sequence[Version], nominal: Sequence[str]
+) -> dict[str, Levels]:
+    """Return the attributes' levels with their labels, and with the categories of the `nominal` ones."""
+    found = dict(levels)
+    for version in versions:
+        if version.line.method != REFERENCE:
+            continue
+        if (name := version.attribute) in nominal:
+            values = np.unique(layout.ratings[version.place])
+            check_kind("nominal", values := values[~np.isnan(values)], repr(name))
+            found[name] = Levels(values, version.labels, ordered=False)
+        elif version.labels and name in found:
+            found[name] = replace(found[name], labels=version.labels)
+    return found
+
+
+def nominal_links(alignment: Alignment, versions: Sequence[Version], nominal: Sequence[str]) -> Iterator[Link]:
+    """Describe how each later study's nominal columns were matched, and warn where that is in doubt."""
+    for version in versions:
+        if version.attribute not in nominal or version.line.method == REFERENCE:
+            continue
+        reference, *others = alignment.attributes[version.attribute]
+        column = next(other for other in others if other.study == version.study)
+        if version.line.is_exact:
+            _warn_of_mismatch(version, reference, column)
+        yield Link(
+            *(version.attribute, column.study, column.name, reference.study, (reference.study,), version.line.method),
+            *(version.n_shared, version.r, np.nan, np.nan, np.nan, len(column.rows) - version.n_shared),
+            imputed=not version.line.is_exact,
+        )
+
+
+def scored_categories(
+    cells: Scored, masks: Masks, guesses: Sequence[np.ndarray], model: Any, names: Sequence[str]
+) -> Scored:
+    """Replace each held-out cell of a nominal attribute by one for each category, so that its R² is a Brier skill.
+
+    Such a cell holds 1 or 0 and the category's chance, both less the category's share. They are scaled so that the mean
+    squared error is half the Brier score, which for two categories is that of a 0/1 rating. `guesses` are as
+    `BaseImputer._fit` gives them, for a table whose ratings have these `names`.
+    """
+    start, parts, is_nominal = len(names), [], np.zeros(len(cells.truth), dtype=bool)
+    for j, name in enumerate(names):
+        if getattr(model, "column_types_", {}).get(name) != "nominal":
+            continue
+        own, k = np.flatnonzero(cells.columns == j), len(model.categories_[name])
+        hits = 1.0 * (cells.truth[own, None] == model.categories_[name])
+        shares = np.zeros(hits.shape)
+        for group in np.unique(groups := cells.groups[own]):
+            shares[groups == group] = np.average(hits[groups == group], 0, cells.weights[own][groups == group])
+        chances = (table[masks.rows[own], start : start + k] for table in guesses)
+        truth, guess, linear = (np.sqrt(k / 2) * (values - shares).ravel() for values in (hits, *chances))
+        parts.append(replace(cells.take(np.repeat(own, k)), truth=truth, guess=guess, linear_guess=linear))
+        start, is_nominal[own] = start + k, True
+    return Scored.joined([cells.take(np.flatnonzero(~is_nominal)), *parts]) if parts else cells
+
+
+def _kappa(x: np.ndarray, y: np.ndarray) -> float:
+    """Cohen's kappa: 1 if the labels always agree, and 0 if they do as often as chance would have it."""
+    if len(x) < _FEWEST_TO_COMPARE:
+        return np.nan
+    chance = sum(np.mean(x == label) * np.mean(y == label) for label in np.unique(x))
+    return float((np.mean(x == y) - chance) / (1 - chance)) if chance < 1 else np.nan
+
+
+def _warn_of_mismatch(version: Version, reference: Column, column: Column) -> None:
+    def spelt(values: np.ndarray) -> str:
+        return listing(map(Levels(values, version.labels).label, values), len(values))
+
+    subject = f"{column.name!r} of {column.study} was matched to {version.attribute!r} of {reference.study} by label"
+    only_theirs, only_ours = (
+        np.setdiff1d(column.values, reference.values),
+        np.setdiff1d(reference.values, column.values),
+    )
+    if len(only_theirs) and len(only_ours):
+        warn(
+            f"{subject}, but only the former has {spelt(only_theirs)}, and only the latter {spelt(only_ours)}. "
+            "If these are the same categories, spell them alike.",
+            LinkWarning,
+        )
+    elif version.r < WEAK_R:
+        warn(f"{subject}, but they agree poorly (kappa = {version.r:.2f} on {version.n_shared} items).", LinkWarning)
