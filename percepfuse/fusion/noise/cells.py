@@ -1,18 +1,13 @@
-"""The error of each of one study's means, from its trials or from its standard deviations and counts."""
+"""The error of each of one study's means, and how standard deviations and counts give it."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from .offsets import Offsets, find_offsets
-from .trials import Trials
-
-_FEWEST_FREEDOM = 3  # With fewer degrees of freedom in a whole column, its noise is unknown.
-# A cell's or a rater's own variance is averaged with the usual one, which counts as between this many ratings.
+FEWEST_FREEDOM = 3  # With fewer degrees of freedom in a whole column, its noise is unknown.
+# A cell's own variance is averaged with the usual one, which counts as between this many ratings.
 _FEWEST_PRIOR, _MOST_PRIOR = 2, 40
 _TAILS = 2.2  # a variance's relative variance times its degrees of freedom, which is 2 for normal ratings
-_MOST_CARE = 3  # No rater counts as more ordinary raters than this, since one who always says the same seems careful.
 _FREEDOM_PER_BIN = 40
 _MOST_BINS = 12
 _LEAST_SPREAD = 0.05  # Raters who agree wholly on a few items do not show that the next would.
@@ -80,10 +75,10 @@ def noise_of_summaries(means: np.ndarray, sd: np.ndarray, n: np.ndarray) -> tupl
         counted = ~np.isnan(mean) & (count > 0)
         count = np.where(counted, count, np.median(count[counted]) if counted.any() else np.nan)
         freedom = np.where(np.isnan(mean + variance + count), 0, np.maximum(count - 1, 0))
-        if freedom.sum() < _FEWEST_FREEDOM or not np.any(variance[known := freedom > 0] > 0):
+        if freedom.sum() < FEWEST_FREEDOM or not np.any(variance[known := freedom > 0] > 0):
             noises.append(None)
             continue
-        spread, ratio = _spread_and_ratios(mean, variance, freedom)
+        spread, ratio = spread_and_ratios(mean, variance, freedom)
         usual = spread.at(mean) * ratio
         # Cells of many raters must not set the level alone, since those may be the ones on which raters disagreed.
         usual *= np.mean(variance[known]) / np.mean(usual[known])
@@ -94,89 +89,7 @@ def noise_of_summaries(means: np.ndarray, sd: np.ndarray, n: np.ndarray) -> tupl
     return noises, _halo(means, surprises)
 
 
-def noise_of_trials(trials: Trials, means: np.ndarray) -> tuple[list[Noise | None], np.ndarray]:
-    """Return the same from trials. Those of cells that are gaps in `means` are passed over."""
-    trials = trials.take(~np.isnan(means[trials.item, trials.attribute]))
-    columns = [_Column.of(trials.of_attribute(j)) for j in range(means.shape[1])]
-    known = [column for column in columns if column]
-    if not known:
-        return [None] * len(columns), np.eye(len(columns))
-    trials = trials.take(np.array([bool(column) for column in columns])[trials.attribute])
-    # A visit is one rater's ratings of one item. Errors in two attributes go together only within visits.
-    n_raters = trials.rater.max() + 1
-    visits, visit = np.unique(trials.item * n_raters + trials.rater, return_inverse=True)
-    residuals = np.concatenate([column.residuals for column in known])
-    table = sparse.csc_array((residuals, (visit, trials.attribute)), (len(visits), len(columns)))
-
-    surprises = np.concatenate([column.surprises() for column in known])
-    compared = ~np.isnan(surprises)
-    counts = np.bincount(visit[compared], minlength=len(visits))
-    by_visit = np.bincount(visit[compared], surprises[compared], len(visits))[counts > 0] / counts[counts > 0]
-    care = 1 / _rater_variances(visits[counts > 0] % n_raters, by_visit, n_raters)
-    noises = [column.noise(care, len(means)) if column else None for column in columns]
-    return noises, _correlations((table.T @ table).toarray())
-
-
-@dataclass(frozen=True, eq=False)
-class _Column:
-    """One attribute's trials once the offsets are taken away. `item` counts the rated `rows` from 0."""
-
-    rows: np.ndarray
-    item: np.ndarray
-    rater: np.ndarray
-    ratings: np.ndarray
-    residuals: np.ndarray
-    offsets: Offsets
-    spread: Spread
-    ratio: np.ndarray
-
-    @classmethod
-    def of(cls, trials: Trials) -> "_Column | None":
-        rows, item, n = np.unique(trials.item, return_inverse=True, return_counts=True)
-        if np.sum(n - 1) < _FEWEST_FREEDOM or not np.any(np.diff(trials.value)[np.diff(item) == 0]):
-            return None
-        offsets = find_offsets(item, np.unique(trials.rater, return_inverse=True)[1], trials.value)
-        ratings = trials.value - offsets.by_trial
-        means = np.bincount(item, ratings) / n
-        residuals = ratings - means[item]
-        spread, ratio = _spread_and_ratios(means, np.bincount(item, residuals**2) / np.maximum(n - 1, 1), n - 1.0)
-        return cls(rows, item, trials.rater, ratings, residuals, offsets, spread, ratio)
-
-    def surprises(self) -> np.ndarray:
-        """Each squared residual over what is usual for its item, or NaN for an item's only rating."""
-        n = np.bincount(self.item)[self.item]
-        return self.residuals**2 / self.spread.at(self.ratings - self.residuals) * n / np.where(n > 1, n - 1, np.nan)
-
-    def noise(self, care: np.ndarray, n_rows: int) -> Noise:
-        """Average the ratings, giving each rater the weight `care`."""
-        n, weights = np.bincount(self.item), care[self.rater] * np.mean(1 / care[self.rater])
-        total = np.bincount(self.item, weights)
-        means = np.bincount(self.item, self.ratings) / n
-        variance = self.offsets.variance * self.ratio / self.ratio.mean()
-        # If the weights move the means by more than removing noise would, the steady raters also see things otherwise,
-        # and to favour them would not give what all raters say. So the move is cut back to what noise explains.
-        move = np.bincount(self.item, weights * self.ratings) / total - means
-        relative = np.bincount(self.item, 1 / weights) / n**2  # the unweighted mean's variance, in ratings of weight 1
-        explained = np.mean(variance * n * (relative - 1 / total))
-        share = float(np.clip(explained / np.mean(move**2), 0, 1)) if move.any() else 0.0
-        usual = self.spread.at(means) * self.ratio
-        cells = np.full((3, n_rows), np.nan)
-        cells[0, self.rows] = means + share * move
-        cells[1, self.rows] = variance * n * (share / total + (1 - share) * relative)
-        cells[2, self.rows] = self.offsets.plain_variance * usual / usual.mean()
-        return Noise(cells[0], cells[1], cells[2], self.spread, self.offsets.shared, float(np.median(n)))
-
-
-def _rater_variances(rater: np.ndarray, surprises: np.ndarray, n_raters: int) -> np.ndarray:
-    """Return each rater's noise variance over the usual one, drawn towards 1 as far as chance explains it."""
-    excess, n = surprises / surprises.mean() - 1, np.bincount(rater, minlength=n_raters)
-    sums = np.bincount(rater, excess, n_raters)
-    lasting = (np.sum(sums**2) - np.sum(excess**2)) / max(np.sum(n * (n - 1)), 1)  # the covariance of two visits
-    prior = max(np.mean(excess**2) / lasting - 1, _FEWEST_PRIOR) if lasting > 0 else np.inf
-    return np.maximum(1 + sums / (n + prior), 1 / _MOST_CARE)
-
-
-def _spread_and_ratios(means: np.ndarray, variances: np.ndarray, freedom: np.ndarray) -> tuple[Spread, np.ndarray]:
+def spread_and_ratios(means: np.ndarray, variances: np.ndarray, freedom: np.ndarray) -> tuple[Spread, np.ndarray]:
     """Return the usual variance along the scale, and how many times that each cell's own variance probably is."""
     known = freedom > 0
     spread = Spread.of(means[known], variances[known], freedom[known])
@@ -198,14 +111,15 @@ def _halo(means: np.ndarray, surprises: np.ndarray) -> np.ndarray:
     as much as the means do. The fraction shows in the variances: where errors correlate by r, those do by r².
     """
     centred = np.nan_to_num(means - np.nansum(means, axis=0) / np.maximum(np.sum(~np.isnan(means), axis=0), 1))
-    alike, together = _correlations(centred.T @ centred), _correlations(surprises.T @ surprises)
+    alike, together = as_correlations(centred.T @ centred), as_correlations(surprises.T @ surprises)
     pairs = np.triu(np.outer(known := surprises.any(axis=0), known), 1)
     evidence, most = np.sum(together[pairs] * alike[pairs] ** 2), np.sum(alike[pairs] ** 4)
     fraction = np.sqrt(np.clip(evidence / most, 0, 1)) if most > 0 else 0.0
     return fraction * alike + (1 - fraction) * np.eye(len(alike))
 
 
-def _correlations(products: np.ndarray) -> np.ndarray:
+def as_correlations(products: np.ndarray) -> np.ndarray:
+    """Scale sums of products to correlations. A column of zeros correlates with nothing."""
     sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
     correlations = products / np.outer(sizes, sizes)
     np.fill_diagonal(correlations, 1)

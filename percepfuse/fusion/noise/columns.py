@@ -11,7 +11,8 @@ from ...exceptions import SparseDataWarning
 from ..align import Alignment
 from ..checks import Scored
 from ..sources import Source
-from .cells import Noise, noise_of_summaries, noise_of_trials
+from .cells import Noise, noise_of_summaries
+from .habits import noise_of_trials
 
 TRIALS, SUMMARIES = "trials", "SDs and counts"
 

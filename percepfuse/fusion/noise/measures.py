@@ -134,8 +134,8 @@ def _fitted(first: Measure, column: Column, noise: Noise | None) -> Measure | No
 
 
 def _beyond_chance(estimate: float, variance: float) -> float:
-    """Shrink an estimate towards 0: wholly within 1.4 standard errors of it, and hardly at all far from it."""
-    return estimate * max(1 - 2 * variance / estimate**2, 0) if estimate else 0.0
+    """Shrink an estimate towards 0: wholly within two standard errors of it, and hardly at all far from it."""
+    return estimate * (1 - (4 * variance / estimate**2) ** 2) if estimate**2 > 4 * variance else 0.0
 
 
 def _from_disagreement(
