@@ -10,7 +10,7 @@ from ..io.output import staged_folder
 from ..names import name_key
 from .fuse_images import BANK, image_features
 from .options.common import split_list
-from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
+from .pipeline import DENOISED, fuse_as_asked, output_names, report_into, write_denoised, write_fusion
 from .reading import Inputs
 from .summary import print_fusion
 
@@ -29,13 +29,14 @@ def run(args: Namespace) -> None:
     names = (*output_names(args), *([BANK] if inputs.images else []))
 
     with (
-        staged_folder(args.output, inputs=inputs.files, names=names, command="fuse") as folder,
+        staged_folder(args.output, inputs=inputs.files, names=(*names, *DENOISED), command="fuse") as folder,
         warnings.catch_warnings(),
     ):
         sources = inputs.read_studies()
-        _check_targets(args.target, sources, same)
+        tables = {name: study.means for name, study in sources.items()}
+        _check_targets(args.target, tables, same)
         if inputs.images:
-            features = image_features(inputs.images, sources, args, folder)
+            features = image_features(inputs.images, tables, args, folder)
             warnings.simplefilter("ignore", MissingFeaturesWarning)  # image_features has listed those items
         else:
             features = inputs.read_features()
@@ -44,8 +45,8 @@ def run(args: Namespace) -> None:
             fusion = fuse_as_asked(sources, args, same=same, features=features, column_types=kinds, **choices)
         except SuspectValuesError as error:
             raise ValueError(error.explain("--suspects {}")) from error
-        del sources, features  # frees memory for writing the tables
-        names += write_fusion(folder, fusion)
+        del sources, tables, features  # frees memory for writing the tables
+        names += write_fusion(folder, fusion) + write_denoised(folder, fusion)
         print_fusion(fusion)
         report_into(folder, fusion, args, target=dict(args.target), title="Fusion report")
     print(f"\nWrote {', '.join(names)} in {args.output}")

@@ -17,6 +17,7 @@ from .running import running
 _RESULTS = ("fused.csv", "sd.csv", "origin.csv", "model.percepfuse")
 _REPORT = "report.html"
 _PROBABILITIES = "probabilities.csv"
+DENOISED = ("denoised.csv", "denoised_sd.csv")
 
 
 def output_names(args: Namespace) -> tuple[str, ...]:
@@ -61,6 +62,16 @@ def _write_probabilities(folder: Path, fusion: pf.Fusion) -> tuple[str, ...]:
     if columns:
         write_table(require("pandas").DataFrame(columns), folder / _PROBABILITIES)
     return (_PROBABILITIES,) if columns else ()
+
+
+def write_denoised(folder: Path, fusion: pf.Fusion) -> tuple[str, ...]:
+    """Write the denoised table and its SDs, unless no rating's error is known. Returns the names of the files."""
+    if not ((known := fusion.denoised_sd.notna()) & (fusion.origin == "observed")).any(axis=None):
+        return ()
+    spreads = {name: 10 * column[column > 0].min() for name, column in fusion.denoised_sd.items()}
+    for table, name in zip((fusion.denoised, fusion.denoised_sd), DENOISED, strict=True):
+        write_table(round_estimates(table, known, spreads), folder / name)
+    return DENOISED
 
 
 def _imputer(args: Namespace) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._messages import warn
 from ..exceptions import ReadingWarning
+from ..fusion.study import Study
 from ..io._reader.folders import is_many, participants_files, study_name
 from ..io._reader.workbooks import WORKBOOKS
 from ..io.features import read_features
@@ -34,6 +35,8 @@ class Inputs:
         """Check ``args.studies`` and the options that `add_reading_options` adds. Nothing is read yet."""
         paths = _study_paths(args.studies)
         options = table_options(args, paths)
+        for study, own in _noise_options(args, paths).items():
+            options[study] |= own
         features = _item_data_paths("features", args.features, paths)
         images = _item_data_paths("images", args.images, paths)
         if images and features:
@@ -45,7 +48,7 @@ class Inputs:
         """The files that the output must not replace."""
         return [*(file for path in self.studies.values() for file in files_of(path)), *self.features.values()]
 
-    def read_studies(self) -> dict[str, Any]:
+    def read_studies(self) -> dict[str, Study]:
         """Read each study, and print what was taken from it."""
         studies = read_studies(self.studies, self.options)
         for name, study in studies.items():
@@ -61,7 +64,7 @@ class Inputs:
                 "participant's, give their folder, or their pattern in quotation marks, to read them as one.",
                 ReadingWarning,
             )
-        return {name: study.table for name, study in studies.items()}
+        return studies
 
     def read_features(self) -> Any:
         """Read the features, in the form that `fuse` takes: one table for all items, one for each study, or None."""
@@ -94,6 +97,20 @@ def table_options(args: Namespace, paths: dict[str, Path]) -> dict[str, dict[str
             has_use = option != "sheet" or study in values or files_of(path)[0].suffix.lower() in WORKBOOKS
             if has_use and (given := values.get(study, values.get(None))):
                 options[study][option] = _parsed(option, given)
+    return options
+
+
+def _noise_options(args: Namespace, paths: dict[str, Path]) -> dict[str, dict[str, Any]]:
+    """Return each study's `sd` and `n`. A column that follows no ``RATING:`` is for all ratings, under the key None."""
+    options: dict[str, dict[str, Any]] = {study: {} for study in paths}
+    for option, name in (("sd", "sd"), ("count", "n")):
+        values = _by_study(option, getattr(args, option), paths)
+        for study in paths:
+            parts = [part for word in values.get(study, values.get(None, [])) for part in split_list(word)]
+            pairs = (part.rpartition(":") for part in parts)
+            given = {rating or None: int(own) if own.isdecimal() and name == "n" else own for rating, _, own in pairs}
+            if given:
+                options[study][name] = False if (name, parts) == ("sd", ["none"]) else given
     return options
 
 
@@ -136,7 +153,7 @@ def _by_study(option: str, words: Sequence[str], studies: Collection[str]) -> di
             raise ValueError(f"{flag} names the study {name!r}, but the studies are {', '.join(studies)}.")
         else:
             values.setdefault(None, []).append(word)
-    if option not in _LIST_OPTIONS and any(len(given) > 1 for given in values.values()):
+    if option not in (*_LIST_OPTIONS, "sd", "count") and any(len(given) > 1 for given in values.values()):
         raise ValueError(f"{flag} is given twice for the same study.")
     return values
 

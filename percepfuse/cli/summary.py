@@ -21,12 +21,23 @@ def print_study(name: str, path: Path, study: Study) -> None:
     print(f"Read {name} from {path}: {n_items:,} items{rows}")
     print_list("ids", study.id_columns or ["row numbers"])
     print_list("took", study.table.columns)
-    for reason in dict.fromkeys(study.left_out.values()):
-        print_list(f"left out ({reason})", [column for column, why in study.left_out.items() if why == reason])
+    if study.trials is not None:
+        print_list("raters", [f"{len(set(study.trials.rater.tolist())):,}, whose single ratings are kept"])
+    pairs = {name: own for name, own in study.noise_columns.items() if own[1] is not None}
+    if pairs:
+        print_list(
+            "SDs and counts (--sd and --count change them)", [f"{k} ({sd}, {n})" for k, (sd, n) in pairs.items()]
+        )
+    if uncounted := [f"{name} ({sd})" for name, (sd, n) in study.noise_columns.items() if n is None]:
+        print_list("SDs that are of no use without a count (give it with --count)", uncounted)
+    paired = {column for own in pairs.values() for column in own}
+    left_out = {column: why for column, why in study.left_out.items() if column not in paired}
+    for reason in dict.fromkeys(left_out.values()):
+        print_list(f"left out ({reason})", [column for column, why in left_out.items() if why == reason])
 
 
 def print_fusion(fusion: Fusion) -> None:
-    """Print the attributes' kinds, the links, the errors on held-out cells, the cells' origins and the verdict."""
+    """Print the attributes' kinds, the links, the noise, the held-out errors, the origins and the verdict."""
     print("\nKinds of attribute (--column-type changes them)")
     for kind in dict.fromkeys(fusion.kinds.values()):
         print_list(kind, [name for name, other in fusion.kinds.items() if other == kind])
@@ -34,6 +45,8 @@ def print_fusion(fusion: Fusion) -> None:
         print("\nLinks")
         header = ["attribute", "from", "shared", "r", "slope", "intercept", "residual SD", "basis"]
         _print_table(header, _link_rows(fusion.links), text=(0, 1, 7))
+    if len(fusion.reliability):
+        _print_reliability(fusion)
     if len(fusion.held_out):
         _print_held_out(fusion)
     print_cells(fusion)
@@ -67,6 +80,15 @@ def _link_row(link: Link) -> list[str]:
     return [link.attribute, f"{link.study}: {link.column}", f"{link.n_shared:,}", *figures, link.basis]
 
 
+def _print_reliability(fusion: Fusion) -> None:
+    print("\nRaters' noise (RMSE against very many raters, in each study's units)")
+    rows = []
+    for row in fusion.reliability.reset_index().itertuples():
+        errors = _number(row.noise_sd), _number(row.denoised_sd)
+        rows.append([row.study, row.attribute, row.basis, f"{row.n_raters:g}", f"{row.reliability:.2f}", *errors])
+    _print_table(["study", "attribute", "known from", "raters", "reliability", "means", "denoised"], rows, (0, 1, 2))
+
+
 def _print_held_out(fusion: Fusion) -> None:
     nominal = "; for a nominal one, R² is the Brier skill" * ("nominal" in fusion.kinds.values())
     print(f"\nError on held-out cells (RMSE in each attribute's units{nominal})")
@@ -77,7 +99,11 @@ def _print_held_out(fusion: Fusion) -> None:
         counts, grade = (f"{row.n_gaps:,}", f"{row.n_scored:,}"), row.grade + ", left blank" * row.blank
         rows.append([row.study, row.attribute, *counts, *errors, _number(row.r2, ".2f"), interval, grade, row.design])
     header = ["items of", "attribute", "gaps", "scored", "RMSE", "linear", "mean", "R²", "90%", "grade", "hidden like"]
-    _print_table(header, rows, text=(0, 1, 9, 10))
+    if has_ceiling := bool(fusion.held_out["ceiling"].notna().any()):
+        ceilings = ["ceiling", *(_number(ceiling, ".2f") for ceiling in fusion.held_out["ceiling"])]
+        for cells, ceiling in zip((header, *rows), ceilings, strict=True):
+            cells.insert(9, ceiling)
+    _print_table(header, rows, text=(0, 1, 9 + has_ceiling, 10 + has_ceiling))
 
 
 def _number(value: float, form: str = "#.3g") -> str:

@@ -26,6 +26,8 @@ _MEANINGS: dict[str, tuple[Level, str]] = {
     checks.UNCHECKED: ("caution", "Too few different ratings to measure the error"),
 }
 _MOST_STUDIES = 4
+_RELIABLE = 0.7  # a convention
+_NEAR_CEILING = 0.9
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def headline(fusion: Fusion) -> tuple[str, str]:
 
 def findings(fusion: Fusion) -> list[Finding]:
     """The points of the verdict, which the command prints and the page shows."""
-    return [*_gaps(fusion), *_baseline(fusion), *_shifts(fusion), *_links(fusion), *_inputs(fusion)]
+    return [*_gaps(fusion), *_noise(fusion), *_baseline(fusion), *_shifts(fusion), *_links(fusion), *_inputs(fusion)]
 
 
 def _gaps(fusion: Fusion) -> Iterator[Finding]:
@@ -90,6 +92,28 @@ def _gaps(fusion: Fusion) -> Iterator[Finding]:
             f"For {'all' if n_nearest == len(filled) else n_nearest} of these scores, the studies share too few items "
             "to copy the real gaps, so the check takes their items to be alike.",
         )
+
+
+def _noise(fusion: Fusion) -> Iterator[Finding]:
+    if (table := fusion.reliability.sort_values("reliability", kind="stable")).empty:
+        return
+    several = table.index.get_level_values("study").nunique() > 1
+    noisy = table.loc[table["reliability"] < _RELIABLE, "reliability"]
+    if named := [f"{name}{f' of {study}' * several} ({value:.2f})" for (study, name), value in noisy.items()]:
+        text = f"Raters' noise weakens the correlations of these means, whose reliability is below {_RELIABLE}"
+        yield Finding("caution", "Noisy means", f"{text}: {listing(named, len(named))}.")
+    else:
+        text = f"Where the raters' noise is known, the means have a reliability of {table['reliability'].min():.2f}"
+        yield Finding("good", "Reliability", f"{text}{' or more' * (len(table) > 1)}.")
+    if (gain := 1 - (table["denoised_sd"] / table["noise_sd"]).mean()) >= 0.02:
+        text = (
+            f"The denoised ratings should be {gain:.0%} nearer than the plain means to what very many raters would say."
+        )
+        yield Finding("good", "Denoised", f"{text} Use them for single items, but not for correlations.")
+    scores = fusion.held_out
+    if len(rows := scores[(scores["r2"] >= _NEAR_CEILING * scores["ceiling"]) & (scores["r2_low"] >= USEFUL_R2)]):
+        text = "Noise in the reference's ratings lets R² go little higher, so the values are better than it suggests."
+        yield Finding("good", "At the ceiling", f"{text} {_by_study(rows)}")
 
 
 def _baseline(fusion: Fusion) -> Iterator[Finding]:

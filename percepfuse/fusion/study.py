@@ -144,8 +144,8 @@ class Study:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = pathlib.Path(folder, "norms.csv")
         ...     _ = path.write_text("word,size,size_sd,n\\nant,1.2,0.4,30\\nsun,6.9,0.3,28\\n")
-        ...     pf.Study.read(path).means["size"].to_dict()
-        {'ant': 1.2, 'sun': 6.9}
+        ...     pf.Study.read(path).noise_columns
+        {'size': ('size_sd', 'n')}
         """
         from ..io.tables import read_study
 

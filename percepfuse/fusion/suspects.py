@@ -107,7 +107,7 @@ def without_suspects(source: Source, suspects: tuple[Suspect, ...]) -> Source:
     """Return the study with gaps in place of its suspect values."""
     table, raters = source.table.copy(deep=False), source.raters
     for suspect in (suspect for suspect in suspects if suspect.study == source.name):
-        if raters is None or (trials := raters.trials) is None:
+        if raters is None or (trials := raters.trials) is None or suspect.column not in raters.names:
             table[suspect.column] = table[suspect.column].mask(table[suspect.column] == suspect.value)
             continue
         j = raters.names.get_loc(suspect.column)
@@ -119,10 +119,13 @@ def without_suspects(source: Source, suspects: tuple[Suspect, ...]) -> Source:
 
 def _ratings(source: Source) -> dict[str, pd.Series]:
     """Each column's values by item: its single trials if it has them, since a mean would hide a code."""
-    if source.raters is None or source.raters.trials is None:
-        return dict(source.table.items())
-    columns = {name: source.raters.trials.of_attribute(source.raters.names.get_loc(name)) for name in source.table}
-    return {name: pd.Series(own.value, source.table.index[own.item]) for name, own in columns.items()}
+    ratings = dict(source.table.items())
+    if source.raters is not None and source.raters.trials is not None:
+        for j, name in enumerate(source.raters.names):
+            if name in ratings:
+                own = source.raters.trials.of_attribute(j)
+                ratings[name] = pd.Series(own.value, source.table.index[own.item])
+    return ratings
 
 
 def _without(values: np.ndarray, others: list[float]) -> np.ndarray:

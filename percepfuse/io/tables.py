@@ -11,6 +11,7 @@ from .._messages import warn
 from ..exceptions import LeftOutWarning
 from ..fusion.study import Study
 from ._reader.ids import id_name, join_columns
+from ._reader.pairing import with_raters
 from ._reader.rows import Rows, read_rows
 from ._reader.sheet import Options, Sheet
 from ._reader.surveys import read_survey
@@ -101,17 +102,19 @@ def read_table(
 
 
 def read_study(path: str | os.PathLike[str], **options: Any) -> Study:
-    """Read a file as `read_table` does, but with its categories, and without row numbers, counts, SDs and the like.
+    """Read a file as `read_table` does, but with its categories, and with its trials or its SDs and counts set apart.
 
     Parameters
     ----------
     path, **options
-        As for `read_table`. Columns that ``columns`` names are taken whatever they seem to be.
+        As for `read_table`. Columns that ``columns`` names are taken whatever they seem to be. Two more options
+        overrule the pairing of columns by their names. ``sd`` maps ratings to their columns of SDs, and ``sd=False``
+        keeps only the means. ``n`` is a column of counts or a number, or maps ratings to either.
 
     Returns
     -------
     Study
-        The table and the roles of the other columns. `fuse` takes it as it is.
+        The means, what is known of their raters, and the roles of the other columns. `fuse` takes it as it is.
 
     Examples
     --------
@@ -153,7 +156,8 @@ def _study(sheet: Sheet, choice: int = 0, *, ratings_only: bool = True) -> Study
     roles = rows.roles | dict.fromkeys(set(rows.taken) - set(table), "differs within an item")
     left_out = {name: role for name, role in roles.items() if not (ratings_only and name in table)}
     named = sheet.options.columns is not None
-    return Study(table, id_columns=rows.id_columns, left_out={} if named else left_out, n_rows=len(sheet.grid.rows))
+    study = Study(table, id_columns=rows.id_columns, left_out={} if named else left_out, n_rows=len(sheet.grid.rows))
+    return with_raters(study, rows, sheet.options.sd, sheet.options.n, sheet.grid.source) if ratings_only else study
 
 
 def _item_means(rows: Rows, source: str) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from . import style
 from .style import BLUE, FAINT, GREY, INK, MUTED, ORANGE, ROW, SKY, TEXT, VERMILION, Figure, label
 
 _SOURCES = {"rated in this study": BLUE, "rated in another": SKY, "imputed": ORANGE, "left blank": GREY}
+_CEILING: dict[str, Any] = {"marker": "|", "linestyle": "", "markersize": 9, "markeredgewidth": 1.8}
 _GRADE_COLOURS = {
     checks.GOOD: BLUE,
     checks.ROUGH_OR_GOOD: SKY,
@@ -125,7 +126,7 @@ def plot_links(fusion: Fusion, *, limit: int = 8) -> Figure:
 
 
 def plot_imputability(fusion: Fusion) -> Figure:
-    """Show how well each study's gaps can be filled: held-out R² with its interval, beside the linear baseline's.
+    """Show how well each study's gaps can be filled: held-out R² with its interval, its ceiling and the baseline's.
 
     Parameters
     ----------
@@ -160,7 +161,8 @@ def plot_imputability(fusion: Fusion) -> Figure:
         axes.set_title(study.capitalize() if study == ADDED else f"Items of {label(study, 24)}", **TEXT)
     grades = {grade: colour for grade, colour in _GRADE_COLOURS.items() if (scored["grade"] == grade).any()}
     baseline = style.stroke(INK, "linear baseline", marker="o", linestyle="", markerfacecolor="white", markersize=4)
-    style.legend(figure, [*(style.swatch(colour, text) for text, colour in grades.items()), baseline])
+    marks = [baseline, *[style.stroke(INK, "noise ceiling", **_CEILING)] * bool(scored["ceiling"].notna().any())]
+    style.legend(figure, [*(style.swatch(colour, text) for text, colour in grades.items()), *marks])
     return style.literal(figure)
 
 
@@ -172,6 +174,7 @@ def _draw_scores(axes: Any, rows: Any, n_rows: int, attributes: Any) -> None:
     for limit in (checks.USEFUL_R2, checks.GOOD_R2):
         axes.axvline(limit, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
     axes.plot(np.maximum(linear, 0), heights, "o", color=INK, markerfacecolor="white", markersize=4, clip_on=False)
+    axes.plot(rows["ceiling"].to_numpy(), heights, color=INK, **_CEILING)
     for height, value in enumerate(r2):
         axes.text(1.2, height, number(value, ".2f" if value > -10 else ".0f"), ha="right", va="center", **TEXT)
     style.calm(axes, grid="x")

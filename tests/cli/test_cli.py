@@ -13,6 +13,7 @@ from percepfuse.cli import main
 from percepfuse.datasets import simulate_studies
 
 OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse", "report.html"}
+DENOISED = {"denoised.csv", "denoised_sd.csv"}
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def listing():
 def test_fuse_writes_the_tables_and_says_what_it_did(files, quick, run):
     status, out, err = run("fuse first=a.csv --same sharp=focus b.csv -o out")
     assert (status, err) == (0, "")
-    assert {path.name for path in Path("out").glob("[!.]*")} == OUTPUTS
+    assert {path.name for path in Path("out").glob("[!.]*")} == OUTPUTS | DENOISED
     for text in (
         "Read first from a.csv: 150 items",
         "took: focus, pleasant, happy",
@@ -78,7 +79,7 @@ def test_a_rerun_leaves_no_stale_report_even_if_nobody_reads_its_messages(files,
     with os.fdopen(writing_end, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
         assert main(["fuse", "a.csv", "b.csv", "--no-report"]) == 0
-    assert {path.name for path in Path("fused").glob("[!.]*")} == OUTPUTS - {"report.html"}
+    assert {path.name for path in Path("fused").glob("[!.]*")} == OUTPUTS - {"report.html"} | DENOISED
 
 
 def test_the_linear_baseline_can_be_the_model(files, run):
@@ -191,7 +192,7 @@ def test_an_interrupt_while_writing_leaves_nothing(files, quick, run, monkeypatc
 
 def test_fuse_with_a_dbm(files, run):
     assert run("fuse a.csv b.csv --model dbm --hidden 8,4 --threads 1 --seed 3 --no-report")[0] == 0
-    assert {path.name for path in Path("fused").glob("[!.]*")} == OUTPUTS - {"report.html"}
+    assert {path.name for path in Path("fused").glob("[!.]*")} == OUTPUTS - {"report.html"} | DENOISED
     model = pf.load("fused/model.percepfuse")
     assert (type(model), tuple(model.hidden), model.random_state) == (pf.DBM, (8, 4), 3)
 

@@ -28,6 +28,8 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group("reading (for all studies, or after STUDY= for one; repeat as needed)")
     add_table_options(reading, "[STUDY=]", attribute=("--attribute", "--attribute-column"))
     for option, value, text in (
+        ("--sd", "RATING:COLUMN,...", "each rating's column of SDs, or none; by default they are paired by name"),
+        ("--count", "[RATING:]COLUMN,...", "the column of counts of raters, or their number"),
         ("--features", "FILE", "item features: a table with ids, or .npy or .mat with a row for each item"),
         ("--images", "DIR", "the items' images, named after their ids; features are computed from them"),
     ):

@@ -1,7 +1,7 @@
 """Single ratings, each by one rater of one item on one attribute."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ Columns = str | Sequence[str]
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """Arrays with one entry for each rating, sorted by attribute. No rater rates a cell twice.
+    """Arrays with one entry for each rating. Those of a study have been `tidied`.
 
     Attributes
     ----------
@@ -36,6 +36,13 @@ class Trials:
     def take(self, which: np.ndarray | slice) -> "Trials":
         """Return some of the trials."""
         return Trials(self.item[which], self.attribute[which], self.rater[which], self.value[which])
+
+    def tidied(self) -> "Trials":
+        """Sort the trials, and average those of one rater and cell, so that each rater counts once."""
+        trials = self.take(np.lexsort((self.rater, self.item, self.attribute)))
+        starts = np.flatnonzero(np.diff([trials.item, trials.attribute, trials.rater], prepend=-1).any(axis=0))
+        means = np.add.reduceat(trials.value, starts) / np.diff(starts, append=len(trials.value))
+        return replace(trials.take(starts), value=means)
 
     def of_attribute(self, column: int) -> "Trials":
         """Return the trials behind one column of the table."""
@@ -81,7 +88,15 @@ def collect_trials(
     if attribute is not None:
         attributes, attribute_names = _codes(frame, keys["attribute"])
         trials = Trials(trials.item, attributes[rows], trials.rater, trials.value)
-    return _without_repeats(trials, item_names), item_names, attribute_names.rename(None)
+    tidy = trials.tidied()
+    if n_repeats := len(trials.item) - len(tidy.item):
+        example = item_names[np.argmax(np.bincount(trials.item) > np.bincount(tidy.item))]
+        warn(
+            f"{n_repeats:,} ratings repeat a rater and an item, such as {example!r}, and were averaged first. "
+            "If the items differ, add a column to those that identify an item.",
+            LeftOutWarning,
+        )
+    return tidy, item_names, attribute_names.rename(None)
 
 
 def _find(frame: pd.DataFrame, wanted: Any, role: str) -> list[Any]:
@@ -111,20 +126,3 @@ def _codes(frame: pd.DataFrame, names: list[Any]) -> tuple[np.ndarray, pd.Index]
     plain = frame[names].astype({name: object for name in names if frame[name].dtype == "category"}).infer_objects()
     codes, values = plain.set_index(names).index.factorize()
     return codes, values.set_names(names)
-
-
-def _without_repeats(trials: Trials, items: pd.Index) -> Trials:
-    """Sort the trials, and average those of one rater and cell, so that each rater counts once."""
-    trials = trials.take(np.lexsort((trials.rater, trials.item, trials.attribute)))
-    repeats = (np.diff(trials.item) == 0) & (np.diff(trials.rater) == 0) & (np.diff(trials.attribute) == 0)
-    if not repeats.any():
-        return trials
-    warn(
-        f"{repeats.sum():,} ratings repeat a rater and an item, such as {items[trials.item[repeats.argmax()]]!r}, and "
-        "were averaged first. If the items differ, add a column to those that identify an item.",
-        LeftOutWarning,
-    )
-    starts = np.flatnonzero(np.append(True, ~repeats))
-    first = trials.take(starts)
-    means = np.add.reduceat(trials.value, starts) / np.diff(starts, append=len(trials.value))
-    return Trials(first.item, first.attribute, first.rater, means)

@@ -39,7 +39,7 @@ _RECORDED = re.compile(
 )
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     """Split ``V.Mean.Sum``, ``beauty_SD``, ``ArousalSD`` or ``SDArousal`` into lower-case words."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name.removeprefix("Input."))
     return re.findall(r"[^\W_]+", spaced.replace("%", " percent ").lower())
@@ -47,7 +47,7 @@ def _words(name: str) -> list[str]:
 
 def names_item(name: str) -> bool:
     """Whether a name is one that columns of item ids go by, such as ``Word`` or ``image_id``."""
-    words = _words(name)
+    words = words_of(name)
     return names_code(name) or (
         bool(words) and words[0] in _ITEM_WORDS and set(words) <= _ITEM_WORDS | _NUMBERING_WORDS
     )
@@ -55,7 +55,7 @@ def names_item(name: str) -> bool:
 
 def names_code(name: str) -> bool:
     """Whether a name marks even a column of numbers as ids, as ``item`` does and ``image`` need not."""
-    words = _words(name)
+    words = words_of(name)
     if not words or names_rater(name):
         return False
     return words[-1] == "id" or (words[0] in _CODE_WORDS and set(words) <= _CODE_WORDS | _NUMBERING_WORDS)
@@ -63,30 +63,30 @@ def names_code(name: str) -> bool:
 
 def names_rater(name: str) -> bool:
     """Whether a name is one that columns of raters go by, such as ``Subject`` or ``worker_id``."""
-    words = _words(name)
+    words = words_of(name)
     return bool(words) and words[0] in _RATER_WORDS and set(words[1:]) <= {"id", "code"} | _NUMBERING_WORDS
 
 
 def names_thing(name: str) -> bool:
     """Whether a name says what the items are, as ``word`` and ``image_id`` do, and ``id`` and ``name`` do not."""
     return names_item(name) and not _ITEM_WORDS.difference({"id", "item", "itemid", "code", "name"}).isdisjoint(
-        _words(name)
+        words_of(name)
     )
 
 
 def names_attribute(name: str) -> bool:
     """Whether a name is one that a long file's column of attributes goes by."""
-    return bool(re.fullmatch(f"(rating )?({_ATTRIBUTE_WORDS})( name| type)?", " ".join(_words(name))))
+    return bool(re.fullmatch(f"(rating )?({_ATTRIBUTE_WORDS})( name| type)?", " ".join(words_of(name))))
 
 
 def is_survey(grid: Grid) -> bool:
     """Whether a file has a column that the exports of online surveys have."""
-    return any(_SURVEY_MARKS.fullmatch(" ".join(_words(name))) for name in grid.names[:20])
+    return any(_SURVEY_MARKS.fullmatch(" ".join(words_of(name))) for name in grid.names[:20])
 
 
 def is_recorded(grid: Grid, column: int) -> bool:
     """Whether a column is one that the software of a survey or an experiment adds."""
-    name = " ".join(_words(grid.names[column]))
+    name = " ".join(words_of(grid.names[column]))
     own = _RECORDED.fullmatch(name) or grid.names[column].endswith((".rt", ".duration"))
     return bool(own or (_SURVEY_DETAILS.fullmatch(name) and is_survey(grid)))
 
@@ -115,11 +115,11 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
         return RECORDED
 
     # Names such as AOASD have no break between their words, but they extend the name of a column just before.
-    words, stem = _words(name), None
+    words, stem = words_of(name), None
     for before in range(max(column - 3, 0), column):
         if before not in grid.unnamed and name_key(name).startswith(key := name_key(grid.names[before])):
             stem = before
-            words = [*_words(grid.names[before]), *_words(name[len(key) :])]
+            words = [*words_of(grid.names[before]), *words_of(name[len(key) :])]
     for role, pattern in _SPREADS.items():
         if re.search(pattern, " ".join(words)):
             return role

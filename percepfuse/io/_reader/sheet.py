@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from ..._messages import warn
 from ...exceptions import ReadingWarning
@@ -36,6 +37,8 @@ class Options:
     items_in_columns: bool | str | None = False
     labels: Labels | None = None
     exclude: Names = None
+    sd: Any = None  # this and `n` are options of `read_study` alone
+    n: Any = None
 
 
 class Sheet:

@@ -12,6 +12,7 @@ from ...analysis.structure import Structure
 from ...boltzmann.dbm import DBM
 from ...boltzmann.rbm import RBM
 from ...fusion.linking.line import ASSUMPTIONS, FITTED, IDENTICAL, SAME_LABELS, SHARED_LABELS
+from ...fusion.noise.columns import TRIALS
 from ...fusion.result import Fusion
 from ...imputation.ensemble import FusionImputer
 from ...imputation.linear import LinearImputer
@@ -32,6 +33,7 @@ def methods(
         f"Ratings from {n_studies} {'study' if n_studies == 1 else 'studies'} ({studies}) were fused into one table "
         f"of {counted(n, 'item')} and {counted(p, 'attribute')} (cells: {cells}).",
         *_linking(fusion),
+        *_denoising(fusion),
         *(_imputing(fusion) if len(fusion.held_out) else ()),
         f"Correlations and distributions were computed from {n_draws} completed tables drawn from the model"
         + (f", for a random sample of {n_drawn:,} items." if n_drawn < n else "."),
@@ -84,6 +86,25 @@ def _linking(fusion: Fusion) -> Iterator[str]:
             )
 
 
+def _denoising(fusion: Fusion) -> Iterator[str]:
+    if (table := fusion.reliability).empty:
+        return
+    yield (
+        f"The error of each mean was estimated from {' or from '.join(table['basis'].unique())} "
+        f"({counted(len(table), 'column')}; median raters an item, {_span(table['n_raters'].tolist(), 'g')}), and the "
+        f"means' reliability was {_span(table['reliability'].tolist(), '.2f')}."
+    )
+    if (references := table.dropna(subset="denoised_sd")).empty:
+        return
+    offsets = "raters' offsets were removed by a random-effects model, " * (table["basis"] == TRIALS).any().item()
+    pooling = "the studies' means were weighted by their precision, " * bool(fusion.links)
+    yield (
+        f"For the denoised ratings of {counted(len(references), 'attribute')}, {offsets}{pooling}"
+        f"{'and ' * bool(offsets or pooling)}each mean was shrunk by empirical Bayes towards what the item's other "
+        "attributes predict. All other results were computed from the plain means."
+    )
+
+
 def _imputing(fusion: Fusion) -> Iterator[str]:
     imputer, n_features = fusion.imputer, fusion.n_features
     yield f"Missing ratings were imputed with {_model(fusion)}."
@@ -109,6 +130,8 @@ def _imputing(fusion: Fusion) -> Iterator[str]:
             f"{number(scored['r2'].median(), '.2f')}, against {number(scored['linear_r2'].median(), '.2f')} for a "
             "multivariate normal baseline)."
         )
+    if ceilings := scored["ceiling"].dropna().tolist():
+        yield f"Where the reference's noise was known, it limited R² to {_span(ceilings, '.2f')}."
     if n_blank := fusion.held_out.loc[fusion.held_out["blank"], "n_gaps"].sum():
         yield f"Gaps whose R² was not shown to reach a chosen limit were left blank ({counted(n_blank, 'cell')})."
 

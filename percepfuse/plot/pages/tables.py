@@ -39,18 +39,35 @@ def links(fusion: Fusion) -> Table:
     )
 
 
+def reliability(fusion: Fusion) -> Table:
+    rows = [
+        [
+            *row.Index,
+            row.basis,
+            f"{row.n_raters:g}",
+            _two(row.reliability),
+            *map(number, (row.noise_sd, row.denoised_sd)),
+        ]
+        for row in fusion.reliability.itertuples()
+    ]
+    header = ["Study", "Attribute", "Known from", "Raters", "Reliability", "Error of means", "Denoised"]
+    return Table(header, rows, range(3))
+
+
 def held_out(fusion: Fusion) -> Table:
+    has_ceiling = bool(fusion.held_out["ceiling"].notna().any())
     rows = [
         [
             *(row.study, row.attribute, row.grade + ", left blank" * row.blank, row.design),
             *(f"{row.n_gaps:,}", f"{row.n_linked:,}", f"{row.n_scored:,}", _interval(row._asdict(), "r2")),
+            *[_two(row.ceiling)] * has_ceiling,
             _two(row.linear_r2),
             *map(number, (row.rmse, row.linear_rmse, row.mean_rmse)),
         ]
         for row in fusion.held_out.reset_index().itertuples()
     ]
-    header = ["Items of", "Attribute", "Grade", "Hidden like", "Gaps", "Linked", "Scored", "R² [90%]", "Linear R²"]
-    return Table([*header, "RMSE", "Linear", "Mean"], rows, range(4))
+    header = ["Items of", "Attribute", "Grade", "Hidden like", "Gaps", "Linked", "Scored", "R² [90%]"]
+    return Table([*header, *["Ceiling"] * has_ceiling, "Linear R²", "RMSE", "Linear", "Mean"], rows, range(4))
 
 
 def own_correlations(fusion: Fusion, fused: pd.DataFrame, limit: int = 40) -> Table:

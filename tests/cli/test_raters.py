@@ -1,0 +1,43 @@
+"""The command and the report, on studies whose noise is known."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import percepfuse as pf
+from percepfuse.cli import main
+
+
+@pytest.fixture
+def truth(tmp_path, monkeypatch):
+    """Write simulated trials of 80 items, and norms of 120 that lack one attribute."""
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame(50 + 8 * rng.normal(size=(120, 1)) + 3 * rng.normal(size=(120, 2)), columns=["joy", "warmth"])
+    truth = truth.rename(index="w{}".format).rename_axis("word")
+    trials = truth.iloc[:80].loc[truth.index[:80].repeat(3)] + 9 * rng.normal(size=(240, 2))
+    trials.assign(subject=np.arange(240) % 12).to_csv("trials.csv")
+    norms = {"warmth": truth["warmth"] + rng.normal(size=120), "spread": 5.0, "people": 25}
+    pd.DataFrame(norms).to_csv("norms.csv")
+    return truth
+
+
+def test_fuse_denoises_and_reports_the_noise(truth, capsys):
+    options = "--rater trials=subject --sd norms=warmth:spread --count norms=people --model linear"
+    assert main(f"fuse trials.csv norms.csv {options}".split()) == 0
+    out, page = capsys.readouterr().out, Path("fused/report.html").read_text(encoding="utf-8")
+    for text in ("raters: 12", "warmth (spread, people)", "reliability", "ceiling", "Denoised:", "denoised_sd.csv"):
+        assert text in out
+    for text in ('id="noise"', "Error of means", "Ceiling", "offsets were removed", "it limited R² to"):
+        assert text in page
+    plain, denoised, sd = (pf.read_table(f"fused/{name}.csv") for name in ("fused", "denoised", "denoised_sd"))
+    assert list(plain) == ["joy", "warmth"] and (sd > 0).all(axis=None)
+    assert ((denoised - truth) ** 2).mean(axis=None) < 0.6 * ((plain - truth) ** 2).mean(axis=None)
+
+
+def test_one_study_of_unknown_noise_has_no_denoised_table(truth, capsys):
+    command = "fuse trials.csv --rater subject --sd none --model linear --no-report"
+    assert main(command.split()) == 0
+    assert "reliability" not in capsys.readouterr().out and not Path("fused/denoised.csv").exists()
