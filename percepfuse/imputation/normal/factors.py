@@ -34,18 +34,30 @@ def factor_loadings(
     noise, has_versions = 1 / np.diag(np.linalg.inv(covariance)), same.sum(axis=1) > 1
     if has_versions.any():
         chance, noise = _COPIED_CHANCE * chance, np.where(has_versions, 0.7 * variances, noise)
-    fit = partial(_fit, trust * covariance, 1 - trust, np.where(same, 0, start), noise, chance)
+    least = _least_noise(covariance)
+    fit = partial(_fit, trust * covariance, 1 - trust, np.where(same, 0, start), noise, least, chance)
     return map_tiles(fit, [unit * factor for factor in _THRESHOLDS], n_threads if q > _MANY_COLUMNS else 1)
 
 
-def with_noise(loadings: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Return the covariance of a factor model, with the noise that gives its columns about these variances."""
+def with_noise(loadings: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Return the covariance of a factor model, with the noise that gives it about the same variances."""
     common = loadings @ loadings.T
-    return common + np.diag(np.maximum(variances - np.diag(common), MIN_UNIQUENESS * variances))
+    return common + np.diag(np.maximum(np.diag(covariance - common), _least_noise(covariance)))
+
+
+def _least_noise(covariance: np.ndarray) -> np.ndarray:
+    """A floor for each column's noise. It is lower where the other columns predict that one almost without error."""
+    return np.minimum(MIN_UNIQUENESS * np.diag(covariance), 0.5 / np.diag(np.linalg.inv(covariance)))
 
 
 def _fit(
-    trusted: np.ndarray, doubt: np.ndarray, common: np.ndarray, noise: np.ndarray, chance: float, threshold: float
+    trusted: np.ndarray,
+    doubt: np.ndarray,
+    common: np.ndarray,
+    noise: np.ndarray,
+    least: np.ndarray,
+    chance: float,
+    threshold: float,
 ) -> np.ndarray:
     """Alternate between the factors and the noise. The doubted share of each entry is the model's own."""
     variances, basis = np.diag(trusted), None
@@ -58,7 +70,7 @@ def _fit(
         if len(noise) > _MANY_COLUMNS:
             basis = vectors[:, -np.count_nonzero(signals) - _SPARE_DIRECTIONS :]
         before, common = (common, noise), loadings @ loadings.T
-        noise = np.maximum(variances - np.diag(common), MIN_UNIQUENESS * variances)
+        noise = np.maximum(variances - np.diag(common), least)
         if max(np.abs((common - before[0]) / scale).max(), np.abs(noise / before[1] - 1).max()) < _SETTLED:
             break
     return loadings

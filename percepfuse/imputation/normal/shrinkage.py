@@ -27,7 +27,7 @@ def shrinkage_target(
     same = labels[:, None] == labels
     if same.sum() == len(same):
         fits = factor_loadings(covariance, covariance, pair_counts, same, n_threads)
-        target = np.mean([with_noise(loadings, np.diag(covariance)) for loadings in fits], axis=0)
+        target = np.mean([with_noise(loadings, covariance) for loadings in fits], axis=0)
     else:
         correlations, own = _unit(covariance), _unit(within)
         fits = factor_loadings(correlations, borrowed(correlations, pair_counts, labels), pair_counts, same, n_threads)
