@@ -18,7 +18,7 @@ for n_threads in (2, 1, 2):
     KMeans(2, n_init=1, max_iter=2).fit(X)
     if torch := modules.get("torch"):
         assert (torch.ones(1 << 20) + 1).sum() == 1 << 21
-    results.append(RBM(256, n_epochs=2, n_threads=n_threads, random_state=0).fit_transform(X))
+    results.append(RBM(256, literal=True, n_epochs=2, n_threads=n_threads, random_state=0).fit_transform(X))
 assert all(np.array_equal(results[0], result) for result in results)
 
 runtimes = [pool["filepath"] for pool in threadpool_info() if pool["user_api"] == "openmp"]

@@ -20,7 +20,7 @@ def main() -> None:
     print("precision  seed  held-out log-likelihood a cell  imputation RMSE  draws' RMSE  draws' SD")
     for precision in ("float32", "auto"):
         for seed in range(2):
-            machine = pf.RBM(1024, n_epochs=6, precision=precision, random_state=seed).fit(train)
+            machine = pf.RBM(1024, literal=True, n_epochs=6, precision=precision, random_state=seed).fit(train)
             means, draws = machine.impute(shown)[gaps], machine.draw(shown, 1, n_sweeps=20)[0][gaps]
             likelihood = machine.score_samples(test, n_temperatures=300).mean() / test.shape[1]
             errors = [np.sqrt(np.mean((values - test[gaps]) ** 2)) for values in (means, draws)]

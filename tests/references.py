@@ -64,9 +64,12 @@ def random_bits(seed, step, level, ids, n_units):
     return x ^ x >> 14
 
 
+def normal(bits):
+    return -ndtri(((bits >> 1) + 0.5) / 2**32) * np.where(bits & 1, -1, 1)
+
+
 def draw(layer, means, bits):
-    normal = -ndtri(((bits >> 1) + 0.5) / 2**32) * np.where(bits & 1, -1, 1)
-    return np.where(layer.sd > 0, means + layer.sd * normal, (bits >> 8) / 2**24 < means)
+    return np.where(layer.sd > 0, means + layer.sd * normal(bits), (bits >> 8) / 2**24 < means)
 
 
 def coupled(layer, x):
@@ -80,6 +83,11 @@ def conditional_means(network, values, level, *, from_above=True):
     if from_above and level < len(network.blocks):
         total = total + coupled(network.layers[level + 1], values[level + 1]) @ network.weights(level).T
     return np.where(layer.sd > 0, total, expit(total))
+
+
+def mean_coordinates(network, planes, hidden):
+    """The mean of each chain's coordinates on its plane, given the first hidden layer."""
+    return np.einsum("njk,nk->nj", planes[:, 1:], conditional_means(network, [None, hidden], 0))
 
 
 def start(network, Z):

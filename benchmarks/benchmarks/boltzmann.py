@@ -27,7 +27,7 @@ class RbmTraining(_Large):
         self.machine = self.build(threads).partial_fit(self.X[: 2 * BATCH])
 
     def build(self, threads: int) -> pf.RBM | pf.DBM:
-        return pf.RBM(1024, batch_size=BATCH, random_state=0, n_threads=threads)
+        return pf.RBM(1024, literal=True, batch_size=BATCH, random_state=0, n_threads=threads)
 
     def time_step(self, threads: int) -> None:
         self.machine.partial_fit(self.X[:BATCH])
@@ -47,7 +47,7 @@ class DbmTraining(RbmTraining):
 
     def build(self, threads: int) -> pf.DBM:
         as_two_studies(self.X)
-        return pf.DBM((1024, 1024), batch_size=BATCH, random_state=0, n_threads=threads)
+        return pf.DBM((1024, 1024), literal=True, batch_size=BATCH, random_state=0, n_threads=threads)
 
 
 class DbmInference(_Large):
@@ -55,7 +55,7 @@ class DbmInference(_Large):
 
     def setup_cache(self) -> str:
         X = factor_table(4 * BATCH, N_COLUMNS)
-        pf.save(pf.DBM((1024, 1024), n_epochs=5, random_state=0).fit(X), "dbm.percepfuse")
+        pf.save(pf.DBM((1024, 1024), literal=True, n_epochs=5, random_state=0).fit(X), "dbm.percepfuse")
         return "dbm.percepfuse"
 
     def setup(self, path: str, threads: int) -> None:
@@ -83,4 +83,4 @@ class SmallRbm:
         self.X = factor_table(4096, 26, 5).astype(np.float64)
 
     def time_fit(self) -> None:
-        pf.RBM(64, batch_size=32, n_epochs=50, random_state=0).fit(self.X)
+        pf.RBM(64, literal=True, batch_size=32, n_epochs=50, random_state=0).fit(self.X)

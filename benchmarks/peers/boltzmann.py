@@ -14,7 +14,9 @@ Job = Callable[[], object]
 def our_training(n_visible: int, n_hidden: int, batch: int, n_epochs: int) -> Job:
     import percepfuse as pf
 
-    return partial(pf.RBM(n_hidden, batch_size=batch, n_epochs=n_epochs).fit, factor_table(4096, n_visible))
+    return partial(
+        pf.RBM(n_hidden, literal=True, batch_size=batch, n_epochs=n_epochs).fit, factor_table(4096, n_visible)
+    )
 
 
 def torch_training(kind: str, n_visible: int, n_hidden: int, batch: int, n_epochs: int) -> Job:
@@ -48,7 +50,7 @@ def our_sweeps() -> Job:
     import percepfuse as pf
 
     X = factor_table(2000, 5602)
-    machine = pf.DBM((1024, 1024), n_epochs=1, random_state=0).fit(X)
+    machine = pf.DBM((1024, 1024), literal=True, n_epochs=1, random_state=0).fit(X)
     X[:, :9] = np.nan
     return partial(machine.draw, X, 1, n_sweeps=100)
 
@@ -81,13 +83,13 @@ def bernoulli(library: str) -> Job:
         return partial(BernoulliRBM(256, batch_size=64, n_iter=1).fit, X)
     import percepfuse as pf
 
-    return partial(pf.RBM(256, visible="bernoulli", batch_size=64, n_epochs=1).fit, X)
+    return partial(pf.RBM(256, literal=True, visible="bernoulli", batch_size=64, n_epochs=1).fit, X)
 
 
 def our_joint_training() -> Job:
     import percepfuse as pf
 
-    return partial(pf.DBM((1024, 1024)).partial_fit, factor_table(4096, 5602))
+    return partial(pf.DBM((1024, 1024), literal=True).partial_fit, factor_table(4096, 5602))
 
 
 def torch_joint_training(kind: str) -> Job:
@@ -126,7 +128,7 @@ def our_free_chains(anneal: bool) -> Job:
     import percepfuse as pf
 
     X = factor_table(1024, 5602)
-    machine, temperatures = pf.RBM(1024, n_epochs=1, random_state=0).fit(X), count(300)
+    machine, temperatures = pf.RBM(1024, literal=True, n_epochs=1, random_state=0).fit(X), count(300)
     if anneal:  # a new number of temperatures each time, or the normaliser would be remembered
         return lambda: machine.score_samples(X[:1], n_temperatures=next(temperatures))
     return partial(machine.sample, 1024, n_sweeps=40)

@@ -123,7 +123,7 @@ def _train(X: np.ndarray, n_units: int, seed: int, training: dict[str, Any]) -> 
     size = training["batch_size"]
     n_updates = min(_MOST_UPDATES, _CELLS_PER_START / (size * X.shape[1]))
     n_epochs = max(1, round(n_updates / -(-len(X) // size)))
-    machine = DBM((n_units, 1), n_epochs=n_epochs, random_state=seed, **training).fit(X)
+    machine = DBM((n_units, 1), literal=True, n_epochs=n_epochs, random_state=seed, **training).fit(X)
     lower, upper = machine.weights_
     return machine.score(X), lower.astype(np.float64), upper[:, 0].astype(np.float64)
 

@@ -15,8 +15,9 @@ from .training import Training
 class DBM(BoltzmannMachine):
     """A deep Boltzmann machine over the columns of a table, which may have gaps.
 
-    `fit` trains an RBM for each layer, on the activations of the one below, and then all layers jointly.
-    `partial_fit` trains jointly only.
+    By default its columns are coupled as an `RBM`'s are, and all layers train jointly: first up to 64 units of each,
+    and then all of them. With `literal`, `fit` trains an RBM for each layer, on the activations of the one below, and
+    then all layers jointly; `partial_fit` trains jointly only.
 
     Parameters
     ----------
@@ -26,8 +27,8 @@ class DBM(BoltzmannMachine):
         Passes over the rows in each stage.
     data_sweeps : int
         Gibbs sweeps over a batch's hidden layers and gaps in an update.
-    visible, batch_size, algorithm, k, optimizer, learning_rate, momentum, weight_decay, centring, learn_variance, \
-min_variance, precision, random_state, n_threads, verbose
+    literal, feature_columns, visible, batch_size, algorithm, k, optimizer, learning_rate, momentum, weight_decay, \
+centring, learn_variance, min_variance, precision, random_state, n_threads, verbose
         As for `RBM`, which has the same attributes too.
 
     Examples
@@ -43,6 +44,8 @@ min_variance, precision, random_state, n_threads, verbose
         self,
         hidden: Sequence[int] = (1024, 1024),
         *,
+        literal: bool = False,
+        feature_columns: Any = None,
         visible: Literal["gaussian", "bernoulli"] = "gaussian",
         batch_size: int = 128,
         n_epochs: int | Literal["auto"] = "auto",
@@ -62,6 +65,8 @@ min_variance, precision, random_state, n_threads, verbose
         verbose: bool = False,
     ) -> None:
         self.hidden = hidden
+        self.literal = literal
+        self.feature_columns = feature_columns
         self.visible = visible
         self.batch_size = batch_size
         self.n_epochs = n_epochs

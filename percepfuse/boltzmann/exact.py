@@ -23,7 +23,7 @@ def n_enumerated(network: Network) -> float:
     return sum(network.sizes[1::2]) - first.n_gaussian
 
 
-def _states(network: Network) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def states(network: Network) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield chunks of states: their log weight with the even hidden layers summed out, and the visible units' input."""
     layers, n, k = network.layers, int(n_enumerated(network)), network.layers[1].n_gaussian
     weights = [network.weights(level).astype(float) for level in range(len(network.blocks))]
@@ -70,7 +70,7 @@ class _Rows:
 def log_sums(network: Network, Z: np.ndarray) -> np.ndarray:
     """The log of the sum of exp(-energy) over each row's hidden units and gaps. For a row of NaN it is log Z."""
     sums, k = np.full(len(Z), -np.inf), network.layers[1].n_gaussian
-    for log_weight, inputs in _states(network):
+    for log_weight, inputs in states(network):
         for part in row_chunks(len(Z), sum(inputs.shape) * (1 + k), _CELLS):
             rows = _Rows(network, Z[part])
             sums[part] = np.logaddexp(sums[part], rows.own + logsumexp(rows.given(log_weight, inputs)[0], axis=1))
@@ -80,7 +80,7 @@ def log_sums(network: Network, Z: np.ndarray) -> np.ndarray:
 def conditional_moments(network: Network, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each gap's mean and variance given its row. The states must fit in memory at once."""
     if "states" not in network.cache:
-        network.cache["states"] = [np.concatenate(parts) for parts in zip(*_states(network), strict=True)]
+        network.cache["states"] = [np.concatenate(parts) for parts in zip(*states(network), strict=True)]
     log_weight, inputs = network.cache["states"]
     visible, k = network.layers[0], network.layers[1].n_gaussian
     gaussian, noise = visible.sd > 0, visible.sd.astype(float) ** 2

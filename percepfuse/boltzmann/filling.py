@@ -23,7 +23,7 @@ def impute(
     sampler: Sampler, columns: Columns, X: np.ndarray, seed: int, return_std: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return `X` with means in its gaps and, if asked, each cell's standard deviation."""
-    (filled,), rows, span = _copies(X, 1, sampler.n_threads)
+    (filled,), rows, span = copies_of(X, 1, sampler.n_threads)
     sds = np.zeros_like(filled) if return_std else None
     for part in row_chunks(len(rows), X.shape[1], 1 << 24):
         means, variances = _moments(sampler, columns, filled, rows[part], span, seed, return_std)
@@ -38,7 +38,7 @@ def impute(
 
 def draw(sampler: Sampler, columns: Columns, X: np.ndarray, n_draws: int, n_sweeps: int, seed: int) -> np.ndarray:
     """Return `n_draws` copies of `X` with draws in their gaps."""
-    draws, rows, span = _copies(X, n_draws, sampler.n_threads)
+    draws, rows, span = copies_of(X, n_draws, sampler.n_threads)
     flat = draws.reshape(-1, X.shape[1])
     ids = (rows + len(X) * np.arange(n_draws)[:, None]).ravel()
     for run in sampler.clamped(columns.table(flat), ids, seed, ids, n_sweeps):
@@ -48,7 +48,7 @@ def draw(sampler: Sampler, columns: Columns, X: np.ndarray, n_draws: int, n_swee
     return draws
 
 
-def _copies(X: np.ndarray, n_copies: int, n_threads: int | None) -> tuple[np.ndarray, np.ndarray, slice]:
+def copies_of(X: np.ndarray, n_copies: int, n_threads: int | None) -> tuple[np.ndarray, np.ndarray, slice]:
     """Copies of `X` in floats, the rows that have gaps, and the run of columns that holds them all."""
     dtype = np.dtype(np.float32 if X.dtype == np.float32 else np.float64)
     check_memory(int(n_copies) * X.size * dtype.itemsize, f"Filling {n_copies:,} × {len(X):,} rows")

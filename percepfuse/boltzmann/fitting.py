@@ -1,4 +1,4 @@
-"""From an estimator's parameters and a table to runs of training: defaults, sources of rows and progress."""
+"""The paper's recipe, from an estimator's parameters and a table to runs of training."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -34,8 +34,8 @@ def check_parameters(machine: Any) -> None:
     check_choice(machine.algorithm, "algorithm", "pcd", "cd")
     check_choice(machine.optimizer, "optimizer", "auto", "momentum", "adam")
     check_choice(machine.precision, "precision", *PRECISIONS)
-    check_choice(machine.centring, "centring", True, False)
-    check_choice(machine.learn_variance, "learn_variance", True, False)
+    for name in ("literal", "centring", "learn_variance"):
+        check_choice(getattr(machine, name), name, True, False)
     for name in ("batch_size", "k", "data_sweeps"):
         check_count(getattr(machine, name), name)
     if machine.n_epochs != "auto":
@@ -47,6 +47,19 @@ def check_parameters(machine: Any) -> None:
     check_number(machine.momentum, "momentum", 0, 1)
     check_number(machine.min_variance, "min_variance", 1e-6, 1)
     thread_count(machine.n_threads, useful=1)
+
+
+def given_settings(machine: Any) -> dict[str, Any]:
+    """The fields of `Settings` that the parameters give outright."""
+    return {
+        "momentum": float(machine.momentum),
+        "persistent": machine.algorithm == "pcd",
+        "model_sweeps": int(machine.k),
+        "data_sweeps": int(machine.data_sweeps),
+        "centring": bool(machine.centring),
+        "learn_variance": bool(machine.learn_variance),
+        "precision": machine.precision,
+    }
 
 
 @dataclass
@@ -161,17 +174,11 @@ class Fitting:
             batch_size=size,
             learning_rate=float(rate),
             adam=adam,
-            momentum=float(machine.momentum),
             weight_decay=float(
                 _PRIOR_PRECISION / (max(n, _STREAM_ROWS) if partial else n) if decay == "auto" else decay
             ),
-            persistent=machine.algorithm == "pcd",
-            model_sweeps=int(machine.k),
-            data_sweeps=int(machine.data_sweeps),
-            centring=bool(machine.centring),
-            learn_variance=bool(machine.learn_variance),
             variance_pace=max(1, _VARIANCE_RATE * (1 if adam else 1 - machine.momentum) / rate),
-            precision=machine.precision,
+            **given_settings(machine),
         )
 
     def _leading_variance(self, network: Network, below: Sequence[Network]) -> float:

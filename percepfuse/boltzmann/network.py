@@ -29,6 +29,10 @@ def n_blocks(n: int) -> int:
     return -(-n // SIDE)
 
 
+def count_weights(sizes: Sequence[int]) -> int:
+    return sum(int(a) * int(b) for a, b in pairwise(sizes))
+
+
 def zero_blocks(n_below: int, n_above: int, *leading: int) -> np.ndarray:
     """A zero matrix stored in blocks. A row has an odd number, so that a column's blocks use different cache sets."""
     return core.zeros((*leading, n_blocks(n_below), n_blocks(n_above) | 1, SIDE, SIDE))
@@ -123,9 +127,6 @@ class Network:
     @classmethod
     def start(cls, layers: list[Layer], rng: np.random.Generator) -> "Network":
         """Small uniform weights."""
-        n_weights = sum(below.n * above.n for below, above in pairwise(layers))
-        _limits.WEIGHTS.check(n_weights, "This network")
-        _limits.check_memory(12 * n_weights, "Training this network")
         blocks = []
         for below, above in pairwise(layers):
             weights = zero_blocks(below.n, above.n)
@@ -144,11 +145,20 @@ class Network:
 
     @property
     def n_weights(self) -> int:
-        return sum(a * b for a, b in pairwise(self.sizes))
+        return count_weights(self.sizes)
 
     def weights(self, level: int) -> np.ndarray:
         """A copy of the weights between layers `level` and `level + 1`."""
         return from_blocks(self.blocks[level], *self.sizes[level : level + 2])
+
+    def plain_biases(self) -> list[np.ndarray]:
+        """Each layer's biases, for the energy without centring."""
+        biases = [layer.bias.astype(float) for layer in self.layers]
+        for level, (below, above) in enumerate(pairwise(self.layers)):
+            weights = self.weights(level)
+            biases[level] -= weights @ above.offset.astype(float)
+            biases[level + 1] -= below.offset.astype(float) @ weights
+        return biases
 
     def boosted(self, boost: float) -> "Network":
         """A copy of an RBM whose hidden units get `boost` times their input."""
@@ -170,14 +180,21 @@ class Network:
         units = [layer.units for layer in self.layers]
         return core.Machine(_kernels.instruction_set, self.sizes, units, self.blocks, **options)
 
-    def machine(self, precision: Precision = "float32", *, n_free: int = 0, n_threads: int = 1) -> core.Machine:
-        """A cached view for inference. In low precision it only samples: clamped chains, or `n_free` free ones."""
+    def machine(
+        self, precision: Precision = "float32", *, n_free: int = 0, on_planes: bool = False, n_threads: int = 1
+    ) -> core.Machine:
+        """A cached view for inference.
+
+        In low precision it only samples: clamped chains, `n_free` free ones, or chains `on_planes`.
+        """
         low = self.is_low(precision)
         # Look-up tables too large for the processor's cache pay off only when many rows share them.
         visible_tables = low and n_free >= (1 if self.blocks[0].size < _CACHED_WEIGHTS else MANY_ROWS)
-        key = (_kernels.instruction_set, low, visible_tables)
+        key = (_kernels.instruction_set, low, visible_tables, on_planes)
         if key not in self.cache:
             forms = self._integer_products(visible_tables) if low else {}
+            if on_planes:  # The visible layer then hears means too, which are no bits.
+                forms = {form: [pair for pair in pairs if 0 not in pair] for form, pairs in forms.items()}
             self.cache[key] = self.bind(paired=low, n_threads=n_threads, **forms)
         return self.cache[key]
 

@@ -14,41 +14,53 @@ class RBM(BoltzmannMachine):
 
     Gaps (NaN) are latent variables. Gaussian columns are standardised inside, and answers are in the user's units.
 
+    By default the columns are coupled to each other too. The couplings give the machine the mean and covariance that
+    `LinearImputer` would fit, and the binary units learn what a normal distribution lacks.
+
     Parameters
     ----------
     n_hidden : int
         Binary hidden units.
     n_linear : int
-        Gaussian hidden units, which come first in `transform` and `weights_`. They give the machine the linear
-        structure of factor analysis.
+        Gaussian hidden units, which come first in `transform` and `weights_`. They hold the leading factors. Only a
+        `literal` machine gains by them: otherwise they take over couplings, and change no other answer.
+    literal : bool
+        Follow the paper's recipe and nothing more: no couplings between columns, features as visible units like any
+        other, and no doubt about the weights in draws. Choose it to learn features for `transform`. It is also used
+        for Bernoulli units, for over 1,000 columns besides the features, and if `partial_fit` starts the training.
+    feature_columns : slice, indices, mask or names, optional
+        Columns that describe the item and are not ratings. The machine then models the ratings given a few summaries
+        of them, as `LinearImputer` does. Their own rows of `weights_` are 0, and their gaps get their means.
     visible : {"gaussian", "bernoulli"}
         Bernoulli units take values from 0 to 1.
     batch_size : int
         Rows in an update, and the number of chains.
     n_epochs : int or "auto"
-        Passes over the rows. "auto" takes enough for 500 to 5,000 updates, the fewer the larger the network.
+        Passes over the rows. "auto" takes about an update for each of the first 1,000 rows, and at most 6,000. With
+        `literal`, it takes enough for 500 to 5,000 updates, the fewer the larger the network.
     algorithm : {"pcd", "cd"}
         Whether the model's chains persist from update to update, or start at the data.
     k : int
         Gibbs sweeps of the model's chains in an update.
     data_sweeps : int
-        Gibbs sweeps over a batch's gaps in an update.
+        Gibbs sweeps over a batch's gaps in an update of a `literal` machine.
     optimizer : {"auto", "momentum", "adam"}
-        "auto" is momentum, or Adam if there are linear units.
+        "auto" is Adam, or momentum for a `literal` machine without linear units.
     learning_rate : float or "auto"
-        The peak rate; in `fit` it falls to zero along a cosine. "auto" follows the network's size and the
-        variance of the data's leading component, and starts again lower should training diverge.
+        The peak rate; in `fit` it falls to zero along a cosine. "auto" follows the network's size. With
+        `literal`, it also follows the data's leading component, and starts again lower should training diverge.
     momentum : float
         Also Adam's first decay rate. Persistent chains lag behind the weights, and near 0.9 the two oscillate.
     weight_decay : float or "auto"
-        The weights' L2 penalty for each row. "auto" is 4 over the number of rows: a normal prior with SD ½.
-        `partial_fit` takes there to be at least 4,000 rows.
+        The weights' L2 penalty for each row. "auto" is 2 over the number of rows, or 4 with `literal`: a normal prior
+        with SD ½. When `partial_fit` starts the training, it takes there to be at least 4,000 rows.
     centring : bool
         Couple the binary units by their distance from their mean activity. It changes the training, not the model.
     learn_variance : bool
         Learn each Gaussian column's variance given the hidden units, or keep it at the column's own.
     min_variance : float
-        The floor for that variance, as a share of the column's. A column of two values gets at least a third.
+        The floor for that variance, as a share of the column's. With coupled columns, the floor in training is at
+        least a sixth, in any direction. With `literal`, a column of two values gets at least a third.
     precision : {"auto", "float32", "low"}
         "low" multiplies in bfloat16 and small integers where the processor can, in training and sampling. "auto"
         does so from 16,384 weights up, and for the gradient from 1,024. Weights, and means given a row, are float32.
@@ -63,6 +75,7 @@ class RBM(BoltzmannMachine):
     Attributes
     ----------
     weights_, biases_ : list of ndarray
+    couplings_ : ndarray of shape (r, r), for the r columns that are not features
     variances_, mean_, scale_ : ndarray of shape (p,)
     learning_rate_ : float
     n_updates_ : int
@@ -82,6 +95,8 @@ class RBM(BoltzmannMachine):
         n_hidden: int = 64,
         *,
         n_linear: int = 0,
+        literal: bool = False,
+        feature_columns: Any = None,
         visible: Literal["gaussian", "bernoulli"] = "gaussian",
         batch_size: int = 128,
         n_epochs: int | Literal["auto"] = "auto",
@@ -102,6 +117,8 @@ class RBM(BoltzmannMachine):
     ) -> None:
         self.n_hidden = n_hidden
         self.n_linear = n_linear
+        self.literal = literal
+        self.feature_columns = feature_columns
         self.visible = visible
         self.batch_size = batch_size
         self.n_epochs = n_epochs

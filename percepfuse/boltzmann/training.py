@@ -14,7 +14,7 @@ from .._progress import Advance
 from .._state import checked_array
 from .._validation import check_choice, check_count, check_number
 from ..exceptions import DivergenceError
-from .network import PRECISIONS, SIDE, Network, Precision, from_blocks, n_blocks, to_blocks, zero_blocks
+from .network import PRECISIONS, SIDE, Network, Precision, count_weights, from_blocks, n_blocks, to_blocks, zero_blocks
 
 # Given batches of row numbers, a source returns a table that holds those rows, and the batches' numbers in it.
 Source = Callable[[np.ndarray], tuple[core.Table, np.ndarray]]
@@ -61,6 +61,12 @@ class Settings:
         check_choice(self.precision, "precision", *PRECISIONS)
 
 
+def check_room(sizes: Sequence[int], batch_size: int, n_copies: int) -> None:
+    """Raise MemoryError unless a batch's chains and so many more float32 copies of the weights would fit."""
+    n_cells = n_blocks(int(batch_size)) * SIDE * sum(n_blocks(int(n)) * SIDE for n in sizes)
+    check_memory(4 * n_copies * count_weights(sizes) + 32 * n_cells, "Training", "Try a smaller batch or network.")
+
+
 class Training:
     """A network with its optimiser's moments and its persistent chains.
 
@@ -79,8 +85,7 @@ class Training:
         self.network, self.settings, self.seed, self.n_steps = network, settings, seed, 0
         self.boosts = list(boosts or [1.0] * len(network.layers))
         depth, widths = 1 + settings.adam, [n_blocks(n) * SIDE for n in network.sizes]
-        n_cells = n_blocks(settings.batch_size) * SIDE * sum(widths)
-        check_memory((4 * depth + 4) * network.n_weights + 32 * n_cells, "Training", "Try a smaller batch or network.")
+        check_room(network.sizes, settings.batch_size, 1 + depth)
         learns = settings.learn_variance and network.layers[0].n_gaussian > 0
         self.moments = {
             "weights": [zero_blocks(*widths[level : level + 2], depth) for level in range(len(network.blocks))],
@@ -129,14 +134,16 @@ class Training:
         n_steps: int,
         *,
         anneal: bool,
+        pace: float = 1.0,
         n_threads: int | None = None,
         gaps: tuple[np.ndarray, np.ndarray] | None = None,
         advance: Advance | None = None,
     ) -> None:
         """Make `n_steps` updates, on batches that come an epoch at a time.
 
-        With `anneal`, the learning rate falls to zero along a cosine. For a source that keeps its row numbers, `gaps`
-        may give the columns with gaps and a (row, column) array that keeps their draws from visit to visit.
+        With `anneal`, the learning rate falls to zero along a cosine; without, it is multiplied by `pace`. For a source
+        that keeps its row numbers, `gaps` may give the columns with gaps and a (row, column) array that keeps their
+        draws from visit to visit.
         The run ends early if `advance` returns True.
         """
         trainer, settings = self.open(n_threads), self.settings
@@ -154,12 +161,12 @@ class Training:
                 parts.append(next(epochs))
                 n_waiting += len(parts[-1])
             waiting = np.concatenate(parts) if len(parts) > 1 else waiting
-            share = (1 + np.cos(np.pi / n_steps * np.arange(done, done + count))) / 2 if anneal else 1.0
+            share = (1 + np.cos(np.pi / n_steps * np.arange(done, done + count))) / 2 if anneal else pace
             self.network.changed()
             trainer.run(*source(waiting[:count]), (self._rates(count) * share).astype(np.float32))
             waiting, done, self.n_steps = waiting[count:], done + count, self.n_steps + count
             self.sweep_counts = [trainer.data.step, trainer.model.step]
-            self._check([layer.units[0] for layer in self.network.layers] + trainer.largest)
+            self.check([layer.units[0] for layer in self.network.layers] + trainer.largest)
             if self.n_steps == upkeep and settings.centring:
                 self._recentre()
             if advance is not None and advance(count):
@@ -167,7 +174,7 @@ class Training:
         if anneal and self.network.layers[0].n_gaussian:
             # Bounded hidden units keep a machine finite even when its chains have left the data far behind.
             drawn = trainer.model.read(0, 0, self.network.sizes[0])
-            self._check([np.mean(drawn**2, keepdims=True)], _LARGEST_MEAN_SQUARE + 100 / len(drawn))
+            self.check([np.mean(drawn**2, keepdims=True)], _LARGEST_MEAN_SQUARE + 100 / len(drawn))
         if self.network.layers[1].n_gaussian:
             with serial_blas():
                 self.network.bound_linear_weights()
@@ -186,7 +193,8 @@ class Training:
             rates *= np.sqrt(1 - core.ADAM_DECAY**steps) / (1 - self.settings.momentum**steps)
         return rates
 
-    def _check(self, arrays: Sequence[np.ndarray], limit: float = _LARGEST_PARAMETER) -> None:
+    def check(self, arrays: Sequence[np.ndarray], limit: float = _LARGEST_PARAMETER) -> None:
+        """Raise DivergenceError unless all values lie within the limit."""
         if not all(-limit < array.min() and array.max() < limit for array in arrays):
             raise DivergenceError(
                 f"Training diverged within {self.n_steps} updates: lower learning_rate "

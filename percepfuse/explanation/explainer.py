@@ -54,7 +54,7 @@ class Explainer(BaseEstimator):
     Parameters
     ----------
     machine : RBM or DBM, optional
-        A copy of it is trained. The default is an `RBM` with two more linear units than attributes, up to 64, and 8
+        A `literal` copy is trained. The default is an `RBM` with two more linear units than attributes, up to 64, and 8
         binary units, whose expectations are exact. With more binary units they are averages over many chains.
         Without linear units, strips are less faithful.
     inverter : inverter, optional
@@ -224,10 +224,12 @@ class Explainer(BaseEstimator):
         return np.array(table, np.float64), images
 
     def _new_machine(self) -> BoltzmannMachine:
+        # Only in a literal machine do the hidden units hold the correlations, which are what the strips draw.
         if self.machine is not None:
-            return clone(self.machine)
+            return clone(self.machine).set_params(literal=True)
         # With one sweep or small variances, chains mix badly, and the binary units learn wrong probabilities.
-        return RBM(_BINARY_UNITS, n_linear=min(self.n_features_in_ + 2, _MOST_LINEAR_UNITS), k=3, min_variance=0.2)
+        n_linear = min(self.n_features_in_ + 2, _MOST_LINEAR_UNITS)
+        return RBM(_BINARY_UNITS, n_linear=n_linear, literal=True, k=3, min_variance=0.2)
 
     def _new_inverter(self) -> Inverter:
         if self.inverter is not None:

@@ -15,6 +15,7 @@ from .._messages import listing, warn
 from .._pandas import pd
 from .._progress import Callback
 from .._validation import check_choice, generator
+from ..boltzmann.base import BoltzmannMachine
 from ..exceptions import EmptyRowWarning
 from ..imputation._messages import quiet_about_empty_rows
 from ..imputation.base import BaseImputer
@@ -179,7 +180,8 @@ def fuse(
     turned = set() if assume == "same-scale" else reversed_columns(scaled, correlations)
     own_scales = {name: reference_scale(columns, ends.get(name)) for name, columns in attributes.items()}
     # Only our own imputers know which columns are versions of one attribute. Others must learn that from the items.
-    fewest = FEWEST_FOR_A_COLUMN if is_ours else max(FEWEST_FOR_A_COLUMN, 20 * len(attributes))
+    knows_versions = is_ours or (isinstance(imputer, BoltzmannMachine) and not imputer.literal)
+    fewest = FEWEST_FOR_A_COLUMN if knows_versions else max(FEWEST_FOR_A_COLUMN, 20 * len(attributes))
     versions = categories.with_categories(link_all(scaled, own_scales, assume, turned, fewest), alignment, codings)
     by_name: dict[str, list[Version]] = {name: [] for name in attributes}
     for version in versions:

@@ -13,6 +13,7 @@ from .._messages import warn
 from .._pandas import pd
 from .._progress import Callback, Monitor
 from .._scaling import row_chunks
+from ..boltzmann.base import BoltzmannMachine
 from ..exceptions import PercepfuseWarning, WeakResultWarning
 from ..imputation.ensemble import FusionImputer
 from ..imputation.holdout import folds_for
@@ -74,17 +75,17 @@ class Trainer:
         else:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", PercepfuseWarning)  # the fit to all rows says what matters
-                guesses = [self._checked(table, masks), self._baseline._fit(table, None, masks, versions)[1]]
-            model = self._fitted(table, "")
+                guesses = [self._checked(table, masks, versions), self._baseline._fit(table, None, masks, versions)[1]]
+            model = self._fitted(table, versions, "")
         if self._monitor.stopped:
             message = "The callback cut the training short, so the imputer may err more than its held-out scores say."
             warn(message, WeakResultWarning)
         return model, guesses
 
-    def _checked(self, table: pd.DataFrame, masks: Masks) -> np.ndarray:
+    def _checked(self, table: pd.DataFrame, masks: Masks, versions: Versions) -> np.ndarray:
         guesses = np.empty(masks.shown.shape)
         for training, masked in masks.splits(len(table)):
-            model = self._fitted(table[training], "Check: ")
+            model = self._fitted(table[training], versions, "Check: ")
             for part in row_chunks(len(masked), table.shape[1], _CELLS_IMPUTED_AT_ONCE):
                 rows = table.iloc[masks.donors[masked[part]]].to_numpy(copy=True)
                 rows[:, : self._n_ratings][~masks.shown[masked[part]]] = np.nan
@@ -92,8 +93,10 @@ class Trainer:
                 guesses[masked[part]] = np.asarray(filled)[:, : self._n_ratings]
         return guesses
 
-    def _fitted(self, table: pd.DataFrame, prefix: str) -> Any:
+    def _fitted(self, table: pd.DataFrame, versions: Versions, prefix: str) -> Any:
         model = clone(self._model)
+        if isinstance(model, BoltzmannMachine):
+            return model._start(table, self._callback(prefix) if self._has_callback else None, versions=versions)
         if not self._has_callback or not has_fit_parameter(model, "callback"):
             return model.fit(table)
         return model.fit(table, callback=self._callback(prefix))

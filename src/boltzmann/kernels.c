@@ -2,6 +2,7 @@
 #include "kernels.h"
 
 #include "infer.h"
+#include "planes.h"
 #include "train.h"
 
 const pf_kernels PF_TABLE = {
@@ -12,6 +13,7 @@ const pf_kernels PF_TABLE = {
     .seed = seed_rows,
     .clamp = clamp,
     .sweep = sweep,
+    .sweep_planes = sweep_planes,
     .draw_visible = draw_visible,
     .settle = settle,
     .sum_out = sum_out,

@@ -20,6 +20,11 @@ typedef struct {
      * sums[panel][unit][mean, square][row], if given, gains the gaps' conditional means and their squares. */
     void (*sweep)(const pf_machine *, pf_chains *, const float *betas, ptrdiff_t n, int first, double *log_weights,
                   float *sums, int n_threads);
+    /* The same with each chain's visible layer confined to its plane, and the odd layers first. trace[sweep][panel]
+     * [2][j][row], if given in place of log_weights, gets the coordinates with which each sweep starts, and then the
+     * mean of the next coordinates given the even layers. */
+    void (*sweep_planes)(const pf_machine *, pf_chains *, const pf_planes *, const float *betas, ptrdiff_t n,
+                         double *log_weights, float *trace, int n_threads);
     /* Draws the visible layer alone, given the one above. */
     void (*draw_visible)(const pf_machine *, pf_chains *, int n_threads);
     /* Up to n mean-field iterations. A row stops for good once no unit of it moves by more than `tolerance`. */

@@ -51,6 +51,11 @@ cdef extern from "boltzmann/kernels.h" nogil:
         pf_state fill
         float *base
 
+    ctypedef struct pf_planes:
+        Py_ssize_t n
+        const float *vectors
+        float *coordinates
+
     ctypedef struct pf_table:
         const char *cells
         Py_ssize_t row_stride, column_stride
@@ -93,6 +98,9 @@ cdef extern from "boltzmann/kernels.h" nogil:
         ) noexcept nogil
         void (*sweep)(
             const pf_machine *, pf_chains *, const float *, Py_ssize_t, int, double *, float *, int
+        ) noexcept nogil
+        void (*sweep_planes)(
+            const pf_machine *, pf_chains *, const pf_planes *, const float *, Py_ssize_t, double *, float *, int
         ) noexcept nogil
         void (*draw_visible)(const pf_machine *, pf_chains *, int) noexcept nogil
         void (*settle)(const pf_machine *, pf_chains *, Py_ssize_t, float, int) noexcept nogil

@@ -69,6 +69,13 @@ typedef struct {
     float *base;    /* the observed cells' input to layer 1, multiplied once */
 } pf_chains;
 
+/* For each chain, the plane to which its row confines the visible layer; see planes.h. */
+typedef struct {
+    ptrdiff_t n;          /* directions */
+    const float *vectors; /* [panel][anchor, then each direction][visible unit][row], with no padding of the units */
+    float *coordinates;   /* [panel][direction][row]: where each chain stands */
+} pf_planes;
+
 /* The user's table, read in place. A cell is (x - mean) × inverse_scale, or 0 where inverse_scale is 0. */
 typedef struct {
     const char *cells;

@@ -201,6 +201,32 @@ cdef class Chains(Owner):
                 self.n_threads,
             )
 
+    def sweep_planes(
+        self, const float[:, :, :, ::1] vectors, float[:, :, ::1] coordinates, const float[::1] betas,
+        log_weights=None, trace=None,
+    ):
+        """Sweep free chains with their visible layers confined to planes; kernels.h describes the arrays."""
+        cdef const c.pf_layer *visible = self.owner.machine.layers
+        cdef Py_ssize_t n_panels = self.chains.n_panels, n = coordinates.shape[1]
+        if self.chains.gaps or visible.bytes or visible.table_up.entries or visible.table_down.entries:
+            raise ValueError("Planes need free chains, with no integer products for the visible layer.")
+        shapes = tuple(vectors.shape)[:4], tuple(coordinates.shape)[:3]
+        if not n or shapes != ((n_panels, 1 + n, visible.n, c.PF_SIDE), (n_panels, n, c.PF_SIDE)):
+            raise ValueError("The planes do not fit the chains.")
+        cdef c.pf_planes planes = c.pf_planes(n, &vectors[0, 0, 0, 0], &coordinates[0, 0, 0])
+        cdef const float *first = &betas[0]
+        cdef double *weights = NULL if log_weights is None else self.per_row(log_weights)
+        cdef float[:, :, :, :, ::1] view = trace
+        cdef float *traced = NULL
+        if trace is not None:
+            if log_weights is not None or trace.shape != (betas.shape[0] - 1, n_panels, 2, n, c.PF_SIDE):
+                raise ValueError("The trace does not fit the sweeps.")
+            traced = &view[0, 0, 0, 0, 0]
+        with nogil:
+            self.owner.kernels.sweep_planes(
+                &self.owner.machine, &self.chains, &planes, first, betas.shape[0] - 1, weights, traced, self.n_threads
+            )
+
     def draw_visible(self):
         """Draw the visible layer given `values[1]`, on a machine in float32."""
         with nogil:

@@ -13,7 +13,7 @@ QUICK = {"n_epochs": 60, "min_variance": 0.3, "random_state": 0}
 
 @pytest.fixture(scope="module")
 def rbm():
-    return pf.RBM(3, n_linear=2, **QUICK).fit(X)
+    return pf.RBM(3, literal=True, n_linear=2, **QUICK).fit(X)
 
 
 def test_a_clamped_unit_gives_the_mean_of_samples_weighted_by_how_well_they_suit_it(rbm):
@@ -30,7 +30,7 @@ def test_a_clamped_unit_gives_the_mean_of_samples_weighted_by_how_well_they_suit
 
 
 def test_a_unit_between_two_layers_is_clamped_for_both():
-    dbm = pf.DBM((2, 2), **QUICK).fit(X)
+    dbm = pf.DBM((2, 2), literal=True, **QUICK).fit(X)
     (lower, upper), (visible, first, second) = dbm.weights_, dbm.biases_
     states = np.array([[1.0, 0], [1, 1]])
     inputs = states @ lower.T

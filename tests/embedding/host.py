@@ -47,7 +47,7 @@ def use_every_estimator(random_state):
     from embedding.subjects import NAMES, answers, fit, large_data, new
 
     options = {"n_threads": 2, "random_state": random_state}
-    wide = new("RBM", n_hidden=256, n_epochs=1, **options).fit_transform(np.eye(600))
+    wide = new("RBM", n_hidden=256, literal=True, n_epochs=1, **options).fit_transform(np.eye(600))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return [wide, *(answers(fit(new(name, **options), large_data(name)), large_data(name)) for name in NAMES)]
 
@@ -73,7 +73,7 @@ def main(early, late):
     own_work(late)
     import percepfuse as pf
 
-    assert np.isfinite(pf.RBM(256, n_epochs=1, n_threads=2).fit_transform(np.eye(600))).all()
+    assert np.isfinite(pf.RBM(256, literal=True, n_epochs=1, n_threads=2).fit_transform(np.eye(600))).all()
     time.sleep(0.2)
     start = time.process_time()
     time.sleep(0.2)

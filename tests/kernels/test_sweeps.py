@@ -61,6 +61,50 @@ def test_a_sweep_matches_its_reference(precision, sizes, visible, n, free):
             before[level] = after[level]
 
 
+@quick
+@given(shapes, st.sampled_from([1, 5, 40]), st.sampled_from([1, 33, 300]), st.booleans())
+def test_a_sweep_on_planes_matches_its_reference(precision, sizes, n_directions, n, traced):
+    network, ids = references.random_network("gaussian", sizes), np.arange(n)
+    network.layers[0].units[2:, : sizes[0]] = 1
+    shape, slack = (7, 1 + n_directions, sizes[0]), 1e-4 if precision == "float32" else 0.06
+    vectors = np.random.default_rng(0).normal(0, (sizes[0] + n_directions) ** -0.5, shape).astype(np.float32)
+    for run in Sampler(network, precision, 2).on_planes(vectors, ids % 7, 5, ids, 1000):
+        before, start, planes = read_all(run.chains, network), run.coordinates.copy(), vectors[ids[run.part] % 7]
+        if traced:
+            points, gradients = run.trace(1)
+            np.testing.assert_array_equal(points[:, 0], start)
+            expected = references.mean_coordinates(network, planes, references.conditional_means(network, before, 1))
+            np.testing.assert_allclose(gradients[:, 0], expected - start, atol=slack)
+        else:
+            run.sweep(1)
+        after = read_all(run.chains, network)
+        for level in [*range(1, len(sizes), 2), *range(2, len(sizes), 2)]:
+            layer, bits = network.layers[level], references.random_bits(5, 1, level, ids[run.part], sizes[level])
+            means = references.conditional_means(network, before, level)
+            low, high = (references.draw(layer, means + shift, bits) for shift in (-slack, slack))
+            assert ((low - 1e-5 <= after[level]) & (after[level] <= high + 1e-5)).all()
+            before[level] = after[level]
+        noise = references.normal(references.random_bits(5, 1, 0, ids[run.part], n_directions))
+        expected = references.mean_coordinates(network, planes, after[1]) + noise
+        np.testing.assert_allclose(run.coordinates, expected, atol=slack)
+        on_plane = planes[:, 0] + np.einsum("nj,njk->nk", run.coordinates, planes[:, 1:])
+        np.testing.assert_allclose(after[0], on_plane, atol=1e-4)
+
+
+def test_planes_of_the_wrong_shape_never_reach_a_kernel():
+    network, betas = references.random_network("gaussian", (5, 3)), np.ones(2, np.float32)
+    free, clamped = (core.Chains(network.machine(), 40, each, 1) for each in (False, True))
+    vectors, coordinates = core.zeros((2, 3, 5, core.SIDE)), core.zeros((2, 2, core.SIDE))
+    for chains in (free, clamped):
+        chains.seed(0, np.arange(40))
+    with pytest.raises(ValueError, match="free chains"):
+        clamped.sweep_planes(vectors, coordinates, betas)
+    with pytest.raises(ValueError, match="planes do not fit"):
+        free.sweep_planes(vectors[:1], coordinates, betas)
+    with pytest.raises(ValueError, match="trace does not fit"):
+        free.sweep_planes(vectors, coordinates, betas, None, core.zeros((1, 1, 2, 2, core.SIDE)))
+
+
 @pytest.mark.parametrize("name", references.SMALL)
 @pytest.mark.parametrize("missing", [1, 0.5], ids=["free", "clamped"])
 def test_samples_have_the_enumerated_moments(precision, name, missing):

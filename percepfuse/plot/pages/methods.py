@@ -156,7 +156,11 @@ def _model(fusion: Fusion) -> str:
         units = "–".join(map(str, [fusion.inputs.shape[1], *(weights.shape[1] for weights in imputer.weights_)]))
         training = f"{'persistent ' if imputer.algorithm == 'pcd' else ''}contrastive divergence"
         kind = "deep" if isinstance(imputer, DBM) else "restricted"
-        return f"a {kind} Boltzmann machine of {units} units, trained by {training}"
+        machine = f"a {kind} Boltzmann machine of {units} units, trained by {training}"
+        if imputer._coupled is None:
+            return machine
+        given = ", with the features entering only through summaries" * bool(fusion.n_features)
+        return f"{machine}{given}; couplings between its visible units gave it the mean and covariance of {_NORMAL}"
     return type(imputer).__name__
 
 
