@@ -149,3 +149,12 @@ def test_the_command_fuses_text_and_labelled_codes(tmp_path, capsys):
     assert list(chances) == ["vote = =blue", "vote = green", "vote = red", "sex = f", "sex = m"]
     assert_allclose(chances.sum(axis=1), 2, atol=1e-3)
     assert "Brier skill" in (tmp_path / "out/report.html").read_text()
+
+
+def test_the_same_uneven_bands_are_taken_for_one_scale():
+    truth = people(400)[["x"]].assign(
+        income=lambda t: np.take([25, 75, 150, 350, 2000], np.digitize(t.x, [-1, 0, 1, 2]))
+    )
+    with pytest.warns(pf.AssumedLinkWarning):
+        fusion = pf.fuse({"a": truth[:200], "b": truth[200:]}, **LINEAR | {"assume": "auto"})
+    assert_allclose(fusion.table.income, truth.income)

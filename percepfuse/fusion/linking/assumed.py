@@ -107,6 +107,10 @@ def _shift(xs: np.ndarray, ys: np.ndarray, scale_x: Scale, scale_y: Scale) -> fl
 
 def _look_alike(xs: np.ndarray, ys: np.ndarray, scale_x: Scale, scale_y: Scale) -> bool:
     """Whether nothing shows that two columns are on different scales."""
+    common = np.intersect1d(xs, ys)
+    is_uneven = len(common) > 3 and np.ptp(steps := np.diff(common)) > 0.5 * steps.min()
+    if is_uneven and min(np.isin(xs, common).mean(), np.isin(ys, common).mean()) > 0.99:
+        return True  # the same unevenly spaced values, such as bands of income
     chance = 2 * np.sqrt(0.5 / len(xs) + 0.5 / len(ys))  # two standard errors of the log ratio of SDs
     if np.isfinite(scale_x.width) and (scale_x.low, scale_x.high) == (scale_y.low, scale_y.high):
         # Only the widest usual scales can hide a narrower one, such as 0 to 20.

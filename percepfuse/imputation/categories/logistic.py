@@ -15,7 +15,7 @@ from scipy.special import log_softmax, softmax
 
 from ..._state import checked_array
 
-_STEP_QUANTILES = (np.arange(6) + 0.5) / 6
+_QUANTILES = np.linspace(0.03, 0.97, 8)
 _MOST_STEPPED = 12  # columns
 _LEAST_STEP_WIDTH = 0.05
 _ROUNDS = 5  # of choosing the penalties; each has a short fit
@@ -78,18 +78,26 @@ def _design(X: np.ndarray, stepped: np.ndarray, centres: np.ndarray, widths: np.
 
 
 def _steps(X: np.ndarray, hits: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Steps at the quantiles of those columns whose steps go most closely with the categories."""
-    centres = np.quantile(X[:, numbers], _STEP_QUANTILES, axis=0)
-    widths = np.maximum(np.gradient(centres, axis=0) / 2, _LEAST_STEP_WIDTH)
-    totals = hits.sum(axis=0)
+    """Steps along those columns whose steps go most closely with the categories."""
+    totals, steps = hits.sum(axis=0), {j: _steps_along(X[:, j]) for j in numbers.tolist()}
     surprises = (hits - np.outer(hits.sum(axis=1), totals / totals.sum())) / np.sqrt(totals + 1)
-    telling = sum(
-        ((surprises.T @ np.tanh((X[:, numbers] - centre) / width)) ** 2).sum(axis=0)
-        for centre, width in zip(centres, widths, strict=True)
-    )
-    chosen = np.sort(np.argsort(-telling, kind="stable")[:_MOST_STEPPED])
-    stepped = np.repeat(numbers[chosen].astype(np.int64), len(centres))
-    return stepped, centres[:, chosen].T.ravel(), widths[:, chosen].T.ravel()
+    telling = {j: np.sum((surprises.T @ np.tanh((X[:, [j]] - own[0]) / own[1])) ** 2) for j, own in steps.items()}
+    chosen = sorted(sorted(steps, key=lambda j: -telling[j])[:_MOST_STEPPED])
+    stepped = np.repeat(np.array(chosen, dtype=np.int64), [steps[j].shape[1] for j in chosen])
+    centres, widths = np.hstack([np.empty((2, 0)), *(steps[j] for j in chosen)])
+    return stepped, centres, widths
+
+
+def _steps_along(values: np.ndarray) -> np.ndarray:
+    """(2, s): the centres and widths of steps between a column's quantiles.
+
+    No step rises at a value that many rows share, where the least shift would change all their chances. Such a value
+    counts as one quantile only. A column of two values needs no step beside its slope.
+    """
+    levels, counts = np.unique(values, return_counts=True)
+    shares = np.minimum(counts, len(values) / len(_QUANTILES)).cumsum()
+    edges = np.unique(levels[np.searchsorted(shares, _QUANTILES * shares[-1])]) if len(levels) > 2 else levels[:0]
+    return np.array([(edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(edges) / 2.5, _LEAST_STEP_WIDTH)])
 
 
 def _weights(design: np.ndarray, hits: np.ndarray, groups: np.ndarray) -> np.ndarray:
