@@ -12,6 +12,7 @@ from .._messages import listing, warn
 from .._pandas import pd
 from .._validation import check_choice
 from ..exceptions import EmptyRowWarning, LeftOutWarning, MissingFeaturesWarning
+from ..features.encoders.base import Encoder
 from ..names import name_key
 from .align import Alignment, Column, align
 from .chance import kept_apart
@@ -22,6 +23,7 @@ from .layout import IMPUTED, OBSERVED, lay_out
 from .linking.versions import Version
 from .overlap import ADDED, homes_of
 from .sources import IdColumns, Source, indexed_by_item, item_ids, read_sources
+from .stimuli import encode_items, ids_of, ids_suffice
 from .suspects import screened
 
 if TYPE_CHECKING:
@@ -35,11 +37,20 @@ def predict(
     sources: Any,
     items: Iterable[Any] | None,
     features: Any,
+    stimuli: Any,
     id: IdColumns | Mapping[str, IdColumns] | None,
     suspects: str,
 ) -> FilledTable:
     """Do the work of `Fusion.predict`."""
     check_choice(suspects, "suspects", "stop", "missing", "keep")
+    if isinstance(features, Encoder):
+        raise ValueError(
+            "New items must be described as the fused ones were: leave out features, and the fusion does it."
+        )
+    if stimuli is not None and (fusion.encoder is None or features is not None):
+        raise ValueError("stimuli take the place of features, in a fusion that was made with an encoder.")
+    if sources is None and items is None and stimuli is not None:
+        items = ids_of(stimuli)
     if sources is None and items is None and features is not None:
         if isinstance(features, Mapping):
             raise ValueError("Features under the names of studies need those studies as sources.")
@@ -63,10 +74,17 @@ def predict(
     versions = [replace(version, line=replace(version.line, window=None)) for version in fusion._versions]
     layout = lay_out(alignment, versions, fusion.scales)
     ratings = pd.DataFrame(layout.ratings.T, alignment.items, fusion.inputs.columns[: len(layout.ratings)], copy=False)
+    if (
+        features is None
+        and fusion.encoder is not None
+        and (stimuli is not None or ids_suffice(fusion.encoded, alignment))
+    ):
+        features = encode_items(fusion.encoder, stimuli, alignment, fusion._apart)
     inputs = _with_fitted_features(fusion, ratings, features, alignment)
     is_bare = (layout.origins == IMPUTED).all(axis=0) & inputs.iloc[:, len(layout.ratings) :].isna().all(axis="columns")
     if is_bare.all():
         what = "their features too" if fusion.n_features else "their ratings, or fuse again with features"
+        what = what if fusion.encoder is None else f"their {fusion.encoded} too, as stimuli"
         raise ValueError(f"Nothing is known about these items, so they cannot be rated. Give {what}.")
     if len(bare := alignment.items[is_bare]):
         message = f"Nothing is known about {listing(map(repr, bare), len(bare))}; such rows get the attributes' means."

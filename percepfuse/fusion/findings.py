@@ -15,6 +15,7 @@ from .linking.links import WEAK_R
 from .overlap import ADDED
 from .result import Fusion
 from .shifts import describe_shifts
+from .stimuli import look_like_words, model_name
 
 Level = Literal["good", "caution", "bad"]
 _MEANINGS: dict[str, tuple[Level, str]] = {
@@ -28,6 +29,7 @@ _MEANINGS: dict[str, tuple[Level, str]] = {
 _MOST_STUDIES = 4
 _RELIABLE = 0.7  # a convention
 _NEAR_CEILING = 0.9
+_MOSTLY = 0.75  # Cells rest mostly on features if those alone reach this share of their R².
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def headline(fusion: Fusion) -> tuple[str, str]:
 
 def findings(fusion: Fusion) -> list[Finding]:
     """The points of the verdict, which the command prints and the page shows."""
-    return [*_gaps(fusion), *_noise(fusion), *_baseline(fusion), *_shifts(fusion), *_links(fusion), *_inputs(fusion)]
+    points = _gaps, _features, _noise, _baseline, _shifts, _links, _inputs
+    return [finding for point in points for finding in point(fusion)]
 
 
 def _gaps(fusion: Fusion) -> Iterator[Finding]:
@@ -92,6 +95,32 @@ def _gaps(fusion: Fusion) -> Iterator[Finding]:
             f"For {'all' if n_nearest == len(filled) else n_nearest} of these scores, the studies share too few items "
             "to copy the real gaps, so the check takes their items to be alike.",
         )
+
+
+def _features(fusion: Fusion) -> Iterator[Finding]:
+    """Which cells rest on features; or, without any, whether the ids could serve."""
+    filled = fusion.held_out[~fusion.held_out["blank"]]
+    if not fusion.n_features:
+        if (fusion.held_out["grade"] == checks.HOPELESS).any() and look_like_words(fusion.table.index):
+            text = "The ids look like words, and a word often says more about its ratings than its other ratings do."
+            yield Finding("caution", "Words", f"{text} Try --words, or features=TextEncoder() in Python.")
+        return
+    if filled.empty:
+        return
+    if not getattr(fusion.imputer, "n_summaries_", True):
+        yield Finding("caution", "Features", "The features did not help on held-out cells, so no cell rests on them.")
+        return
+    source = "the items' features"
+    if fusion.encoder is not None:
+        source = f"what {model_name(fusion.encoder)} makes of the {fusion.encoded}"
+    sentences = [f"Imputed values draw on {source}."]
+    alone = fusion.new_item_scores["r2"].reindex(filled.index.get_level_values("attribute")).to_numpy()
+    if len(mainly := filled[(alone >= USEFUL_R2) & (alone >= _MOSTLY * filled["r2"])]):
+        share = _share(mainly["n_gaps"].sum() / filled["n_gaps"].sum())
+        sentences.append(f"These, {share} of the filled cells, rest mostly or wholly on that: {_by_study(mainly, 12)}")
+    if fusion.encoder is not None:
+        sentences.append("Such values carry the pretrained model's biases, and are not people's ratings.")
+    yield Finding("caution", "Features", " ".join(sentences))
 
 
 def _noise(fusion: Fusion) -> Iterator[Finding]:

@@ -39,6 +39,7 @@ from .noise.denoising import denoise
 from .result import Fusion
 from .shifts import population_shifts, warn_about_shifts
 from .sources import IdColumns, Source, item_ids, read_sources
+from .stimuli import encode_items, encoder_in
 from .suspects import screened
 from .training import Trainer, takes_categories
 
@@ -54,6 +55,7 @@ def fuse(
     items: Iterable[Any] | None = None,
     scales: Mapping[str, Ends] | None = None,
     features: Any = None,
+    stimuli: Any = None,
     imputer: Any = None,
     id: IdColumns | Mapping[str, IdColumns] | None = None,
     apart: bool | Iterable[str] = False,
@@ -79,9 +81,12 @@ def fuse(
         More items to rate, from their features.
     scales : mapping of str to (low, high), optional
         The ends of an attribute's scale in its reference study. By default they are guessed.
-    features : DataFrame, array or mapping of study to either, optional
+    features : DataFrame, array, mapping of study to either, or encoder, optional
         Numbers that describe the items and help to impute. A frame is matched by id. An array has a row for each
-        fused item, in order of first appearance, or, under a study's name, for each row of that study.
+        fused item, in order of first appearance, or, under a study's name, for each row of that study. A `TextEncoder`
+        or an `ImageEncoder` computes them from the `stimuli`.
+    stimuli : mapping or Series of id to text or image, or a folder of images named after the ids, optional
+        What an encoder reads. By default the ids: as words, or for an `ImageEncoder` as the paths of files.
     imputer : estimator, optional
         `FusionImputer` by default; also `DBM`, `RBM` or `LinearImputer`. A clone is fitted.
     id : str, list of str or mapping of study to either, optional
@@ -142,6 +147,7 @@ def fuse(
     seed = int(random_state if isinstance(random_state, Integral) else seeds.integers(2**31))
 
     # Join the studies.
+    encoder, encoded = encoder_in(features, stimuli)
     refusal = "" if takes_categories(imputer) else f"{type(imputer).__name__} takes none. Use the default imputer."
     code = partial(code_labels, same=same, column_types=column_types, refusal=refusal)
     studies = read_sources(sources, id, code)
@@ -198,7 +204,12 @@ def fuse(
     layout = lay_out(alignment, versions, own_scales)
     levels = categories.levels_of(levels, layout, versions, nominal)
     ratings = pd.DataFrame(layout.ratings.T, alignment.items, column_names(list(attributes), versions), copy=False)
+    if encoder is not None:
+        if verbose:
+            print(f"Encoding the {encoded} with {encoder.model}", flush=True)
+        features = encode_items(encoder, stimuli, alignment, apart)
     inputs = with_features(ratings, features, alignment)
+    del features
     told = kinds_to_tell(layout, attributes, by_name, declared, levels)
     told |= {ratings.columns[version.place]: "nominal" for name in nominal for version in by_name[name]}
     trainer = Trainer(imputer, inputs.shape[1], ratings.shape[1], told, seed, verbose, callback)
@@ -255,6 +266,8 @@ def fuse(
         suspects=found,
         left_out=left_out,
         unrated=alignment.items[is_unrated],
+        encoder=encoder,
+        encoded=encoded,
         _versions=versions,
         _apart=apart,
     )

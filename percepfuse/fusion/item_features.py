@@ -62,7 +62,7 @@ def _matched(features: Any, alignment: Alignment, study: str | None) -> tuple[pd
     """The names of the features, the positions of the items that they describe, and their values."""
     subject = "The features" if study is None else f"The features of {study}"
     if frame_library(features):
-        names, rows, values = _matched_by_id(indexed_by_item(features), alignment.items, subject)
+        names, rows, values = matched_by_id(indexed_by_item(features), alignment.items, subject)
     else:
         values = features.toarray() if issparse(features) else np.asarray(features)
         rows = np.arange(len(alignment.items)) if study is None else alignment.rows[study]
@@ -79,7 +79,8 @@ def _matched(features: Any, alignment: Alignment, study: str | None) -> tuple[pd
     return names, rows, values
 
 
-def _matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+def matched_by_id(frame: pd.DataFrame, items: pd.Index, subject: str) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+    """Return the names of a frame's columns, the positions of the items that its rows describe, and those rows."""
     ids = frame.index
     if ids.has_duplicates:
         raise ValueError(f"{subject} have several rows for item {ids[ids.duplicated()].tolist()[0]!r}.")

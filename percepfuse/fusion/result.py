@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._pandas import pd
+from ..features.encoders.base import Encoder
 from .align import NearMatch
 from .applying import predict
 from .filling import FilledTable
@@ -73,6 +74,10 @@ class Fusion(FilledTable):
         Each study's columns of text.
     unrated : Index
         Items without any rating, whose rows are wholly imputed.
+    encoder : TextEncoder, ImageEncoder or None
+        The one that computed the features, with its model's revision fixed.
+    encoded : {"words", "texts", "pictures"} or None
+        What it read: the ids, or the stimuli.
     seed : int
         Passed to `fuse` as `random_state`, it repeats this result.
 
@@ -107,6 +112,8 @@ class Fusion(FilledTable):
     suspects: tuple[Suspect, ...]
     left_out: dict[str, tuple[str, ...]]
     unrated: pd.Index
+    encoder: Encoder | None
+    encoded: str | None
     _versions: list[Version]
     _apart: list[str]
 
@@ -120,6 +127,8 @@ class Fusion(FilledTable):
             raise ValueError("The tables of the fusion do not fit each other.")
         if self.inputs.shape[1] != n_ratings + self.n_features or not hasattr(self.imputer, "impute"):
             raise ValueError("The imputer of the fusion does not fit its tables.")
+        if self.encoder is not None and getattr(self.encoder, "n_features_out_", None) != self.n_features:
+            raise ValueError("The encoder of the fusion does not fit its features.")
 
     def __repr__(self) -> str:
         n_items, n_attributes = self.table.shape
@@ -132,6 +141,7 @@ class Fusion(FilledTable):
         *,
         items: Iterable[Any] | None = None,
         features: Any = None,
+        stimuli: Any = None,
         id: IdColumns | Mapping[str, IdColumns] | None = None,
         suspects: Literal["stop", "missing", "keep"] = "stop",
     ) -> FilledTable:
@@ -146,10 +156,10 @@ class Fusion(FilledTable):
             New waves, each under the name of its study, with some of that study's columns on that study's own scales.
             A fusion of one study takes the frame itself too.
         items : list of ids, optional
-            Items that nobody rated. By default, those of `features` if there are no `sources`.
+            Items that nobody rated. By default, those of `features` or `stimuli` if there are no `sources`.
         features : DataFrame, array or mapping of study to either, optional
-            The same features as `fuse` was given, for these items.
-        id, suspects
+            The same features as `fuse` was given, for these items. By default the fusion's `encoder` computes them.
+        stimuli, id, suspects
             As for `fuse`.
 
         Returns
@@ -166,7 +176,7 @@ class Fusion(FilledTable):
         >>> fusion.predict({"second": second[-5:]}).count_cells()
         {'observed': 45, 'linked': 40, 'imputed': 45}
         """
-        return predict(self, sources, items, features, id, suspects)
+        return predict(self, sources, items, features, stimuli, id, suspects)
 
     def report(self, path: str | os.PathLike[str], *, target: Targets = (), title: str = "Fusion report") -> None:
         """Write one self-contained HTML page: a verdict, the evidence in pictures, and a methods paragraph.

@@ -7,6 +7,7 @@ which names its kind.
 from __future__ import annotations
 
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ def encode(value: Any, arrays: list[np.ndarray], *, fitted: bool = True) -> Any:
             return {"float": str(value)}
         case None | bool() | int() | float() | str():
             return value
+        case os.PathLike():  # the folder of an encoder's model
+            return os.fspath(value)
         case list():
             return each(value)
         case tuple():

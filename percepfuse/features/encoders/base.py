@@ -31,11 +31,15 @@ class Encoder(TransformerMixin, BaseEstimator):
     model: Any
     revision: str | None
     device: str | None
+    n_threads: int | None
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Load the model, downloading it if need be, and fix its revision and the settings. `X` is not read."""
         self._adopt(self._new_settings())
         return self
+
+    def transform(self, X: Any, /) -> np.ndarray:
+        raise NotImplementedError
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return a name for each feature, such as ``text_0`` or ``image_0``."""
@@ -52,6 +56,16 @@ class Encoder(TransformerMixin, BaseEstimator):
     def _settings_for(self, name: str, network: Network) -> Settings:
         """Check the parameters against the network, and fill in their defaults."""
         raise NotImplementedError
+
+    def _summary(self) -> str:
+        """What the features are, in a phrase for a methods section."""
+        raise NotImplementedError
+
+    def _layers_named(self) -> str:
+        first, last = self.layers_[0], self.layers_[-1]
+        if last > first + 1 and self.layers_ == tuple(range(first, last + 1)):
+            return f"layers {first} to {last}"
+        return f"layer{'s' * (len(self.layers_) > 1)} {', '.join(map(str, self.layers_))}"
 
     def _new_settings(self) -> Settings:
         name = full_name(self.model)

@@ -150,6 +150,11 @@ class ImageEncoder(Encoder):
                 advance(len(result))
                 yield from result
 
+    def _summary(self) -> str:
+        settings = self._current_settings()
+        grid, size = f"{settings.grid} × {settings.grid}", f"{settings.size} × {settings.size}"
+        return f"the outputs of {self._layers_named()} for the whole image and {grid} parts, at about {size} pixels"
+
     def _settings_for(self, name: str, network: Network) -> Settings:
         check_count(self.grid, "grid")
         size = _native_size(network) if self.size is None else self.size

@@ -99,6 +99,10 @@ class TextEncoder(Encoder):
                 advance(sum(len(rows_of[tokens]) for tokens in batch))
         return out
 
+    def _summary(self) -> str:
+        halves = ", averaged over the earlier and over the later half of them" * (len(self.layers_) > 2)
+        return f"the pooled outputs of {self._layers_named()}{halves}"
+
     def _settings_for(self, name: str, network: Network) -> Settings:
         with running():
             states = network.states(input_ids=_tokenise(network, ["a"]))

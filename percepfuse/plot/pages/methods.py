@@ -14,6 +14,7 @@ from ...boltzmann.rbm import RBM
 from ...fusion.linking.line import ASSUMPTIONS, FITTED, IDENTICAL, SAME_LABELS, SHARED_LABELS
 from ...fusion.noise.columns import TRIALS
 from ...fusion.result import Fusion
+from ...fusion.stimuli import model_name
 from ...imputation.ensemble import FusionImputer
 from ...imputation.linear import LinearImputer
 
@@ -123,6 +124,11 @@ def _imputing(fusion: Fusion) -> Iterator[str]:
         )
     elif n_features:
         yield f"The {counted(n_features, 'item feature')} did not help on held-out cells, and went unused."
+    if fusion.encoder is not None:
+        yield (
+            f"The features were computed from the {fusion.encoded} by the pretrained model "
+            f"{model_name(fusion.encoder)} (revision {fusion.encoder.revision_}), as {fusion.encoder._summary()}."
+        )
     if len(scored := fusion.held_out.dropna(subset="r2")):
         yield (
             "Accuracy was measured on items that were left out of the fit, up to a fifth at a time, and given the real "
