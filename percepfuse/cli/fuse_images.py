@@ -1,26 +1,29 @@
 """``percepfuse fuse --images``: from folders of images to the items' features."""
 
 from argparse import Namespace
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
 import percepfuse as pf
 
 from .._optional import require
+from ..fusion.chance import apart_id
 from ..images.matching import match_images
 from .running import running
 
 BANK = "bank.percepfuse"
 
 
-def image_features(folders: Mapping[str | None, Path], sources: Mapping[str, Any], args: Namespace, to: Path) -> Any:
+def image_features(
+    folders: Mapping[str | None, Path], sources: Mapping[str, Any], apart: Collection[str], args: Namespace, to: Path
+) -> Any:
     """Return object-bank features for the items that have an image, and save the bank in the folder `to`.
 
     `folders` holds one folder for all items, under None, or a folder for each of some studies.
     """
     bank = _given_bank(args.bank) if args.bank else None
-    paths = _item_paths(folders, sources, args.threads)
+    paths = item_paths(folders, sources, apart, args.threads)
     files = list(dict.fromkeys(paths.values()))
     if bank is None:
         print("Learning detectors from the images")
@@ -39,19 +42,24 @@ def _given_bank(path: Path) -> pf.ObjectBank:
     return bank
 
 
-def _item_paths(
-    folders: Mapping[str | None, Path], sources: Mapping[str, Any], n_threads: int | None
+def item_paths(
+    folders: Mapping[str | None, Path], sources: Mapping[str, Any], apart: Collection[str], n_threads: int | None
 ) -> dict[Hashable, Path]:
-    """Each item's image, from the first study's folder that has one."""
-    items: dict[Path, dict[Hashable, None]] = {}
-    for study, table in sources.items():
+    """Return each item's image under its fused id, from the first study's folder that has one."""
+    ids = {
+        study: {item: apart_id(study, item) if study in apart else item for item in table.index}
+        for study, table in sources.items()
+    }
+    studies_in: dict[Path, list[str]] = {}
+    for study in sources:
         if folder := folders.get(study, folders.get(None)):
-            items.setdefault(folder, {}).update(dict.fromkeys(table.index))
+            studies_in.setdefault(folder, []).append(study)
     paths: dict[Hashable, Path] = {}
-    for folder, wanted in items.items():
+    for folder, studies in studies_in.items():
+        wanted = dict.fromkeys(item for study in studies for item in ids[study])
         found = match_images(folder, wanted, n_threads=n_threads)
         print(f"Read images from {folder}: {len(found):,} of {len(wanted):,} items have one")
-        paths = found | paths
-    if lacking := len({item for table in sources.values() for item in table.index} - paths.keys()):
+        paths = {ids[study][item]: found[item] for study in studies for item in ids[study] if item in found} | paths
+    if lacking := len({item for own in ids.values() for item in own.values()} - paths.keys()):
         print(f"  without an image, and imputed from their ratings alone: {lacking:,}")
     return paths

@@ -27,6 +27,11 @@ def studies_apart(apart: bool | str | Iterable[str], studies: Collection[str]) -
     return names
 
 
+def apart_id(study: str, item: Any) -> Any:
+    """Return the id that an item gets if its study is kept apart. `item` may be an index of text ids."""
+    return f"{study}: " + item
+
+
 def kept_apart(sources: Sequence[Source], features: Any, apart: Collection[str]) -> tuple[list[Source], Any]:
     """Put the study's name before each id of the studies `apart`, and of their features: "second: 17".
 
@@ -40,7 +45,7 @@ def kept_apart(sources: Sequence[Source], features: Any, apart: Collection[str])
     def renamed(frame: pd.DataFrame, study: str) -> pd.DataFrame:
         ids = ids_as_text(frame.index)
         levels = [ids.get_level_values(k) for k in range(ids.nlevels)]
-        levels[0] = f"{study}: " + levels[0] if study in apart else levels[0]
+        levels[0] = apart_id(study, levels[0]) if study in apart else levels[0]
         return frame.set_axis(pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0])
 
     if isinstance(features, Mapping):

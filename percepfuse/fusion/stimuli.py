@@ -16,6 +16,7 @@ from ..features.encoders.image import ImageEncoder
 from ..images.files import list_images
 from ..images.matching import match_images
 from .align import Alignment
+from .chance import apart_id
 from .item_features import matched_by_id
 
 IDS, TEXTS, PICTURES = "words", "texts", "pictures"  # what an encoder read
@@ -95,7 +96,7 @@ def _own_ids(alignment: Alignment, apart: Collection[str]) -> list[str]:
     ids = [" ".join(map(str, item)) if isinstance(item, tuple) else str(item) for item in alignment.items]
     for study in set(apart) & set(alignment.rows):
         for row in alignment.rows[study]:
-            ids[row] = ids[row].removeprefix(f"{study}: ")
+            ids[row] = ids[row].removeprefix(apart_id(study, ""))
     return ids
 
 

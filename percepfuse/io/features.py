@@ -1,4 +1,4 @@
-"""Reading item features, such as image descriptors."""
+"""Reading and writing item features, such as image descriptors."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from ._reader.grid import quoted, reading
 from ._reader.ids import guess_ids, id_name, is_numbering, join_columns
 from ._reader.roles import counts_rows
 from .arrays import read_array
+from .output import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +43,7 @@ def read_features(
     -------
     DataFrame or ndarray of shape (n_items, n_features)
         A DataFrame indexed by item id as text if the file has ids, and otherwise an array in the file's row order.
-        Values are float64, or float32 from an array that float32 holds exactly. NaN is a missing value.
+        Values are float64, or float32 if the file stores no wider numbers. NaN is a missing value.
 
     Examples
     --------
@@ -72,6 +73,12 @@ def read_features(
     return matrix
 
 
+def write_features(features: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write features with their items' ids as a Parquet file, from which `read_features` gives them back exactly."""
+    with replacing(path) as file:
+        features.to_parquet(file, index=True, compression=None, use_dictionary=False)
+
+
 def _read_feature_table(path: Path, id: str | Sequence[str] | None, encoding: str | None) -> pd.DataFrame | np.ndarray:
     grid = read_grid(path, Codes(), encoding=encoding)
     if not len(grid.rows):
@@ -87,7 +94,8 @@ def _read_feature_table(path: Path, id: str | Sequence[str] | None, encoding: st
     ]
     if not taken:
         raise ValueError(f"{grid.source} has no column of numbers, only {quoted(grid.names)}.")
-    values = np.stack([reader.checked(column) for column in taken]).T
+    precision = np.float32 if all(grid.columns[column].type == "float32" for column in taken) else np.float64
+    values = np.stack([reader.checked(column) for column in taken], dtype=precision).T
     if not ids or (id is None and is_numbering(reader, ids)):
         return values
     index = require("pandas").Index(join_columns(grid, ids), name=id_name(grid, ids))

@@ -147,6 +147,24 @@ def read_studies(
     return {name: _study(sheets.pop(name), choice) for name, choice in zip(paths, choices, strict=True)}
 
 
+def read_texts(path: str | os.PathLike[str], column: str, items: Iterable[str], **options: Any) -> dict[str, str]:
+    """Return each item's text in a column of a study's file, or nothing if the file has no such column.
+
+    `items` are the ids that `read_study` gave with these `options`. They tell which column it took them from.
+    """
+    sheet, known = Sheet(path, Options(**options)), set(items)
+    grid, texts = sheet.grid, dict[str, str]()
+    if not grid.find_all(column, strict=False):
+        return texts
+    numbers = list(map(str, range(1, len(grid.rows) + 1)))
+    choices = [*(join_columns(grid, ids) for ids in sheet.possible_ids), numbers]
+    ids, position = max(choices, key=lambda ids: len(known.intersection(ids))), grid.find(column)
+    for row, (item, text) in enumerate(zip(ids, grid.text(position), strict=True)):
+        if text and item in known and texts.setdefault(item, text) != text:
+            raise ValueError(f"{grid.cell(position, row)}, but an earlier row gives item {item!r} another text.")
+    return texts
+
+
 def _study(sheet: Sheet, choice: int = 0, *, ratings_only: bool = True) -> Study:
     if sheet.options.items_in_columns:
         rows = read_survey(sheet)

@@ -75,6 +75,16 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
     fusing.add_argument(
         "--bank", type=Path, metavar="FILE", help="a saved ObjectBank for --images (default: learn one from them)"
     )
+    pretrained = parser.add_argument_group('features from a pretrained model (pip install "percepfuse[pretrained]")')
+    pretrained.add_argument("--words", action="store_true", help="the ids are words: encode them")
+    pretrained.add_argument("--text", metavar="COLUMN", help="encode this column of text")
+    pretrained.add_argument(
+        "--encoder",
+        nargs="?",
+        const="",
+        metavar="NAME",
+        help="a model on Hugging Face, or its folder; with --images and no name, the default model for pictures",
+    )
     add_model_options(parser)
     add_report_options(parser, "none")
 
