@@ -37,7 +37,9 @@ def test_draws_keep_the_spread_that_means_lose():
 
 
 def test_another_population_shows():
-    row = pf.compare_distributions(fused(shift=1.5)).summary.loc["second", "a"]
+    with pytest.warns(pf.PopulationShiftWarning):
+        fusion = fused(shift=1.5)
+    row = pf.compare_distributions(fusion).summary.loc["second", "a"]
     assert row["distance"] > 0.3
     assert row["imputed_mean"] - row["observed_mean"] == pytest.approx(1.5, abs=0.3)
 

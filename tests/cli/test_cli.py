@@ -66,7 +66,7 @@ def test_fuse_writes_the_tables_and_says_what_it_did(files, quick, run):
     assert [table.index.name, *table.columns] == ["image", "sharp", "pleasant", "realistic", "happy"]
     assert table.shape == sd.shape == origin.shape == (220, 4)
     assert origin.iloc[-1].tolist() == ["linked", "linked", "imputed", "observed"]
-    assert list(pf.load("out/model.percepfuse").feature_names_in_) == list(table.columns)
+    assert list(pf.load("out/model.percepfuse").feature_names_in_) == [*table.columns, "sharp (b)", "pleasant (b)"]
     before = listing()
     assert run("fuse first=a.csv b.csv --same sharp=focus -o out")[0] == 0
     assert listing() == before
@@ -107,7 +107,7 @@ def test_reading_options_for_all_studies_or_one(files, quick, run):
     assert (status, err) == (0, "")
     assert "150 items in 300 rows" in out
     table = pd.read_csv("fused/fused.csv", index_col=0)
-    assert table.isna().sum().to_dict() == {"pleasant": 0, "realistic": 71, "happy": 70}
+    assert table.isna().sum().to_dict() == {"pleasant": 70, "realistic": 71, "happy": 70}
 
 
 @pytest.mark.parametrize("options", ["f.csv", "all.npy", "a=a.npy --features b=b.npy"])
@@ -116,7 +116,7 @@ def test_features(files, quick, run, options):
     for name, rows in {"all": slice(None), "a": slice(150), "b": slice(70, None)}.items():
         np.save(name, files.features.to_numpy()[rows])
     assert run(f"fuse a.csv b.csv --features {options}")[0] == 0
-    assert pf.load("fused/model.percepfuse").n_features_in_ == 5 + 4
+    assert pf.load("fused/model.percepfuse").n_features_in_ == 5 + 1 + 4  # attributes, a second version, features
 
 
 def test_a_code_names_the_option_that_settles_it(files, quick, run):
@@ -152,7 +152,9 @@ def test_warnings_are_plain_lines(files, quick, run):
         ("fuse a.csv b.csv --target shrap", 1, "shrap"),
         ("fuse a.csv b.csv --column-type shrap=likert", 1, "shrap"),
         ("fuse a.csv b.csv --column-type sharp=binary", 1, "different values"),
-        ("fuse a.csv", 1, "two or more"),
+        ("fuse a.csv --scale sharp=7", 2, "NAME=LOW:HIGH"),
+        ("fuse a.csv --scale sharp=1:3", 1, "declared as 1 to 3"),
+        ("fuse a.csv b.csv --apart c", 1, "apart names 'c'"),
         ("fuse a.csv a.csv", 1, "Two studies are called a"),
         ("fuse a.csv none.csv", 1, "none.csv"),
         ("fuse a.csv b.csv --columns c=sharp", 1, "names the study 'c'"),
@@ -235,7 +237,7 @@ def test_estimates_are_rounded_and_ratings_are_not(files, quick, run, unit):
     table, sd = (pd.read_csv(f"fused/{name}.csv", index_col=0, dtype=str) for name in ("fused", "sd"))
     assert [float(text) for text in table["realistic"][:150]] == a["realistic"].tolist()
     for written, exact in ((table, fusion.table), (sd, fusion.sd)):
-        assert ((written.astype(float) - exact).abs() <= fusion.inputs.std() / 2000).all(axis=None)
+        assert ((written.astype(float) - exact).abs() <= fusion.inputs[list(exact)].std() / 2000).all(axis=None)
         digits = written[fusion.sd > 0].stack().dropna().str.replace(r"e.*|\D", "", regex=True).str.strip("0")
         assert digits.str.len().max() <= 5
     assert (sd.astype(float) > 0).equals(fusion.sd > 0)

@@ -95,7 +95,7 @@ def test_a_selected_overlap_does_not_bias_linked_values(picked):
     errors, coverage = errors_and_coverage(fusion, x)
     assert abs(errors.mean()) < 0.07 * x.std()
     assert abs(errors[pd.Series(y)[errors.index].nlargest(200).index].mean()) < 0.25 * x.std()
-    assert 0.86 < coverage < 0.97
+    assert 0.86 < coverage < 0.98
 
 
 @pytest.mark.filterwarnings("ignore::percepfuse.LinkWarning")

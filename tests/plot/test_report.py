@@ -173,7 +173,7 @@ def test_an_imputer_without_a_check_is_described_as_it_is(hostile, monkeypatch, 
     monkeypatch.setattr(hostile.imputer, "check_", SelfCheck(share))
     paragraph = methods.methods(hostile, 10, 500, None, [])
     assert text in paragraph
-    assert ("an ensemble" in paragraph) == bool(share)
+    assert ("bagged ensemble" in paragraph) == bool(share)
     assert "nan" not in paragraph + said(hostile)["Baseline"].text
 
 

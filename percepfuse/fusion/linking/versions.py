@@ -18,6 +18,7 @@ from .selection import find_selection
 
 FEWEST_FOR_A_COLUMN = 30  # shared items
 MOST_COLUMNS = 4  # for one attribute, beside the reference's, so that the model stays small with many studies
+_CURVE_DOUBT = 0.25  # as a share of how far a correction for selection moves the mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +143,7 @@ def _selected_line(x: np.ndarray, y: np.ndarray, others: np.ndarray) -> Line | N
         return None
     slope, cell_var = float(np.sign(found.r)) * found.sds[0] / found.sds[1], (1 - found.r**2) * found.sds[0] ** 2
     slope_var = float(1 / np.corrcoef(x, y)[0, 1] ** 2 - 1) / (len(x) - 2)
-    level_var = cell_var / len(x) + slope_var * float(found.means[0] - x.mean()) ** 2
+    # The correction carries a straight line beyond the range in which it was seen, and real relations curve.
+    level_var = cell_var / len(x) + (slope_var + _CURVE_DOUBT**2) * float(found.means[0] - x.mean()) ** 2
     intercept = found.means[0] - slope * found.means[1]
     return Line(FITTED, slope, intercept, found.means[0], abs(found.r), cell_var, level_var, slope_var, found.window)
