@@ -8,6 +8,7 @@ FEWEST_FREEDOM = 3  # With fewer degrees of freedom in a whole column, its noise
 # A cell's own variance is averaged with the usual one, which counts as between this many ratings.
 _FEWEST_PRIOR, _MOST_PRIOR = 2, 40
 _TAILS = 2.2  # a variance's relative variance times its degrees of freedom, which is 2 for normal ratings
+_FAR = 15  # a deviance that chance gives one cell in ten thousand
 _FREEDOM_PER_BIN = 40
 _MOST_BINS = 12
 _LEAST_SPREAD = 0.05  # Raters who agree wholly on a few items do not show that the next would.
@@ -101,6 +102,9 @@ def spread_and_ratios(means: np.ndarray, variances: np.ndarray, freedom: np.ndar
     chance = np.average(_TAILS / freedom[known], weights=weights)
     real = (np.average((own[known] - 1) ** 2, weights=weights) - chance) / (1 + chance)
     prior = np.clip(2 / real, _FEWEST_PRIOR, _MOST_PRIOR) if real > 0 else _MOST_PRIOR
+    # A cell that is far beyond chance goes by its own variance, unless that is 0, which a short scale gives too easily.
+    deviance = freedom * (own - 1 - np.log(np.where(own > 0, own, np.exp(-1))))
+    prior = prior / (1 + (deviance / _FAR) ** 2)
     return spread, (prior + freedom * own) / (prior + freedom)
 
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..align import Column
-from ..linking.line import FEWEST_SHARED, FITTED, IDENTICAL, Line
+from ..linking.line import FEWEST_SHARED, FITTED, SAME_SCALE, Line
 from .cells import Noise
 from .columns import Noises, noise_of
 
 _LEAST_SIGNAL = 0.05  # Two columns, or a column and its true values, share at least this much of their variance.
 _COPIED = 0.4  # Columns that disagree by less than this share of their noise come from the same raters.
+COPY_R = 0.9995  # Columns that agree better than this are one set of ratings, rescaled or rounded.
 _MOST_WITNESS_ROWS = 1500
 _MOST_TRUSTED = 500  # Attributes that two studies word differently mislead by the sampling error of this many items.
 
@@ -81,11 +82,13 @@ def measures_of(
     measures = [first := Measure.of(reference, noise)]
     for column in others:
         line, own = lines[column.study], noise_of(noises, column.study, column.name)
-        if line.is_exact:
-            measure = Measure.of(column, own, 0.0 if own else first.typical)
-            measures.append(measure.without(reference.rows) if line.method == IDENTICAL else measure)
-        elif line.method == FITTED and (fitted := _fitted(first, column, own)):
-            measures.append(fitted)
+        if line.method == FITTED and len(_shared(reference, column)[0]) >= FEWEST_SHARED:
+            measures += filter(None, [_fitted(first, column, own)])
+            continue
+        # Too few items are shared to tell noise from misfit, so the line is taken as it is.
+        more = max(line.cell_var / 2 - first.typical, 0) if own else max(line.cell_var / 2, first.typical)
+        measure = Measure.of(column, own, more, line.slope, line.intercept)
+        measures.append(measure if line.method == SAME_SCALE and line.is_exact else measure.without(reference.rows))
     return measures
 
 
@@ -101,7 +104,7 @@ def _fitted(first: Measure, column: Column, noise: Noise | None) -> Measure | No
     here, there = _shared(first.column, column)
     own = Measure.of(column, noise)
     x, y, x_noise, y_noise = first.values[here], own.values[there], first.variance[here], own.variance[there]
-    if len(x) < FEWEST_SHARED or np.ptp(x) == 0 or np.ptp(y) == 0:
+    if np.ptp(x) == 0 or np.ptp(y) == 0:
         return None
     weights = np.ones(len(x))
     for values, errors in ((x, x_noise), (y, y_noise)):
@@ -123,8 +126,8 @@ def _fitted(first: Measure, column: Column, noise: Noise | None) -> Measure | No
 
     # Studies often do use one scale and ask one question, so differences that chance explains are drawn towards none.
     slope_var, level_var = disagreement * xx / (n * signal**2), disagreement / n
-    slope = 1 + _beyond_chance(slope - 1, slope_var)
-    y_mean = x_mean + _beyond_chance(y_mean - x_mean, level_var)
+    slope = 1 + _beyond_chance(slope - 1, 2 * slope_var)  # the noise that was taken from `signal` is in doubt too
+    y_mean = x_mean + _beyond_chance(y_mean - x_mean, level_var + (noise.shared if noise else 0))
     disagreement = yy - 2 * slope * xy + slope**2 * xx
     misfit = max(disagreement - y_error - slope**2 * x_error, 0)
     chance = 2 * disagreement**2 / n  # which must not make a column of unknown noise seem exact
@@ -149,7 +152,7 @@ def _from_disagreement(
         x, y = reference.values[here], sign * (noise.values if noise else column.values)[there]
         if len(x) < FEWEST_SHARED or np.ptp(x) == 0 or np.ptp(y) == 0:
             continue
-        if (r := min(float(np.corrcoef(x, y)[0, 1]), 1 - 1e-12)) < max(2 / np.sqrt(len(x)), _LEAST_SIGNAL):
+        if not max(2 / np.sqrt(len(x)), _LEAST_SIGNAL) < (r := float(np.corrcoef(x, y)[0, 1])) < COPY_R:
             continue
         bound = -0.98 * np.log(r)
         if noise:

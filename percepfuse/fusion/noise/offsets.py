@@ -113,14 +113,16 @@ def find_offsets(item: np.ndarray, rater: np.ndarray, value: np.ndarray) -> Offs
     levels = design.level_of_other_items(means, (item_var + plain_variance.mean()) / offset_var)
     real, chance = np.mean(levels[:, 0] ** 2), np.mean(levels[:, 1:] ** 2)
     overlap = max(np.mean(left * levels[:, 1:]), 0)
-    weight = overlap / max(real, chance) if overlap > 0 else 0.0
-    left_var = max(np.mean(left**2) - weight * overlap, 0)
+    seen = max(real, chance)
+    weight = overlap * chance / seen**2 if overlap > 0 else 0.0
+    left_var = max(np.mean(left**2) - 2 * weight * overlap + weight**2 * seen, 0)
 
     # What is left falls mostly on the items whose raters are few and have been little compared.
     doubt = design.shares.power(2) @ (1 / (design.comparisons[:, 0] + penalty))
     by_trial = offsets[rater, 0] + weight * levels[item, 0]
     variance = noise_var / n + left_var * doubt / doubt.mean()
-    return Offsets(by_trial, variance, plain_variance, offset_var / n_raters)
+    # A few raters also leave the size of offsets in doubt.
+    return Offsets(by_trial, variance, plain_variance, offset_var / n_raters * (n_raters + 1) / (n_raters - 1))
 
 
 def _variances(design: _Design, ratings: np.ndarray, probes: np.ndarray) -> tuple[float, float]:

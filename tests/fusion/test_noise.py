@@ -1,0 +1,242 @@
+"""Denoising, checked against the true values of simulated raters."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import percepfuse as pf
+from percepfuse.fusion.noise.offsets import _Design
+from percepfuse.fusion.noise.shrinking import Errors, Population
+
+pytestmark = pytest.mark.filterwarnings("ignore::percepfuse.AssumedLinkWarning")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def true_values(rng, n=300, p=4):
+    values = rng.normal(size=(n, 1)) + 0.7 * rng.normal(size=(n, p))
+    return pd.DataFrame(values, [f"w{i}" for i in range(n)], [f"a{j}" for j in range(p)])
+
+
+def trials_of(truth, item, rater, rng, offset=0.7, noise=1.0):
+    offsets = offset * rng.normal(size=(rater.max() + 1, truth.shape[1]))
+    rows = truth.iloc[item] + offsets[rater] + noise * rng.normal(size=(len(item), truth.shape[1]))
+    return rows.rename_axis("item").assign(rater=rater).reset_index()
+
+
+def dealt(counts, n_raters, rng):
+    raters = [rng.choice(n_raters, count, replace=False) for count in counts]
+    return np.repeat(np.arange(len(counts)), counts), np.concatenate(raters)
+
+
+def study_of(rows):
+    return pf.Study.from_trials(rows, item="item", rater="rater")
+
+
+def norms(truth, n, rng, sd=1.2):
+    n, sd = (np.broadcast_to(np.reshape(x, (-1, 1)), truth.shape) for x in (n, sd))
+    spread = np.where(n > 1, sd * np.sqrt(rng.chisquare(np.maximum(n - 1, 1)) / np.maximum(n - 1, 1)), np.nan)
+    means = truth + sd * rng.normal(size=truth.shape) / np.sqrt(n)
+    return pf.Study(means, sd=pd.DataFrame(spread, *truth.axes), n=pd.DataFrame(n, *truth.axes))
+
+
+def fuse(*studies, **options):
+    return pf.fuse(dict(zip("xyz", studies, strict=False)), imputer=pf.LinearImputer(), random_state=0, **options)
+
+
+def rms(values, where=True):
+    values = np.asarray(values, dtype=float)
+    return np.sqrt(np.mean(values**2, where=np.asarray(where)))
+
+
+def judged(fusion, truth, where=True):
+    """The error of `denoised` over that of the table, and over its stated error."""
+    truth = truth.reindex_like(fusion.table)
+    error = rms(fusion.denoised - truth, where)
+    return error / rms(fusion.table - truth, where), error / rms(fusion.denoised_sd, where)
+
+
+def test_offsets_solve_the_ridge_regression(rng):
+    item, rater = dealt([3] * 40, 9, rng)
+    ratings, centring = rng.normal(size=(120, 2)), np.eye(120) - (item[:, None] == item) / 3
+    design = centring @ np.eye(9)[rater]
+    exact = np.linalg.solve(design.T @ design + 2 * np.eye(9), design.T @ ratings)
+    np.testing.assert_allclose(_Design(item, rater).offsets_within_items(ratings, 2), exact, atol=1e-3)
+
+
+def test_shrinking_is_the_normal_posterior():
+    between, noise = np.array([[1, 0.6], [0.6, 2]]), np.array([[0.5, -0.2], [-0.2, 0.8]])
+    population = Population(np.zeros(2), np.ones(2), between, np.full(2, np.inf))
+    sd = np.sqrt([[0.5, 0.8], [0.5, 0]])
+    errors = Errors(sd**2, [(sd, noise / np.sqrt(0.4))])
+    estimate, variance = population.shrink(np.array([[1.0, -2.0], [3.0, np.nan]]), errors)
+    gain = between @ np.linalg.inv(between + noise)
+    np.testing.assert_allclose(estimate, [gain @ [1, -2], [2, 1.2]], rtol=1e-6)
+    np.testing.assert_allclose(variance, [np.diag(between - gain @ between), [1 / 3, 2 - 0.24]], rtol=1e-6)
+
+
+def test_trials_beat_their_summaries_and_state_their_error(rng):
+    truth = true_values(rng)
+    rows = trials_of(truth, *dealt([1, 2, 6] * 100, 40, rng), rng)
+    fusion = fuse(study := study_of(rows))
+    pd.testing.assert_frame_equal(fusion.table, rows.drop(columns="rater").groupby("item", sort=False).mean())
+    gain, honesty = judged(fusion, truth)
+    assert gain < 0.92 * judged(fuse(replace(study, trials=None)), truth)[0] < 0.72
+    assert honesty == pytest.approx(1, abs=0.1)
+    for count in (1, 6):
+        assert judged(fusion, truth, study.n == count)[1] == pytest.approx(1, abs=0.12)
+    real = fusion.table.corrwith(truth) ** 2
+    np.testing.assert_allclose(fusion.reliability.loc["x", "reliability"], real, atol=0.08)
+
+
+@pytest.mark.parametrize(("theme", "most"), [(0, 0.8), (2, 1)])
+def test_raters_of_separate_lists_lose_their_offsets_but_not_the_lists_real_differences(rng, theme, most):
+    truth = true_values(rng, 600) + np.repeat(theme * rng.normal(size=(20, 4)), 30, axis=0)
+    item = np.repeat(np.arange(600), 3)
+    gain, honesty = judged(fuse(study_of(trials_of(truth, item, np.arange(1800) % 3 + 3 * (item // 30), rng))), truth)
+    assert gain < most and honesty == pytest.approx(1, abs=0.12)
+
+
+def test_one_panel_leaves_an_error_that_all_items_share(rng):
+    truth = true_values(rng, 60, 40)
+    rows = trials_of(truth, np.repeat(np.arange(60), 5), np.arange(300) % 5, rng, offset=1.5, noise=0.5)
+    assert judged(fuse(study_of(rows)), truth)[1] == pytest.approx(1, abs=0.2)
+
+
+def test_noisy_raters_count_for_less(rng):
+    truth, (item, rater) = true_values(rng), dealt([4] * 300, 30, rng)
+    rows = trials_of(truth, item, rater, rng, offset=0, noise=np.where(rater < 6, 3, 0.6)[:, None])
+    study = study_of(rows)
+    assert judged(fuse(study), truth)[0] < 0.8 * judged(fuse(replace(study, trials=None)), truth)[0]
+
+
+def test_errors_are_smaller_near_the_ends_of_a_scale(rng):
+    truth = 6 / (1 + np.exp(1 - 1.5 * true_values(rng, 800, 3)))
+    ratings = rng.binomial(6, truth / 6, (8, 800, 3))
+    fusion = fuse(pf.Study(truth * 0 + ratings.mean(axis=0), sd=truth * 0 + ratings.std(axis=0, ddof=1), n=8))
+    low, middle = fusion.denoised < 0.4, (fusion.denoised - 3).abs() < 1
+    assert rms(fusion.denoised_sd, low) < 0.55 * rms(fusion.denoised_sd, middle)
+    for part in (low, middle):
+        assert judged(fusion, truth, part)[1] == pytest.approx(1, abs=0.2)
+    assert fusion.denoised.min(axis=None) >= 0 and fusion.denoised_sd.min(axis=None) > 0
+
+
+def test_each_cell_has_its_own_precision(rng):
+    truth, sd = true_values(rng), np.tile([0.5, 4], 150)
+    fusion = fuse(norms(truth, 20, rng, sd))
+    for own in (0.5, 4):
+        assert judged(fusion, truth, (sd == own)[:, None])[1] == pytest.approx(1, abs=0.2)
+
+
+def test_columns_from_the_same_raters_do_not_confirm_each_other(rng):
+    truth = true_values(rng, 500, 1)["a0"]
+    ratings = truth.to_numpy() + 2 * rng.normal(size=(12, 500))
+    groups = {"all": ratings, "young": ratings[:6], "old": ratings[6:], "women": ratings[::2], "men": ratings[1::2]}
+    means, sd = (
+        pd.DataFrame({name: summary(own) for name, own in groups.items()}, truth.index)
+        for summary in (lambda x: x.mean(axis=0), lambda x: x.std(axis=0, ddof=1))
+    )
+    fusion = fuse(pf.Study(means, sd=sd, n={name: len(own) for name, own in groups.items()}))
+    assert rms(fusion.denoised["all"] - truth) == pytest.approx(rms(fusion.denoised_sd["all"]), rel=0.15)
+
+
+def test_two_studies_with_uneven_counts_on_opposite_scales(rng):
+    truth = true_values(rng, 600)
+    first, second = (norms(part, rng.choice([1, 2, 20], 400), rng) for part in (truth[:400], truth.iloc[200:, :3]))
+    with pytest.warns(pf.LinkWarning, match="opposite"):
+        fusion = fuse(first, replace(second, means=50 - 10 * second.means, sd=10 * second.sd))
+    for origin, most in (("observed", 0.65), ("linked", 0.97), ("imputed", 0.99)):
+        gain, honesty = judged(fusion, truth, fusion.origin == origin)
+        assert gain < most and honesty == pytest.approx(1, abs=0.15)
+    best = 1 - ((first.means - truth[:400]) ** 2).mean() / first.means.var()
+    np.testing.assert_allclose(fusion.held_out.loc["y", "ceiling"], best, atol=0.12)
+
+
+def test_another_measure_of_an_attribute_does_not_pull_the_reference_away(rng):
+    truth = true_values(rng)
+    other = norms(0.7 * truth + 0.9 * rng.normal(size=truth.shape), 100, rng)
+    gain, honesty = judged(fuse(norms(truth, 20, rng), other), truth)
+    assert gain < 1 and honesty == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("n_shared", [0, 150])
+def test_ratings_that_stand_in_for_the_reference_keep_their_noise(rng, n_shared):
+    study = norms(truth := true_values(rng, 400), 4, rng)
+    fusion = fuse(*(replace(study, means=part) for part in (study.means[:200], study.means[200 - n_shared :].round(2))))
+    assert 0.7 < judged(fusion, truth, fusion.origin == "linked")[1] < 1.1
+    assert judged(fusion, truth, fusion.origin == "observed")[1] == pytest.approx(1, abs=0.1)
+
+
+def test_of_two_studies_of_unknown_noise_the_more_precise_counts_for_more(rng):
+    truth = true_values(rng, 800, 6)
+    first, second = norms(truth, 3, rng).means, norms(truth, 30, rng).means
+    fusion = fuse(first, second)
+    assert rms(fusion.denoised - truth) < 0.8 * rms((first + second) / 2 - truth)
+    assert judged(fusion, truth)[1] == pytest.approx(1, abs=0.25) and fusion.reliability.empty
+
+
+def test_a_lone_rating_of_unknown_noise_stays_and_has_no_sd(rng):
+    means = true_values(rng, 60)
+    means.iloc[:10, 0] = np.nan
+    fusion = fuse(means)
+    pd.testing.assert_frame_equal(fusion.denoised, fusion.table)
+    pd.testing.assert_frame_equal(fusion.denoised_sd, fusion.sd.where(means.isna()))
+    assert fusion.held_out["ceiling"].isna().all()
+
+
+@pytest.mark.parametrize("given", [{"n": None}, {"n": 1}, {"sd": 0}])
+def test_noise_that_cannot_be_known_is_warned_of(rng, given):
+    study = norms(true_values(rng, 30), 5, rng)
+    with pytest.warns(pf.SparseDataWarning, match="noise of 'a0'"):
+        fusion = fuse(replace(study, **{"sd": 0 * study.sd} if "sd" in given else given))
+    assert fusion.denoised_sd.isna().all(axis=None)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e12, 0), (1e-9, 0), (1, 1e9)])
+def test_units_and_the_order_of_trials_do_not_matter(rng, factor, shift):
+    truth = true_values(rng, 60)
+    rows = trials_of(truth, *dealt([3] * 60, 10, rng), rng)
+    moved = rows.assign(**(rows[list(truth)] * factor + shift))[::-1]
+    free = {"column_types": dict.fromkeys(truth, "unbounded")}
+    first, second = fuse(study_of(rows), **free), fuse(study_of(moved), **free)
+    np.testing.assert_allclose((second.denoised[::-1] - shift) / factor, first.denoised, atol=0.02)
+    np.testing.assert_allclose(second.denoised_sd[::-1] / factor, first.denoised_sd, rtol=0.03)
+
+
+def test_a_code_among_the_trials_is_found_and_only_that_trial_is_dropped(rng):
+    item, rater = dealt([20] * 30, 25, rng)
+    rows = pd.DataFrame({"item": item, "rater": rater, "joy": rng.integers(1, 5, 600) + item % 4})
+    clean = fuse(study_of(rows[1:]))
+    rows.loc[0, "joy"] = 77
+    with pytest.raises(pf.SuspectValuesError, match="77"):
+        fuse(study_of(rows))
+    pd.testing.assert_frame_equal(fuse(study_of(rows), suspects="missing").denoised, clean.denoised)
+
+
+@pytest.mark.filterwarnings("ignore::percepfuse.PercepfuseWarning")
+@pytest.mark.parametrize(("n_items", "n_raters"), [(2, 5), (3, 2), (8, 3)])
+def test_tiny_and_ragged_studies_get_finite_answers(rng, n_items, n_raters):
+    item, rater = np.divmod(np.arange(n_items * n_raters), n_raters)
+    rows = trials_of(true_values(rng, n_items, 2), item, rater, rng)
+    rows = rows.assign(same=3.0, by_rater=rater, once=np.where(item == 0, rater, np.nan), never=np.nan)
+    fusion = fuse(study_of(rows), suspects="keep")
+    assert np.isfinite(fusion.denoised.drop(columns="never")).all(axis=None)
+    assert (fusion.denoised_sd[["a0", "a1", "by_rater"]] > 0).all(axis=None) and (fusion.denoised["same"] == 3).all()
+
+
+def test_repeated_items_categories_blanks_and_saving(rng, tmp_path):
+    truth = true_values(rng, 120)
+    study = norms(pd.concat([truth[:100], truth[:50]]), 4, rng)
+    study = replace(study, means=study.means.assign(kind=pd.Categorical(["cat", "dog"] * 75)))
+    with pytest.warns(pf.IdWarning, match="averaged"):
+        fusion = pf.fuse({"x": study, "y": truth[["a0"]]}, min_r2=0.99, random_state=0)
+    assert rms(fusion.denoised_sd["a1"][:50]) < 0.85 * rms(fusion.denoised_sd["a1"][50:100])
+    pd.testing.assert_frame_equal(fusion.denoised.isna(), fusion.table.isna())
+    pd.testing.assert_series_equal(fusion.denoised["kind"], fusion.table["kind"])
+    pf.save(fusion, tmp_path / "fusion")
+    pd.testing.assert_frame_equal(pf.load(tmp_path / "fusion").reliability, fusion.reliability)
