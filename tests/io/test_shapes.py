@@ -64,7 +64,14 @@ def test_a_long_file_of_means(saved):
 
 @pytest.mark.parametrize(
     ("heading", "option"),
-    [("{0} [{1}]", True), ("{0} - {1}", True), ("{1} - {0}", True), ("Answer.{1}_{0}", "Answer.{item}_{attribute}")],
+    [
+        ("{0} [{1}]", True),
+        ("{0} - {1}", True),
+        ("{1} - {0}", True),
+        ("{0}_{1}", True),
+        ("Answer.{1}_{0}", True),
+        ("Answer.{1}_{0}", "Answer.{item}_{attribute}"),
+    ],
 )
 def test_items_in_columns(saved, heading, option):
     form = WIDE.set_axis([heading.format(*column) for column in WIDE], axis=1)
@@ -96,6 +103,13 @@ def test_a_qualtrics_export_in_words(saved):
         read_table(path, items_in_columns=True)
     assert_means(read_table(path, items_in_columns=True, labels=ANSWERS))
     assert list(read_study(path, id="ResponseId", labels=ANSWERS).table) == list(answers)
+
+
+def test_an_experiment_s_screens_and_records_are_left_out(saved):
+    trials = TRIALS.rename(columns={"noun": "stimulus"}).query("sense == 'taste'").drop(columns="sense")
+    screens = pd.DataFrame({"subject": RATERS, "stimulus": "<p>Welcome</p>"})
+    path = saved(pd.concat([screens, trials]).assign(rt=500.5, trial_index=3))
+    assert_means(read_study(path, rater="subject").table, MEANS[["taste"]].set_axis(["rating"], axis=1))
 
 
 def test_a_file_for_each_participant(tmp_path, saved):

@@ -8,7 +8,7 @@ import io
 import re
 import statistics
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,9 @@ _QUOTED = re.compile(r'(?<![^\s,;|])"([^"]*(?:""[^"]*)*)"')
 def read_delimited(path: Path, codes: Codes, encoding: str | None, separator: str | None) -> tuple[Grid, Header]:
     """Read a text file, working out where its header is, and its separator unless that is given."""
     content = _as_utf8(path, encoding)
-    lines = [line.removeprefix("# ") for line in islice(_lines(content), HEAD_ROWS)]  # NumPy's header is a comment
+    lines = list(islice(_lines(content), HEAD_ROWS))
+    if n := len(list(takewhile(lambda line: line.startswith("# "), lines))):  # NumPy's header is its last comment
+        lines[:n] = ["\n"] * (n - 1) + [lines[n - 1][2:]]
     separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(separator or "", separator) or _separator(lines, codes)
     if len(separator) != 1 or separator in '"\r\n':
         raise ValueError(f"{path.name}: `separator` must be one character, tab or space, not {separator!r}.")
@@ -58,6 +60,8 @@ def _as_utf8(path: Path, encoding: str | None) -> bytes:
     check_memory(4 * path.stat().st_size, f"Reading {path.name}")
     try:
         text = webencodings.decode(path.read_bytes(), webencodings.Encoding(name, codecs.lookup(name)), "strict")[0]
+        if "\0" in text[:2]:
+            raise UnicodeError("it looks like UTF-16")
     except (LookupError, UnicodeError) as error:
         raise ValueError(
             f"{path.name} is not {name} text ({error}). Name its `encoding`, such as cp1252, or save it as CSV UTF-8."

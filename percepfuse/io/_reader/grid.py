@@ -187,7 +187,7 @@ def tidy(text: str) -> str:
     text = text.strip().strip("\0\ufeff")
     if text.startswith("'") and FORMULA.match(text):
         text = text[1:].lstrip()
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text)  # full-width digits are plain digits
 
 
 def quoted(names: Sequence[str], joint: str = ", ", limit: int = 12) -> str:

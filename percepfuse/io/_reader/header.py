@@ -110,6 +110,6 @@ def _join(groups: Row, parts: Row, numeric: list[int]) -> list[str]:
     """Join ``Valence,,Arousal,`` and ``M,SD,M,SD`` into ``Valence M``, ``Valence SD`` and so on."""
     names, current = [], ""
     for j, (group, part) in enumerate(zip_longest(map(str.strip, groups), parts, fillvalue="")):
-        current = group or current if j >= numeric[0] else ""
+        current = group or current if numeric[0] <= j <= numeric[-1] or j >= HEAD_COLUMNS else ""
         names.append(f"{current} {part}".strip() if part and part != group else part or group)
     return names

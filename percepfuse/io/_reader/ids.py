@@ -12,13 +12,13 @@ from ...names import JOINT
 from .cells import NumberReader
 from .grid import Grid
 from .header import HEAD_COLUMNS
-from .roles import counts_rows, names_code, names_item, names_rater, names_thing
+from .roles import counts_rows, is_recorded, names_code, names_item, names_rater, names_thing
 
 
 def guess_ids(reader: NumberReader, free: Sequence[int], groups: Sequence[int] | None = None) -> list[int]:
     """Return those `free` columns that may hold the ids, likeliest first. An id may recur in each of the `groups`."""
     grid = reader.grid
-    free = [*free[:HEAD_COLUMNS], *free[HEAD_COLUMNS:][-1:]]
+    free = [j for j in (*free[:HEAD_COLUMNS], *free[HEAD_COLUMNS:][-1:]) if not is_recorded(grid, j)]
     cells = {j: grid.text(j) for j in free if reader[j].is_text or j == free[0] or _names_id(grid, j)}
     filled = {j: len(text) - text.count("") for j, text in cells.items()}
     share = {j: len(set(cells[j]) - {""}) / filled[j] for j in cells if 2 * filled[j] > len(grid.rows)}

@@ -8,8 +8,8 @@ from .grid import cell_text
 
 Labels = Mapping[str, float | None] | Iterable[str]
 MOST_LEVELS = 13  # of a scale from 0 to 10, with two ways of giving no answer
-_NUMBER_FIRST = re.compile(r"\(?(?P<number>[+-]?\d{1,3})[\s=:.)(–—-]+(?P<words>[^\W\d_]\D*)")
-_NUMBER_LAST = re.compile(r"(?P<words>\D+?)\s*[(=:\n]\s*(?P<number>[+-]?\d{1,3})\)?")
+_NUMBER_FIRST = re.compile(r"\(?(?P<number>[+−-]?\d{1,3})[\s=:.)(–—-]+(?P<words>[^\W\d_]\D*)")
+_NUMBER_LAST = re.compile(r"(?P<words>\D+?)\s*[(=:\n]\s*(?P<number>[+−-]?\d{1,3})\)?")
 _ANSWER = re.compile(
     r"\b((dis)?agree|never|rarely|seldom|sometimes|often|always|not at all|a little|slightly|somewhat|moderately"
     r"|fairly|quite|very|extremely|strongly)\b",
@@ -31,7 +31,7 @@ def numbered_answers(texts: Collection[str]) -> dict[str, str]:
     # In "2 cm" and "3 cm", or "List: 1" and "List: 2", the words are no labels of the numbers.
     numbers, words = ({name_key(match[part]) for match in found.values()} for part in ("number", "words"))
     is_scale = len(numbers) == len(words) and 2 * len(found) > len(texts)
-    return {text: match["number"] for text, match in found.items() if is_scale}
+    return {text: match["number"].replace("−", "-") for text, match in found.items() if is_scale}
 
 
 def are_answers(texts: Collection[str]) -> bool:

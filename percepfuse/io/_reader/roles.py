@@ -30,11 +30,12 @@ _SPREADS = {
 # What Qualtrics, MTurk, the forms of Google and Microsoft, PsychoPy and jsPsych record for themselves.
 _SURVEY_MARKS = re.compile(r"timestamp|(response|respondent|worker) id|(start|completion) time")
 _SURVEY_DETAILS = re.compile(
-    r"status|progress|finished|total points|reward|max assignments|(collector|hit|hit type|assignment) id"
+    r"status|progress|finished|total points|reward|max assignments|(collector|hit|hit type|assignment) ?id"
     r"|distribution channel|user language|external reference|q recaptcha score"
 )
 _RECORDED = re.compile(
-    r".* in seconds|location l\w+itude|.* (first click|last click|page submit|click count)|trial index|time elapsed"
+    r".* in seconds|location l\w+itude|.* (first click|last click|page submit|click count)"
+    r"|trial (index|type)|time elapsed|internal node id|plugin version"
     r"|frame rate|.* this (rep |trial )?(n|index)|.* (started|stopped)|this row t"
 )
 
@@ -81,13 +82,14 @@ def names_attribute(name: str) -> bool:
 
 def is_survey(grid: Grid) -> bool:
     """Whether a file has a column that the exports of online surveys have."""
-    return any(_SURVEY_MARKS.fullmatch(" ".join(words_of(name))) for name in grid.names[:20])
+    return any(_SURVEY_MARKS.fullmatch(" ".join(words_of(name))) for name in grid.names[:40])
 
 
 def is_recorded(grid: Grid, column: int) -> bool:
     """Whether a column is one that the software of a survey or an experiment adds."""
     name = " ".join(words_of(grid.names[column]))
     own = _RECORDED.fullmatch(name) or grid.names[column].endswith((".rt", ".duration"))
+    own = own or (name == "rt" and "trial_index" in grid.names)
     return bool(own or (_SURVEY_DETAILS.fullmatch(name) and is_survey(grid)))
 
 

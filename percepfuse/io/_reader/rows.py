@@ -12,7 +12,7 @@ from ..._optional import require
 from ...names import name_key
 from .grid import quoted
 from .ids import id_name, is_numbering, join_columns
-from .roles import CATEGORIES, CODES, why_not_a_rating
+from .roles import CATEGORIES, CODES, RECORDED, why_not_a_rating
 from .shapes import check_repeats, refuse_hidden_attribute, refuse_labels, refuse_survey
 from .sheet import Sheet
 
@@ -37,7 +37,7 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
     """Read the columns beside the `ids`. With `ratings_only`, take categories too, and no numbers that have a role."""
     grid, options, pandas = sheet.grid, sheet.options, require("pandas")
     if not ids and (sheet.raters is not None or sheet.attribute):
-        raise ValueError(f"{grid.source}: name the column that holds the items with `id`.")
+        raise ValueError(f"{grid.source}: name the column of items with `id`, or use `items_in_columns`.")
     if set(ids) & {*(sheet.raters or ()), *sheet.attribute}:
         raise ValueError(f"{grid.source}: `id`, `rater` and `attribute` must name different columns.")
     items = join_columns(grid, ids) if ids else list(map(str, range(1, len(grid.rows) + 1)))
@@ -65,6 +65,8 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
     values = pandas.DataFrame({names[j]: cells[j] for j in cells if cells[j] is not None}, index, copy=False)
     rated = values[[names[j] for j in ratings]]
     kept = _rows_with_items(sheet, rated, ids)
+    if sheet.raters is not None and RECORDED in roles.values():  # an experiment's unrated screens are no items
+        kept &= rated.notna().any(axis="columns").to_numpy()
     raters = np.array(join_columns(grid, sheet.raters), object)[kept] if sheet.raters else None
     if sheet.raters is None:
         check_repeats(sheet, rated, kept)

@@ -41,8 +41,13 @@ def refuse_survey(sheet: Sheet, ids: list[int], n_ratings: int) -> None:
     grid = sheet.grid
     if sheet.options.id is not None or any(names_thing(grid.names[j]) for j in ids):
         return
-    is_export = is_survey(grid) and n_ratings > 2 and sheet.raters is None and not sheet.attribute
-    if is_export or (ids and _TIME.match(grid.text(ids[0])[0])):
+    if sheet.raters is None and not sheet.attribute:
+        by_rater = (is_survey(grid) and n_ratings > 2) or (
+            n_ratings > 4 and any(names_rater(grid.names[j]) for j in ids)
+        )
+    else:
+        by_rater = n_ratings > 2 and len(set(join_columns(grid, sheet.raters or ()))) == len(grid.rows)
+    if by_rater or (ids and _TIME.match(grid.text(ids[0])[0])):
         raise ValueError(
             f"{grid.source} seems to have a row for each rater. If its columns are the items, read it with "
             "`items_in_columns`. Otherwise name the column that identifies a row with `id`."

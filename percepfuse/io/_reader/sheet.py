@@ -62,7 +62,7 @@ class Sheet:
         self.grid, self.reader = grid, NumberReader(grid, codes)
         file_column = [len(grid.names) - 1] * many
         self.raters = (file_column or None) if options.rater is None else grid.find_all(options.rater)
-        self.attribute = grid.find_all(options.attribute)
+        self.attribute = grid.find_all(options.attribute, strict=not options.items_in_columns)
         spoken_for = {*file_column, *(self.raters or ()), *self.attribute, *grid.find_all(options.exclude)}
         self.free = [j for j in range(len(grid.names)) if j not in spoken_for]
 

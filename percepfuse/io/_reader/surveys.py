@@ -36,12 +36,12 @@ def read_survey(sheet: Sheet) -> Rows:
     roles |= {j: "no item's heading" for j in columns if j not in parts and j not in roles}
     parts = {j: part for j, part in parts.items() if j not in roles}
 
-    n_rows = len(grid.rows)
-    blocks = grid.text(sheet.attribute[0]) if sheet.attribute else [options.value or sheet.name] * n_rows
+    n_rows, name = len(grid.rows), options.value or options.attribute
+    blocks = grid.text(sheet.attribute[0]) if sheet.attribute else [name or sheet.name] * n_rows
     if "" in blocks:
         raise ValueError(f"{grid.source}: {grid.place(blocks.index(''))} does not say which attribute it rates.")
     attributes = [[part["attribute"]] * n_rows if "attribute" in part else blocks for part in parts.values()]
-    if options.value and not sheet.attribute and len({own[0] for own in attributes}) == 1:
+    if name and not sheet.attribute and len({own[0] for own in attributes}) == 1:
         attributes = [blocks] * len(parts)
     raters = np.array(join_columns(grid, sheet.raters), object) if sheet.raters else np.arange(n_rows)
     items = pandas.Index([part["item"] for part in parts.values()], name="item").repeat(n_rows)
@@ -78,6 +78,10 @@ def _parts_of_headings(sheet: Sheet, columns: list[int]) -> dict[int, dict[str, 
         for own in ([pattern] if isinstance(pattern, str) else _HEADINGS)
         for headings in (names, questions)
     ]
+    if not isinstance(pattern, str):
+        bare = {j: name.removeprefix("Answer.") for j, name in names.items()}
+        joined = (_split(bare, own) for own in ("{item}_{attribute}", "{attribute}_{item}"))
+        found = [parts for parts in joined if _is_crossed(parts) and not questions] or found
     best = max(found, key=lambda parts: len({part["item"] for part in parts.values()}))
     if not isinstance(pattern, str) and 2 * len(best) <= len(columns):
         are_numbered = questions and 2 * sum(bool(re.fullmatch(r"Q(ID)?\d+", n)) for n in names.values()) > len(names)
@@ -89,6 +93,12 @@ def _parts_of_headings(sheet: Sheet, columns: list[int]) -> dict[int, dict[str, 
             "If the answers are words, list them in order with `labels`."
         )
     return best
+
+
+def _is_crossed(parts: dict[int, dict[str, str]]) -> bool:
+    """Whether each of a few attributes is rated for each item. Otherwise the mark is only part of the items' names."""
+    n_items, n_attributes = (len({part[name] for part in parts.values()}) for name in ("item", "attribute"))
+    return n_items > n_attributes > 1 and n_items * n_attributes == len(parts)
 
 
 def _split(headings: dict[int, str], pattern: str) -> dict[int, dict[str, str]]:
