@@ -165,7 +165,7 @@ def _possible_ids(frame: pd.DataFrame) -> list[Any]:
         return []
     candidates = [Candidate(label, "codes", names_items=True) for label in frame if name_key(label) == "id"]
     for k, (label, cells) in enumerate(frame.items()):
-        is_text = (k == 0 or candidates) and cells.dtype.kind == "O" and text_columns(cells.to_frame())
+        is_text = (k == 0 or candidates) and cells.dtype.kind in "OU" and text_columns(cells.to_frame())
         if is_text and name_key(label) != "id" and pd.api.types.infer_dtype(cells.astype(object)) == "string":
             # An index of other numbers than 0, 1, 2, … may hold the ids, so text that repeats does not replace it.
             last_resort = k == 0 and _is_row_numbers(frame.index)
