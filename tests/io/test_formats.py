@@ -86,8 +86,7 @@ def test_stata_floats_and_categories(tmp_path):
     columns["fond"] = pd.Categorical.from_codes([0, 1, 2], ["never", "sometimes", "always"])
     pd.DataFrame(columns).to_stata(tmp_path / "a.dta", write_index=False)
     study = read_study(tmp_path / "a.dta")
-    assert study.table.to_dict("list") == {"size": [4.2, 1, 2], "fond": [0, 1, 2]}
-    assert study.left_out == {"region": "category codes"}
+    assert study.table.to_dict("list") == {"size": [4.2, 1, 2], "region": ["n", "s", "w"], "fond": [0, 1, 2]}
 
 
 def test_spss_missing_values_ids_and_category_codes(tmp_path):
@@ -102,8 +101,8 @@ def test_spss_missing_values_ids_and_category_codes(tmp_path):
     )
     study = read_study(tmp_path / "a.sav")
     assert list(study.table.index) == ["7", "1000000000000000"]
-    assert study.left_out == {"arm": "category codes"}
-    np.testing.assert_array_equal(study.table, [[3, 1], [np.nan, 5]])
+    assert list(study.table["arm"]) == ["drug", "placebo"]
+    np.testing.assert_array_equal(study.table.drop(columns="arm"), [[3, 1], [np.nan, 5]])
 
 
 @pytest.mark.parametrize(
@@ -200,7 +199,7 @@ def test_real_text_files_agree_with_pandas_told_the_format(data, name, options, 
     [
         ("glasgow_norms.csv", (5553, 9)),
         ("dutch_modality_one_rater.xlsx", (139, 3)),
-        ("Marzillier & Davey (2005).sav", (180, 6)),
+        ("Marzillier & Davey (2005).sav", (180, 8)),
     ],
 )
 def test_real_files_give_their_ratings_only(data, name, shape):

@@ -57,6 +57,8 @@ def refuse_survey(sheet: Sheet, ids: list[int], n_ratings: int) -> None:
 def check_repeats(sheet: Sheet, ratings: pd.DataFrame, kept: np.ndarray) -> None:
     """In a file without raters, warn of a few repeated ids, and raise if there are many. Exact copies do not count."""
     grid, ids = sheet.grid, ratings.index
+    if ids.is_unique:
+        return
     keys = ids.to_frame(index=False, name=0)
     keys[1] = grid.text(sheet.attribute[0]) if sheet.attribute else 0
     if not (again := keys.duplicated().to_numpy() & kept).any():
