@@ -89,7 +89,7 @@ def warn_about_shifts(shifts: pd.DataFrame) -> None:
 
 def _moments(ratings: np.ndarray, columns: list[int], counted: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Each column's count, mean and variance in some of these rows; or those of its being the category `counted`."""
-    cells = ratings[np.ix_(columns, rows[:: len(rows) // _MOST_ROWS + 1])]
+    cells = ratings[np.ix_(np.array(columns), rows[:: len(rows) // _MOST_ROWS + 1])]
     known, cells = ~np.isnan(cells), np.where(np.isnan(counted), cells, cells == counted)
     counts = known.sum(axis=1)
     means = np.where(known, cells, 0).sum(axis=1) / np.maximum(counts, 1)

@@ -5,7 +5,7 @@ from scipy.stats import ks_2samp
 
 import percepfuse as pf
 
-pytestmark = pytest.mark.filterwarnings("ignore:second shares too few items", "ignore:The items of second")
+pytestmark = pytest.mark.filterwarnings("ignore:second shares too few items", "ignore:The filled items of")
 
 
 def fused(shift=0.0, step=1, **options):

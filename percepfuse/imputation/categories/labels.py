@@ -117,7 +117,7 @@ def labels_of(X: Any, j: int) -> Labels | None:
 def _listed(X: Any, j: int) -> list[Any] | None:
     """The categories that a column's type lists, if it does."""
     categories = getattr(nw.from_native(X)[:, j].to_native().dtype, "categories", None)
-    return categories.to_list() if hasattr(categories, "to_list") else None
+    return categories.to_list() if categories is not None and hasattr(categories, "to_list") else None
 
 
 def _is_gap(cell: Any) -> bool:
