@@ -18,7 +18,12 @@ from scipy.stats import ks_2samp
 import percepfuse as pf
 
 TARGETS = ("typical", "memorable")
-IMPUTERS = {"default": pf.FusionImputer(), "dbm": pf.DBM((1024, 1024)), "linear": pf.LinearImputer()}
+IMPUTERS = {
+    "literal": pf.DBM((1024, 1024), literal=True),
+    "dbm": pf.DBM((1024, 1024)),
+    "default": pf.FusionImputer(),
+    "linear": pf.LinearImputer(),
+}
 EXPERIMENTS = ("structure", "imputation", "classification")
 N_SHARED = 8
 
@@ -73,7 +78,7 @@ def classification(fusion, imputer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS)
-    parser.add_argument("--imputers", nargs="+", choices=list(IMPUTERS), default=["default", "dbm"])
+    parser.add_argument("--imputers", nargs="+", choices=list(IMPUTERS), default=["literal", "dbm", "default"])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if "PERCEPFUSE_DATA" not in os.environ:

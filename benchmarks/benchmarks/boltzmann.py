@@ -1,4 +1,4 @@
-"""Time and peak memory of the 5,602-column machines, by thread count."""
+"""Time and peak memory of the 5,602-column machines by thread count, and the error of the default one."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from . import THREADS
 from .simulated import as_two_studies, factor_table
 
 N_COLUMNS = 5602
+N_RATINGS = 26
 BATCH = 128
 
 
@@ -74,6 +75,40 @@ class DbmInference(_Large):
 
     def peakmem_imputation(self, path: str, threads: int) -> None:
         self.time_imputation(path, threads)
+
+
+class DefaultDbm(_Large):
+    """5602–1024–1024 as `fuse` runs it, on 1,024 rows of 26 ratings and 5,576 features. Each row lacks 9 ratings."""
+
+    repeat = (1, 3, 20.0)
+
+    def setup_cache(self) -> str:
+        self.make_tables()
+        pf.save(self.build(None).fit(self.X), "default-dbm.percepfuse")
+        return "default-dbm.percepfuse"
+
+    def setup(self, path: str, threads: int) -> None:
+        self.make_tables()
+        self.machine = pf.load(path).set_params(n_threads=threads)
+
+    def make_tables(self) -> None:
+        self.truth = factor_table(8 * BATCH, N_COLUMNS)
+        self.X = as_two_studies(self.truth.copy())
+
+    def build(self, threads: int | None) -> pf.DBM:
+        return pf.DBM((1024, 1024), feature_columns=slice(N_RATINGS, None), random_state=0, n_threads=threads)
+
+    def time_fit(self, path: str, threads: int) -> None:
+        self.build(threads).fit(self.X)
+
+    def time_imputation(self, path: str, threads: int) -> None:
+        self.machine.impute(self.X, return_std=True)
+
+    def track_error(self, path: str, threads: int) -> float:
+        errors = (self.machine.impute(self.X) - self.truth) / self.truth.std(axis=0)
+        return float(np.sqrt(np.mean(errors[np.isnan(self.X)] ** 2)))
+
+    track_error.unit = "RMSE in SDs"  # type: ignore[attr-defined]
 
 
 class SmallRbm:

@@ -22,15 +22,15 @@ from .moments import free_moments
 
 MOST_VISIBLE = 64  # principal components that the hidden units see
 _NARROW = 64  # The units of each layer that train first. On rating tables, more take longer and learn no more.
-_ROUND = 100  # updates
-_ROUNDS_A_COMPLETION = 3
+_ROUND = 50  # updates
+_ROUNDS_A_COMPLETION = 4
 _COMPLETING_SWEEPS = 8
 _COPIES = 2  # of a small table, each with its own draws, so that the weights cannot learn one draw's noise
-_WIDE_WORK = 3e4  # weights times updates for each row, once all units train
+_WIDE_WORK = 1.5e4  # weights times updates for each row, once all units train
 _ADAM_RATE, _MOMENTUM_RATE = 0.03, 0.2
 _PRIOR_PRECISION = 2
 _COLUMN_PRIOR = 3  # times the learning rate and the weight decay: what an update takes from the leading component
-_ACTIVE_UNITS = 8  # of the first layer, at the start
+_ACTIVE_UNITS = 4  # of the first layer, at the start
 _MOST_SPREAD = 6  # The visible units' variance in any direction. With more, chains would cross between modes slowly.
 _LARGEST_PARAMETER = 50  # Beyond this weight or bias, a learning rate that the user set has diverged.
 _RESUMED_PACE = 0.2
