@@ -7,7 +7,7 @@ each with an `id` column.
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +32,11 @@ def iterated_trees(Z: np.ndarray, seed: int) -> np.ndarray:
 IMPUTERS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     "FusionImputer": lambda Z, seed: pf.FusionImputer(random_state=seed).fit_transform(Z),
     "LinearImputer": lambda Z, seed: pf.LinearImputer(random_state=seed).fit_transform(Z),
-    "RBM": lambda Z, seed: pf.RBM(64, n_linear=12, random_state=seed).fit(Z).impute(Z),
     "iterated trees": iterated_trees,
     "iterated ridge": lambda Z, seed: IterativeImputer(Ridge(100), skip_complete=True).fit_transform(Z),
     "15 neighbours": lambda Z, seed: KNNImputer(n_neighbors=15).fit_transform(Z),
 }
-PEERS = list(IMPUTERS)[3:]
+PEERS = list(IMPUTERS)[2:]
 
 
 def gap_patterns(n: int, p: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -65,17 +64,20 @@ def measure(truth: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> di
     return found | {"coverage": float(np.mean((ranks >= 2) & (ranks < 38)))}
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
+def cases() -> Iterator[tuple[tuple[str, str], np.ndarray, np.ndarray, np.random.Generator]]:
+    """Yield the names of a table and a pattern, the table, its gaps and its generator, for the tables asked for."""
     data = Path(os.environ["PERCEPFUSE_DATA"])
     paths = {path.stem: path for path in (data / "ratings").glob("*.csv")} | {"faces": data / "faces/ratings.csv"}
-    rows = {}
     for name in sys.argv[1:] or sorted(paths):
         rng = np.random.default_rng(SEED)
         truth = rng.permutation(pf.read_table(paths[name], id="id").to_numpy())[:MOST_ROWS]
         for pattern, gaps in gap_patterns(*truth.shape, rng).items():
-            rows[name, pattern] = measure(truth, gaps, rng)
-    table = pd.DataFrame(rows).T
+            yield (name, pattern), truth, gaps, rng
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    table = pd.DataFrame({case: measure(*arguments) for case, *arguments in cases()}).T
     ratios = table[list(IMPUTERS)].div(table[PEERS].min(axis="columns"), axis="index")
     summary = pd.DataFrame({"geometric mean": np.exp(np.log(ratios).mean()), "worst": ratios.max()})
     print(table.round(3).to_string(), "\nError over that of the best peer in each case", summary.round(3), sep="\n")

@@ -18,7 +18,7 @@ NAMES = [f"{study}{j}" for study in "sab" for j in range(3)]
 STATISTICS = ["mean a0", "slope a0~s0", "r(a0, a1)", "r(a0, b0)"]
 TRUTHS = ("linear", "curved", "hidden")
 GAPS = ("scattered", "bridged", "disjoint")
-ROUTES = ("imputer", "fuse", "complete")
+ROUTES = ("imputer", "fuse", "machine", "complete")  # "machine" is fuse with a DBM
 LOADINGS = np.array([[8, 1, 5, 7, 4, 1, 6, 2, -4], [1, 8, 5, 3, 6, -7, 5, 7, 6]]) / 10
 
 
@@ -65,8 +65,10 @@ def completions(table, gaps, via, n_draws, rng):
     if via == "complete":
         return [table, table]
     studies, seed = split(table, gaps, rng), int(rng.integers(2**31))
-    if via == "fuse":
-        return [draw[NAMES] for draw in pf.fuse(studies, assume="same-scale", random_state=seed).draws(n_draws)]
+    if via in ("fuse", "machine"):
+        imputer = pf.DBM((64, 16)) if via == "machine" else None
+        fusion = pf.fuse(studies, imputer=imputer, assume="same-scale", random_state=seed)
+        return [draw[NAMES] for draw in fusion.draws(n_draws)]
     X = studies["a"].combine_first(studies["b"])[NAMES].to_numpy()
     return pf.FusionImputer(random_state=seed).fit(X).draw(X, n_draws)
 

@@ -108,7 +108,7 @@ class DefaultDbm(_Large):
         errors = (self.machine.impute(self.X) - self.truth) / self.truth.std(axis=0)
         return float(np.sqrt(np.mean(errors[np.isnan(self.X)] ** 2)))
 
-    track_error.unit = "RMSE in SDs"  # type: ignore[attr-defined]
+    track_error.unit = "RMSE in SDs"
 
 
 class SmallRbm:
