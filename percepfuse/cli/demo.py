@@ -10,7 +10,8 @@ import percepfuse as pf
 from .._messages import listing
 from ..datasets import Simulation, simulate_studies
 from ..io.output import staged_folder, write_table
-from .pipeline import fuse_as_asked, output_names, report_into, write_fusion
+from .pipeline import fuse_as_asked, output_names, report_into
+from .results import write_models, write_tables
 from .summary import print_cells
 
 _TRUTH = "simulated_truth.csv"
@@ -24,7 +25,8 @@ def run(args: Namespace) -> None:
         simulation = simulate_studies(args.items, n_features=args.n_features, random_state=args.seed)
         _introduce(simulation, args)
         fusion = fuse_as_asked(simulation.studies, args, features=simulation.features, assume="same-scale")
-        write_fusion(folder, fusion)
+        write_tables(folder, fusion)
+        write_models(folder, fusion)
         write_table(simulation.truth, folder / _TRUTH)
         print_cells(fusion)
         with threadpool_limits(args.threads, user_api="blas"):

@@ -35,8 +35,10 @@ def encoder_asked_for(args: Namespace, inputs: Inputs) -> Any:
     return kind(*([args.encoder] if args.encoder else []), **running(args))
 
 
-def stimuli_asked_for(args: Namespace, inputs: Inputs, sources: Mapping[str, Any], apart: Collection[str]) -> Any:
-    """Return what the encoder is to read, in the form that `fuse` takes."""
+def stimuli_asked_for(
+    args: Namespace, inputs: Inputs, sources: Mapping[str, Any], apart: Collection[str], added: Mapping[str, str]
+) -> Any:
+    """Return what the encoder is to read, in the form that `fuse` takes. `added` holds the texts of further items."""
     if None in inputs.images and not apart:
         return inputs.images[None]
     if inputs.images:
@@ -47,6 +49,7 @@ def stimuli_asked_for(args: Namespace, inputs: Inputs, sources: Mapping[str, Any
     for study, path in inputs.studies.items():
         own = read_texts(path, args.text, sources[study].index, **inputs.options[study])
         texts = {apart_id(study, item) if study in apart else item: text for item, text in own.items()} | texts
+    texts = {**{item: text for item, text in added.items() if text}, **texts}
     if not texts:
         raise ValueError(f"--text names {args.text!r}, but no study has such a column of text.")
     return texts

@@ -5,15 +5,18 @@ from argparse import Namespace
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from .._pandas import pd
 from ..exceptions import MissingFeaturesWarning, SuspectValuesError
 from ..fusion.chance import studies_apart
+from ..fusion.overlap import ADDED
 from ..io.output import staged_folder
 from ..names import name_key
 from .encoding import FEATURES, encoder_asked_for, stimuli_asked_for, write_encoded
 from .fuse_images import BANK, image_features
 from .options.common import split_list
-from .pipeline import DENOISED, fuse_as_asked, output_names, report_into, write_denoised, write_fusion
+from .pipeline import fuse_as_asked, output_names, report_into
 from .reading import Inputs
+from .results import DENOISED, DRAWS, write_denoised, write_draws, write_models, write_tables
 from .summary import print_fusion
 
 
@@ -23,6 +26,8 @@ def run(args: Namespace) -> None:
     if args.bank and not inputs.images:
         raise ValueError("--bank needs --images.")
     encoder = encoder_asked_for(args, inputs)
+    if inputs.items and not (encoder or inputs.images or inputs.features):
+        raise ValueError("--items are rated from their features, so give --words, --text, --images or --features too.")
     same: dict[str, list[str]] = {}
     for name, others in args.same:
         same.setdefault(name, []).extend(others)
@@ -32,17 +37,20 @@ def run(args: Namespace) -> None:
     names = (*output_names(args), *([FEATURES] if encoder else [BANK] if inputs.images else []))
 
     with (
-        staged_folder(args.output, inputs=inputs.files, names=(*names, *DENOISED), command="fuse") as folder,
+        staged_folder(args.output, inputs=inputs.files, names=(*names, *DENOISED, DRAWS), command="fuse") as folder,
         warnings.catch_warnings(),
     ):
         sources = inputs.read_studies()
         tables = {name: study.means for name, study in sources.items()}
         _check_targets(args.target, tables, same)
+        added = inputs.read_items(next(iter(sources.values())).id_columns, args.text)
+        if added:
+            tables[ADDED], choices["items"] = pd.DataFrame(index=list(added)), list(added)
         apart = studies_apart(choices["apart"], sources)
         if inputs.images:
             warnings.simplefilter("ignore", MissingFeaturesWarning)  # matching the images lists those items
         if encoder:
-            features, choices["stimuli"] = encoder, stimuli_asked_for(args, inputs, tables, apart)
+            features, choices["stimuli"] = encoder, stimuli_asked_for(args, inputs, tables, apart, added)
         elif inputs.images:
             features = image_features(inputs.images, tables, apart, args, folder)
         else:
@@ -54,10 +62,12 @@ def run(args: Namespace) -> None:
             raise ValueError(error.explain("--suspects {}")) from error
         del sources, tables, features  # frees memory for writing the tables
         write_encoded(folder, fusion)
-        names += write_fusion(folder, fusion) + write_denoised(folder, fusion)
+        write_models(folder, fusion)
+        names += write_tables(folder, fusion) + write_denoised(folder, fusion)
+        names += write_draws(folder, fusion, args.draws, args.seed)
         print_fusion(fusion)
         report_into(folder, fusion, args, target=dict(args.target), title="Fusion report")
-    print(f"\nWrote {', '.join(names)} in {args.output}")
+    print(f"\nWrote {', '.join(dict.fromkeys(names))} in {args.output}")
 
 
 def _check_targets(targets: Sequence[tuple[str, Any]], sources: dict[str, Any], same: Collection[str]) -> None:

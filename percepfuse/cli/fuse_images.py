@@ -28,9 +28,15 @@ def image_features(
     if bank is None:
         print("Learning detectors from the images")
         bank = pf.ObjectBank(random_state=args.seed, **running(args)).fit(files)
+    features = bank_features(bank, paths, args)
+    pf.save(bank.set_params(n_threads=None, verbose=False), to / BANK)
+    return features
+
+
+def bank_features(bank: pf.ObjectBank, paths: Mapping[Hashable, Path], args: Namespace) -> Any:
+    """Return the bank's features of each item's image."""
     values = bank.set_params(**running(args)).transform(list(paths.values()))
     print(f"Computed {values.shape[1]:,} object-bank features for each of {len(values):,} items")
-    pf.save(bank.set_params(n_threads=None, verbose=False), to / BANK)
     pandas = require("pandas")
     return pandas.DataFrame(values, pandas.Index(list(paths)), bank.get_feature_names_out(), copy=False)
 
@@ -52,7 +58,7 @@ def item_paths(
     }
     studies_in: dict[Path, list[str]] = {}
     for study in sources:
-        if folder := folders.get(study, folders.get(None)):
+        if ids[study] and (folder := folders.get(study, folders.get(None))):
             studies_in.setdefault(folder, []).append(study)
     paths: dict[Hashable, Path] = {}
     for folder, studies in studies_in.items():

@@ -9,7 +9,14 @@ from typing import NoReturn
 from .. import __version__
 from .options.common import positive, whole
 from .options.discover import DISCOVER_EXAMPLE, add_discover_options, check_discover_options
-from .options.fuse import FUSE_EXAMPLE, add_fuse_options, add_model_options, add_report_options
+from .options.fuse import (
+    FUSE_EXAMPLE,
+    PREDICT_EXAMPLE,
+    add_fuse_options,
+    add_model_options,
+    add_predict_options,
+    add_report_options,
+)
 from .options.invert import (
     EXPLAIN_EXAMPLE,
     INVERT_EXAMPLE,
@@ -34,6 +41,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     fuse = _add_command(commands, "fuse", "join rating studies and fill in what each never asked", FUSE_EXAMPLE)
     add_fuse_options(fuse)
+    predict = _add_command(commands, "predict", "rate new items with a saved fusion, with no new fit", PREDICT_EXAMPLE)
+    add_predict_options(predict)
     demo = _add_command(commands, "demo", "simulate two studies of images, fuse them and print the true error")
     _add_demo_options(demo)
     discover = _add_command(commands, "discover", "find, rank and box object categories in images", DISCOVER_EXAMPLE)
@@ -45,7 +54,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     _add_command(commands, "info", "show versions, the instruction set in use and the thread count")
 
     args, rest = parser.parse_known_args(with_codes_attached(argv))
-    if args.command == "fuse" and not any(word.startswith("-") for word in rest):
+    if args.command in ("fuse", "predict") and not any(word.startswith("-") for word in rest):
         args.studies += rest  # studies may also follow options
     elif args.command == "invert" and not any(word.startswith("-") for word in rest):
         args.images += map(Path, rest)

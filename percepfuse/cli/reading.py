@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._messages import warn
+from .._messages import counted, listing, warn
 from ..exceptions import ReadingWarning
 from ..fusion.study import Study
 from ..io._reader.folders import is_many, participants_files, study_name
 from ..io._reader.workbooks import WORKBOOKS
 from ..io.features import read_features
+from ..io.items import read_items
 from ..io.tables import read_studies
 from .options.common import split_list
 from .options.reading import TABLE_OPTIONS, dest
@@ -29,6 +30,8 @@ class Inputs:
     options: dict[str, dict[str, Any]]  # each study's arguments to `read_study`
     features: dict[str | None, Path]
     images: dict[str | None, Path]
+    items: Path | None
+    encoding: str | None  # of the files that are no study's
 
     @classmethod
     def from_args(cls, args: Namespace) -> "Inputs":
@@ -41,12 +44,20 @@ class Inputs:
         images = _item_data_paths("images", args.images, paths)
         if images and features:
             raise ValueError("Give either --images or --features, not both.")
-        return cls(paths, options, features, images)
+        return cls(
+            paths,
+            options,
+            features,
+            images,
+            args.items,
+            next(iter(_by_study("encoding", args.encoding, paths).get(None, [])), None),
+        )
 
     @property
     def files(self) -> list[Path]:
         """The files that the output must not replace."""
-        return [*(file for path in self.studies.values() for file in files_of(path)), *self.features.values()]
+        studies = (file for path in self.studies.values() for file in files_of(path))
+        return [*studies, *self.features.values(), *filter(None, [self.items])]
 
     def read_studies(self) -> dict[str, Study]:
         """Read each study, and print what was taken from it."""
@@ -66,12 +77,20 @@ class Inputs:
             )
         return studies
 
+    def read_items(self, id_columns: Sequence[str], text_column: str | None) -> dict[str, str]:
+        """Read the further items that are to be rated, each with its text if there is a column of it."""
+        if self.items is None:
+            return {}
+        items = read_items(self.items, id_columns, text_column, self.encoding)
+        print(f"Read {counted(len(items), 'item')} from {self.items}: {listing(items, len(items), 3)}")
+        return items
+
     def read_features(self) -> Any:
         """Read the features, in the form that `fuse` takes: one table for all items, one for each study, or None."""
         features = {}
         for study, path in self.features.items():
             # One column of ids is found under any name; several must be named as in the (first) study.
-            own = self.options[study or next(iter(self.options))]
+            own = self.options.get(study or next(iter(self.options), ""), {"encoding": self.encoding})
             ids = own.get("id", [])
             several = len(ids) > 1 and path.suffix.lower() not in _ARRAYS
             features[study] = read_features(path, id=ids if several else None, encoding=own.get("encoding"))

@@ -2,12 +2,14 @@
 
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..fusion.filling import FilledTable
 from ..fusion.findings import findings, headline
 from ..fusion.linking.line import IDENTICAL, SAME_SCALE
 from ..fusion.linking.links import Link
+from ..fusion.overlap import ADDED
 from ..fusion.result import Fusion
 from ..fusion.study import Study
 
@@ -55,11 +57,24 @@ def print_fusion(fusion: Fusion) -> None:
         print_list(f"{finding.mark} {finding.topic}", [finding.text])
 
 
-def print_cells(fusion: Fusion) -> None:
+def print_prediction(fusion: Fusion, filled: FilledTable, groups: Sequence[str]) -> None:
+    """Print the counts of the new cells, and the fusion's grades for the gaps of these studies or of added items."""
+    print_cells(filled, "Rated")
+    for group in groups:
+        own = fusion.held_out[fusion.held_out.index.get_level_values("study") == group].droplevel("study")
+        if len(scores := fusion.new_item_scores if group == ADDED else own):
+            items = "items with no rating" if group == ADDED else f"the items of {group}"
+            print(f"\nHeld-out R² in the fusion, for {items}")
+            for grade, rows in scores.groupby("grade", sort=False):
+                print_list(grade, (f"{name} {_number(r2, '.2f')}" for name, r2 in rows["r2"].items()))
+    print("\nThese scores hold for items like those that were fused. Others may err by more than their SDs say.")
+
+
+def print_cells(fusion: FilledTable, verb: str = "Fused") -> None:
     """Print the size of the fused table, and the count of its cells by origin."""
     n_items, n_attributes = fusion.table.shape
     cells = ", ".join(f"{count:,} {origin}" for origin, count in fusion.count_cells().items())
-    print(f"\nFused {n_items:,} items × {n_attributes:,} attributes: {cells}")
+    print(f"\n{verb} {n_items:,} items × {n_attributes:,} attributes: {cells}")
 
 
 def _link_rows(links: Iterable[Link]) -> list[list[str]]:

@@ -20,8 +20,10 @@ from .kinds import Levels
 from .layout import Layout
 from .linking.line import ASSUMPTIONS, REFERENCE, SAME_LABELS, SHARED_LABELS, Line
 from .linking.links import WEAK_R, Link
-from .linking.versions import FEWEST_FOR_A_COLUMN, MOST_COLUMNS, Version
+from .linking.versions import MOST_COLUMNS, Version
 from .sources import Source
+
+_FEWEST_FOR_A_COLUMN = 30  # shared items, for a study that gives some of them other categories than the reference
 
 _FEWEST_TO_COMPARE = 10  # shared items
 _MOST_UNMATCHED = 0.1  # share of a study's items whose label no shared item has
@@ -92,7 +94,7 @@ def with_categories(versions: Sequence[Version], alignment: Alignment, codings: 
             version = replace(first, study=column.study, column=column.name, n_shared=len(x), r=_kappa(x, y))
             is_covered = np.isin(column.values, y).mean() >= 1 - _MOST_UNMATCHED
             has_room = len(apart) < MOST_COLUMNS and width < _limits.RATINGS.most
-            if len(x) >= FEWEST_FOR_A_COLUMN and (x != y).any() and np.ptp(y) > 0 and is_covered and has_room:
+            if len(x) >= _FEWEST_FOR_A_COLUMN and (x != y).any() and np.ptp(y) > 0 and is_covered and has_room:
                 apart.append(replace(version, line=Line(SHARED_LABELS), place=width))
                 width += 1
             else:

@@ -32,8 +32,9 @@ from .item_features import with_features
 from .kinds import Levels, kind_and_levels, kinds_to_tell
 from .layout import IMPUTED, Layout, column_names, lay_out
 from .linking.assumed import reversed_columns
+from .linking.line import FEWEST_SHARED
 from .linking.links import describe_links, warn_about_links
-from .linking.versions import FEWEST_FOR_A_COLUMN, Version, link_all
+from .linking.versions import Version, link_all
 from .noise.columns import ceilings, measure_noise, reliabilities
 from .noise.denoising import denoise
 from .result import Fusion
@@ -187,7 +188,7 @@ def fuse(
     own_scales = {name: reference_scale(columns, ends.get(name)) for name, columns in attributes.items()}
     # Only our own imputers know which columns are versions of one attribute. Others must learn that from the items.
     knows_versions = is_ours or (isinstance(imputer, BoltzmannMachine) and not imputer.literal)
-    fewest = FEWEST_FOR_A_COLUMN if knows_versions else max(FEWEST_FOR_A_COLUMN, 20 * len(attributes))
+    fewest = FEWEST_SHARED if knows_versions else 20 * (len(attributes) + 1)
     versions = categories.with_categories(link_all(scaled, own_scales, assume, turned, fewest), alignment, codings)
     by_name: dict[str, list[Version]] = {name: [] for name in attributes}
     for version in versions:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..imputation.columns.scales import Scale
 from .align import Alignment
-from .linking.line import Line
+from .linking.line import FITTED, Line, can_fit, outliers
 from .linking.versions import Version
 
 ORIGINS = ("observed", "linked", "imputed")
@@ -101,6 +101,10 @@ def lay_out(alignment: Alignment, versions: Sequence[Version], scales: Mapping[s
         origins[j, rows] = OBSERVED if line.is_exact else LINKED
         if version.place != j:
             ratings[version.place, column.rows] = converted
+            # A slip on an item that the reference rated adds nothing, and would mislead the model about all others.
+            shared = np.flatnonzero(origins[j, column.rows] == OBSERVED)
+            if line.method == FITTED and can_fit(*(pair := (ratings[j, column.rows[shared]], converted[shared]))):
+                ratings[version.place, column.rows[shared[outliers(*pair)]]] = np.nan
         elif line.is_exact:
             ratings[j, rows] = converted[is_first]
         elif len(rows):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], *, marked: bool = True) -> None:
     """Write a table as UTF-8 CSV, with its index first.
 
     Each number gets the fewest digits that read back as the same value, and a missing one is blank. Text is quoted,
@@ -35,6 +35,8 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         Numbers or text, indexed by item id. An index with no name is headed ``id``.
     path : str or path-like
         The file to write or replace. It appears whole or not at all.
+    marked : bool
+        Start with a byte-order mark. Excel misreads accents without one, and R may misread the first heading with one.
 
     Examples
     --------
@@ -51,7 +53,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     header = _guard_formulas(require("pyarrow").array(map(str, names))).to_pylist()
     table = require("pyarrow").table([_guard_formulas(_to_arrow(cells)) for cells in columns], names=header)
     with replacing(path) as file:
-        file.write(codecs.BOM_UTF8)  # without this mark, Excel misreads accents
+        file.write(codecs.BOM_UTF8 if marked else b"")
         require("pyarrow.csv").write_csv(table, file)
 
 

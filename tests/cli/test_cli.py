@@ -12,7 +12,7 @@ import percepfuse as pf
 from percepfuse.cli import main
 from percepfuse.datasets import simulate_studies
 
-OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse", "report.html"}
+OUTPUTS = {"fused.csv", "sd.csv", "origin.csv", "model.percepfuse", "fusion.percepfuse", "report.html"}
 DENOISED = {"denoised.csv", "denoised_sd.csv"}
 
 
@@ -32,18 +32,6 @@ def quick(monkeypatch):
     """Stand in for the default imputer and the report, where the test is about neither."""
     monkeypatch.setattr("percepfuse.plot.pages.report.write_report", lambda fusion, path, **_: path.touch())
     monkeypatch.setitem(vars(pf), "FusionImputer", lambda **_: pf.LinearImputer())
-
-
-@pytest.fixture
-def run(capsys):
-    def run(command):
-        try:
-            status = main(command.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
 
 
 def listing():

@@ -8,7 +8,6 @@ from pictures import picture
 from PIL import Image
 
 import percepfuse as pf
-from percepfuse.cli import main
 
 KINDS = np.array(["target", "board"])
 
@@ -28,14 +27,6 @@ def truth(tmp_path, monkeypatch):
     for i, kind in enumerate(KINDS[kinds]):
         Image.fromarray(picture(kind, rng)).save(f"pictures/p{i:03}.png")
     return table
-
-
-@pytest.fixture
-def run(capsys):
-    return lambda options: (
-        main(f"fuse a.csv b.csv --model linear --no-report {options}".split()),
-        *capsys.readouterr(),
-    )
 
 
 def test_images_fill_gaps_and_the_saved_files_rate_new_ones(truth, run):

@@ -50,7 +50,7 @@ def test_one_study_is_extended_to_more_items_and_scored_as_such(world):
     np.testing.assert_allclose(fusion.new_item_scores["r2"], true_r2, atol=0.08)
 
 
-@pytest.mark.parametrize("n_shared", [200, 20], ids=["imputer", "line"])
+@pytest.mark.parametrize("n_shared", [200, 20])
 @pytest.mark.filterwarnings("ignore::percepfuse.PopulationShiftWarning")
 def test_a_new_wave_is_taken_on_its_own_scale(world, n_shared):
     truth, second, _ = world

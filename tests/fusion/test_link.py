@@ -34,13 +34,19 @@ def survey(n, names="abcd", seed=0):
     return pd.DataFrame(values.clip(1, 7), columns=list(names)).rename_axis("item")
 
 
+@pytest.fixture
+def lines_only(monkeypatch):
+    """Links by lines, as when many studies rate one attribute."""
+    monkeypatch.setattr("percepfuse.fusion.linking.versions.MOST_COLUMNS", 0)
+
+
 def errors_and_coverage(fusion, truth):
     linked = fusion.origin["x"].sort_index() == "linked"
     errors = (fusion.table["x"].sort_index() - truth)[linked]
     return errors, np.mean(errors.abs() < 1.645 * fusion.sd["x"].sort_index()[linked])
 
 
-@pytest.mark.parametrize("step", [1, 5], ids=["imputer", "line"])
+@pytest.mark.parametrize("step", [1, 25], ids=["imputer", "line"])
 def test_an_exact_change_of_scale_is_recovered(step):
     y = np.linspace(1, 5, 201)[::step]
     x = 1.5 * y - 0.5
@@ -99,7 +105,7 @@ def test_a_selected_overlap_does_not_bias_linked_values(picked):
 
 
 @pytest.mark.filterwarnings("ignore::percepfuse.LinkWarning")
-def test_a_few_shared_items_give_a_line_whose_error_is_in_the_sds():
+def test_a_few_shared_items_give_a_line_whose_error_is_in_the_sds(lines_only):
     coverages, held = [], []
     for seed in range(20):
         _, x, y = two_ratings(300, seed=seed)
@@ -114,7 +120,7 @@ def test_a_few_shared_items_give_a_line_whose_error_is_in_the_sds():
     assert np.mean(held) >= 0.75
 
 
-def test_draws_of_a_line_keep_spread_and_correlations():
+def test_draws_of_a_line_keep_spread_and_correlations(lines_only):
     true, x, y = two_ratings(4000, noise=(0.6, 0.6))
     other, spreads, correlations = true + 5 * np.random.default_rng(1).standard_normal(len(true)), [], []
     for start in range(0, 250, 25):
@@ -153,11 +159,11 @@ def test_many_studies_keep_the_model_small():
 
 
 @pytest.mark.parametrize("n_shared", [12, 50])
-def test_one_slip_within_the_scale_does_not_flatten_a_line(n_shared):
+def test_one_slip_within_the_scale_does_not_flatten_a_link(n_shared):
     _, x, y = two_ratings(400, noise=(0.15, 0.15))
-    clean = fuse(a=study(x=x[:n_shared]), b=study(x=y)).links[0]
     y[y[:n_shared].argmin()] = y.max()
-    assert fuse(a=study(x=x[:n_shared]), b=study(x=y)).links[0].slope == pytest.approx(clean.slope, rel=0.1)
+    errors, _ = errors_and_coverage(fuse(a=study(x=x[:n_shared]), b=study(x=y)), x)
+    assert errors.std() < 0.25 * x.std()
 
 
 def test_an_end_at_which_ratings_pile_up_holds():

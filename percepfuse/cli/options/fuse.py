@@ -15,6 +15,12 @@ example:
     --columns warriner=V.Mean.Sum,A.Mean.Sum \\
     --same Valence=V.Mean.Sum --same Arousal=A.Mean.Sum -o words
 """
+PREDICT_EXAMPLE = """\
+examples:
+  percepfuse predict words --items new-words.txt          # after fuse --words
+  percepfuse predict faces --images new-faces             # after fuse --images
+  percepfuse predict words warriner=wave-2.csv -o wave-2  # a new wave, on that study's own scales
+"""
 
 
 def add_fuse_options(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +28,8 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
         "studies", nargs="+", metavar="[STUDY=]FILE", help="one table or more; the first sets the scales"
     )
     parser.add_argument("-o", "--output", type=Path, default="fused", metavar="DIR", help="default: %(default)s")
+
+    _add_draws_option(parser)
 
     add_reading_options(parser)
 
@@ -87,6 +95,26 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
     )
     add_model_options(parser)
     add_report_options(parser, "none")
+
+
+def add_predict_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", type=Path, metavar="RESULTS", help="the output folder of fuse, or a saved Fusion")
+    parser.add_argument("studies", nargs="*", metavar="STUDY=FILE", help="new waves, under the names of their studies")
+    parser.add_argument("-o", "--output", type=Path, default="predicted", metavar="DIR", help="default: %(default)s")
+    _add_draws_option(parser)
+    parser.add_argument("--text", metavar="COLUMN", help="the column of text, after fuse --text")
+    parser.add_argument("--suspects", choices=("stop", "missing", "keep"), default="stop", help="as for fuse")
+    add_reading_options(parser)
+    add_run_options(parser.add_argument_group("running"))
+
+
+def _add_draws_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--draws",
+        type=positive,
+        metavar="N",
+        help="write N completed tables to draws.csv, as R's mice::as.mids reads them",
+    )
 
 
 def add_report_options(parser: argparse.ArgumentParser, default_target: str) -> None:

@@ -34,6 +34,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         ("--images", "DIR", "the items' images, named after their ids; features are computed from them"),
     ):
         reading.add_argument(option, action="append", default=[], metavar=f"[STUDY=]{value}", help=text)
+    reading.add_argument("--items", type=Path, metavar="FILE", help="more items to rate: a list of ids, or a table")
 
 
 def add_table_options(group: argparse._ArgumentGroup, prefix: str, attribute: Sequence[str]) -> None:

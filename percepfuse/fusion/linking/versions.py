@@ -16,7 +16,7 @@ from .assumed import assume_line
 from .line import FITTED, IDENTICAL, REFERENCE, Line, can_fit, fit_line, outliers
 from .selection import find_selection
 
-FEWEST_FOR_A_COLUMN = 30  # shared items
+_ENOUGH_DIRECT = 30  # items shared with the reference; with fewer, those shared with other studies count too
 MOST_COLUMNS = 4  # for one attribute, beside the reference's, so that the model stays small with many studies
 _CURVE_DOUBT = 0.25  # as a share of how far a correction for selection moves the mean
 
@@ -56,23 +56,24 @@ def link_all(
     scales: Mapping[str, Scale],
     assume: str,
     turned: set[tuple[str, str]],
-    fewest_for_a_column: int = FEWEST_FOR_A_COLUMN,
+    fewest_for_a_column: int,
 ) -> list[Version]:
     """Return all versions, each attribute's in the order in which they are trusted for an item.
 
-    `scales` are the references', and `turned` names the studies and attributes that are known to be reversed.
+    `scales` are the references', and `turned` names the studies and attributes that are known to be reversed. A
+    version gets a column of its own if it shares `fewest_for_a_column` items with the reference.
     """
     versions, width = [], len(alignment.attributes)
     for j, (name, columns) in enumerate(alignment.attributes.items()):
         linked = list(_linked(name, j, columns, len(alignment.items), scales[name], assume, turned))
-        sizes = {column.study: len(column.rows) for column in columns}
+        by_study = {column.study: column for column in columns}
         able = [
             version
             for version in linked
             if version.line.method == FITTED and version.line.window is None
-            if version.via == (columns[0].study,) and version.n_shared >= fewest_for_a_column
+            if len(columns[0].paired_with(by_study[version.study])[0]) >= fewest_for_a_column
         ]
-        able.sort(key=lambda version: version.n_shared - sizes[version.study])  # those that add the most items first
+        able.sort(key=lambda version: version.n_shared - len(by_study[version.study].rows))  # the most new items first
         chosen = able[: max(min(MOST_COLUMNS, _limits.RATINGS.most - width), 0)]
         own = [replace(version, place=width + k) for k, version in enumerate(chosen)]
         rest = [version for version in linked if not version.line.is_exact and version not in chosen]
@@ -111,7 +112,7 @@ def _linked(
 
     def fitted(column: Column) -> Version | None:
         direct, known = source[column.rows] == 0, source[column.rows] >= 0
-        shared = direct if direct.sum() >= FEWEST_FOR_A_COLUMN else known
+        shared = direct if direct.sum() >= _ENOUGH_DIRECT else known
         x, y = converted[column.rows[shared]], column.values[shared]
         if len(x) > 2 and np.ptp(x) > 0 and np.array_equal(x, y):
             return add(column, Line(IDENTICAL), shared)

@@ -25,7 +25,7 @@ _QUOTED = re.compile(r'(?<![^\s,;|])"([^"]*(?:""[^"]*)*)"')
 
 def read_delimited(path: Path, codes: Codes, encoding: str | None, separator: str | None) -> tuple[Grid, Header]:
     """Read a text file, working out where its header is, and its separator unless that is given."""
-    content = _as_utf8(path, encoding)
+    content = as_utf8(path, encoding)
     lines = list(islice(_lines(content), HEAD_ROWS))
     if n := len(list(takewhile(lambda line: line.startswith("# "), lines))):  # NumPy's header is its last comment
         lines[:n] = ["\n"] * (n - 1) + [lines[n - 1][2:]]
@@ -54,7 +54,7 @@ def read_delimited(path: Path, codes: Codes, encoding: str | None, separator: st
     return make_grid(path.name, names, columns, rows, separator=separator, questions=header.questions), header
 
 
-def _as_utf8(path: Path, encoding: str | None) -> bytes:
+def as_utf8(path: Path, encoding: str | None) -> bytes:
     """Return a file's text. A byte-order mark settles the encoding, which is otherwise the one named, or UTF-8."""
     webencodings, name = require("webencodings"), encoding or "UTF-8"
     check_memory(4 * path.stat().st_size, f"Reading {path.name}")
