@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _COLUMNS = ("estimate", "se", "df", "fmi", "low", "high", "p_value")
+_FEWEST_DF = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Pooled:
     se
         Its standard error, from the variances within and between draws.
     df
-        Barnard and Rubin's degrees of freedom.
+        Barnard and Rubin's degrees of freedom. Their term for the observed data is not let fall below 3.
     fmi
         The fraction of missing information. Take at least 100 × `fmi` draws.
     low, high
@@ -105,7 +106,10 @@ def pool(estimates: Iterable[Any], variances: Iterable[Any], *, df: float = np.i
     total = noise.mean(axis=0) + between
     with np.errstate(divide="ignore", invalid="ignore"):
         share = np.where(total == 0, 0, between / total)
-        observed_df = np.inf if df == np.inf else (df + 1) / (df + 3) * df * np.maximum(1 - share, 1e-4)
+        # Barnard and Rubin's formula falls to 0 as the draws come to hold all the variance, and the interval would have
+        # no ends. With no variance within the draws, the degrees of freedom of that variance do not matter.
+        complete_df = df * (1 - 2 / (df + 3))
+        observed_df = np.where(share == 1, np.inf, np.maximum(complete_df * (1 - share), min(complete_df, _FEWEST_DF)))
         freedom = 1 / (share**2 / (m - 1) + 1 / observed_df)
         se = np.sqrt(total)
         p_value = 2 * stdtr(freedom, -np.abs(estimate) / se)

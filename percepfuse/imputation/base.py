@@ -26,7 +26,7 @@ from .categories.classifier import N_COMPLETIONS, Classifier
 from .categories.labels import UNKNOWN, Labels, find_categories, restore_labels
 from .columns.ratings import RatingColumns
 from .columns.roles import Roles, declared_types, kinds_of_ratings, positions_of
-from .draws import Chunk, Draws, Sampler
+from .draws import Chunk, Draws, NoDraws, Sampler
 from .features.summaries import FeatureMap, fit_features
 from .holdout import Check, own_masks
 from .masks import N_FOLDS, Masks
@@ -237,7 +237,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
             result[k][chunks[part], columns] = filled
 
         with serial_blas():
-            source = self._draw_core(rng) if len(self.modelled_columns_) else Draws(None, rng)
+            source = self._draw_core(rng) if len(self.modelled_columns_) else NoDraws()
             prepared = map_tiles(prepare, chunks, self.n_threads)
             warn_of_empty_rows(np.concatenate([_is_empty(chunk.Z) for chunk, _ in prepared]))
             tasks = (

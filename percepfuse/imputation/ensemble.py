@@ -12,6 +12,7 @@ from .._progress import Monitor
 from .._validation import check_count
 from ..exceptions import BaselineWarning
 from .columns.ratings import checked_shifts
+from .doubt import Doubt
 from .draws import Draws
 from .holdout import Check, SelfCheck, blended, folds_for
 from .linear import LinearImputer
@@ -84,7 +85,8 @@ class FusionImputer(LinearImputer):
     def baseline_(self) -> LinearImputer:
         """The linear fit alone, which shares this imputer's arrays."""
         self._require_fit()
-        baseline, own = LinearImputer(), ("n_members", "verbose", "check_", "_ensemble", "_baseline_shifts")
+        own = ("n_members", "verbose", "check_", "_ensemble", "_blend_doubt", "_baseline_shifts")
+        baseline = LinearImputer()
         baseline.__dict__ = {name: value for name, value in vars(self).items() if name not in own}
         baseline._classifier = self._classifier and replace(self._classifier, ensemble=None)
         baseline._ratings = replace(self._ratings, shifts=self._baseline_shifts)
@@ -100,7 +102,7 @@ class FusionImputer(LinearImputer):
         check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} mixtures", "Lower n_members.")
         super()._fit_core(Z, rng, monitor, check, versions)
         self._ensemble: Ensemble | None = None
-        self.check_ = SelfCheck(share=0.0)
+        self.check_, self._blend_doubt = SelfCheck(share=0.0), self._doubt
         if monitor.stopped:
             return
         check = check or self._own_check(Z, folds_for(n), rng, versions)
@@ -111,6 +113,7 @@ class FusionImputer(LinearImputer):
             if found.share or (classifier and classifier.shares.any() and not monitor.stopped):
                 nominals = self._ratings.nominals
                 self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance, nominals)
+                self._blend_doubt = check.calibrated(Doubt.of(Z, self.normal_))
             else:
                 advance(n_members)
             self._classifier = classifier and replace(classifier, ensemble=self._ensemble)
@@ -127,16 +130,16 @@ class FusionImputer(LinearImputer):
         super()._balance(sample)
 
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
-        linear = super()._conditional_core(Z, patterns)
-        if self._ensemble is None:
-            return linear
-        return blended(linear, *self._ensemble.conditional(Z, self.n_threads, patterns), self.check_.share)
+        means, sds = linear = self.normal_.conditional(Z, patterns)
+        if self._ensemble is not None:
+            means, sds = blended(linear, *self._ensemble.conditional(Z, self.n_threads, patterns), self.check_.share)
+        return means, sds * self._blend_doubt.factors
 
     def _n_passes_core(self) -> float:
         return super()._n_passes_core() + len(self._ensemble or ())
 
     def _draw_core(self, rng: np.random.Generator) -> Draws:
-        return Draws(self.normal_, rng, self._ensemble, self.check_.share)
+        return Draws(self.normal_, self._blend_doubt, rng, self._ensemble, self.check_.share)
 
     def _export(self) -> dict[str, Any]:
         return super()._export() | {"baseline_shifts": self._baseline_shifts}
@@ -147,13 +150,14 @@ class FusionImputer(LinearImputer):
 
     def _export_core(self) -> dict[str, Any]:
         ensemble = None if self._ensemble is None else self._ensemble.export()
-        return {"normal": super()._export_core(), "ensemble": ensemble, "check": asdict(self.check_)}
+        check, doubt = asdict(self.check_), self._blend_doubt.export()
+        return {"normal": super()._export_core(), "ensemble": ensemble, "check": check, "doubt": doubt}
 
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
         super()._restore_core(state["normal"], q)
         saved = state["ensemble"]
         self._ensemble = None if saved is None else Ensemble.restore(saved, q, self._ratings.nominals)
         self._classifier = self._classifier and replace(self._classifier, ensemble=self._ensemble)
-        self.check_ = SelfCheck.restore(state["check"])
+        self.check_, self._blend_doubt = SelfCheck.restore(state["check"]), Doubt.restore(state.get("doubt"), q)
         if self._ensemble is None and self.check_.share:
             raise ValueError("The saved model gives a share to mixtures that it lacks.")

@@ -10,6 +10,7 @@ import numpy as np
 from .._progress import Advance
 from .categories.classifier import Classifier
 from .categories.contrasts import NO_NOMINALS, Nominals
+from .doubt import Doubt
 from .masks import N_FOLDS, Masks, masks_like
 from .mixture.em import fit_ensemble
 from .normal.distribution import Normal
@@ -20,6 +21,7 @@ from .sampling import rows_by_need
 _MOST_DONORS = 600
 _ROWS_FOR_ONE_FOLD = 1000  # a smaller table uses more folds
 _MOST_TRAINING_ROWS = 50_000
+_ROWS_FOR_TAILS = 5000
 _FEWEST_DONORS = 8
 _HIDDEN_SHARE = 0.3  # of the cells of a table that has no gaps
 _MASK_WORK = 3e8  # each distinct random mask costs a factorisation, of about q³
@@ -163,6 +165,13 @@ class Check:
         donors = self._masks.donors
         return classifier.with_shares(self.linear_chances, self._mixed, self._Z[donors], donors)
 
+    def calibrated(self, doubt: Doubt) -> Doubt:
+        """Correct the doubt of the `best` model by its errors in the hidden cells."""
+        if not self._is_telling:
+            return doubt
+        means, sds = (moment[self._cells] for moment in self.best)
+        return doubt.calibrated(means - self._truth, sds, self._cells[1], self._donors, self._weights, self._kurtoses)
+
     def keep_useful_summaries(self) -> int:
         """Keep the fewest leading summaries that restore the hidden ratings about as well as any; return how many."""
         r, kept = self._n_ratings, self._Z.shape[1] - self._n_ratings
@@ -209,6 +218,11 @@ class Check:
     @property
     def _is_telling(self) -> bool:
         return bool(self._donors.max(initial=0) + 1 >= _FEWEST_DONORS)
+
+    @cached_property
+    def _kurtoses(self) -> np.ndarray:
+        squares = self._Z[rows_by_need(self._Z, _ROWS_FOR_TAILS, self._n_threads)] ** 2
+        return np.nansum(squares**2, axis=0) / np.maximum(np.count_nonzero(squares >= 0, axis=0), 1)
 
     @cached_property
     def _normals(self) -> list[Normal]:

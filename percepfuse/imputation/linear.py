@@ -10,6 +10,7 @@ from .._progress import Monitor
 from .base import BaseImputer
 from .categories.classifier import Classifier
 from .columns.roles import positions_of
+from .doubt import Doubt
 from .draws import Draws
 from .holdout import Check
 from .normal.distribution import Normal
@@ -100,22 +101,26 @@ class LinearImputer(BaseImputer):
         self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None, versions: Versions
     ) -> None:
         self.normal_ = fit_normal(Z, self.n_threads, monitor, versions)
+        doubt = Doubt.of(Z, self.normal_)
+        self._doubt = check.calibrated(doubt) if check and not monitor.stopped else doubt
         if nominals := self._ratings.nominals:
             self._classifier = Classifier.fit(Z, self.normal_, nominals, rng, self.n_threads)
 
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
-        return self.normal_.conditional(Z, patterns)
+        means, sds = self.normal_.conditional(Z, patterns)
+        return means, sds * self._doubt.factors
 
     def _n_passes_core(self) -> float:
         return 1 / 4  # several patterns share a vector
 
     def _draw_core(self, rng: np.random.Generator) -> Draws:
-        return Draws(self.normal_, rng)
+        return Draws(self.normal_, self._doubt, rng)
 
     def _export_core(self) -> dict[str, Any]:
-        return self.normal_.export() | ({"classifier": self._classifier.export()} if self._classifier else {})
+        state = self.normal_.export() | {"doubt": self._doubt.export()}
+        return state | ({"classifier": self._classifier.export()} if self._classifier else {})
 
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
-        self.normal_ = Normal.restore(state, q)
+        self.normal_, self._doubt = Normal.restore(state, q), Doubt.restore(state.get("doubt"), q)
         if nominals := self._ratings.nominals:
             self._classifier = Classifier.restore(state.get("classifier", {}), self.normal_, nominals)

@@ -38,6 +38,12 @@ def test_variances_of_zero_give_finite_answers():
     assert (varying.df, varying.fmi) == (1, 1)
 
 
+def test_little_or_no_variance_within_draws_gives_a_usable_interval():
+    none, little = (pf.pool([1, 2, 3], [variance] * 3, df=20) for variance in (0, 1e-6))
+    assert (none.low, none.high) == pytest.approx(stats.t.interval(0.95, 2, 2, (4 / 3) ** 0.5))
+    assert none.high < little.high < 15
+
+
 def test_an_undefined_element_spoils_only_itself():
     pooled = pf.pool([[1, np.nan, np.inf], [2, 1, 1]], np.ones((2, 3)), df=10).to_frame()
     assert pooled.notna().all(axis=1).tolist() == [True, False, False]

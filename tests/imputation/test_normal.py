@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import block_diag
 
 from percepfuse.imputation.normal.distribution import Normal
 from percepfuse.imputation.normal.em import condense, fit_normal
@@ -107,6 +108,32 @@ def test_unobserved_pair_has_the_known_bounds_and_draws_span_them(rng):
     drawn = np.array([normal.plausible(rng).covariance for _ in range(500)])
     assert_allclose(np.quantile(drawn[:, 0, 1], [0, 0.25, 0.75, 1]), [-0.02, 0.235, 0.745, 1], atol=0.06)
     assert_allclose(drawn[:, 2], np.tile(covariance[2], (500, 1)), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_links", [3, 5])
+def test_bounds_follow_a_chain_of_studies_beside_a_weak_common_column(n_links):
+    steps = np.abs(np.arange(n_links + 1) - np.arange(n_links + 1)[:, None])
+    covariance, counts = block_diag((-0.97) ** steps, 1), np.pad(steps <= 1, (0, 1), constant_values=True)
+    low, _, high = Normal(np.zeros(n_links + 2), covariance, 100.0 * counts).correlation_bounds(0, n_links)
+    assert (low, high) == pytest.approx((-1, -np.cos(n_links * np.arccos(0.97))))
+
+
+def test_a_chain_of_several_columns_a_link_bounds_any_completion(rng):
+    stages = np.repeat(np.arange(4), 4)
+    covariance = 0.99 ** np.abs(stages - stages[:, None]) + np.diag(np.tile([0.02, 0.3, 0.3, 0.3], 4))
+    normal = Normal(np.zeros(16), covariance, 1e12 * (np.abs(stages - stages[:, None]) <= 1))
+    low, value, high = normal.bounds
+    assert low[0, 12] > 0.7 and (low <= value + 1e-9).all() and (value <= high + 1e-9).all()
+    for _ in range(20):
+        drawn = normal.plausible(rng).bounds[1]
+        assert (low <= drawn + 1e-4).all() and (drawn <= high + 1e-4).all()
+
+
+def test_a_true_factor_model_is_fitted_about_as_well_as_its_parameters_allow(rng):
+    covariance = factor_covariance(40, rng)
+    precision = fit_normal(rng.multivariate_normal(np.zeros(40), covariance, 150)).precision
+    divergence = np.trace(precision @ covariance) - np.linalg.slogdet(precision @ covariance)[1] - 40
+    assert divergence < 2 * 119 / 150  # it has 119 parameters; a free covariance has 820
 
 
 def test_plausible_parameters_have_the_sampling_error_of_their_counts(rng):

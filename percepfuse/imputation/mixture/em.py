@@ -7,6 +7,7 @@ from ..._parallel import in_parallel, in_threads, n_workers
 from ..._progress import Advance
 from ..categories.contrasts import NO_NOMINALS, Nominals
 from ..normal.distribution import Normal
+from ..normal.gates import filled_beyond_gates
 from ..patterns import Patterns, cuts
 from ..sampling import rarest_counts, rows_by_need, take_rows
 from .members import WORK_PER_CALL, WORK_PER_THREAD, Ensemble, as_cells, row_work
@@ -33,6 +34,7 @@ def fit_ensemble(
     keep a state from fitting noise. If `advance` asks to stop, the ensemble has the members trained until then.
     """
     q, triangle = Z.shape[1], np.tril_indices(Z.shape[1])
+    Z = filled_beyond_gates(Z, normal, nominals.first if nominals else q, rng)
     pool = rows_by_need(Z, 8 * _SAMPLE_LIMITS[1], n_threads)
     patterns = Patterns.of(take_rows(Z, pool[: _SAMPLE_LIMITS[1]], np.isnan))
     work = row_work(patterns.sizes, patterns.fresh, q).mean()
@@ -90,6 +92,14 @@ def fit_ensemble(
         if advance(len(group)):
             break
     return Ensemble.joined(groups)
+
+
+def carried_errors(pair_counts: np.ndarray) -> np.ndarray:
+    """About what share of each slope's squared sampling error the members' own samples give them.
+
+    A step of EM moves a slope towards its sample's by the share of the rows that hold both columns.
+    """
+    return (1 - (1 - pair_counts / max(pair_counts.max(), 1)) ** _STEPS) ** 2
 
 
 def ensemble_bytes(n_members: int, n_rows: int, q: int) -> int:

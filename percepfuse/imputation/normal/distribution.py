@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from ... import _kernels
 from ..._kernels import _normal
 from ..._state import checked_array
 from ..patterns import Patterns
+from .bounds import correlation_limits
 
 FEW_ROWS = 3.0  # the worth of a prior that only keeps a tiny sample's answers finite
 WORK_PER_CALL = 4e8  # of `row_work`: about 0.1 s
@@ -49,18 +49,30 @@ class Normal:
         self._complete(Z, patterns, noise, _normal.WHITEN)
         return noise
 
-    def plausible(self, rng: np.random.Generator) -> "Normal":
+    @cached_property
+    def slope_errors(self) -> np.ndarray:
+        """(q, q): the squared sampling error of one column's slope on another, as a share of its residual variance.
+
+        The diagonal has that of the column's mean. With few rows for each column, a fit rests on its shrinkage target,
+        and errs less than those rows alone would.
+        """
+        counts = self.pair_counts + FEW_ROWS
+        errors = (self.pair_counts > 0) / np.hypot(counts, 2 * len(counts))
+        np.fill_diagonal(errors, 1 / np.diag(counts))
+        return errors
+
+    def plausible(self, rng: np.random.Generator, errors: np.ndarray | None = None) -> "Normal":
         """Draw other parameters that the data could have come from.
 
         They carry sampling error and, for pairs never observed together, the doubt that no number of rows removes.
+        The sampling error is `errors`, by default all of `slope_errors`.
         """
         # Bartlett's factor of a Wishart matrix, with the columns from most to least observed and each entry as
         # certain as its own pair's count makes it. A few prior rows keep the tails finite for tiny samples.
         order = np.argsort(-np.diag(self.pair_counts), kind="stable")
-        counts = self.pair_counts[np.ix_(order, order)]
-        rows = counts + FEW_ROWS
-        bartlett = np.tril(rng.standard_normal(rows.shape) * (counts > 0) / np.sqrt(rows), -1)
-        freedom = np.diag(rows)
+        errors = (self.slope_errors if errors is None else errors)[np.ix_(order, order)]
+        freedom = 1 / np.diag(errors)
+        bartlett = np.tril(rng.standard_normal(errors.shape) * np.sqrt(errors), -1)
         np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(freedom) / freedom))
         root = np.linalg.cholesky(self._completion(rng)[np.ix_(order, order)])[np.argsort(order)]
         factor = root @ bartlett
@@ -74,29 +86,11 @@ class Normal:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """(3, q, q): the model's correlations, between the lowest and the highest that the data allow.
-
-        For a pair never observed together the limits are those of their partial correlation, -1 and 1, given the
-        columns that were observed with both and with each other. For any other pair the three are equal.
-        """
-        sds, together = np.sqrt(np.diag(self.covariance)), self.pair_counts > 0
-        correlation = self.covariance / np.outer(sds, sds)
-        bounds = np.stack(3 * [correlation])
-        for first, second in combinations(Patterns.of(together).groups(), 2):  # columns with the same partners
-            if together[first[0], second[0]]:
-                continue
-            support = np.minimum(self.pair_counts[first].min(axis=0), self.pair_counts[second].min(axis=0))
-            shared = support > 0
-            for j in np.argsort(-support, kind="stable")[: np.count_nonzero(shared)]:
-                if shared[j]:
-                    shared &= together[j]
-            a, b = (correlation[np.ix_(shared, group)] for group in (first, second))
-            inverse = np.linalg.inv(correlation[np.ix_(shared, shared)])
-            centre = a.T @ inverse @ b
-            reach = np.sqrt(np.outer(*(np.maximum(1 - (x * (inverse @ x)).sum(axis=0), 0) for x in (a, b))))
-            for side, limit in ((bounds[0], centre - reach), (bounds[2], centre + reach)):
-                side[np.ix_(first, second)], side[np.ix_(second, first)] = limit, limit.T
-        return bounds
+        """(3, q, q): the model's correlations, between the lowest and the highest that the data allow."""
+        sds = np.sqrt(np.diag(self.covariance))
+        correlations = self.covariance / np.outer(sds, sds)
+        low, high = correlation_limits(correlations, self.pair_counts)
+        return np.stack([low, correlations, high])
 
     def leading(self, q: int) -> "Normal":
         """Return the marginal distribution of the first `q` columns."""

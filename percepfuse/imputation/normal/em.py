@@ -16,6 +16,7 @@ from ..patterns import Patterns
 from ..sampling import rows_by_need, take_rows
 from .acceleration import extrapolated, slowest_pace
 from .distribution import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
+from .gates import find_gates, levelled
 from .shrinkage import credible_shares, prior_worth, shrinkage_target
 from .versions import Versions, attributes_of
 
@@ -59,13 +60,17 @@ def fit_normal(
     with (monitor or Monitor()).stage("Linear fit", 2, "pass") as advance:
         own_mean, within = _fit_apart(Z, versions, labels, n_threads)
         mean, covariance = data.run(own_mean, within, FEW_ROWS)
+        gates = find_gates(Z, data.moments, covariance, labels)
+        first = levelled(Normal(mean, covariance, counts), Z, gates)
+        mean, covariance = first.mean, first.covariance
         if not advance(1):
             # With fewer shared rows than columns, that first fit is a poor guide to the versions' means and variances.
             mean = np.where(tied, own_mean, mean)
             within[~tied, ~tied] = covariance[~tied, ~tied]
-            target = shrinkage_target(covariance, within, counts, labels, n_threads)
-            worth = prior_worth(*data.residual_sums(Z, Normal(mean, target, counts)), counts)
-            mean, covariance = data.run(mean, target, worth)
+            target = Normal(mean, shrinkage_target(covariance, within, counts, labels, n_threads), counts)
+            target = levelled(target, Z, gates)
+            worth = prior_worth(*data.residual_sums(Z, target), counts)
+            mean, covariance = data.run(target.mean, target.covariance, worth)
             advance(1)
     return Normal(mean, covariance * credible_shares(data.correlations, counts, labels), counts)
 
@@ -116,7 +121,7 @@ class _Statistics:
         scales, values = condense(Z, n_threads)
         gaps, q = np.isnan(values), Z.shape[1]
         self.total, self.n_threads = len(Z), n_threads
-        moments = pair_moments(np.where(gaps, 0, values), 1.0 * ~gaps, scales)
+        self.moments = moments = pair_moments(np.where(gaps, 0, values), 1.0 * ~gaps, scales)
         self.pair_counts, self.correlations = np.rint(symmetric(moments[0])), correlations_from(moments)
         patterns = Patterns.of(gaps)
         work = row_work(patterns, q)
@@ -155,7 +160,7 @@ class _Statistics:
             residuals = (normal.conditional(Z[rows])[0] - normal.mean) @ precision
             return np.stack([power.T @ power for power in (residuals, residuals**2)])
 
-        tiles = row_chunks(*Z.shape, max(_CONDENSED_AT_ONCE, 4 * precision.size))
+        tiles = row_chunks(len(Z), Z.shape[1], max(_CONDENSED_AT_ONCE, 4 * precision.size))
         products, squares = sum(map_tiles(of_tile, tiles, self.n_threads), sums)
         mean, scatter = self._expect(normal.mean, normal.covariance)
         excess = scatter + self.total * (np.outer(mean - normal.mean, mean - normal.mean) - normal.covariance)
