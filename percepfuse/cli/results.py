@@ -8,7 +8,7 @@ import numpy as np
 import percepfuse as pf
 
 from .._optional import require
-from ..fusion.coding import spelt
+from ..fusion.categories.coding import spelt
 from ..io.output import round_estimates, write_table
 from .running import MODEL
 

@@ -15,8 +15,8 @@ from ..exceptions import EmptyRowWarning, LeftOutWarning, MissingFeaturesWarning
 from ..features.encoders.base import Encoder
 from ..names import name_key
 from .align import Alignment, Column, align
+from .categories.coding import Coded, Coding, Frames, code_as_before
 from .chance import kept_apart
-from .coding import Coded, Coding, Frames, code_as_before
 from .filling import FilledTable, fill
 from .item_features import with_features
 from .layout import IMPUTED, OBSERVED, lay_out

@@ -107,7 +107,7 @@ def filled_cells(layout: Layout) -> np.ndarray:
     gaps = np.isnan(layout.ratings[: len(layout.origins)])
     gaps &= ~gaps.all(axis=1, keepdims=True)
     for cells in layout.line_cells:
-        gaps[cells.place, cells.rows] = cells.line.method == FITTED
+        gaps[cells.place, cells.rows] |= cells.line.method == FITTED
     return gaps
 
 

@@ -35,9 +35,11 @@ def widened(scale: Scale, columns: Sequence[Column], versions: Sequence[Version]
     """Move the guessed ends of a scale out to the values that other studies put beyond them.
 
     An end at which several of the reference's ratings lie is no guess, and only ratings taken as they are move it.
+    No line takes it below 0 unless some study has a negative rating.
     """
     by_study, ratings = {column.study: column for column in columns}, columns[0].values
     piles = [np.count_nonzero(ratings == end) >= max(2, len(ratings) / 500) for end in (scale.low, scale.high)]
+    floor = 0 if all(column.values.min() >= 0 for column in columns) else -np.inf
     for version in versions[1:]:
         line, values = version.line, by_study[version.study].values
         if (line.slope, line.intercept) == (1, 0):
@@ -46,7 +48,7 @@ def widened(scale: Scale, columns: Sequence[Column], versions: Sequence[Version]
             extremes = np.sort(line.expect(line.convert(np.array([values.min(), values.max()])))[0])
             room = np.sqrt(line.cell_var) * np.array([-1, 1]) * (line.method == FITTED)  # for the draws
             beyond = (extremes - [scale.low, scale.high]) * [-1, 1] > 1e-9 * np.ptp(ratings)
-            scale = _holding(scale, (extremes + room)[beyond & ~np.array(piles)])
+            scale = _holding(scale, np.maximum(extremes + room, floor)[beyond & ~np.array(piles)])
     return scale
 
 

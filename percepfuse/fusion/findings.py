@@ -192,10 +192,12 @@ def _links(fusion: Fusion) -> Iterator[Finding]:
             )
     if matched := [link for link in fusion.links if link.by_label]:
         named = [
-            f"{link.attribute} of {link.study}" + (f" (agreement {number(link.r, '.2f')})" * (not math.isnan(link.r)))
+            f"{link.attribute} of {link.study}"
+            + (f" (agreement {number(link.r, '.2f')})" * (not math.isnan(link.r)))
+            + " (whose labels differ from the reference's)" * link.unmatched
             for link in matched
         ]
-        level: Level = "caution" if any(link.r < WEAK_R for link in matched) else "good"
+        level: Level = "caution" if any(link.r < WEAK_R or link.unmatched for link in matched) else "good"
         yield Finding(level, "Labels", f"Categories were matched by label for {listing(named, len(named))}.")
     fitted = [link for link in fusion.links if not link.assumed and not link.by_label]
     weak = [link for link in fitted if not abs(link.r) >= WEAK_R]

@@ -22,10 +22,11 @@ from ..imputation.base import BaseImputer
 from ..imputation.columns.roles import positions_of
 from ..imputation.columns.scales import Scale
 from ..imputation.masks import masks_like
-from . import categories, checks, overlap
+from . import checks, overlap
 from .align import Synonyms, align, attribute_names, by_attribute, check_connected
+from .categories import attributes as categories
+from .categories.coding import code_labels
 from .chance import kept_apart, refuse_chance_matches, studies_apart
-from .coding import code_labels
 from .ends import Ends, checked_ends, reference_scale, widened
 from .filling import fill, labelled, limits_of
 from .item_features import with_features

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..imputation.columns.scales import Scale
 from .align import Alignment
-from .linking.line import FITTED, Line, can_fit, outliers
+from .linking.line import FITTED, IDENTICAL, Line, can_fit, outliers
 from .linking.versions import Version
 
 ORIGINS = ("observed", "linked", "imputed")
@@ -99,6 +99,12 @@ def lay_out(alignment: Alignment, versions: Sequence[Version], scales: Mapping[s
         converted, is_first = line.convert(column.values), origins[j, column.rows] == IMPUTED
         rows = column.rows[is_first]
         origins[j, rows] = OBSERVED if line.is_exact else LINKED
+        if version.keeps_zero and len(zeros := column.rows[is_first & (column.values == 0)]):
+            if version.place == j:
+                ratings[j, zeros] = 0
+            is_first &= column.values != 0
+            line_cells.append(LineCells(j, version.study, Line(IDENTICAL), zeros, np.zeros(len(zeros))))
+            rows = column.rows[is_first]
         if version.place != j:
             ratings[version.place, column.rows] = converted
             # A slip on an item that the reference rated adds nothing, and would mislead the model about all others.

@@ -8,8 +8,8 @@ import numpy as np
 from .._messages import listing, number, warn
 from .._pandas import pd
 from ..exceptions import PopulationShiftWarning
+from .categories.coding import spelt
 from .checks import filled_cells
-from .coding import spelt
 from .kinds import Levels
 from .layout import OBSERVED, Layout
 from .linking.line import REFERENCE

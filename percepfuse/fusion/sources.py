@@ -13,7 +13,7 @@ from .._messages import listing, warn
 from .._pandas import pd
 from ..exceptions import IdWarning, LeftOutWarning
 from ..names import name_key
-from .coding import Coded, Coding, Frames, code_labels
+from .categories.coding import Coded, Coding, Frames, code_labels
 from .ids import in_one_spelling
 from .study import Raters, raters_of, table_and_roles
 

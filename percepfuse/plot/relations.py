@@ -114,7 +114,9 @@ def plot_bounds(bounds: pd.DataFrame, *, limit: int = 20) -> Figure:
     """
     check_count(limit, "limit")
     if bounds.empty:
-        raise ValueError("Every two attributes were rated together on some item, so no correlation needs bounds.")
+        raise ValueError(
+            "Every two attributes with a scale were rated together on some item, so no correlation needs bounds."
+        )
     shown = bounds.sort_values("model", key=abs, ascending=False).iloc[:limit].sort_values("model", ascending=False)
     figure = style.new_figure(0.95 + ROW * len(shown))
     axes, heights = figure.add_subplot(), np.arange(len(shown))

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import percepfuse as pf
 from percepfuse.cli import main
+from percepfuse.fusion.findings import findings
 from percepfuse.io.tables import read_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::percepfuse.BaselineWarning")
@@ -111,7 +112,8 @@ def test_labels_match_across_studies_of_any_size_and_library():
     assert fusion.count_cells() == {"observed": 906}
     spelt_out = truth[150:].assign(sex=lambda t: t.sex.map({"f": "female", "m": "male"}))
     with pytest.warns(pf.LinkWarning, match="only the former has 'female', 'male'"):
-        pf.fuse({"a": truth[:150], "b": spelt_out}, **LINEAR)
+        fusion = pf.fuse({"a": truth[:150], "b": spelt_out}, **LINEAR)
+    assert [finding.level for finding in findings(fusion) if finding.topic == "Labels"] == ["caution"]
 
 
 def test_a_machine_takes_ordered_labels_and_refuses_nominal_ones():
@@ -158,3 +160,15 @@ def test_the_same_uneven_bands_are_taken_for_one_scale():
     with pytest.warns(pf.AssumedLinkWarning):
         fusion = pf.fuse({"a": truth[:200], "b": truth[200:]}, **LINEAR | {"assume": "auto"})
     assert_allclose(fusion.table.income, truth.income)
+
+
+@pytest.mark.filterwarnings("ignore::percepfuse.AssumedLinkWarning")
+@pytest.mark.parametrize("n_shared", [0, 15, 100])
+def test_linked_amounts_keep_their_zeros_and_are_never_negative(n_shared):
+    truth = people(600)[["x", "y"]].assign(hours=lambda t: 1000 * t.x.clip(0) ** 0.5, pay=lambda t: 90 * np.exp(t.y))
+    noise = np.random.default_rng(1).lognormal(0, 0.3, (300 + n_shared, 2))
+    second = truth[300 - n_shared :][["hours", "pay"]] * noise
+    fusion = pf.fuse({"a": truth[:300], "b": second}, **LINEAR | {"assume": "auto"})
+    drawn = pd.concat([draw[300:] for draw in fusion.draws(10)])
+    assert (drawn.hours == 0).mean() == pytest.approx((truth.hours[300:] == 0).mean(), abs=0.05)
+    assert drawn.hours.min() >= 0 and drawn.pay.min() >= 0

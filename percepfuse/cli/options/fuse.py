@@ -22,6 +22,8 @@ examples:
   percepfuse predict words warriner=wave-2.csv -o wave-2  # a new wave, on that study's own scales
 """
 
+_KINDS = (*MODELLED_KINDS, "text")
+
 
 def add_fuse_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -77,7 +79,7 @@ def add_fuse_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_column_type,
         metavar="NAME=KIND",
-        help=f"an attribute's kind, in place of the one recognised: {', '.join(MODELLED_KINDS)}; repeat as needed",
+        help=f"an attribute's kind, in place of the one recognised: {', '.join(_KINDS)}; repeat as needed",
     )
     fusing.add_argument("--min-r2", type=float, metavar="R2", help="leave gaps blank whose held-out R2 may be lower")
     fusing.add_argument(
@@ -148,10 +150,8 @@ def _layers(text: str) -> tuple[int, ...]:
 
 def _column_type(text: str) -> tuple[str, str]:
     name, _, kind = (part.strip() for part in text.rpartition("="))
-    if not name or kind.lower() not in MODELLED_KINDS:
-        raise argparse.ArgumentTypeError(
-            f"expected NAME=KIND, with a kind among {', '.join(MODELLED_KINDS)}, not {text!r}"
-        )
+    if not name or kind.lower() not in _KINDS:
+        raise argparse.ArgumentTypeError(f"expected NAME=KIND, with a kind among {', '.join(_KINDS)}, not {text!r}")
     return name, kind.lower()
 
 

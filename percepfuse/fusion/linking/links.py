@@ -49,6 +49,8 @@ class Link:
         An attribute that correlates clearly differently with the two columns, so that they are not one measure.
     reference_r, study_r : float
         Those two correlations, on the shared items.
+    unmatched : bool
+        Whether each of two columns that were matched by label has labels that the other lacks.
     """
 
     attribute: str
@@ -68,6 +70,7 @@ class Link:
     differs_on: str | None = None
     reference_r: float = np.nan
     study_r: float = np.nan
+    unmatched: bool = False
 
     @property
     def assumed(self) -> bool:

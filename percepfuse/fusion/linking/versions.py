@@ -15,6 +15,7 @@ from ..align import Alignment, Column
 from .assumed import assume_line
 from .line import FITTED, IDENTICAL, REFERENCE, Line, can_fit, fit_line, outliers
 from .selection import find_selection
+from .zeros import shares_zero
 
 _ENOUGH_DIRECT = 30  # items shared with the reference; with fewer, those shared with other studies count too
 MOST_COLUMNS = 4  # for one attribute, beside the reference's, so that the model stays small with many studies
@@ -38,6 +39,8 @@ class Version:
     r : float
     labels : tuple of str
         Those of the codes 1, 2, …, if the study gave labels.
+    keeps_zero : bool
+        Whether its zeros are the reference's too, whatever the line says.
     """
 
     attribute: str
@@ -49,6 +52,7 @@ class Version:
     n_shared: int = 0
     r: float = np.nan
     labels: tuple[str, ...] = ()
+    keeps_zero: bool = False
 
 
 def link_all(
@@ -65,8 +69,11 @@ def link_all(
     """
     versions, width = [], len(alignment.attributes)
     for j, (name, columns) in enumerate(alignment.attributes.items()):
-        linked = list(_linked(name, j, columns, len(alignment.items), scales[name], assume, turned))
         by_study = {column.study: column for column in columns}
+        linked = [
+            replace(version, keeps_zero=shares_zero(columns[0], by_study[version.study], scales[name], version.line))
+            for version in _linked(name, j, columns, len(alignment.items), scales[name], assume, turned)
+        ]
         able = [
             version
             for version in linked

@@ -11,7 +11,7 @@ from ..._pandas import pd
 from ...analysis.classification import Classification
 from ...analysis.distributions import Distributions
 from ...analysis.structure import Structure
-from ...fusion.coding import spelt
+from ...fusion.categories.coding import spelt
 from ...fusion.result import Fusion
 from .page import Table
 

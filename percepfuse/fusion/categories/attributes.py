@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from .. import _limits
-from .._messages import listing, warn
-from ..exceptions import LinkWarning
-from ..imputation.columns.codes import find_codes
-from ..imputation.columns.kinds import check_kind
-from ..imputation.masks import Masks
-from .align import Alignment, Column
-from .checks import Scored
+from ... import _limits
+from ..._messages import listing, warn
+from ...exceptions import LinkWarning
+from ...imputation.columns.codes import find_codes
+from ...imputation.columns.kinds import check_kind
+from ...imputation.masks import Masks
+from ..align import Alignment, Column
+from ..checks import Scored
+from ..ends import Ends
+from ..kinds import Levels
+from ..layout import Layout
+from ..linking.line import ASSUMPTIONS, REFERENCE, SAME_LABELS, SHARED_LABELS, Line
+from ..linking.links import WEAK_R, Link
+from ..linking.versions import MOST_COLUMNS, Version
+from ..sources import Source
 from .coding import Coding
-from .ends import Ends
-from .kinds import Levels
-from .layout import Layout
-from .linking.line import ASSUMPTIONS, REFERENCE, SAME_LABELS, SHARED_LABELS, Line
-from .linking.links import WEAK_R, Link
-from .linking.versions import MOST_COLUMNS, Version
-from .sources import Source
 
 _FEWEST_FOR_A_COLUMN = 30  # shared items, for a study that gives some of them other categories than the reference
 
@@ -127,12 +127,12 @@ def nominal_links(alignment: Alignment, versions: Sequence[Version], nominal: Se
             continue
         reference, *others = alignment.attributes[version.attribute]
         column = next(other for other in others if other.study == version.study)
-        if version.line.is_exact:
-            _warn_of_mismatch(version, reference, column)
+        unmatched = version.line.is_exact and _warn_of_mismatch(version, reference, column)
         yield Link(
             *(version.attribute, column.study, column.name, reference.study, (reference.study,), version.line.method),
             *(version.n_shared, version.r, np.nan, np.nan, np.nan, len(column.rows) - version.n_shared),
             imputed=not version.line.is_exact,
+            unmatched=unmatched,
         )
 
 
@@ -169,7 +169,9 @@ def _kappa(x: np.ndarray, y: np.ndarray) -> float:
     return float((np.mean(x == y) - chance) / (1 - chance)) if chance < 1 else np.nan
 
 
-def _warn_of_mismatch(version: Version, reference: Column, column: Column) -> None:
+def _warn_of_mismatch(version: Version, reference: Column, column: Column) -> bool:
+    """Warn if the labels or the shared items disagree. Returns whether each column has labels of its own."""
+
     def spelt(values: np.ndarray) -> str:
         return listing(map(Levels(values, version.labels).label, values), len(values))
 
@@ -186,3 +188,4 @@ def _warn_of_mismatch(version: Version, reference: Column, column: Column) -> No
         )
     elif version.r < WEAK_R:
         warn(f"{subject}, but they agree poorly (kappa = {version.r:.2f} on {version.n_shared} items).", LinkWarning)
+    return bool(len(only_theirs) and len(only_ours))

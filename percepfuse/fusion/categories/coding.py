@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._frames import column_cells
-from .._messages import listing, warn
-from .._pandas import pd
-from ..exceptions import LeftOutWarning
-from ..imputation.categories.labels import Labels, find_categories, labels_of
-from ..names import name_key
+from ..._frames import column_cells
+from ..._messages import listing, warn
+from ..._pandas import pd
+from ...exceptions import LeftOutWarning
+from ...imputation.categories.labels import Labels, find_categories, labels_of
+from ...names import name_key
 
 Frames = Mapping[str, pd.DataFrame]
 
