@@ -145,6 +145,16 @@ def test_columns_from_the_same_raters_do_not_confirm_each_other(rng):
     assert rms(fusion.denoised["all"] - truth) == pytest.approx(rms(fusion.denoised_sd["all"]), rel=0.15)
 
 
+def test_features_help_if_they_predict_and_do_no_harm_if_not(rng):
+    features = rng.normal(size=(300, 30))
+    truth = 0.4 * true_values(rng, 300, 2) + features @ rng.normal(size=(30, 2)) / 5
+    study = norms(truth, 2, rng)
+    alone = judged(fuse(study), truth)[0]
+    for given, most in ((features, 0.85), (rng.normal(size=(300, 400)), 1.01)):
+        gain, honesty = judged(fuse(study, features=given), truth)
+        assert gain < most * alone and honesty == pytest.approx(1, abs=0.12)
+
+
 def test_two_studies_with_uneven_counts_on_opposite_scales(rng):
     truth = true_values(rng, 600)
     first, second = (norms(part, rng.choice([1, 2, 20], 400), rng) for part in (truth[:400], truth.iloc[200:, :3]))

@@ -15,7 +15,7 @@ from .measures import Measure
 from .shrinking import Errors
 
 _WIDEST = 20
-_MOST_HELPERS = 6
+_MOST_HELPERS = 8
 _ITEMS_PER_ATTRIBUTE = 4  # With fewer, the attributes' covariances are known too poorly to be of use.
 _MOST_ROWS_COMPARED = 2000
 _FEWEST_ROWS_COMPARED = 30
@@ -83,15 +83,14 @@ def table_of(block: Sequence[Pooled], rows: np.ndarray, noises: Noises) -> tuple
 
 
 def blocks_of(
-    targets: Mapping[str, Pooled], others: Mapping[str, Pooled], rows: np.ndarray
+    targets: Mapping[str, Pooled], helpers: Sequence[Pooled], rows: np.ndarray
 ) -> Iterator[tuple[list[str], list[Pooled]]]:
-    """Split one study's attributes into blocks of related ones, and add the other attributes that tell most of each.
+    """Split one study's attributes into blocks of related ones, and add the `helpers` that tell most of each.
 
     Yields the names of a block's targets, and its columns with those first. `rows` are the study's items.
     """
     width = int(np.clip(len(rows) // _ITEMS_PER_ATTRIBUTE, 1, _WIDEST))
     rows, names, columns = rows[:: len(rows) // _MOST_ROWS_COMPARED + 1], list(targets), [*targets.values()]
-    helpers = list(others.values())
     scores = np.array([_at(pooled.rows, pooled.values, rows, np.nan) for pooled in (*columns, *helpers)])
     count = np.sum(~np.isnan(scores), axis=1)
     scores = np.nan_to_num(scores - (np.nansum(scores, axis=1) / np.maximum(count, 1))[:, None])

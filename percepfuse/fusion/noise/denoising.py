@@ -16,6 +16,7 @@ from ..linking.versions import Version
 from .blocks import Pooled, blocks_of, table_of
 from .cells import Noise
 from .columns import Noises, noise_of
+from .guesses import guesses_from
 from .measures import COPY_R, Measure, measures_of
 from .shrinking import Population
 
@@ -92,13 +93,15 @@ def denoise(
             table[:, j], sd[:, j] = cells.values.clip(*limits[:, j]), np.sqrt(cells.variance)
 
     plain = {name: Pooled.of([Measure.of(column, None)]) for name, column in references.items() if name not in known}
+    features = filled.inputs.iloc[:, filled.inputs.shape[1] - filled.n_features :]
     for study in noises:
         if not (targets := {name: pooled[name] for name in known if references[name].study == study}):
             continue
         # A column of this study whose noise is unknown may share its raters' errors, and would confirm them.
-        others = {name: plain.get(name) or pooled[name] for name, own in references.items() if own.study != study}
+        helpers = [plain.get(name) or pooled[name] for name, own in references.items() if own.study != study]
         rated = np.unique(np.concatenate([references[name].rows for name in targets]))
-        for names, block in blocks_of(targets, others, rated):
+        helpers += guesses_from(features, targets, rated)
+        for names, block in blocks_of(targets, helpers, rated):
             columns = [start(name) for name in names]
             population = Population.of(*table_of(block, rated, noises))
             for name, cells, doubt in zip(names, columns, _shrink(columns, block, population, noises), strict=True):

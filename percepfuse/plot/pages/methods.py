@@ -102,7 +102,7 @@ def _denoising(fusion: Fusion) -> Iterator[str]:
     yield (
         f"For the denoised ratings of {counted(len(references), 'attribute')}, {offsets}{pooling}"
         f"{'and ' * bool(offsets or pooling)}each mean was shrunk by empirical Bayes towards what the item's other "
-        "attributes predict. All other results were computed from the plain means."
+        f"attributes{' and its features' * bool(fusion.n_features)} predict. All other results were computed from the plain means."
     )
 
 
