@@ -38,6 +38,7 @@ def real(trials: pd.DataFrame, seed: int) -> Iterator[Row]:
     """Deal each item's raters at random, and judge the first few by the mean of the others."""
     rows = trials.sample(frac=1, random_state=seed)
     turn = rows.groupby("item").cumcount()
+    variances = study_of(rows).sd ** 2
     first = turn < np.where(rows["item"].isin(rows["item"].unique()[::2]), 8, 1)
     for name, count, studies in (
         ("trials, 2 raters", 2, [study_of(rows[turn < 2])]),
@@ -46,7 +47,7 @@ def real(trials: pd.DataFrame, seed: int) -> Iterator[Row]:
         ("two studies, 8 and 1 raters", 9, [study_of(rows[first]), study_of(rows[~first & (turn < 9)])]),
     ):
         fusion, others = pf.fuse(dict(enumerate(studies)), random_state=seed), study_of(rows[turn >= count])
-        yield name, scores(fusion, study_of(rows[turn < count]).means, others.means, others.sd**2 / others.n)
+        yield name, scores(fusion, study_of(rows[turn < count]).means, others.means, variances / others.n)
 
 
 def simulated(seed: int) -> Iterator[Row]:

@@ -200,7 +200,7 @@ def _links(fusion: Fusion) -> Iterator[Finding]:
         level: Level = "caution" if any(link.r < WEAK_R or link.unmatched for link in matched) else "good"
         yield Finding(level, "Labels", f"Categories were matched by label for {listing(named, len(named))}.")
     fitted = [link for link in fusion.links if not link.assumed and not link.by_label]
-    weak = [link for link in fitted if not abs(link.r) >= WEAK_R]
+    weak = [link for link in fitted if link.is_weak]
     if named := [f"{link.attribute} of {link.study} (r = {number(link.r, '.2f')})" for link in weak]:
         yield Finding("bad", "Weak links", f"The studies may mean different things by {listing(named, len(named))}.")
     if different := [link for link in fitted if link.differs_on is not None]:
@@ -209,7 +209,7 @@ def _links(fusion: Fusion) -> Iterator[Finding]:
         if not all(link.imputed for link in different):
             text = "Cells that a line converted keep the later study's correlations."
         yield Finding("caution", "Different measures", f"{shown}. {text}")
-    if sound := [abs(link.r) for link in fitted if abs(link.r) >= WEAK_R and link.differs_on is None]:
+    if sound := [abs(link.r) for link in fitted if not link.is_weak and link.differs_on is None]:
         low, high = (number(pick(sound), ".2f") for pick in (min, max))
         agreement = f"r = {low}" if low == high else f"r from {low} to {high}"
         pairs = counted(len(sound), "pair" if len(sound) == len(fitted) else "other pair")

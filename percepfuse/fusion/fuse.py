@@ -36,7 +36,7 @@ from .linking.assumed import reversed_columns
 from .linking.line import FEWEST_SHARED
 from .linking.links import describe_links, warn_about_links
 from .linking.versions import Version, link_all
-from .noise.columns import ceilings, measure_noise, reliabilities
+from .noise.columns import ceilings, measure_noise, reliabilities, with_ceilings
 from .noise.denoising import denoise
 from .result import Fusion
 from .shifts import population_shifts, warn_about_shifts
@@ -216,7 +216,7 @@ def fuse(
     told |= {ratings.columns[version.place]: "nominal" for name in nominal for version in by_name[name]}
     trainer = Trainer(imputer, inputs.shape[1], ratings.shape[1], told, seed, verbose, callback)
 
-    links, homes = describe_links(scaled, versions), overlap.homes_of(alignment)
+    links, homes = with_ceilings(describe_links(scaled, versions), scaled, noises), overlap.homes_of(alignment)
     warn_about_links(links, declared=assume != "auto")
     links += tuple(categories.nominal_links(alignment, versions, nominal))
     shifts = population_shifts(layout, versions, homes, levels)

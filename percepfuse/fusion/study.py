@@ -53,7 +53,7 @@ class Study:
         `means` has. Empty if the caller named the columns.
     n_rows : int or None
         The rows of data in the file: more than the items if each rater has a row.
-    noise_columns : dict of str to (str or None, str or int or None)
+    noise_columns : dict of str to (str, str or number or None)
         The file's columns that gave each attribute's `sd` and `n`.
 
     Examples
@@ -72,7 +72,7 @@ class Study:
     id_columns: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
     n_rows: int | None = None
-    noise_columns: dict[str, tuple[str | None, str | int | None]] = field(default_factory=dict)
+    noise_columns: dict[str, tuple[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         means = _as_pandas(self.means, "means")

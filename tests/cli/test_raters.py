@@ -30,7 +30,7 @@ def test_fuse_denoises_and_reports_the_noise(truth, capsys):
     out, page = capsys.readouterr().out, Path("fused/report.html").read_text(encoding="utf-8")
     for text in ("raters: 12", "warmth (spread, people)", "reliability", "ceiling", "Denoised:", "denoised_sd.csv"):
         assert text in out
-    for text in ('id="noise"', "Error of means", "Ceiling", "offsets were removed", "it limited R² to"):
+    for text in ('id="noise"', "Error of means", "Ceiling", "offsets were removed", "sets to R² was"):
         assert text in page
     plain, denoised, sd = (pf.read_table(f"fused/{name}.csv") for name in ("fused", "denoised", "denoised_sd"))
     assert list(plain) == ["joy", "warmth"] and (sd > 0).all(axis=None)

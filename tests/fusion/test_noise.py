@@ -167,6 +167,15 @@ def test_two_studies_with_uneven_counts_on_opposite_scales(rng):
     np.testing.assert_allclose(fusion.held_out.loc["y", "ceiling"], best, atol=0.12)
 
 
+def test_a_link_is_not_called_weak_for_noise_that_is_known(rng):
+    truth = true_values(rng, 500, 2)
+    first, second = norms(truth, 2, rng, sd=2.5), norms(truth, 2, rng, sd=2.5)
+    for link in fuse(first, second).links:
+        assert link.r < 0.45 and link.r_ceiling == pytest.approx(link.r, abs=0.1) and not link.is_weak
+    with pytest.warns(pf.LinkWarning, match="agrees poorly"):
+        fuse(first, norms(truth.assign(a1=rng.normal(size=500)), 2, rng, sd=2.5))
+
+
 def test_another_measure_of_an_attribute_does_not_pull_the_reference_away(rng):
     truth = true_values(rng)
     other = norms(0.7 * truth + 0.9 * rng.normal(size=truth.shape), 100, rng)

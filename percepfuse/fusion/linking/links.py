@@ -51,6 +51,8 @@ class Link:
         Those two correlations, on the shared items.
     unmatched : bool
         Whether each of two columns that were matched by label has labels that the other lacks.
+    r_ceiling : float
+        The `r` that the two columns' known noise would leave if they were one measure.
     """
 
     attribute: str
@@ -71,6 +73,13 @@ class Link:
     reference_r: float = np.nan
     study_r: float = np.nan
     unmatched: bool = False
+    r_ceiling: float = 1.0
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether the columns agree too poorly to be one attribute, even once their known noise is allowed for."""
+        chance = 2 / max(self.n_shared, 1) ** 0.5
+        return not abs(self.r) >= min(WEAK_R, max(WEAK_R * self.r_ceiling, chance))
 
     @property
     def assumed(self) -> bool:
@@ -136,7 +145,7 @@ def warn_about_links(links: Sequence[Link], declared: bool) -> None:
         subject, other = f"{link.column!r} of {link.study}", f"{link.attribute!r} of {link.reference}"
         if link.assumed and not declared:
             assumed.setdefault((link.study, link.method), []).append(repr(link.column))
-        if not link.assumed and not link.by_label and not abs(link.r) >= WEAK_R:
+        if not link.assumed and not link.by_label and link.is_weak:
             agreement = f"r = {link.r:.2f} on {link.n_shared:,} shared items"
             advice = "If they are different attributes, name them differently."
             warn(f"{subject} agrees poorly with {other} ({agreement}). {advice}", LinkWarning)

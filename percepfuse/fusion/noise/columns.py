@@ -10,6 +10,7 @@ from ..._pandas import pd
 from ...exceptions import SparseDataWarning
 from ..align import Alignment
 from ..checks import Scored
+from ..linking.links import Link
 from ..sources import Source
 from .cells import Noise, noise_of_summaries
 from .habits import noise_of_trials
@@ -91,6 +92,21 @@ def reliabilities(alignment: Alignment, noises: Noises, denoised_sd: pd.DataFram
                 rows[column.study].append((column.study, name, noises[column.study].basis, *figures))
     header = ["study", "attribute", "basis", "n_raters", "reliability", "noise_sd", "denoised_sd"]
     return pd.DataFrame([row for own in rows.values() for row in own], columns=header).set_index(header[:2])
+
+
+def with_ceilings(links: Sequence[Link], alignment: Alignment, noises: Noises) -> tuple[Link, ...]:
+    """Tell each link how far its columns' noise keeps them from agreeing on their shared items."""
+    columns = {(column.study, name): column for name, own in alignment.attributes.items() for column in own}
+    found = []
+    for link in links:
+        pair, product = [columns[study, link.attribute] for study in (link.reference, link.study)], 1.0
+        for own, other in (pair, pair[::-1]):
+            if noise := noise_of(noises, own.study, own.name):
+                shared = ~np.isnan(other.at(own.rows))
+                if shared.sum() > 2 and (total := own.values[shared].var(ddof=1)) > 0:
+                    product *= max(1 - noise.plain_variance[shared].mean() / total, 0)
+        found.append(replace(link, r_ceiling=float(np.sqrt(product))))
+    return tuple(found)
 
 
 def ceilings(cells: Scored, alignment: Alignment, noises: Noises, groups: Sequence[str]) -> pd.Series:

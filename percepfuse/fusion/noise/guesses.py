@@ -31,7 +31,7 @@ def guesses_from(features: pd.DataFrame, targets: Mapping[str, Pooled], rows: np
     if not (scaling.scale > 0).any():
         return []
     axes = principal_axes(scaling.scores(sample).astype(np.float32), _MOST_AXES, np.random.default_rng(0))
-    chunks = row_chunks(*features.shape, 1 << 22)
+    chunks = row_chunks(len(features), features.shape[1], 1 << 22)
     scores = np.vstack([scaling.scores(features.iloc[part].to_numpy()).astype(np.float32) @ axes.T for part in chunks])
     basis, sizes, turn = np.linalg.svd(scores[rows].astype(np.float64), full_matrices=False)
     kept = sizes**2 / (sizes**2 + _PENALTIES[:, None] * np.mean(sizes**2))

@@ -102,7 +102,8 @@ def _denoising(fusion: Fusion) -> Iterator[str]:
     yield (
         f"For the denoised ratings of {counted(len(references), 'attribute')}, {offsets}{pooling}"
         f"{'and ' * bool(offsets or pooling)}each mean was shrunk by empirical Bayes towards what the item's other "
-        f"attributes{' and its features' * bool(fusion.n_features)} predict. All other results were computed from the plain means."
+        f"attributes{' and its features' * bool(fusion.n_features)} predict. "
+        "All other results were computed from the plain means."
     )
 
 
@@ -137,7 +138,7 @@ def _imputing(fusion: Fusion) -> Iterator[str]:
             "multivariate normal baseline)."
         )
     if ceilings := scored["ceiling"].dropna().tolist():
-        yield f"Where the reference's noise was known, it limited R² to {_span(ceilings, '.2f')}."
+        yield f"Where the reference's noise was known, the ceiling that it sets to R² was {_span(ceilings, '.2f')}."
     if n_blank := fusion.held_out.loc[fusion.held_out["blank"], "n_gaps"].sum():
         yield f"Gaps whose R² was not shown to reach a chosen limit were left blank ({counted(n_blank, 'cell')})."
 
