@@ -106,7 +106,7 @@ class Classifier:
                     mixed = self.ensemble.member(member).classify(Z[rows], 1)[:, categories]
                     chances += self.shares[j] * (mixed - chances)
                 after, before = (model.classify(Z[rows], 1)[:, categories] + _LEAST_CHANCE for model in (moved, fitted))
-                chances *= np.clip(after / before, 1 / _MOST_MOVED, _MOST_MOVED)
+                chances = _moved(chances, np.clip(after / before, 1 / _MOST_MOVED, _MOST_MOVED))
             totals = chances.cumsum(axis=1)
             picks = (totals[:, :-1] <= rng.random((len(rows), 1)) * totals[:, -1:]).sum(axis=1)
             Z[rows, contrasts] = column.points[picks]
@@ -152,3 +152,14 @@ class Classifier:
         """Regression j's chances for complete rows, which are overwritten."""
         completed[:, slice(*self.nominals.arrays[0][j : j + 2])] = 0
         return self.regressions[j].chances(completed)
+
+
+def _moved(chances: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Multiply chances by random factors, keeping their mean over draws. The rows no longer sum to 1.
+
+    Noise of variance v in a log odds flattens its mean chance as dividing it by √(1 + πv / 8) would, so that is undone.
+    """
+    logs = np.log(factors)
+    spread = np.sum(chances * (logs - (chances * logs).sum(axis=1, keepdims=True)) ** 2)
+    variance = 2 * spread / max(np.sum(chances * (1 - chances)), 1e-9)
+    return np.maximum(chances, 0) ** np.sqrt(1 + np.pi * variance / 8) * factors
