@@ -26,6 +26,7 @@ from .categories.classifier import N_COMPLETIONS, Classifier
 from .categories.labels import UNKNOWN, Labels, find_categories, restore_labels
 from .columns.ratings import RatingColumns
 from .columns.roles import Roles, declared_types, kinds_of_ratings, positions_of
+from .doubt import Doubt
 from .draws import Chunk, Draws, NoDraws, Sampler
 from .features.summaries import FeatureMap, fit_features
 from .holdout import Check, own_masks
@@ -39,6 +40,7 @@ _CHUNK_WORK = 4e8  # a row with g gaps costs g³; this sum takes about 0.15 s, w
 _SAMPLED_ROWS = 256
 _FEWEST_IN_A_CHUNK = 8  # the rows of one vector
 _BALANCING_ROWS = 4096
+_NARROWINGS = (0.85, 1.15)  # beyond these, a column's range is what limits its sds
 
 
 class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta):
@@ -58,6 +60,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     _roles: Roles
     _feature_map: FeatureMap | None
     _ratings: RatingColumns
+    _doubt: Doubt
     _labels: dict[int, Labels]
     _classifier: Classifier | None
 
@@ -65,7 +68,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
     def _fit_core(
         self, Z: np.ndarray, rng: np.random.Generator, monitor: Monitor, check: Check | None, versions: Versions
     ) -> None:
-        """Fit the model. Every column varies, but a row may be empty. `check` is there if `fit` has needed one."""
+        """Fit the model and `_doubt`. Every column varies, but a row may be empty. `check` is there if needed."""
 
     @abstractmethod
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
@@ -409,9 +412,11 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         return ratings, Z
 
     def _balance(self, sample: np.ndarray) -> None:
-        """Find the shifts with which the columns' limits do not bias the model's means, on some rows of Z."""
-        if self._ratings.shapes:
-            self._ratings = self._ratings.balanced(*self._conditional(sample))
+        """Keep the columns' limits and shapes from biasing the model's means and sds, on some rows of Z."""
+        if self._ratings.shapes and sample.shape[1]:
+            means, sds = self._conditional(sample)
+            factors = 1 / np.clip(self._ratings.narrowing(means, sds), *_NARROWINGS)
+            self._doubt, self._ratings = self._doubt.widened(factors), self._ratings.balanced(means, sds * factors)
 
     def _describe(self) -> None:
         keys, rated = list(getattr(self, "feature_names_in_", range(self.n_features_in_))), self._roles.rated

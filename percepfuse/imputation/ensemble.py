@@ -85,11 +85,13 @@ class FusionImputer(LinearImputer):
     def baseline_(self) -> LinearImputer:
         """The linear fit alone, which shares this imputer's arrays."""
         self._require_fit()
-        own = ("n_members", "verbose", "check_", "_ensemble", "_blend_doubt", "_baseline_shifts")
+        own = ("n_members", "verbose", "check_", "_ensemble", "_baseline_doubt", "_baseline_shifts")
         baseline = LinearImputer()
         baseline.__dict__ = {name: value for name, value in vars(self).items() if name not in own}
         baseline._classifier = self._classifier and replace(self._classifier, ensemble=None)
         baseline._ratings = replace(self._ratings, shifts=self._baseline_shifts)
+        if len(self.modelled_columns_):
+            baseline._doubt = self._baseline_doubt
         return baseline
 
     def _fit_core(
@@ -102,7 +104,7 @@ class FusionImputer(LinearImputer):
         check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} mixtures", "Lower n_members.")
         super()._fit_core(Z, rng, monitor, check, versions)
         self._ensemble: Ensemble | None = None
-        self.check_, self._blend_doubt = SelfCheck(share=0.0), self._doubt
+        self.check_, self._baseline_doubt = SelfCheck(share=0.0), self._doubt
         if monitor.stopped:
             return
         check = check or self._own_check(Z, folds_for(n), rng, versions)
@@ -113,7 +115,7 @@ class FusionImputer(LinearImputer):
             if found.share or (classifier and classifier.shares.any() and not monitor.stopped):
                 nominals = self._ratings.nominals
                 self._ensemble = fit_ensemble(Z, self.normal_, n_members, rng, self.n_threads, advance, nominals)
-                self._blend_doubt = check.calibrated(Doubt.of(Z, self.normal_))
+                self._doubt = check.calibrated(Doubt.of(Z, self.normal_))
             else:
                 advance(n_members)
             self._classifier = classifier and replace(classifier, ensemble=self._ensemble)
@@ -127,19 +129,21 @@ class FusionImputer(LinearImputer):
         baseline = self.baseline_
         baseline._balance(sample)
         self._baseline_shifts = baseline._ratings.shifts
+        if sample.shape[1]:
+            self._baseline_doubt = baseline._doubt
         super()._balance(sample)
 
     def _conditional_core(self, Z: np.ndarray, patterns: Patterns) -> tuple[np.ndarray, np.ndarray]:
         means, sds = linear = self.normal_.conditional(Z, patterns)
         if self._ensemble is not None:
             means, sds = blended(linear, *self._ensemble.conditional(Z, self.n_threads, patterns), self.check_.share)
-        return means, sds * self._blend_doubt.factors
+        return means, sds * self._doubt.factors
 
     def _n_passes_core(self) -> float:
         return super()._n_passes_core() + len(self._ensemble or ())
 
     def _draw_core(self, rng: np.random.Generator) -> Draws:
-        return Draws(self.normal_, self._blend_doubt, rng, self._ensemble, self.check_.share)
+        return Draws(self.normal_, self._doubt, rng, self._ensemble, self.check_.share)
 
     def _export(self) -> dict[str, Any]:
         return super()._export() | {"baseline_shifts": self._baseline_shifts}
@@ -150,14 +154,15 @@ class FusionImputer(LinearImputer):
 
     def _export_core(self) -> dict[str, Any]:
         ensemble = None if self._ensemble is None else self._ensemble.export()
-        check, doubt = asdict(self.check_), self._blend_doubt.export()
-        return {"normal": super()._export_core(), "ensemble": ensemble, "check": check, "doubt": doubt}
+        check, doubt = asdict(self.check_), self._baseline_doubt.export()
+        return {"normal": super()._export_core(), "ensemble": ensemble, "check": check, "baseline_doubt": doubt}
 
     def _restore_core(self, state: Mapping[str, Any], q: int) -> None:
         super()._restore_core(state["normal"], q)
         saved = state["ensemble"]
         self._ensemble = None if saved is None else Ensemble.restore(saved, q, self._ratings.nominals)
         self._classifier = self._classifier and replace(self._classifier, ensemble=self._ensemble)
-        self.check_, self._blend_doubt = SelfCheck.restore(state["check"]), Doubt.restore(state.get("doubt"), q)
+        self.check_ = SelfCheck.restore(state["check"])
+        self._baseline_doubt = Doubt.restore(state.get("baseline_doubt"), q)
         if self._ensemble is None and self.check_.share:
             raise ValueError("The saved model gives a share to mixtures that it lacks.")

@@ -71,3 +71,13 @@ def test_pooled_slopes_have_the_standard_errors_of_the_complete_rows():
         draws = pf.FusionImputer(random_state=seed).fit(X).draw(X, 128)
         ratios.append(pf.pool(*zip(*map(regress, draws), strict=True)).se / regress(X[:300])[1] ** 0.5)
     assert np.mean(ratios) == pytest.approx(1, abs=0.06)
+
+
+def test_a_skewed_columns_shape_does_not_narrow_its_sds():
+    rng = np.random.default_rng(0)
+    truth = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 6000)
+    truth[:, 1] = np.tanh(truth[:, 1] + 0.8)
+    X = truth.copy()
+    X[3000:, 1] = np.nan
+    means, sds = pf.FusionImputer(n_members=6, random_state=0).fit(X).impute(X, return_std=True)
+    assert np.linalg.norm(sds) == pytest.approx(np.linalg.norm(means - truth), rel=0.04)

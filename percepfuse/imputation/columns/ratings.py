@@ -10,7 +10,7 @@ import numpy as np
 from ..._blas import map_tiles
 from ..._scaling import Scaling, row_chunks
 from ..._state import checked_array
-from ...names import KINDS, MODELLED_KINDS, SHAPED_KINDS
+from ...names import CATEGORY_KINDS, KINDS, MODELLED_KINDS, SHAPED_KINDS
 from ..categories.contrasts import Nominal, Nominals
 from .codes import refuse_codes
 from .constants import Constants
@@ -118,6 +118,19 @@ class RatingColumns:
             if j in self.shapes and np.count_nonzero(gaps := sds[:, k] > 0) >= _MIN_GAPS_TO_BALANCE:
                 shifts[j] = balancing_shift(means[gaps, k], sds[gaps, k], low[k], high[k])
         return replace(self, shifts=shifts)
+
+    def narrowing(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+        """Return the factor by which each column's shape changes these standardised sds, taken as a whole.
+
+        It is 1 for a column with levels, whose variance follows largely from its mean.
+        """
+        values, scale, factors = self._in_units(means, sds), self._units[1], np.ones(sds.shape[1])
+        for k, j in enumerate(self._numbers):
+            gaps = sds[:, k] > 0
+            if j in self.shapes and self.kinds[j] not in CATEGORY_KINDS and gaps.sum() >= _MIN_GAPS_TO_BALANCE:
+                matched = self.shapes[j].match(values[gaps, k], sds[gaps, k])[2] / scale[k]
+                factors[k] = np.linalg.norm(matched) / np.linalg.norm(sds[gaps, k])
+        return factors
 
     def means(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
         """Return `table` filled from a model's standardised means and sds. Nominal gaps are left to `choose`."""
