@@ -30,6 +30,7 @@ _MIN_GAIN = 0.005  # share of the squared error that summaries must remove
 _USUAL_SHARE, _SHARE_SD = 0.9, 0.3
 _HALF_WORTH_ROWS = 75  # a table of this many gives the mixtures half the usual share
 _UNCHECKED_SHARE = 0.25
+_IDLE_SHARE = 0.1  # mixtures that clearly deserve less are not worth their training
 
 Moments = tuple[np.ndarray, np.ndarray]  # means and standard deviations
 
@@ -180,19 +181,20 @@ class Check:
             errors = np.array([(self._conditional(r + k)[0][self._cells] - self._truth) ** 2 for k in counts])
             totals = errors @ self._weights
             best = int(np.argmax(totals <= (1 + _MIN_GAIN) * totals.min()))
-            is_clear = totals[0] - totals[best] > 1.5 * self._standard_error(errors[0] - errors[best])
+            is_clear = totals[0] - totals[best] > 1.5 * self._standard_error(errors[0] - errors[best], self._weights)
             kept = counts[best] if is_clear else 0
         self._Z, self._shown = self._Z[:, : r + kept], np.ascontiguousarray(self._shown[:, : r + kept])
         return kept
 
     def try_mixtures(self, n_members: int, rng: np.random.Generator, advance: Advance) -> SelfCheck:
-        """Train so many mixtures for each fold, and choose their share of the blend."""
+        """Train so many mixtures for each fold, and choose their share. If they are clearly idle, stop early."""
         if not self._is_telling:
             advance(n_members * self.n_folds)
             return SelfCheck(_UNCHECKED_SHARE)
-        means, squares = np.empty((2, *self._shown.shape))
-        mixed = np.empty((len(means), self._nominals.n_categories))
-        for (training, masked), normal in zip(self._splits, self._normals, strict=True):
+        means, squares = np.zeros((2, *self._shown.shape))
+        mixed, tried = np.empty((len(means), self._nominals.n_categories)), np.zeros(len(means), dtype=bool)
+        error = self._truth - self.linear[0][self._cells]
+        for fold, ((training, masked), normal) in enumerate(zip(self._splits, self._normals, strict=True), 1):
             Z, start = self._Z[training], normal.leading(self._Z.shape[1])
             ensemble = fit_ensemble(Z, start, n_members, rng, self._n_threads, advance, self._nominals)
             if advance(0):
@@ -200,24 +202,31 @@ class Check:
             means[masked], squares[masked] = ensemble.conditional(self._shown[masked], self._n_threads)
             if self._nominals:
                 mixed[masked] = ensemble.classify(self._shown[masked], self._n_threads)
-        self._mixed = mixed
 
-        error, change = self._truth - self.linear[0][self._cells], (means - self.linear[0])[self._cells]
-        size = max(self._weights @ change**2, 1e-12)
-        best = self._weights @ (error * change) / size
-        share = _share(best, (self._standard_error((error - best * change) * change) / size) ** 2, len(self._Z))
-        self._blend = blended(self.linear, means, squares, share)
+            tried[masked] = True
+            weights, change = self._weights * tried[self._cells[0]], (means - self.linear[0])[self._cells]
+            weights /= max(weights.sum(), 1e-300)
+            size = max(weights @ change**2, 1e-12)
+            best = weights @ (error * change) / size
+            doubt = self._standard_error((error - best * change) * change, weights) / size
+            share = _share(best, doubt**2, len(self._Z))
+            if not self._nominals and self._n_donors(weights) >= _FEWEST_DONORS and best + 2 * doubt < _IDLE_SHARE:
+                share = 0.0
+                advance(n_members * (self.n_folds - fold))
+                break
+
+        self._mixed, self._blend = mixed, blended(self.linear, means, squares, share) if share else None
         blend, mixtures, alone, constant = (
-            float(np.sqrt(self._weights @ errors**2))
+            float(np.sqrt(weights @ errors**2))
             for errors in (error - share * change, error - change, error, self._truth)
         )
         excess = (error - share * change) ** 2 - error**2
-        lost = bool(blend > 1.01 * alone and self._weights @ excess > 2 * self._standard_error(excess))
-        return SelfCheck(share, blend, mixtures, alone, constant, len(error), lost)
+        lost = bool(blend > 1.01 * alone and weights @ excess > 2 * self._standard_error(excess, weights))
+        return SelfCheck(share, blend, mixtures, alone, constant, int(np.count_nonzero(weights)), lost)
 
     @property
     def _is_telling(self) -> bool:
-        return bool(self._donors.max(initial=0) + 1 >= _FEWEST_DONORS)
+        return self._n_donors(self._weights) >= _FEWEST_DONORS
 
     @cached_property
     def _kurtoses(self) -> np.ndarray:
@@ -235,9 +244,12 @@ class Check:
             means[masked], sds[masked] = normal.leading(q).conditional(self._shown[masked, :q])
         return means, sds
 
-    def _standard_error(self, terms: np.ndarray) -> float:
+    def _n_donors(self, weights: np.ndarray) -> int:
+        return int(np.count_nonzero(np.bincount(self._donors, weights)))
+
+    def _standard_error(self, terms: np.ndarray, weights: np.ndarray) -> float:
         """Of a weighted mean over the hidden cells, of which those from one donor go together."""
-        return float(np.linalg.norm(np.bincount(self._donors, self._weights * (terms - self._weights @ terms))))
+        return float(np.linalg.norm(np.bincount(self._donors, weights * (terms - weights @ terms))))
 
 
 def _share(best: float, doubt: float, n_rows: int) -> float:

@@ -22,7 +22,8 @@ from .patterns import Patterns
 class LinearImputer(BaseImputer):
     """Impute ratings from a multivariate normal distribution, fitted by EM and shrunk towards a factor model.
 
-    Draws carry the sampling error of the fit, and the doubt about attributes that were never rated together.
+    Standard deviations include the fit's own error. Draws carry its sampling error, and the doubt about attributes that
+    were never rated together.
 
     Parameters
     ----------

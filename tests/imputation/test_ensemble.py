@@ -66,9 +66,16 @@ def test_a_loss_to_the_baseline_is_reported(monkeypatch):
         pf.FusionImputer().fit(normal(50, 4)[1])
 
 
-def test_useless_machines_get_no_share(monkeypatch):
-    monkeypatch.setattr(module.Ensemble, "conditional", lambda self, Z, *options: np.full((2, *Z.shape), 2.0))
-    assert pf.FusionImputer(random_state=0).fit(normal(500, 6)[1]).check_.share < 0.05
+def test_useless_mixtures_get_no_share_and_are_not_tried_on_all_five_folds(monkeypatch):
+    calls = []
+
+    def useless(self, Z, *options):
+        calls.append(len(Z))
+        return np.full((2, *Z.shape), 2.0)
+
+    monkeypatch.setattr(module.Ensemble, "conditional", useless)
+    check = pf.FusionImputer(random_state=0).fit(normal(200, 6)[1]).check_
+    assert len(calls) < 5 and (check.share, check.rmse) == (0, check.linear_rmse)
 
 
 def test_a_sum_of_other_columns_is_filled_closely():
