@@ -120,7 +120,7 @@ def _features(fusion: Fusion) -> Iterator[Finding]:
         sentences.append(f"These, {share} of the filled cells, rest mostly or wholly on that: {_by_study(mainly, 12)}")
     if fusion.encoder is not None:
         sentences.append("Such values carry the pretrained model's biases, and are not people's ratings.")
-    yield Finding("caution", "Features", " ".join(sentences))
+    yield Finding("good" if fusion.encoder is None else "caution", "Features", " ".join(sentences))
 
 
 def _noise(fusion: Fusion) -> Iterator[Finding]:

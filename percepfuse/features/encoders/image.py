@@ -26,6 +26,9 @@ _IMAGES_A_GPU_BATCH = 32
 _USUAL_SIZE = 224
 _USUAL_STRIDE = 32  # pixels from one place to the next in the last layer of a convolutional network
 _MOST_ELONGATION = 4  # a longer image is squeezed
+# Each part of the grid gets this much of the class token. Otherwise the many parts would make a regression heed where
+# things are far more than what they are, which suits only aligned pictures such as portraits.
+_SHARE_OF_WHOLE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ class ImageEncoder(Encoder):
     layers : int or sequence of int, default=-1
         The layers that give features: 0 is the patches' embedding, and -1 the last layer.
     grid : int, default=4
-        Each layer gives its class token, and the mean of its patches in each of `grid` × `grid` parts of the image.
+        Each layer gives its class token, and the mean of its patches in each of `grid` × `grid` parts of the image,
+        with a third of the class token added.
     size : int, optional
         Each image is scaled to about `size` × `size` pixels, in its own proportions if the model allows that. By
         default, the size that the model was made for.
@@ -174,7 +178,7 @@ def _encode(
     describe: Callable[..., Iterable[Any]], settings: ImageSettings, device: str | None, group: Group
 ) -> list[Any]:
     """What `describe` makes of each image. Those that are scaled to one shape pass through the network together."""
-    network, results = load_network("image", settings.model, settings.revision, device), {}
+    network, results = load_network("image", settings.model, settings.revision, device), dict[int, Any]()
     with running():
         by_shape = defaultdict(list)
         for number, image in group:
@@ -193,7 +197,8 @@ def _features(layers: list[Layer], settings: ImageSettings, shapes: Sequence[Sha
     normalise, pool = torch.nn.functional.normalize, torch.nn.functional.adaptive_avg_pool2d
     for token, patches in (layers[number] for number in settings.layers):
         # A few patches of a transformer are far longer than the rest, and would make up most of a plain mean.
-        parts += [normalise(token).cpu(), pool(normalise(patches).cpu(), settings.grid).permute(0, 2, 3, 1).flatten(1)]
+        whole, cells = normalise(token).cpu(), pool(normalise(patches).cpu(), settings.grid).flatten(2).mT
+        parts += [whole, (cells + _SHARE_OF_WHOLE * whole[:, None]).flatten(1)]
     return torch.cat(parts, dim=1).numpy()
 
 

@@ -1,6 +1,7 @@
 """A pretrained network in memory, shared by every encoder of the process that names it."""
 
 import json
+import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,10 +72,12 @@ def _load(kind: Kind, name: str, folder: Path, revision: str, device: Any) -> Ne
     except MemoryError:
         raise
     except Exception as error:  # Each architecture has its own ways to fail.
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = textwrap.shorten(str(error), 200).rstrip(".")
         raise ValueError(f"{name} cannot be loaded as a model of {kind}s ({cause}).") from error
     if missing := sorted(key for key in report["missing_keys"] if not any(part in key for part in _UNUSED)):
         raise ValueError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
+    if kind == "text" and len(preparer) <= len(preparer.all_special_tokens) + 1:  # transformers makes up an empty one
+        raise ValueError(f"{name} lacks the vocabulary of its tokenizer.")
     module.config.use_cache = False
     module.eval().requires_grad_(False).to(device)
     if device.type == "cpu":
@@ -87,7 +90,11 @@ def _part_for(kind: Kind, module: Any) -> Any:
     module = getattr(module, "text_model" if kind == "text" else "vision_model", module)
     if module.main_input_name != ("input_ids" if kind == "text" else "pixel_values"):
         raise ValueError(f"it takes {module.main_input_name.replace('_', ' ')}")
-    return module.get_encoder() if getattr(module.config, "is_encoder_decoder", False) else module
+    if not getattr(module.config, "is_encoder_decoder", False):
+        return module
+    if kind == "image":
+        raise ValueError("it is made to detect or to caption, and not to describe")
+    return module.get_encoder()
 
 
 def _pooling(folder: Path) -> str:
