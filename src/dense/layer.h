@@ -76,7 +76,10 @@ INLINE void apply_tile(const pf_layer *layer, const pf_rounded *in, float *out, 
         weights[v] = layer->weights + j / PF_PANEL * n * PF_PANEL + j % PF_PANEL;
         UNROLL for (int r = 0; r < n_rows; r++) sums[r][v] = (vi){0};
     }
+    /* The tiles that share these weights take turns to fetch a part of the next ones from memory. */
+    const char *ahead = (const char *)weights[0] + (2 * LANES + row / ROWS % 4 * LANES / 2) * n * sizeof *x;
     for (ptrdiff_t k = 0; k < n; k++) {
+        __builtin_prefetch(ahead + k * 2 * LANES, 0, 2);
         const vi left = AT(vi, weights[0] + k * PF_PANEL), right = AT(vi, weights[1] + k * PF_PANEL);
         UNROLL for (int r = 0; r < n_rows; r++) {
             const vi pair = x[r * n + k] + (vi){0};
@@ -105,6 +108,7 @@ static void apply(const pf_layer *layer, const pf_rounded *in, float *out)
     for (ptrdiff_t first = 0; first < layer->n_outputs; first += 2 * LANES) {
         ptrdiff_t row = 0;
         for (; row + ROWS <= in->n_rows; row += ROWS) apply_tile(layer, in, out, row, first, ROWS);
+        for (; row + 3 <= in->n_rows; row += 3) apply_tile(layer, in, out, row, first, 3);
         for (; row < in->n_rows; row++) apply_tile(layer, in, out, row, first, 1);
     }
 }

@@ -226,6 +226,7 @@ def test_a_batch_of_mixed_shapes_as_a_gpu_gets_keeps_its_order():
 
 def test_offline_the_cache_serves_and_otherwise_the_error_says_how_to_use_a_folder(small_text_folder, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    hub._snapshot.cache_clear()
     assert pf.TextEncoder(SMALL_TEXT_MODEL).fit().revision_ == small_text_folder.name
     with pytest.raises(OSError, match=r"hf download nobody/nothing --local-dir FOLDER.*give its path"):
         pf.TextEncoder("nobody/nothing").fit()

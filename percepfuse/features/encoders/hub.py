@@ -58,6 +58,7 @@ def _digest(files: tuple[tuple[Path, int, int], ...]) -> str:
     return f"sha256-{whole.hexdigest()[:32]}"
 
 
+@lru_cache(maxsize=8)  # since every batch asks for its model
 def _snapshot(name: str, revision: str | None) -> Path:
     """The cache comes first, so that a rerun needs no network and gets the weights that the first run had."""
     hub, errors = require("huggingface_hub"), require("huggingface_hub.errors")

@@ -161,10 +161,7 @@ def _vectors(network: Network, states: list[Any], layers: tuple[int, ...]) -> np
     """
     torch = require("torch")
     gathered = {"first": slice(1), "last": slice(-1, None), "all": slice(None)}[network.pooling]
-
-    def pooled(layer: int) -> Any:
-        tokens = gathered if layer == len(states) - 1 else slice(None)  # Only the last was trained to gather.
-        return torch.nn.functional.normalize(states[layer][:, tokens].mean(1))
-
-    halves = np.array_split(layers, min(2, len(layers)))
-    return torch.cat([sum(map(pooled, half)) / len(half) for half in halves], dim=1).cpu().numpy()
+    # Only the last layer was trained to gather the meaning in one token.
+    sums = [states[layer][:, gathered if layer == len(states) - 1 else slice(None)].sum(1) for layer in layers]
+    halves = torch.nn.functional.normalize(torch.stack(sums), dim=2).tensor_split(min(2, len(layers)))
+    return torch.cat([half.mean(0) for half in halves], dim=1).cpu().numpy()
