@@ -89,9 +89,11 @@ def test_each_fold_is_predicted_as_by_a_plain_fit_without_it(n_landmarks):
     _, found = regress(points, projection.lengths, Z, held_out, Tuning(0.5, 0.3, 0), 2)
     K, folds = kernel(points, projection.lengths, 0.5), folds_of(points)
     for fold, column in np.ndindex(N_FOLDS, 3):
-        used = ~np.isnan(Z[:, column]) & ~(held_out & (folds == fold))
-        weights = np.linalg.solve(K[used].T @ K[used] + 0.3 * K[:n_landmarks], K[used].T @ Z[used, column])
-        assert_allclose(found[folds == fold, column], K[folds == fold] @ weights, atol=0.02)
+        present = ~(held_out & (folds == fold))
+        used, own = present & ~np.isnan(Z[:, column]), K[:, present[:n_landmarks]]
+        system = own[used].T @ own[used] + 0.3 * own[:n_landmarks][present[:n_landmarks]]
+        weights = np.linalg.solve(system, own[used].T @ Z[used, column])
+        assert_allclose(found[folds == fold, column], own[folds == fold] @ weights, atol=0.02)
 
 
 def test_items_with_features_alone_are_rated_as_well_as_by_ridge_regression():

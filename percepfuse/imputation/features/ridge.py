@@ -16,6 +16,9 @@ _LINEAR_WEIGHT = 0.02
 _RIDGES = np.geomspace(0.01, 100, 17)
 _LEAST_RIDGE = 0.003
 _JITTER = 1e-3  # more than float32's rounding of the products can take from an eigenvalue of the landmarks' kernel
+# Rows that are no landmarks are seen only as far as they resemble some. The rest of their variance acts in part as
+# noise, and costs about this share of the squared error for each unit. Both figures were measured on word norms.
+_UNSEEN_AS_NOISE, _COST_OF_UNSEEN = 0.2, 0.15
 _ROWS_A_TILE = 256
 
 
@@ -44,8 +47,11 @@ class Tuning:
     error: float
 
     @classmethod
-    def of(cls, similarities: np.ndarray, Z: np.ndarray, sharpness: float) -> "Tuning":
-        """Choose by leaving out one row at a time, with zeros in the gaps so that all ratings share one system."""
+    def of(cls, similarities: np.ndarray, Z: np.ndarray, sharpness: float, beyond: float) -> "Tuning":
+        """Choose by leaving out one landmark at a time, with zeros in the gaps so that all ratings share one system.
+
+        `beyond` is the share of all rows that are no landmarks.
+        """
         values, vectors = eigh(similarities.astype(np.float32), driver="evd", check_finite=False)
         rotated, squares = vectors.T @ np.nan_to_num(Z).astype(np.float32), vectors**2
         # With A the inverse of the kernel plus the ridge, row i's error when it is left out is (A Z)[i] / A[i, i].
@@ -53,7 +59,10 @@ class Tuning:
         errors = [np.mean((vectors @ (rotated * each[:, None]) / (squares @ each)[:, None]) ** 2) for each in inverses]
         best = int(np.argmin(errors))
         # The zeros weakened the signal, so the best ridge for the observed cells alone is smaller, by their share.
-        return cls(sharpness, max(float(_RIDGES[best] * np.mean(~np.isnan(Z))), _LEAST_RIDGE), float(errors[best]))
+        ridge = max(_RIDGES[best] * np.mean(~np.isnan(Z)), _LEAST_RIDGE)
+        unseen = beyond * np.mean(1 / (squares @ (1 / (np.maximum(values, 0) + _JITTER))))
+        error = errors[best] * (1 + _COST_OF_UNSEEN * unseen)
+        return cls(sharpness, float(ridge + _UNSEEN_AS_NOISE * unseen), float(error))
 
 
 def regress(
@@ -77,46 +86,55 @@ def regress(
 
     map_tiles(compare, row_chunks(len(Z), 1, _ROWS_A_TILE), n_threads)
     weights, predictions = np.empty((N_FOLDS, n_landmarks, Z.shape[1])), np.empty(Z.shape)
+    left_out = held_out & (folds == np.arange(N_FOLDS)[:, None])
     for columns in Patterns.of(gaps.T).groups():
         rows = np.flatnonzero(~gaps[:, columns[0]])
-        parts = [np.flatnonzero(held_out[rows] & (folds[rows] == fold)) for fold in range(N_FOLDS)]
         fit = _fit_exactly if rows.max(initial=0) < n_landmarks else _fit_through_landmarks
-        weights[:, :, columns] = fit(inputs, rows, Z[np.ix_(rows, columns)], parts, tuning.ridge, n_threads)
+        weights[:, :, columns] = fit(inputs, rows, Z[np.ix_(rows, columns)], left_out, tuning.ridge, n_threads)
     for fold in range(N_FOLDS):
         predictions[folds == fold] = inputs[folds == fold] @ weights[fold]
     return weights, predictions
 
 
 def _fit_exactly(
-    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, parts: list[np.ndarray], ridge: float, n_threads: int | None
+    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, left_out: np.ndarray, ridge: float, n_threads: int | None
 ) -> np.ndarray:
-    """If every row is a landmark, one inverse gives the weights without each part of the rows."""
-    weights = np.zeros((len(parts), inputs.shape[1], Y.shape[1]))
+    """If every row is a landmark, one inverse gives the weights without each fold's rows `left_out`."""
+    weights = np.zeros((N_FOLDS, inputs.shape[1], Y.shape[1]))
     if len(rows):
         system = inputs[np.ix_(rows, rows)]
         solve = ridge_solver(system, ridge + _JITTER * system.diagonal())
         whole = solve(Y)
 
         def leave_out(fold: int) -> None:
-            inverse = solve((np.arange(len(rows))[:, None] == parts[fold]).astype(np.float64))
-            weights[fold, rows] = whole - inverse @ np.linalg.solve(inverse[parts[fold]], whole[parts[fold]])
+            part = np.flatnonzero(left_out[fold, rows])
+            inverse = solve((np.arange(len(rows))[:, None] == part).astype(np.float64))
+            weights[fold, rows] = whole - inverse @ np.linalg.solve(inverse[part], whole[part])
 
-        map_tiles(leave_out, range(len(parts)), n_threads)
+        map_tiles(leave_out, range(N_FOLDS), n_threads)
     return weights
 
 
 def _fit_through_landmarks(
-    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, parts: list[np.ndarray], ridge: float, n_threads: int | None
+    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, left_out: np.ndarray, ridge: float, n_threads: int | None
 ) -> np.ndarray:
-    """One factor of the normal equations gives the weights without each part of the rows, by Woodbury's identity."""
+    """One factor of the normal equations gives the weights without each fold's rows, by Woodbury's identity.
+
+    A fold's own landmarks get no weight. Other rows say little about such a weight, and yet it would count in full for
+    the landmark itself, whose prediction would then be far noisier than a new item's.
+    """
     X, among_landmarks = inputs[rows], inputs[: inputs.shape[1]]
     system = gram_matrix(X.T, np.float64, n_threads)
     system += ridge * among_landmarks
     solve = ridge_solver(system, ridge * _JITTER * among_landmarks.diagonal())
     whole = solve(X.T @ Y)
 
-    def without(part: np.ndarray) -> np.ndarray:
-        pulls = solve(X[part].T)
-        return whole - pulls @ np.linalg.solve(np.eye(len(part)) - X[part] @ pulls, Y[part] - X[part] @ whole)
+    def without(absent: np.ndarray) -> np.ndarray:
+        part, own = absent[rows], np.flatnonzero(absent[: X.shape[1]])
+        # The rows are taken away, and for each of the landmarks an exact observation is added: its weight is 0.
+        changed = np.vstack([X[part], own[:, None] == np.arange(X.shape[1])])
+        targets, noise = np.pad(Y[part], ((0, len(own)), (0, 0))), np.repeat([1.0, 0.0], [part.sum(), len(own)])
+        pulls = solve(changed.T)
+        return whole - pulls @ np.linalg.solve(np.diag(noise) - changed @ pulls, targets - changed @ whole)
 
-    return np.stack(map_tiles(without, parts, n_threads))
+    return np.stack(map_tiles(without, left_out, n_threads))

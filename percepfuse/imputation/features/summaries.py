@@ -145,7 +145,8 @@ def fit_features(
         tried = tried[tried < m][:_TUNING_ROWS]
 
         def tune(sharpness: float) -> Tuning:
-            return Tuning.of(kernel(points[tried], projection.lengths, sharpness)[:, tried], Z[tried], sharpness)
+            similarities = kernel(points[tried], projection.lengths, sharpness)[:, tried]
+            return Tuning.of(similarities, Z[tried], sharpness, beyond=1 - m / len(Z))
 
         candidates = []
         for candidate in in_threads(tune, _SHARPNESSES, thread_count(n_threads, useful=len(_SHARPNESSES))):
