@@ -29,7 +29,6 @@ _MEANINGS: dict[str, tuple[Level, str]] = {
 _MOST_STUDIES = 4
 _RELIABLE = 0.7  # a convention
 _NEAR_CEILING = 0.9
-_MOSTLY = 0.75  # Cells rest mostly on features if those alone reach this share of their R².
 
 
 @dataclass(frozen=True)
@@ -114,10 +113,11 @@ def _features(fusion: Fusion) -> Iterator[Finding]:
     if fusion.encoder is not None:
         source = f"what {model_name(fusion.encoder)} makes of the {fusion.encoded}"
     sentences = [f"Imputed values draw on {source}."]
-    alone = fusion.new_item_scores["r2"].reindex(filled.index.get_level_values("attribute")).to_numpy()
-    if len(mainly := filled[(alone >= USEFUL_R2) & (alone >= _MOSTLY * filled["r2"])]):
+    if len(mainly := filled[(filled["r2"] >= USEFUL_R2) & (filled["ratings_r2"] < filled["linear_r2"] / 2)]):
         share = _share(mainly["n_gaps"].sum() / filled["n_gaps"].sum())
-        sentences.append(f"These, {share} of the filled cells, rest mostly or wholly on that: {_by_study(mainly, 12)}")
+        sentences.append(
+            f"These, {share} of the filled cells, owe most of their accuracy to that: {_by_study(mainly, 12)}"
+        )
     if fusion.encoder is not None:
         sentences.append("Such values carry the pretrained model's biases, and are not people's ratings.")
     yield Finding("good" if fusion.encoder is None else "caution", "Features", " ".join(sentences))

@@ -230,12 +230,16 @@ def fuse(
     if verbose:
         print(f"Fitting the imputer to {n:,} items, and checking it on held-out cells", flush=True)
     tied = [sorted({version.place for version in group}) for name, group in by_name.items() if scaled.attributes[name]]
-    model, scored, counts = _fit(trainer, inputs, layout, tied, homes, limits_of(own_scales, levels), seed)
-    scored = checks.Scored.joined([scored, *checks.scored_lines(alignment, layout, homes.codes)])
+    model, scored, plain, counts = _fit(trainer, inputs, layout, tied, homes, limits_of(own_scales, levels), seed)
+    lines = checks.scored_lines(alignment, layout, homes.codes)
+    scored = checks.Scored.joined([scored, *lines])
     means = ratings.iloc[:, : len(attributes)].mean().where(~np.isin(list(attributes), nominal), 0).to_numpy()
     held_out, new_item_scores, excess_se = checks.held_out_errors(
         scored, counts, homes.categories, list(attributes), means
     )
+    if plain is not None:
+        plain = checks.Scored.joined([plain, *lines])
+        held_out["ratings_r2"] = checks.held_out_errors(plain, counts, homes.categories, list(attributes), means)[0].r2
     best = ceilings(scored, scaled, noises, homes.categories)
     for scores, ceiling in ((held_out, best), (new_item_scores, best[""])):
         scores["ceiling"] = ceiling.reindex(scores.index).where(scores["r2"].notna())
@@ -302,21 +306,29 @@ def _fit(
     homes: pd.Categorical,
     limits: np.ndarray,
     seed: int,
-) -> tuple[Any, checks.Scored, np.ndarray]:
-    """Fit and check the imputer. Returns it, its held-out cells, and the counts of the gaps that they stand for.
+) -> tuple[Any, checks.Scored, checks.Scored | None, np.ndarray]:
+    """Fit and check the imputer.
+
+    Returns it; its held-out cells; those as the baseline fills them without the features, if there are any; and the
+    counts of the gaps that they stand for.
 
     The last group of gaps is of items yet to come, which show only their features. Without features it is empty.
     """
     known, p, n_groups = ~np.isnan(layout.ratings.T), len(layout.origins), len(homes.categories)
     real = [known[homes.codes == group] for group in range(n_groups)]
     counts = checks.count_gaps(layout, homes.codes, n_groups + 1)
-    if inputs.shape[1] > known.shape[1]:
+    if has_features := inputs.shape[1] > known.shape[1]:
         real.append(np.zeros((max(int(_NEW_ITEM_SHARE * counts[0].sum() / p), 1), known.shape[1]), dtype=bool))
         counts[0, -1] = len(known) * known[:, :p].any(axis=0)
     sizes = known[:, :p].sum(axis=0)
     n_folds = trainer.n_folds(sizes[counts[0].any(axis=0)].min(initial=len(known)))
     masks = masks_like(known, real, np.random.default_rng(seed), most=_MOST_DONORS, n_folds=n_folds, n_scored=p)
+
+    def scored(guesses: list[np.ndarray]) -> checks.Scored:
+        cells = checks.Scored.of(masks, layout.ratings, guesses, limits)
+        return categories.scored_categories(cells, masks, guesses, model, inputs.columns[: known.shape[1]])
+
     with quiet_about_empty_rows():
         model, guesses = trainer.fit(inputs, masks, tied)
-    scored = checks.Scored.of(masks, layout.ratings, guesses, limits)
-    return model, categories.scored_categories(scored, masks, guesses, model, inputs.columns[: known.shape[1]]), counts
+        plain = scored(2 * [trainer.without_features(inputs, masks, tied)]) if has_features else None
+    return model, scored(guesses), plain, counts

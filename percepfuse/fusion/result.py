@@ -58,7 +58,7 @@ class Fusion(FilledTable):
         from `r2_low` to `r2_high`, `linear_rmse` and `linear_r2` of the baseline, `mean_rmse` of the column mean, the
         `grade`, the `ceiling` that the reference's noise sets to R² (NaN if unknown), and whether `min_r2` left the
         cells `blank`. For a nominal attribute, R² is the Brier skill of `probabilities`, and RMSE the root of half the
-        Brier score.
+        Brier score. If there are features, `ratings_r2` is what the baseline reaches without them.
     new_item_scores : DataFrame indexed by attribute
         The same for items that show only their features. Empty if there are no features.
     excess_se : float

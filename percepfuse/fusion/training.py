@@ -82,6 +82,13 @@ class Trainer:
             warn(message, WeakResultWarning)
         return model, guesses
 
+    def without_features(self, table: pd.DataFrame, masks: Masks, versions: Versions) -> np.ndarray:
+        """Return the masked rows' ratings as the baseline fills them from the other ratings alone."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PercepfuseWarning)
+            baseline = clone(self._baseline).set_params(feature_columns=None)
+            return baseline._fit(table.iloc[:, : self._n_ratings], None, masks, versions)[1]
+
     def _checked(self, table: pd.DataFrame, masks: Masks, versions: Versions) -> np.ndarray:
         guesses = np.empty(masks.shown.shape)
         for training, masked in masks.splits(len(table)):

@@ -52,6 +52,7 @@ def test_words_fill_gaps_and_a_saved_fusion_rates_new_ones(tmp_path):
     fusion = fuse(features=(given := pf.TextEncoder(SMALL_TEXT_MODEL)))
     assert not hasattr(given, "revision_")
     assert error(fusion.table["alive"]) < 0.9
+    assert fusion.held_out.at[("b", "alive"), "ratings_r2"] < 0.1
     said = verdict(fusion)
     assert "Words" not in said
     assert all(part in said["Features"] for part in (SMALL_TEXT_MODEL, "alive, filled in for the items of b", "biases"))
@@ -78,6 +79,15 @@ def test_stimuli_stand_in_for_ids_that_are_numbers():
     assert fusion.predict(stimuli={"new": "I saw a kitten."}).table.at["new", "alive"] > 4.5
     with pytest.raises(ValueError, match="their texts too"):
         fusion.predict(items=["kitten"])
+
+
+def test_cells_that_other_ratings_predict_are_not_said_to_rest_on_features():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 300))
+    table = pd.DataFrame({"shared": x, "echo": x, "own": y}) + 0.3 * rng.normal(size=(300, 3))
+    table.index = table.index.map("item {}".format)
+    fusion = fuse({"a": table[:200], "b": table[100:][["shared"]]}, features=np.column_stack([x, y]))
+    assert "50% of the filled cells, owe most of their accuracy to that: own, filled" in verdict(fusion)["Features"]
 
 
 def test_stimuli_without_an_encoder_and_a_class_in_its_place_are_refused():
