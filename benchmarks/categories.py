@@ -1,4 +1,4 @@
-"""Equal error rates and localisation of the three topic models, on public images.
+"""Equal error rates and localisation of the three topic models on public images, beside k-means and a fixed box.
 
 Usage: PERCEPFUSE_DATA=DIR python benchmarks/categories.py [SEED ...]. DIR holds caltech101 and voc2005, each with a
 folder for each class and a boxes.csv of file, x0, y0, x1, y1.
@@ -12,8 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
+from scipy.special import softmax
+from sklearn.cluster import KMeans
 
 import percepfuse as pf
+from percepfuse.topics.truth import box_measure
 
 # The image set, the class, and whether every image is moved.
 TASKS = {
@@ -65,12 +68,10 @@ def halves(collection: str, name: str, move: bool, rng: np.random.Generator) -> 
     ]
 
 
-def is_found(box: np.ndarray, true_boxes: np.ndarray) -> bool:
-    def area(boxes: np.ndarray) -> np.ndarray:
-        return np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(axis=-1)
-
-    shared = area(np.hstack([np.maximum(true_boxes, box)[:, :2], np.minimum(true_boxes, box)[:, 2:]]))
-    return bool((2 * shared >= area(box) + area(true_boxes) - shared).any())
+def error_rate(labelled: np.ndarray, new: np.ndarray, labels: np.ndarray) -> tuple[float, int]:
+    """The equal error rate on `new` weights of the topics that the `labelled` weights pick, and the first of those."""
+    topics = list(pf.pick_topics(labelled, np.repeat([1, 0], N_LABELLED), max_topics=2).topics)
+    return 100 * pf.equal_error_rate(labels, new[:, topics].sum(axis=1)), topics[0]
 
 
 def measure(task: str, seed: int) -> dict[str, float]:
@@ -86,12 +87,15 @@ def measure(task: str, seed: int) -> dict[str, float]:
         labelled = regions[np.r_[:N_LABELLED, len(training) - N_LABELLED : len(training)]]
         for kind in models:
             model = kind(8, random_state=seed).fit(regions)
-            topics = list(pf.pick_topics(model.transform(labelled), np.repeat([1, 0], N_LABELLED), max_topics=2).topics)
-            scores = model.transform(new_regions)[:, topics].sum(axis=1)
-            found[kind.__name__ + suffix] = 100 * pf.equal_error_rate(labels, scores)
+            weights = map(model.transform, (labelled, new_regions))
+            found[kind.__name__ + suffix], topic = error_rate(*weights, labels)
         if not suffix:
-            located = zip(model.locate(new_regions, topics[0]), new_ours, strict=False)
-            found["CorLoc"] = 100 * np.mean([is_found(box, truth) for box, (_, truth) in located if len(truth)])
+            clusters = KMeans(8, n_init=3, random_state=seed).fit(regions.vectors)
+            nearness = (softmax(-clusters.transform(each.vectors), axis=1) for each in (labelled, new_regions))
+            found["k-means"] = error_rate(*nearness, labels)[0]
+            boxed = new_regions[: len(new_ours)]
+            corloc = box_measure([truth for _, truth in new_ours], boxed, model.locate(boxed, topic))
+            found["CorLoc"], found["CorLoc, fixed box"] = 100 * corloc.ours, 100 * corloc.theirs
     return found
 
 

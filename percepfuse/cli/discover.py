@@ -1,27 +1,34 @@
 """``percepfuse discover``: from a folder of images to topics, a ranking, boxes and a page."""
 
+import shutil
 from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .._messages import warn
+from .._messages import counted, warn
 from .._optional import require
 from ..exceptions import WeakResultWarning
-from ..features.words.regions import Regions
+from ..features.encoders.image import ImageEncoder
 from ..images.files import list_images
+from ..images.matching import match_images
+from ..io.annotations import CORNERS, read_boxes, read_labels
 from ..io.models import save
 from ..io.output import staged_folder, write_table
-from ..plot.pages.discovery import MODEL_NAMES, write_discovery_page
-from ..plot.topics import best_images
+from ..plot.pages.discovery import MODEL_NAMES, measure_table, write_discovery_page
 from ..topics.base import check_topic
 from ..topics.discovery import Discovery
-from ..topics.selection import joint_weight
-from ..topics.tsi.estimator import TsiPLSA
+from ..topics.findings import Findings, best_images
+from ..topics.truth import Truth
 from .running import MODEL, printable, running, saved_model
 
 OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", MODEL, "report.html")
 _HITS = 5
 _WEAK_AREA = 0.65
+_STABLE, _UNSTABLE = 0.8, 0.5
 
 
 def run(args: Namespace) -> None:
@@ -38,10 +45,17 @@ def run(args: Namespace) -> None:
     limit = args.hits or _HITS
     searches = [list_images(folder, limit=limit, n_threads=args.threads) for folder in args.validation]
     background = list_images(args.background, n_threads=args.threads) if args.background else []
-    inputs = [*paths, *(path for hits in searches for path in hits), *background, *filter(None, [args.apply])]
-    print(f"Found {len(paths):,} image{'s' * (len(paths) > 1)} in {args.images}")
+    files = filter(None, [args.apply, args.labels, args.boxes])
+    inputs = [*paths, *(path for hits in searches for path in hits), *background, *files]
+    print(f"Found {counted(len(paths), 'image')} in {args.images}")
+    truth = _truth(args, paths)
 
-    with staged_folder(args.output, inputs=inputs, names=OUTPUTS, command="discover") as folder:
+    with ExitStack() as stack:
+        folder = shelves = stack.enter_context(
+            staged_folder(args.output, inputs=inputs, names=OUTPUTS, command="discover")
+        )
+        if args.sort and args.sort.resolve() != args.output.resolve():
+            shelves = stack.enter_context(staged_folder(args.sort, inputs=inputs, command="discover --sort"))
         if args.apply:
             regions = found.words_.transform(paths)
             weights = found.transform(regions)
@@ -50,22 +64,35 @@ def run(args: Namespace) -> None:
             if len(paths) < 2:
                 raise ValueError(f"Finding categories takes several images, and {args.images} has one.")
             regions, weights = found.fit(paths).regions_, found.weights_
-            note(f"Learnt {found.n_topics} {MODEL_NAMES[found.model]} topics from the images, without labels.")
+            note(_what_was_learnt(found))
+        if stability := _stability(found):
+            note(stability)
         if searches:
             found.validate(searches, background, n_hits=limit, max_topics=args.max_topics)
             n_hits = sum(map(len, searches))
             note(f"Validated on {n_hits:,} hits against {len(background):,} background images.")
         elif args.choose:
             found.choose(*args.choose)
-        note(_verdict(found, weights))
+        findings = Findings.of(found, regions, weights, truth)
+        note(_verdict(found, findings))
+        if findings.measures:
+            table = measure_table(findings.measures)
+            print(f"\n{pandas.DataFrame(table.rows, columns=table.header).to_string(index=False)}")
 
         names = [printable(path.relative_to(args.images).as_posix()) for path in paths]
-        for name, columns in _tables(found, regions, weights).items():
-            table = pandas.DataFrame(columns, pandas.Index(names, name="id"))
-            write_table(table.sort_values("rank") if "rank" in table else table.dropna(), folder / name)
+        for name, columns in _tables(findings).items():
+            frame = pandas.DataFrame(columns, pandas.Index(names, name="id"))
+            write_table(frame.sort_values("rank") if "rank" in frame else frame.dropna(), folder / name)
         save(found, folder / MODEL)
-        write_discovery_page(folder / "report.html", found, paths, names, regions, weights, notes)
+        write_discovery_page(folder / "report.html", found, paths, names, findings, notes)
+        if args.sort:
+            for path, topic in zip(paths, weights.argmax(axis=1), strict=True):
+                copy = shelves / f"topic_{topic}" / path.relative_to(args.images)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
     print(f"\nWrote {', '.join(OUTPUTS)} in {args.output}")
+    if args.sort:
+        print(f"Copied the images into a folder for each topic in {args.sort}")
 
 
 def _prepare(args: Namespace) -> Discovery:
@@ -74,50 +101,97 @@ def _prepare(args: Namespace) -> Discovery:
         found = saved_model(args.apply, Discovery, "discover")
         for part in (found, found.words_, found.model_):
             part.set_params(**running(args))
+        if args.boxes and found.model != "tsi":
+            raise ValueError(f"The {MODEL_NAMES[found.model]} model in {args.apply} finds no boxes for --boxes.")
     else:
         given = {"model": args.model, "n_topics": args.topics, "n_words": args.words}
+        if args.encoder is not None:
+            given["encoder"] = ImageEncoder(*filter(None, [args.encoder]))
         found = Discovery(random_state=args.seed).set_params(**running(args), **{k: v for k, v in given.items() if v})
-    for topic in args.choose:
-        check_topic(topic, found.n_topics)
+    n_topics = found.n_topics_ if args.apply else found.n_topics
+    if isinstance(n_topics, int):
+        for topic in args.choose:
+            check_topic(topic, n_topics)
     return found
 
 
-def _verdict(found: Discovery, weights: np.ndarray) -> str:
-    if not found.topics_:
-        return "No topic is chosen (see --validation and --choose), so each image is listed under its strongest."
-    basis = ""
-    if found.validation_:
-        area = found.validation_.area
-        basis = f", with a validation AUC of {area:.2f}"
-        if area < _WEAK_AREA:
-            warn(f"No topic tells the hits from the background well: the AUC is {area:.2f}.", WeakResultWarning)
-    if len(found.topics_) == weights.shape[1]:
-        warn("Every topic is chosen, so each image has a weight of 1 and the ranking is void.", WeakResultWarning)
-    elif not np.isin(found.weights_.argmax(axis=1), found.topics_).any():
-        warn("No training image is strongest in a chosen topic, so the ranking may be void.", WeakResultWarning)
-    n_matches = np.count_nonzero(joint_weight(weights, found.topics_) > found.threshold_)
+def _truth(args: Namespace, paths: list[Path]) -> Truth:
+    def for_each_image(values: Mapping[str, Any], default: Any) -> list[Any]:
+        matches = match_images(args.images, values, n_threads=args.threads)
+        by_path = {path: values[str(name)] for name, path in matches.items()}
+        return [by_path.get(path, default) for path in paths]
+
+    labels = None
+    if args.labels is not None:
+        if args.labels:
+            labels = np.array(for_each_image(read_labels(Path(args.labels)), ""))
+        else:
+            folders = (path.relative_to(args.images).parts[:-1] for path in paths)
+            labels = np.array([printable(parts[0]) if parts else "" for parts in folders])
+        if len(set(labels.tolist()) - {""}) < 2:
+            source = args.labels or f"the subfolders of {args.images}"
+            raise ValueError(f"--labels needs images of at least two classes, and finds fewer in {source}.")
+    return Truth(labels, for_each_image(read_boxes(args.boxes), np.empty((0, 4))) if args.boxes else None)
+
+
+def _what_was_learnt(found: Discovery) -> str:
+    n_used = len(np.unique(found.labels_))
+    text = f"Learnt {counted(n_used, f'{MODEL_NAMES[found.model]} topic')} from the images, without labels."
+    if found.n_topics == "auto":
+        text += " Their number is that of the groups of images that look alike."
+    if n_used < found.n_topics_:
+        text += f" Of the {found.n_topics_:,} that were fitted, {found.n_topics_ - n_used:,} got no image."
+    return text
+
+
+def _stability(found: Discovery) -> str:
+    if found.model_.stability_ is None or found.n_topics_ == 1:
+        return ""
+    mean = found.model_.stability_[found.labels_].mean()
+    grade = "stable" if mean >= _STABLE else "partly stable" if mean >= _UNSTABLE else "unstable"
+    advice = "Even a stable topic may mix categories" if mean >= _STABLE else "Another seed would give other topics"
     return (
-        f"Chose topic{'s' * (len(found.topics_) > 1)} {' + '.join(map(str, found.topics_))}{basis}. "
-        f"The weight is above the threshold of {found.threshold_:.4g} in {n_matches:,} of the {len(weights):,} images."
+        f"The grouping is {grade}: a topic overlaps its nearest match in another restart by {mean:.0%}, on average. "
+        f"{advice}, so look at their typical and worst images."
     )
 
 
-def _tables(found: Discovery, regions: Regions, weights: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
+def _verdict(found: Discovery, findings: Findings) -> str:
+    if findings.scores is None:
+        return "No topic is chosen (see --validation and --choose), so each image is listed under its strongest."
+    basis = ""
+    if found.validation_:
+        area = (found.classifier_ or found.validation_).area
+        basis = f"{' and trained a classifier' * bool(found.classifier_)}, with a validation AUC of {area:.2f}"
+        if area < _WEAK_AREA:
+            warn(f"Nothing tells the hits from the background well: the AUC is {area:.2f}.", WeakResultWarning)
+    if found.classifier_ is None and len(found.topics_) == found.n_topics_:
+        warn("Every topic is chosen, so each image has a weight of 1 and the ranking is void.", WeakResultWarning)
+    elif found.classifier_ is None and not np.isin(found.labels_, found.topics_).any():
+        warn("No training image is strongest in a chosen topic, so the ranking may be void.", WeakResultWarning)
+    counts = f"{len(findings.matches):,} of the {len(findings.scores):,}"
+    return (
+        f"Chose topic{'s' * (len(found.topics_) > 1)} {' + '.join(map(str, found.topics_))}{basis}. The weight is "
+        f"above the threshold of {found.threshold_:.4g} in {counts} images."
+    )
+
+
+def _tables(findings: Findings) -> dict[str, dict[str, np.ndarray]]:
     """Each table's columns, with a row for each image. With no topic chosen, the ranking goes topic by topic."""
-    topics = found.strongest(weights)
-    if found.topics_:
-        scores = joint_weight(weights, found.topics_)
-        order, verdict = np.argsort(-scores, kind="stable"), {"match": (scores > found.threshold_).astype(int)}
-    else:
-        order = np.concatenate([best_images(weights, topic, len(weights)) for topic in range(weights.shape[1])])
+    weights, scores, n = findings.weights, findings.scores, len(findings.weights)
+    if scores is None:
+        order = np.concatenate([best_images(weights, topic) for topic in range(weights.shape[1])])
         scores, verdict = weights.max(axis=1), {}
-    ranking = {"rank": np.argsort(order) + 1, "topic": topics, "weight": scores.astype(np.float32)} | verdict
-    boxes = np.full((len(regions), 4), np.nan)
-    if isinstance(found.model_, TsiPLSA):
-        boxes[:] = found.locate(regions, weights=weights)
+    else:
+        order, verdict = findings.ranking, {"match": np.isin(np.arange(n), findings.matches).astype(int)}
+    ranking = {"rank": np.argsort(order) + 1, "topic": findings.topics, "weight": scores.astype(np.float32)} | verdict
+    boxes = np.full((n, 5), np.nan)
+    if findings.boxes is not None:
+        boxes[:, :4], boxes[:, 4] = findings.boxes, findings.box_scores
+    corners = dict(zip(CORNERS, boxes.round(1).T, strict=False))
     return {
         "topics.csv": {f"topic_{topic}": column for topic, column in enumerate(weights.T)},
-        "words.csv": {f"word_{word}": column for word, column in enumerate(regions.counts().toarray().T)},
+        "words.csv": {f"word_{word}": column for word, column in enumerate(findings.regions.counts().toarray().T)},
         "ranking.csv": ranking,
-        "boxes.csv": {"topic": topics} | dict(zip(("x0", "y0", "x1", "y1"), boxes.round(1).T, strict=True)),
+        "boxes.csv": {"topic": findings.topics} | corners | {"score": boxes[:, 4].round(3)},
     }

@@ -8,7 +8,7 @@ from .maps import plot_feature_maps
 from .relations import plot_bounds, plot_correlations
 from .strips import plot_strips
 from .studies import plot_coverage, plot_imputability, plot_links, plot_shifts
-from .topics import plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
+from .topics import plot_members, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
 __all__ = [
     "plot_atoms",
@@ -22,6 +22,7 @@ __all__ = [
     "plot_imputability",
     "plot_inversions",
     "plot_links",
+    "plot_members",
     "plot_proposed_boxes",
     "plot_shifts",
     "plot_strips",

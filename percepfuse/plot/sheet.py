@@ -7,12 +7,13 @@ import numpy as np
 from .._optional import require
 from ..images.pixels import grey_levels
 from ..images.resizing import thumbnail
-from .style import FONT_SIZE, INK, WIDTH, new_figure
+from .style import FONT_SIZE, INK, MUTED, WIDTH, new_figure
 
 _CELL_HEIGHT = 0.8  # of its width
 _GAP = 0.03
 _HEADING = 0.3  # inches
 _PIXELS_AN_INCH = 150
+_LONGEST_TAG = 12
 
 
 class Sheet:
@@ -34,6 +35,21 @@ class Sheet:
             self.axes.add_patch(rectangle((column, self._top), 1, -self._top, color=highlight, lw=0))
         look: dict[str, Any] = {"color": "white", "weight": "bold"} if highlight else {"color": INK}
         self.axes.text(column + 0.5, self._top / 2, text, ha="center", va="center", fontsize=FONT_SIZE, **look)
+
+    def span(self, column: int, n_columns: int, text: str) -> None:
+        """Write above several columns, over a line that joins them."""
+        self.axes.plot([column + 0.1, column + n_columns - 0.1], [self._top / 8] * 2, color=MUTED, linewidth=0.6)
+        self.axes.text(column + n_columns / 2, self._top / 2, text, ha="center", va="center", fontsize=FONT_SIZE, c=INK)
+
+    def tag(self, transform: Any, text: str, colour: Any) -> None:
+        """Put a dot and a short text, if there is one, in the top left corner of the image of `transform`."""
+        if not text:
+            return
+        x, y = (transform - self.axes.transData).transform((0, 0)) + 0.06 / self._inches
+        self.axes.plot(x, y, "o", color=colour, markersize=6, markeredgecolor="white", markeredgewidth=0.6)
+        short = text if len(text) <= _LONGEST_TAG else f"{text[: _LONGEST_TAG - 1]}…"
+        ground = {"fc": "#ffffffd0", "lw": 0, "pad": 0.6}
+        self.axes.text(x + 0.06 / self._inches, y, short, c=INK, size=5.5, va="center", bbox=ground, parse_math=False)
 
     def show(self, row: int, column: int, image: Any, size: np.ndarray | None = None, *, pale: bool = False) -> Any:
         """Draw an image in a cell, and return the transform from its pixels. `size` overrides its width and height."""

@@ -12,14 +12,15 @@ from .._optional import require
 from .._validation import check_count
 from ..features.words.regions import Regions
 from ..topics.base import TopicModel, check_topic
-from ..topics.selection import joint_weight
+from ..topics.findings import best_images
 from ..topics.tsi.estimator import TsiPLSA
 from .sheet import Sheet
 from .style import BLUE, FONT_SIZE, MUTED, TEXT, WIDTH, Figure, new_figure
 
-_RED, _MAGENTA = "#e8202a", "#b0248f"
+_RED, _GREEN, _MAGENTA = "#e8202a", "#00b050", "#b0248f"
 _WORD_COLOURS = ("#d55e00", "#009e73", BLUE, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
 _IMAGES_A_ROW = 4
+_MEMBERS_A_KIND = 3
 _REGIONS_A_WORD = 4
 
 
@@ -31,6 +32,8 @@ def plot_top_images(
     chosen: int | Sequence[int] = (),
     n: int = 8,
     weights: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    true_boxes: Sequence[ArrayLike] | None = None,
 ) -> Figure:
     """Show a column for each topic, of the images with the most weight on it, with their boxes if it finds any.
 
@@ -48,6 +51,10 @@ def plot_top_images(
         The most images in a column.
     weights : array-like of shape (n_images, n_topics), optional
         ``model.transform(regions)``, if it is at hand.
+    labels : array-like of shape (n_images,), optional
+        True labels, to show as a coloured dot in each image's corner. An empty text is no label.
+    true_boxes : sequence of array-likes of shape (m, 4), optional
+        Each image's, to draw in green.
 
     Examples
     --------
@@ -63,18 +70,68 @@ def plot_top_images(
     weights = np.asarray(model.transform(regions) if weights is None else weights)
     if weights.shape != (len(regions), len(model.components_)):
         raise ValueError(f"weights must have a row for each image and a column for each topic, not {weights.shape}.")
-    columns = [best_images(weights, topic, n) for topic in range(weights.shape[1])]
+    tags, true = _tags(labels, len(images)), _true_boxes(true_boxes, len(images))
+    columns = [best_images(weights, topic)[:n] for topic in range(weights.shape[1])]
     sheet = Sheet(max(map(len, columns)), len(columns), headed=True)
     for topic, shown in enumerate(columns):
         sheet.head(topic, f"Topic {topic}", _MAGENTA if topic in marked else None)
         places = [sheet.show(row, topic, images[i], regions.sizes[i]) for row, i in enumerate(shown)]
+        for i, place in zip(shown, places, strict=True):
+            sheet.tag(place, *tags[i])
+            for box in true[i]:
+                sheet.box(place, box, _GREEN, 1.2)
         if places and isinstance(model, TsiPLSA):
             for place, box in zip(places, model.locate(regions[shown], topic), strict=True):
                 sheet.box(place, box, _RED, 1.2)
     return sheet.figure
 
 
-def plot_proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions, topic: int, *, n: int = 5) -> Figure:
+def plot_members(images: Sequence[Any], order: ArrayLike, *, labels: ArrayLike | None = None) -> Figure:
+    """Show the three best images of a group, three typical ones and the three worst, in one row.
+
+    Parameters
+    ----------
+    images : sequence of arrays or paths
+    order : array-like of int
+        The positions of the group's members among the images, the best first. The typical ones are a quarter, a half
+        and three quarters of the way down.
+    labels : array-like of shape (n_images,), optional
+        As for `plot_top_images`.
+
+    Examples
+    --------
+    >>> figure = plot_members(np.random.default_rng(0).random((12, 40, 50)), order=range(12))
+    """
+    order = np.asarray(order)
+    if order.ndim != 1 or order.dtype.kind not in "iu" or not np.isin(order, range(len(images))).all():
+        raise ValueError(f"order must list one or more positions among the {len(images)} images.")
+    sheet, tags = Sheet(1, 3 * _MEMBERS_A_KIND, headed=True), _tags(labels, len(images))
+    for kind, (name, some) in enumerate(zip(("Best", "Typical", "Worst"), sample_of_members(order), strict=True)):
+        if len(some):
+            sheet.span(kind * _MEMBERS_A_KIND, len(some), name)
+        for column, i in enumerate(some, kind * _MEMBERS_A_KIND):
+            sheet.tag(sheet.show(0, column, images[i]), *tags[i])
+    return sheet.figure
+
+
+def sample_of_members(order: np.ndarray) -> list[np.ndarray]:
+    """The best, the typical and the worst of a ranking. A short one is shown whole."""
+    n = _MEMBERS_A_KIND
+    if len(order) <= 3 * n:
+        return np.array_split(order, 3)
+    middle = np.clip(np.arange(1, n + 1) * len(order) // (n + 1), n + np.arange(n), len(order) - 2 * n + np.arange(n))
+    return [order[:n], order[middle], order[-n:]]
+
+
+def plot_proposed_boxes(
+    model: TsiPLSA,
+    images: Sequence[Any],
+    regions: Regions,
+    topic: int,
+    *,
+    n: int = 5,
+    true_boxes: Sequence[ArrayLike] | None = None,
+) -> Figure:
     """Show each image with the box chosen for a topic in red, and the next best proposals in black.
 
     Parameters
@@ -87,6 +144,8 @@ def plot_proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions,
     topic : int
     n : int, default=5
         Boxes on each image.
+    true_boxes : sequence of array-likes of shape (m, 4), optional
+        Each image's, to draw in green.
 
     Examples
     --------
@@ -100,9 +159,12 @@ def plot_proposed_boxes(model: TsiPLSA, images: Sequence[Any], regions: Regions,
     if not isinstance(model, TsiPLSA):
         raise TypeError(f"{type(model).__name__} finds no boxes; TsiPLSA does.")
     sheet, places = _gallery(images, regions)
-    for place, (chosen, *others) in zip(places, model.candidates(regions, topic, n)[0], strict=True):
+    found, true = model.candidates(regions, topic, n)[0], _true_boxes(true_boxes, len(images))
+    for place, (chosen, *others), own in zip(places, found, true, strict=True):
         for box in others:
             sheet.box(place, box, "black", 0.6)
+        for box in own:
+            sheet.box(place, box, _GREEN, 2)
         sheet.box(place, chosen, _RED, 2)
     return sheet.figure
 
@@ -185,10 +247,21 @@ def plot_word_places(model: Any, topic: int, *, n: int = 4) -> Figure:
     return figure
 
 
-def best_images(weights: np.ndarray, topic: int, n: int) -> np.ndarray:
-    """The positions of up to `n` images whose strongest topic this is, by falling weight."""
-    members = np.flatnonzero(weights.argmax(axis=1) == topic)
-    return members[np.argsort(-joint_weight(weights[members], [topic]), kind="stable")[:n]]
+def _tags(labels: ArrayLike | None, n_images: int) -> list[tuple[str, Any]]:
+    """Each image's label and its colour."""
+    texts = np.full(n_images, "") if labels is None else np.asarray(labels).astype(str)
+    if texts.shape != (n_images,):
+        raise ValueError(f"There are {n_images} images, but the labels have shape {texts.shape}.")
+    colours = require("matplotlib").colormaps["tab20"].colors
+    colours = colours[::2] + colours[1::2]  # the strong ones first
+    numbers = np.unique(texts, return_inverse=True)[1]
+    return [(text, colours[number % len(colours)]) for text, number in zip(texts.tolist(), numbers, strict=True)]
+
+
+def _true_boxes(boxes: Sequence[ArrayLike] | None, n_images: int) -> list[np.ndarray]:
+    if boxes is not None and len(boxes) != n_images:
+        raise ValueError(f"There are {n_images} images, but true boxes for {len(boxes)}.")
+    return [np.reshape(np.asarray(each, float), (-1, 4)) for each in ([()] * n_images if boxes is None else boxes)]
 
 
 def _check(model: Any, *topics: int) -> None:

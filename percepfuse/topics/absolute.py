@@ -47,6 +47,8 @@ class AbsPLSA(AspectModel):
         P(word | topic).
     history_ : ndarray of shape (n_iter_,)
         As for `PLSA`, of the words with their bins.
+    stability_ : ndarray of shape (n_topics,), or None
+        As for `PLSA`.
 
     Examples
     --------
@@ -118,7 +120,7 @@ class AbsPLSA(AspectModel):
 
             starts = ((words.random_topics(shape[0], rng), rng.random(shape, np.float32)) for _ in range(self.n_init))
             with monitor.stage("ABS-pLSA", self.n_init * self.max_iter, "iteration") as advance:
-                fit = likeliest(run, starts, self.n_init, self.max_iter, advance)
+                fit, self.stability_ = likeliest(run, starts, self.n_init, self.max_iter, advance)
             self._adopt(fit.topics.reshape(shape))
             self.history_, self._seen = fit.history, np.bincount(X.words, minlength=X.n_words) > 0
         return self

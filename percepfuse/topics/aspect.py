@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._limits import check_memory
 from .._state import checked_array
 from .._validation import check_number
 from .base import TopicModel
 from .em import Corpus, Settings
+
+_PARTS = 4
 
 
 class AspectModel(TopicModel):
@@ -47,6 +50,30 @@ class AspectModel(TopicModel):
         """Return the log-likelihood of each document's known words, under its folded-in mixture."""
         return self._log_likelihoods(X, None)[0]
 
+    def score(self, X: Any, y: None = None) -> float:
+        """Return the log-likelihood of the known words, each under a mixture that was folded in without it.
+
+        Each document's words are dealt into four parts, the same way at every call, and each part is scored given the
+        other three. So, unlike the sum of `score_samples`, it does not grow with every added topic.
+        """
+        counts, topics, total = self._known_counts(X), self._topics(), 0.0
+        if not counts.has_canonical_format:
+            counts = counts.copy()
+            counts.sum_duplicates()
+        # A weight that is no whole number is dealt out in equal pieces of about 1.
+        pieces = np.maximum(np.rint(counts.data), 1).astype(np.int64)
+        left, rng = pieces, np.random.default_rng(0)
+
+        def corpus(taken: np.ndarray) -> Corpus:
+            values = (counts.data * (taken / pieces)).astype(np.float32)
+            return self._folding(sparse.csr_array((values, counts.indices, counts.indptr), counts.shape))
+
+        for n_parts in range(_PARTS, 0, -1):
+            part = rng.binomial(left, 1 / n_parts)
+            total += corpus(part).log_likelihoods(corpus(pieces - part).fold_in(topics), topics).sum()
+            left = left - part
+        return float(total)
+
     def perplexity(self, X: Any, given: Any = None) -> float:
         """Return exp(-log-likelihood a word), over the words that the training set held. Lower is better.
 
@@ -68,10 +95,16 @@ class AspectModel(TopicModel):
         return corpus.log_likelihoods(mixtures, self._topics()), corpus.n_tokens
 
     def _known(self, X: Any) -> Corpus:
+        return self._folding(self._known_counts(X))
+
+    def _known_counts(self, X: Any) -> Any:
         counts = self._counts(X, reset=False)
         if not self._seen.all():
             counts = counts.copy()
             counts.data *= self._seen[counts.indices // (counts.shape[1] // len(self._seen))]
+        return counts
+
+    def _folding(self, counts: Any) -> Corpus:
         # Folding in uses neither max_iter nor tol.
         return self._corpus(counts, len(self.components_), max_iter=0, tol=0)
 

@@ -33,6 +33,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     verbose: bool
     components_: np.ndarray
     history_: np.ndarray
+    stability_: np.ndarray | None
 
     @property
     def n_iter_(self) -> int:
@@ -112,7 +113,8 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {"history": self.history_, "settings": self._fitted}
+        state = {"history": self.history_, "settings": self._fitted}
+        return state if self.stability_ is None else state | {"stability": self.stability_}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         self._check_settings()
@@ -125,6 +127,9 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             raise ValueError("The saved history is empty.")
         self._restore_parameters(state)
         TOPICS.check(len(self.components_), "The saved model")
+        self.stability_ = None
+        if "stability" in state:
+            self.stability_ = checked_array(state, "stability", (len(self.components_),), np.float64)
         check_names(state, self._export())
 
     def _restore_parameters(self, state: Mapping[str, Any]) -> None:

@@ -9,16 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._progress import Callback, fitting
 from .._state import checked_array
-from .._validation import check_choice, check_number
+from .._validation import check_choice, check_number, generator
+from ..features.encoders.image import ImageEncoder
 from ..features.words.estimator import VisualWords
-from ..features.words.regions import Regions
+from ..features.words.regions import Regions, concatenated
 from .absolute import AbsPLSA
 from .base import TopicModel, check_names, check_topic, checked_probabilities
+from .classifier import BACKGROUND, HIT, RESULT, Classifier, train_classifier
+from .neighbours import MOST_ANCHORS, Neighbourhood
 from .plsa import PLSA
 from .selection import TopicChoice, joint_weight, pick_topics, validation_set
 from .tsi.estimator import TsiPLSA
 
 _MODELS: dict[str, Any] = {"plsa": PLSA, "abs": AbsPLSA, "tsi": TsiPLSA}
+_RUNS = 3  # of any model, so that the stability of its topics is known
 
 
 class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -31,8 +35,11 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     ----------
     model : {"tsi", "abs", "plsa"}, default="tsi"
         `TsiPLSA`, `AbsPLSA` or `PLSA`. Only the first finds boxes.
-    n_topics : int, default=8
+    n_topics : int or "auto", default=8
+        "auto" counts the groups of images that look alike, from 2 to 40.
     n_words : int, default=350
+    encoder : ImageEncoder, optional
+        Take the words from its patches. That needs the ``pretrained`` extra, and is slower but far more accurate.
     options : dict, optional
         Other arguments of the topic model.
     random_state : int or RandomState, optional
@@ -49,12 +56,17 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Those of the training images. They are not saved.
     weights_ : ndarray of shape (n, n_topics), float32
         The topic weights of the training images.
+    labels_ : ndarray of shape (n,)
+        Each training image's strongest topic.
+    n_topics_ : int
     topics_ : tuple of int
         The chosen topics, the best first. It is empty until `validate` or `choose`.
     threshold_ : float
-        Their joint weight above which an image counts as the category.
+        The value of `score_samples` above which an image counts as the category.
     validation_ : TopicChoice or None
         How well the topics sorted the validation set, if one chose them.
+    classifier_ : Classifier or None
+        What `validate` learnt beside the topics. Its `area` says how well the two together sort the validation set.
 
     Examples
     --------
@@ -71,13 +83,15 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     topics_: tuple[int, ...]
     validation_: TopicChoice | None
+    classifier_: Classifier | None
 
     def __init__(
         self,
         model: str = "tsi",
         *,
-        n_topics: int = 8,
+        n_topics: int | str = 8,
         n_words: int = 350,
+        encoder: ImageEncoder | None = None,
         options: dict[str, Any] | None = None,
         random_state: Any = None,
         n_threads: int | None = None,
@@ -86,6 +100,7 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.model = model
         self.n_topics = n_topics
         self.n_words = n_words
+        self.encoder = encoder
         self.options = options
         self.random_state = random_state
         self.n_threads = n_threads
@@ -99,10 +114,16 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with fitting(self, callback) as monitor:
             check_choice(self.model, "model", *_MODELS)
             shared: dict[str, Any] = {name: getattr(self, name) for name in ("random_state", "n_threads", "verbose")}
-            self.words_ = VisualWords(self.n_words, **shared)
-            self.model_ = _MODELS[self.model](self.n_topics, **shared | (self.options or {}))
+            if is_counted := isinstance(self.n_topics, str):
+                check_choice(self.n_topics, "n_topics, unless it is a number,", "auto")
+            self.words_ = VisualWords(self.n_words, encoder=self.encoder, **shared)
+            options = shared | {"n_init": _RUNS} | (self.options or {})
+            self.model_ = _MODELS[self.model](2 if is_counted else self.n_topics, **options)
             self.model_._check_settings()
             self.regions_ = self.words_.fit_transform(images, callback=monitor.report)
+            if is_counted:
+                rng = generator(self.random_state)
+                self.model_.set_params(n_topics=Neighbourhood(self.regions_, 2, rng, self.n_threads).n_groups(rng))
             self.weights_ = np.asarray(self.model_.fit_transform(self.regions_, callback=monitor.report))
             return self.choose()
 
@@ -111,13 +132,26 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self.fit(images, callback=callback).weights_.copy()
 
     @property
-    def _n_features_out(self) -> int:
+    def labels_(self) -> np.ndarray:
+        """Each training image's strongest topic."""
+        return self.weights_.argmax(axis=1)
+
+    @property
+    def n_topics_(self) -> int:
+        """The number of topics that were fitted."""
         return len(self.model_.components_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_topics_
 
     def validate(
         self, searches: Iterable[Any], background: Any, *, n_hits: int = 5, max_topics: int | None = None
     ) -> Self:
-        """Choose the topics that best tell the first hits of `searches` from `background`.
+        """Choose the topics that best tell the first hits of `searches` from `background`, and train a classifier.
+
+        The classifier learns from the hits, the background and the training images that it is sure of, and is blended
+        with the topics. It needs four different hits. A loaded model has no training images to learn from.
 
         `validation_set` and `pick_topics` explain the arguments. `max_topics` is 3 by default, but 1 for `TsiPLSA`,
         whose weights already pool related topics.
@@ -126,23 +160,33 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if max_topics is None:
             max_topics = 1 if isinstance(self.model_, TsiPLSA) else 3
         images, labels = validation_set(searches, background, n_hits=n_hits)
-        choice = pick_topics(self._weights(images), labels, max_topics=max_topics)
-        self.choose(*choice.topics, threshold=choice.threshold).validation_ = choice
+        regions = self.words_.transform(images)
+        weights, kinds = self._weights(regions), np.where(labels, HIT, BACKGROUND)
+        choice = pick_topics(weights, labels, max_topics=max_topics)
+        some = np.concatenate([_spread(np.flatnonzero(labels)), _spread(np.flatnonzero(~labels))])
+        regions, weights, kinds = regions[some], weights[some], kinds[some]
+        if hasattr(self, "regions_"):
+            results = _spread(np.arange(len(self.regions_)))
+            regions = concatenated(regions, self.regions_[results])
+            weights, kinds = np.vstack([weights, self.weights_[results]]), np.append(kinds, [RESULT] * len(results))
+        classifier = train_classifier(regions, weights, kinds, choice.topics, self.n_threads)
+        self.choose(*choice.topics, threshold=0.5 if classifier else choice.threshold)
+        self.validation_, self.classifier_ = choice, classifier
         return self
 
     def choose(self, *topics: int, threshold: float | None = None) -> Self:
         """Choose topics yourself, and their joint weight above which an image counts as the category.
 
-        By default, that is the weight that best splits the training images into two groups.
+        By default, that is the weight that best splits the training images into two groups. This undoes `validate`.
         """
         check_is_fitted(self)
         for topic in topics:
-            check_topic(topic, len(self.model_.components_))
+            check_topic(topic, self.n_topics_)
         chosen = tuple(dict.fromkeys(map(int, topics)))
         if threshold is None:
             threshold = _best_split(joint_weight(self.weights_, chosen))
         check_number(threshold, "threshold", 0)
-        self.topics_, self.threshold_, self.validation_ = chosen, float(threshold), None
+        self.topics_, self.threshold_, self.validation_, self.classifier_ = chosen, float(threshold), None, None
         return self
 
     def transform(self, images: Iterable[Any] | Regions) -> np.ndarray:
@@ -153,12 +197,19 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """
         return self._weights(images)
 
-    def score_samples(self, images: Iterable[Any] | Regions) -> np.ndarray:
-        """Return the chosen topics' joint weight in each image."""
+    def score_samples(self, images: Iterable[Any] | Regions, *, weights: np.ndarray | None = None) -> np.ndarray:
+        """Return how much each image is like the chosen category, from 0 to 1. It is not a probability.
+
+        After `choose`, it is the chosen topics' joint weight. After `validate`, it is that weight blended with the
+        classifier. `weights` is `transform`'s result, if it is at hand.
+        """
         check_is_fitted(self)
         if not self.topics_:
             raise ValueError("No topic is chosen yet: call validate or choose.")
-        return joint_weight(self._weights(images), self.topics_)
+        regions, weights = self._with_weights(images, weights)
+        if self.classifier_ is None:
+            return joint_weight(weights, self.topics_)
+        return self.classifier_.scores(regions, weights, self.topics_)
 
     def predict(self, images: Iterable[Any] | Regions) -> np.ndarray:
         """Return whether each image shows the chosen category."""
@@ -171,27 +222,39 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def strongest(self, weights: np.ndarray) -> np.ndarray:
         """Given `transform`'s result, return each image's strongest chosen topic, or of all if none is chosen."""
         check_is_fitted(self)
-        weights, n_topics = np.asarray(weights), len(self.model_.components_)
-        if weights.ndim != 2 or weights.shape[1] != n_topics:
-            raise ValueError(f"weights must have shape (n, {n_topics}), not {weights.shape}.")
-        topics = np.array(self.topics_ or range(n_topics))
-        return topics[weights[:, topics].argmax(axis=1)]
+        topics = np.array(self.topics_ or range(self.n_topics_))
+        return topics[self._checked(weights)[:, topics].argmax(axis=1)]
 
-    def locate(self, images: Iterable[Any] | Regions, *, weights: np.ndarray | None = None) -> np.ndarray:
+    def locate(
+        self, images: Iterable[Any] | Regions, *, weights: np.ndarray | None = None, return_scores: bool = False
+    ) -> Any:
         """Return the box of each image's `strongest` topic: (n, 4), as x0, y0, x1, y1 in pixels.
 
-        `weights` is `transform`'s result, if it is at hand.
+        `weights` is `transform`'s result, if it is at hand. `return_scores` is as for `TsiPLSA.locate`.
         """
-        regions = self._regions(images)
+        check_is_fitted(self)
         if not isinstance(self.model_, TsiPLSA):
             raise ValueError(f'{type(self.model_).__name__} finds no boxes; fit with model="tsi".')
-        topics = self.strongest(self._weights(regions) if weights is None else weights)
-        if len(topics) != len(regions):
-            raise ValueError(f"There are {len(regions)} images, but weights for {len(topics)}.")
-        boxes = np.empty((len(regions), 4), np.float32)
+        regions, weights = self._with_weights(images, weights)
+        topics = self.strongest(weights)
+        boxes, scores = np.empty((len(regions), 4), np.float32), np.empty(len(regions), np.float32)
         for topic in np.unique(topics).tolist():
-            boxes[topics == topic] = self.model_.locate(regions[topics == topic], topic)
-        return boxes
+            own = topics == topic
+            boxes[own], scores[own] = self.model_.locate(regions[own], topic, return_scores=True)
+        return (boxes, scores) if return_scores else boxes
+
+    def _with_weights(self, images: Iterable[Any] | Regions, weights: np.ndarray | None) -> tuple[Regions, np.ndarray]:
+        regions = self._regions(images)
+        weights = self._weights(regions) if weights is None else self._checked(weights)
+        if len(weights) != len(regions):
+            raise ValueError(f"There are {len(regions)} images, but weights for {len(weights)}.")
+        return regions, weights
+
+    def _checked(self, weights: np.ndarray) -> np.ndarray:
+        weights = np.asarray(weights)
+        if weights.ndim != 2 or weights.shape[1] != self.n_topics_:
+            raise ValueError(f"weights must have shape (n, {self.n_topics_}), not {weights.shape}.")
+        return weights
 
     def _weights(self, images: Iterable[Any] | Regions) -> np.ndarray:
         """As an array, whatever scikit-learn's `transform_output` is."""
@@ -207,6 +270,8 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         state = {name: getattr(self, f"{name}_") for name in ("words", "model", "weights", "topics", "threshold")}
         if self.validation_:
             state |= {"area": self.validation_.area, "areas": self.validation_.areas}
+            if self.classifier_:
+                state |= {"classifier": self.classifier_.exported(), "topics_threshold": self.validation_.threshold}
         return state
 
     def _restore(self, state: Mapping[str, Any]) -> None:
@@ -224,8 +289,17 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             areas = checked_array(state, "areas", (n_topics,), np.float64)
             for area in (state["area"], areas.min(), areas.max()):
                 check_number(area, "A saved area", 0, 1.001)
-            self.validation_ = TopicChoice(self.topics_, self.threshold_, float(state["area"]), areas)
+            threshold = state.get("topics_threshold", self.threshold_)
+            check_number(threshold, "The saved threshold", 0)
+            self.validation_ = TopicChoice(self.topics_, float(threshold), float(state["area"]), areas)
+            if "classifier" in state:
+                self.classifier_ = Classifier.restored(state["classifier"], n_topics, n_words)
         check_names(state, self._export())
+
+
+def _spread(positions: np.ndarray) -> np.ndarray:
+    """As many of the positions as a classifier can learn from, evenly spaced."""
+    return positions[np.linspace(0, len(positions) - 1, min(len(positions), MOST_ANCHORS)).round().astype(int)]
 
 
 def _best_split(scores: np.ndarray) -> float:

@@ -57,6 +57,9 @@ class PLSA(AspectModel):
         P(word | topic).
     history_ : ndarray of shape (n_iter_,)
         The log-likelihood a word after each iteration; with tempering, that of the tempered probabilities.
+    stability_ : ndarray of shape (n_topics,), or None after one run
+        How far each topic comes back in the other runs, from 0 to 1. Each document counts for its strongest topic,
+        and this is the mean overlap (intersection over union) with the most similar topic of each other run.
 
     Examples
     --------
@@ -120,7 +123,7 @@ class PLSA(AspectModel):
 
             starts = (corpus.random_topics(self.n_topics, rng) for _ in range(self.n_init))
             with monitor.stage("pLSA", self.n_init * self.max_iter, "iteration") as advance:
-                fit = likeliest(run, starts, self.n_init, self.max_iter, advance)
+                fit, self.stability_ = likeliest(run, starts, self.n_init, self.max_iter, advance)
             self.components_, self.history_ = fit.topics, fit.history
             self._seen = np.ones(counts.shape[0], counts.dtype) @ counts > 0
         return self

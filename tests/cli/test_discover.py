@@ -51,7 +51,9 @@ def test_names_stay_text_and_the_page_stands_alone(folder):
     page = Path("out/report.html").read_text("utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)&amp;$x$.png" in page
-    assert "(chosen)</h2>" in page
+    assert all(
+        text in page for text in ("(chosen): ", "Above the threshold: ", ">Typical<", ">Worst<", "another restart")
+    )
     assert {link[:10] for link in re.findall(r'(?:href|src)="([^#][^"]*)', page)} == {"data:image"}
 
 
@@ -67,7 +69,11 @@ def test_a_saved_model_sorts_a_new_folder(folder):
 
 def test_a_choice_that_ranks_nothing_gets_a_warning(folder):
     assert "warning: Every topic" in run("discover new --apply out/model.percepfuse --choose 0 1 2")[2]
-    assert run("discover new --topics 8 --words 30 -o many")[0] == 0
+    status, out, _ = run("discover new --topics 8 --words 30 -o many")
+    n_used = pd.read_csv("many/ranking.csv").topic.nunique()
+    assert status == 0
+    assert f"Learnt {n_used} TSI-pLSA topics" in out
+    assert f"{8 - n_used} got no image" in out
     unused = min(set(range(8)) - set(pd.read_csv("many/ranking.csv").topic))
     assert "warning: No training image" in run(f"discover new --apply many/model.percepfuse --choose {unused}")[2]
 
@@ -79,6 +85,52 @@ def test_models_without_boxes_leave_none_from_an_earlier_run(folder, model):
     assert "No topic is chosen" in out
     assert pd.read_csv("out/boxes.csv").empty
     assert pd.read_csv("out/ranking.csv").topic.is_monotonic_increasing
+
+
+def test_sorted_copies_are_never_read_as_input(folder):
+    for n_topics in (3, 2):
+        status, out, err = run(f"discover new --topics {n_topics} --words 30 --model plsa -o new/out --sort new/sorted")
+        assert (status, err) == (0, "")
+        assert "Found 6 images" in out
+        ranking = pd.read_csv("new/out/ranking.csv")
+        copies = {
+            Path(f"new/sorted/topic_{topic}/{name}") for name, topic in zip(ranking.id, ranking.topic, strict=True)
+        }
+        assert set(Path("new/sorted").rglob("*.png")) == copies
+    assert all(copy.read_bytes() == Path("new", copy.name).read_bytes() for copy in copies)
+
+
+def test_the_truth_is_compared_with_baselines(folder):
+    Path("labels.csv").write_text(
+        "file,label\n" + "".join(f"{i}.png,{'ground' if i < 3 else '<b>$'}\n" for i in range(6))
+    )
+    Path("boxes.csv").write_text("file,x0,y0,x1,y1\n3.png,12,10,68,54\n3.png,0,0,5,5\n4.png,0,0,5,5\n")
+    status, out, _ = run("discover new --apply out/model.percepfuse --labels labels.csv --boxes boxes.csv -o judged")
+    assert status == 0
+    assert re.search(r"Purity +1\.000 +k-means +[01]\.\d+ +6\n +NMI", out)
+    assert re.search(r"error rate for '<b>\$' +0\.000", out)
+    assert re.search(r"CorLoc +0\.\d+ +a fixed box +0\.500 +2\n", out)
+    page = Path("judged/report.html").read_text("utf-8")
+    assert "<b>" not in page
+    assert "#00b050" in page
+
+
+@pytest.mark.parametrize(
+    "option, text, message",
+    [
+        ("labels", "file,label\n0.png,a\n1.png,a\n", "at least two classes"),
+        ("labels", "file,label\n0.png,a\n0.png,b\n", "already has the label"),
+        ("labels", "file,size,kind\n0.png,1,a\n", "named label"),
+        ("boxes", "file,x0,y0,x1,y1\n0.png,9,0,5,5\n", "x0 below x1"),
+        ("boxes", "file,x0,y0,x1,y1\n0.png,0,0,5,5\n1.png,0,0,,5\n", "not a number of pixels"),
+        ("boxes", "file,x,y,w,h\n0.png,0,0,5,5\n", "no column 'x0'"),
+    ],
+)
+def test_a_wrong_table_of_the_truth_is_named(folder, option, text, message):
+    Path("truth.csv").write_text(text)
+    status, _, err = run(f"discover new --{option} truth.csv")
+    assert status == 1
+    assert message in err
 
 
 def test_the_tables_are_features_for_fuse(folder):
@@ -107,6 +159,10 @@ def test_the_tables_are_features_for_fuse(folder):
         ("new --apply out/model.percepfuse --max-topics 2", 2, "--max-topics needs --validation"),
         ("new --hits 9", 2, "--hits needs --validation"),
         ("new --choose 8", 1, "no topic 8"),
+        ("new --labels", 1, "subfolders of new"),
+        ("new --model abs --boxes b.csv", 2, "finds no boxes"),
+        ("new --apply out/model.percepfuse --encoder", 2, "--encoder cannot change"),
+        ("new --sort new/1.png", 1, "is a file"),
         ("new --topics 0", 2, "at least 1"),
         ("new --apply out/model.percepfuse --model abs", 2, "--model cannot change"),
         ("new --apply out/topics.csv", 1, "not a percepfuse model"),

@@ -6,7 +6,7 @@ from matplotlib.patches import Circle, Rectangle
 from pictures import pictures
 
 import percepfuse as pf
-from percepfuse.plot import plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
+from percepfuse.plot import plot_members, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
 
 IMAGES = pictures(0, target=6, board=6)
 
@@ -29,6 +29,14 @@ def test_top_images_have_a_column_for_each_topic(found):
     for shown in axes.images:
         (i,) = [i for i, image in enumerate(IMAGES) if np.array_equal(image, shown.get_array()[..., 0])]
         assert int(shown.get_extent()[0]) == topics[i]
+
+
+@pytest.mark.parametrize("order, expected", [(range(11, -1, -1), [11, 10, 9, 8, 5, 3, 2, 1, 0]), ([4, 7], [4, 7])])
+def test_members_come_from_the_whole_ranking_with_their_labels(order, expected):
+    axes = plot_members(IMAGES, order, labels=[f"image {i}" for i in range(12)]).axes[0]
+    for shown, i in zip(axes.images, expected, strict=True):
+        np.testing.assert_array_equal(shown.get_array()[..., 0], IMAGES[i])
+    assert [text.get_text() for text in axes.texts if " " in text.get_text()] == [f"image {i}" for i in expected]
 
 
 def test_the_chosen_box_lands_on_its_pixels(found):

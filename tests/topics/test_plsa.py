@@ -99,3 +99,14 @@ def test_the_unit_of_the_counts_does_not_matter(planted, factor):
 def test_bad_counts(X, message):
     with pytest.raises(ValueError, match=message):
         pf.PLSA(2).fit(X)
+
+
+@pytest.mark.parametrize("unit", [1, 0.9])
+def test_the_score_peaks_at_the_true_number_of_topics(unit):
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet(np.full(4, 0.3), 300) @ rng.dirichlet(np.full(200, 0.1), 4)
+    counts = unit * rng.multinomial(80, chances)
+    models = [pf.PLSA(n_topics, random_state=0).fit(counts[:200]) for n_topics in (2, 4, 8, 24)]
+    assert np.argmax([model.score(counts[200:]) for model in models]) == 1
+    one = pf.PLSA(1).fit(counts)
+    assert one.score(counts) == pytest.approx(one.score_samples(counts).sum(), rel=1e-5)

@@ -108,6 +108,22 @@ def test_a_noisy_search_is_ranked_and_new_images_classified(found):
     assert np.mean(found.predict(new) == (np.arange(30) < 10)) >= 0.8
 
 
+def test_the_classifier_scores_its_own_images_as_it_does_new_ones(found):
+    """Neither a wrong hit nor a background image is scored by a fit that was told its label."""
+    hits = pictures(2, ground=2, target=7, board=1)
+    assert found.predict(hits).tolist() == [False] * 2 + [True] * 7 + [False]
+    seen, new = found.score_samples(found.regions_[:15]), found.score_samples(pictures(7, target=15))
+    assert abs(np.median(seen) - np.median(new)) < 0.1
+
+
+def test_hits_like_the_background_are_not_sorted_well():
+    found = pf.Discovery("plsa", n_topics=3, n_words=30, random_state=0).fit(pictures(0, ground=40))
+    hits = pictures(0, ground=20)
+    assert found.validate([hits, hits], pictures(1, ground=20), n_hits=20).classifier_.area < 0.75
+    assert found.validate([hits[:2]], pictures(1, ground=5)).classifier_ is None
+    assert found.threshold_ == found.validation_.threshold
+
+
 def test_only_tsi_finds_boxes(found):
     if found.model != "tsi":
         with pytest.raises(ValueError, match="finds no boxes"):
@@ -131,6 +147,7 @@ def test_one_file_holds_words_topics_and_choice(found, tmp_path):
     assert loaded.choose(found.topics_[0]).predict(new).tolist() == [True, True, False, False]
     assert loaded.choose(2, 0, threshold=0.7).topics_ == (2, 0)
     assert loaded.validation_ is None
+    assert loaded.classifier_ is None
     with pytest.raises(ValueError, match="no topic 4"):
         loaded.choose(4)
     with pytest.raises(ValueError, match="No topic is chosen"):

@@ -7,17 +7,23 @@ import pytest
 from scipy.special import softmax
 
 import percepfuse as pf
+from percepfuse.topics.neighbours import Neighbourhood
 from percepfuse.topics.restarts import never_stop
 from percepfuse.topics.tsi import alignment
 from percepfuse.topics.tsi.alignment import OVERHANG, SHAPES, Alignment, Windows
+from percepfuse.topics.tsi.assignment import LOOK_NATS, head_starts
 from percepfuse.topics.tsi.template import Images, Layout, log_ratios
 
 
-def clutter(n=8, n_words=6):
+def clutter(n=8):
+    return Images(cluttered_regions(n), 0.5, 2)
+
+
+def cluttered_regions(n=8, n_words=6):
     rng = np.random.default_rng(0)
     sizes = np.array([(100, 100), (300, 60), (50, 120), (90, 70)] * (n // 4))
     places, scales = rng.random((n, 150, 2)) * sizes[:, None], rng.uniform(2, 30, (n, 150))
-    return Images(pf.Regions.from_images(rng.integers(n_words, size=(n, 150)), places, sizes, scales=scales), 0.5, 2)
+    return pf.Regions.from_images(rng.integers(n_words, size=(n, 150)), places, sizes, scales=scales)
 
 
 def inside(images, layout, i, box):
@@ -73,7 +79,8 @@ def test_alignment_is_plain_em_by_folds(instruction_set):
     corners = rng.uniform(-0.1, 0.1, (8, 5, 2))
     proposed = np.concatenate([corners, corners + rng.uniform(0.3, 0.9, (8, 5, 2))], axis=2).astype(np.float32)
     shares, background = rng.dirichlet(np.ones(3), 8).astype(np.float32), images.background()
-    run = Alignment(Windows(images, layout, proposed), background, shares.copy(), rng.permutation(8))
+    alike, mixtures = Neighbourhood(cluttered_regions(), 3, rng, 1), shares.copy()
+    run = Alignment(Windows(images, layout, proposed), background, alike, shares.copy(), rng.permutation(8))
     run.run(3, 0, 0.5, 0.7, never_stop)
 
     boxes = proposed[:, :3].copy()
@@ -81,7 +88,9 @@ def test_alignment_is_plain_em_by_folds(instruction_set):
         ratios = log_ratios(plain_counts(images, layout, np.setdiff1d(range(8), fold), boxes, shares), background, 0.5)
         scores = np.array([[plain_scores(images, layout, ratios, i, box) for box in proposed[i]] for i in fold])
         boxes[fold] = proposed[fold[:, None], scores.argmax(axis=1)]
-        shares[fold] = softmax(0.7 * scores.max(axis=1), axis=1) * alignment.trust(scores.max(axis=1))
+        totals = scores.max(axis=1) + LOOK_NATS * alike.votes(mixtures)[fold]
+        mixtures[fold] = softmax(0.7 * (totals + head_starts(totals)), axis=1)
+        shares[fold] = mixtures[fold] * alignment.trust(scores.max(axis=1))
         shares[shares < 0.01] = 0
     np.testing.assert_array_equal(run.boxes, boxes)
     np.testing.assert_allclose(sum(run._counts), plain_counts(images, layout, range(8), boxes, shares), atol=1e-3)
@@ -215,6 +224,15 @@ def test_planted_boxes_and_their_words_are_recovered():
         assert set(model.top_words(16)[topic] // 16) == {kind}
         top_right_word = model.word_bins_[topic, 16 * kind + 3]
         assert top_right_word[:3, 3:].sum() > 0.9 * top_right_word.sum()
+
+
+def test_a_box_without_evidence_is_the_central_one():
+    model, objects = pf.TsiPLSA(2, n_init=1, random_state=0).fit(planted(0, 60)[0]), planted(1, 2)[0]
+    topic, rng = model.transform(objects)[0].argmax(), np.random.default_rng(0)
+    nothing = pf.Regions.from_images(rng.integers(32, 100, (5, 700)), rng.random((5, 700, 2)) * 160, (200, 160))
+    boxes, scores = model.locate(nothing, topic, return_scores=True)
+    assert scores.max() < 0.2 < 0.8 < model.locate(objects, topic, return_scores=True)[1][0]
+    np.testing.assert_allclose(boxes, [(30, 24, 170, 136)] * 5, atol=12)
 
 
 def test_the_chosen_box_leads_its_runners_up():

@@ -7,6 +7,7 @@ from .common import add_run_options, positive, whole
 
 DISCOVER_EXAMPLE = """\
 examples:
+  percepfuse discover photos --topics auto --encoder --sort sorted
   percepfuse discover results --validation hits/en hits/de hits/fr --background other -o found
   percepfuse discover new-photos --apply found/model.percepfuse -o sorted
 """
@@ -15,11 +16,19 @@ examples:
 def add_discover_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", type=Path, metavar="IMAGES", help="a folder of images, with its subfolders")
     parser.add_argument("-o", "--output", type=Path, default="discovered", metavar="DIR", help="default: %(default)s")
+    parser.add_argument("--sort", type=Path, metavar="DIR", help="copy the images into a folder for each topic")
 
     model = parser.add_argument_group("model")
     model.add_argument("--model", choices=("plsa", "abs", "tsi"), help="default: tsi, the one that finds boxes")
-    model.add_argument("--topics", type=positive, metavar="N", help="how many topics (default: 8)")
+    model.add_argument("--topics", type=_topic_count, metavar="N", help="how many topics, or auto (default: 8)")
     model.add_argument("--words", type=positive, metavar="N", help="how many visual words (default: 350)")
+    model.add_argument(
+        "--encoder",
+        nargs="?",
+        const="",
+        metavar="NAME",
+        help="take the words from a pretrained model: the default one, a name on Hugging Face, or a folder",
+    )
     model.add_argument("--apply", type=Path, metavar="FILE", help="use a saved model, and learn nothing")
     add_run_options(model)
 
@@ -41,12 +50,24 @@ def add_discover_options(parser: argparse.ArgumentParser) -> None:
     choosing.add_argument("--hits", type=positive, metavar="N", help="taken from each folder (default: 5)")
     choosing.add_argument("--max-topics", type=positive, metavar="N", help="to pick (default: 1 for tsi, else 3)")
 
+    truth = parser.add_argument_group("measuring against the truth, which changes no result")
+    truth.add_argument(
+        "--labels", nargs="?", const="", metavar="FILE", help="a table of image and label; with no file, the subfolders"
+    )
+    truth.add_argument("--boxes", type=Path, metavar="FILE", help="a table of image, x0, y0, x1 and y1, in pixels")
+
+
+def _topic_count(text: str) -> int | str:
+    return text if text == "auto" else positive(text)
+
 
 def check_discover_options(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if bool(args.validation) != bool(args.background):
         parser.error("--validation and --background go together")
     if (args.hits or args.max_topics) and not args.validation:
         parser.error(f"{'--hits' if args.hits else '--max-topics'} needs --validation")
-    for name in ("model", "topics", "words"):
-        if args.apply and getattr(args, name):
+    if args.boxes and args.model in ("plsa", "abs"):
+        parser.error(f"--model {args.model} finds no boxes for --boxes")
+    for name in ("model", "topics", "words", "encoder"):
+        if args.apply and getattr(args, name) is not None:
             parser.error(f"--{name} cannot change the saved model of --apply")

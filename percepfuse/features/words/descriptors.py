@@ -8,9 +8,24 @@ import numpy as np
 
 from ... import _kernels, _limits
 from ..._kernels import _features as core
+from ...images.resizing import resized_together
+from ..hog.histograms import hog
 
 FAINT = 0.01  # A region whose mean gradient is below this share of the image's range fades towards the flat word.
 _WIDEST = 8.0  # A longer strip is squeezed to this shape.
+_THUMBNAIL = (64, 64)
+_HOG_LENGTH = 0.45  # An image's outline says less about its category than its words do.
+
+
+@dataclass(frozen=True)
+class Described:
+    """One image: its regions' `descriptors`, placed as in a `Layout`; its width and height; and a vector for it all."""
+
+    descriptors: np.ndarray
+    positions: np.ndarray
+    diameters: np.ndarray
+    size: tuple[int, int]
+    vector: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -58,3 +73,14 @@ def describe(grey: np.ndarray, layout: Layout) -> np.ndarray:
     """Return the float32 descriptors, of shape (m, 128), of a C-ordered float32 image that runs from 0 to 1."""
     _limits.check_memory(4 * core.DESCRIPTOR * len(layout.diameters), "Describing an image")
     return layout.levels.describe(_kernels.instruction_set, grey, FAINT)
+
+
+def outline(grey: np.ndarray) -> np.ndarray:
+    """Return a vector for the whole of such an image: the HOG of a thumbnail."""
+    thumbnail = resized_together([(grey[..., None], "The image")], _THUMBNAIL, 1)[0, ..., 0]
+    return with_length(np.ravel(hog(thumbnail, variant="felzenszwalb", n_threads=1)).astype(np.float32), _HOG_LENGTH)
+
+
+def with_length(vectors: np.ndarray, length: float) -> np.ndarray:
+    """Scale vectors along the last axis to one length. Those that are about zero stay so."""
+    return vectors * (length / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-4))

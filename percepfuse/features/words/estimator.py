@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from functools import partial
+from itertools import count
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ... import _kernels, _limits
@@ -17,16 +19,19 @@ from ..._state import checked_array
 from ..._validation import check_count, check_number, generator
 from ...images.collections import Group, check_images, count_of, each_result
 from ...images.pixels import grey_levels, read_pixels
-from .descriptors import Layout, describe, lay_out
+from ..encoders.image import ImageEncoder, Patches
+from .descriptors import Described, describe, lay_out, outline
+from .patches import describe_patches, encoded, patch_axes, patch_rows, shortened
 from .regions import Regions
 from .vocabulary import k_means, sample_rows, word_finder
 
 _Result = TypeVar("_Result")
-_Described = tuple[np.ndarray, Layout, tuple[int, int]]  # an image's descriptors, their layout, its width and height
 _SAMPLES_A_WORD = 128
 _MOST_IMAGES = 1000  # More would add nothing to the sample that the words are learnt from.
+_MOST_ENCODED = 500  # The patches of these are kept, so that no image is encoded twice.
 _MOST_DIAMETERS = 100
 _REGIONS_A_GROUP = 16_000
+_BYTES_A_VECTOR = 24_000  # with its copies on the way
 
 
 class VisualWords(BaseEstimator):
@@ -39,6 +44,8 @@ class VisualWords(BaseEstimator):
     Images are arrays of shape (height, width) or (height, width, channels) and any number type, or paths of image
     files, in any iterable. Only a few are in memory at a time. Colour and opacity are not used.
 
+    Each image also gets one of `Regions.vectors`: the HOG of its thumbnail, or an encoder's class token.
+
     Parameters
     ----------
     n_words : int, default=350
@@ -47,6 +54,9 @@ class VisualWords(BaseEstimator):
         About how many regions an image gets, shared equally among the diameters.
     diameters : sequence of float, default=(0.1, 0.14, 0.2, 0.28)
         The regions' sizes, as shares of the square root of the image's area, from 0.01 up to 1.
+    encoder : ImageEncoder, optional
+        Take the regions and their descriptors from this model's patches, which do use colour. `n_regions` and
+        `diameters` then play no part.
     random_state : int, Generator or RandomState, optional
         Seeds the vocabulary.
     n_threads : int, optional
@@ -57,7 +67,9 @@ class VisualWords(BaseEstimator):
     Attributes
     ----------
     vocabulary_ : ndarray of shape (n_words, 128), float32
-        Each word's descriptor, ordered by cell column, cell row and direction.
+        Each word's descriptor, ordered by cell column, cell row and direction. With an encoder, it is a patch
+        along the 128 principal axes of the patches.
+    encoder_ : ImageEncoder or None
     n_regions_ : int
     diameters_ : tuple of float
         The settings with which the words were learnt, and which `transform` uses.
@@ -76,6 +88,7 @@ class VisualWords(BaseEstimator):
         *,
         n_regions: int = 1000,
         diameters: Sequence[float] = (0.1, 0.14, 0.2, 0.28),
+        encoder: ImageEncoder | None = None,
         random_state: Any = None,
         n_threads: int | None = None,
         verbose: bool = False,
@@ -83,6 +96,7 @@ class VisualWords(BaseEstimator):
         self.n_words = n_words
         self.n_regions = n_regions
         self.diameters = diameters
+        self.encoder = encoder
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
@@ -90,42 +104,77 @@ class VisualWords(BaseEstimator):
     def fit(self, images: Iterable[Any], y: None = None, *, callback: Callback | None = None) -> Self:
         """Learn the vocabulary from a sample of the regions; of a longer list, from 1,000 random images.
 
-        `callback` gets a `Progress` now and then, and ends the fit early by returning True.
+        An encoder sees 500. `callback` gets a `Progress` now and then, and ends the fit early by returning True.
         """
+        self._fit(images, callback)
+        return self
+
+    def _fit(self, images: Iterable[Any], callback: Callback | None) -> dict[int, Patches]:
+        """Return the patches of the images that were encoded, by their positions."""
         check_count(self.n_words, "n_words")
         _limits.WORDS.check(self.n_words, "The vocabulary")
         check_images(images)
         with fitting(self, callback) as monitor:
             self._adopt(self.n_regions, self.diameters)
+            self.encoder_ = self._fitted_encoder()
             rng, size, chosen = generator(self.random_state), _SAMPLES_A_WORD * int(self.n_words), None
-            if isinstance(images, Sequence | np.ndarray) and len(images) > _MOST_IMAGES:
-                chosen = np.sort(rng.choice(len(images), _MOST_IMAGES, replace=False))
+            most = _MOST_IMAGES if self.encoder_ is None else _MOST_ENCODED
+            if isinstance(images, Sequence | np.ndarray) and len(images) > most:
+                chosen = np.sort(rng.choice(len(images), most, replace=False))
             held = min(size, (count_of(images if chosen is None else chosen) or size) * self.n_regions_)
             _limits.check_memory(4 * core.DESCRIPTOR * (2.5 * held + 5 * self.n_words), "Learning the words")
-            with closing(self._each(images, _descriptors, monitor, "Describing", chosen)) as batches:
+            kept: dict[int, Patches] = {}
+            if self.encoder_ is None:
+                batches = self._each(images, _descriptors, monitor, "Describing", chosen)
+            else:
+                batches = _patch_batches(self.encoder_, images, chosen, monitor, kept)
+            with closing(batches):
                 sample = sample_rows(batches, size, rng)
             if not len(sample):
                 raise ValueError("There are no images to learn words from.")
+            if self.encoder_ is not None:
+                self._axes = patch_axes(sample, rng)
+                sample = shortened(sample, self._axes)
             self.vocabulary_ = k_means(sample, self.n_words, rng, _kernels.thread_count(self.n_threads), monitor)
-        return self
+        return kept
 
     def transform(self, images: Iterable[Any]) -> Regions:
         """Return the images' regions, each with its nearest word."""
-        check_is_fitted(self)
-        check_images(images)
-        _limits.check_memory(
-            64 * count_of(images) * self.n_regions_, "Keeping the regions", "Pass fewer images a call."
-        )
-        found = list(self._each(images, partial(_quantised, self.vocabulary_), Monitor(self.verbose), "Finding words"))
-        words, positions, scales, sizes = ([image[part] for image in found] for part in range(4))
-        return Regions.from_images(
-            words, positions, np.reshape(sizes, (-1, 2)), scales=scales, n_words=len(self.vocabulary_)
-        )
+        return self._transform(images, {})
 
     def fit_transform(self, images: Iterable[Any], y: None = None, *, callback: Callback | None = None) -> Regions:
         """Do `fit` and then `transform`. An iterator is first read into a list, since both go through it."""
         images = list(images) if isinstance(images, Iterator) else images
-        return self.fit(images, callback=callback).transform(images)
+        return self._transform(images, self._fit(images, callback))
+
+    def _transform(self, images: Iterable[Any], kept: dict[int, Patches]) -> Regions:
+        check_is_fitted(self)
+        check_images(images)
+        n_bytes = count_of(images) * (64 * self.n_regions_ + _BYTES_A_VECTOR)
+        _limits.check_memory(n_bytes, "Keeping the regions", "Pass fewer images a call.")
+        quantise, monitor = partial(_quantised, self.vocabulary_), Monitor(self.verbose)
+        if self.encoder_ is None:
+            found = list(self._each(images, quantise, monitor, "Finding words"))
+        else:
+            encoder = copy(self.encoder_).set_params(n_threads=self.n_threads or self.encoder_.n_threads)
+            with closing(_all_patches(encoder, images, kept, monitor)) as patches:
+                found = quantise(describe_patches(each, self._axes) for each in patches)
+        words, positions, scales, sizes, vectors = ([image[part] for image in found] for part in range(5))
+        return Regions.from_images(
+            words,
+            positions,
+            np.reshape(sizes, (-1, 2)),
+            scales=scales,
+            n_words=len(self.vocabulary_),
+            vectors=vectors or None,
+        )
+
+    def _fitted_encoder(self) -> ImageEncoder | None:
+        if self.encoder is None:
+            return None
+        if not isinstance(self.encoder, ImageEncoder):
+            raise TypeError(f"encoder must be an ImageEncoder, such as ImageEncoder(name), not {self.encoder!r}.")
+        return clone(self.encoder).set_params(n_threads=self.n_threads or self.encoder.n_threads, verbose=False).fit()
 
     def _adopt(self, n_regions: Any, diameters: Any) -> None:
         check_count(n_regions, "n_regions")
@@ -139,7 +188,7 @@ class VisualWords(BaseEstimator):
     def _each(
         self,
         images: Any,
-        finish: Callable[[Iterator[_Described]], list[_Result]],
+        finish: Callable[[Iterator[Described]], list[_Result]],
         monitor: Monitor,
         stage: str,
         chosen: np.ndarray | None = None,
@@ -147,10 +196,10 @@ class VisualWords(BaseEstimator):
         """Yield what `finish` makes of each image, or of those chosen, until the monitor says to stop."""
         n_regions, diameters = self.n_regions_, self.diameters_
 
-        def described(number: int, image: Any) -> _Described:
+        def described(number: int, image: Any) -> Described:
             pixels, (height, width), label = read_pixels(number, image, math.ceil(2 * core.REGION / min(diameters)))
-            layout = lay_out(width / height, n_regions, diameters)
-            return describe(grey_levels(pixels, label), layout), layout, (width, height)
+            layout, grey = lay_out(width / height, n_regions, diameters), grey_levels(pixels, label)
+            return Described(describe(grey, layout), layout.positions, layout.diameters, (width, height), outline(grey))
 
         def work(group: Group) -> list[_Result]:
             return finish(described(*numbered) for numbered in group)
@@ -160,32 +209,64 @@ class VisualWords(BaseEstimator):
 
     def _export(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {"vocabulary": self.vocabulary_, "n_regions": self.n_regions_, "diameters": self.diameters_}
+        state = {"vocabulary": self.vocabulary_, "n_regions": self.n_regions_, "diameters": self.diameters_}
+        return state if self.encoder_ is None else state | {"encoder": self.encoder_, "axes": self._axes}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         vocabulary = checked_array(state, "vocabulary", (None, core.DESCRIPTOR), np.float32)
-        if set(state) != {"vocabulary", "n_regions", "diameters"}:
+        self.encoder_ = state.get("encoder")
+        with_encoder = ["encoder", "axes"] * isinstance(self.encoder_, ImageEncoder)
+        if set(state) != {"vocabulary", "n_regions", "diameters", *with_encoder}:
             raise ValueError(f"The saved words have the wrong parts: {list(state)}.")
-        if not len(vocabulary) or vocabulary.min() < 0 or vocabulary.max() > 1.001:
-            raise ValueError("The saved vocabulary is empty, or has values outside 0 to 1.")
+        if with_encoder:
+            self._axes = checked_array(state, "axes", (core.DESCRIPTOR, None), np.float32)
+        lowest = -1 if with_encoder else 0
+        if not len(vocabulary) or vocabulary.min() < 1.001 * lowest or vocabulary.max() > 1.001:
+            raise ValueError(f"The saved vocabulary is empty, or has values outside {lowest} to 1.")
         _limits.WORDS.check(len(vocabulary), "The saved vocabulary")
         self._adopt(state["n_regions"], state["diameters"])
         self.vocabulary_ = vocabulary
 
 
-def _descriptors(images: Iterator[_Described]) -> list[np.ndarray]:
-    return [descriptors for descriptors, _, _ in images]
+def _descriptors(images: Iterator[Described]) -> list[np.ndarray]:
+    return [image.descriptors for image in images]
 
 
-def _quantised(vocabulary: np.ndarray, images: Iterator[_Described]) -> list[tuple[Any, ...]]:
-    """Each image's words, their positions and diameters in pixels, and its size."""
+def _patch_batches(
+    encoder: ImageEncoder, images: Any, chosen: np.ndarray | None, monitor: Monitor, kept: dict[int, Patches]
+) -> Generator[np.ndarray, None, None]:
+    """Yield the patches of each image, or of those chosen, as rows; and put the first few hundred in `kept`."""
+    some = images if chosen is None else [images[i] for i in chosen]
+    with closing(encoded(encoder, some, count_of(some), monitor)) as results:
+        for i, patches in enumerate(results):
+            if i < _MOST_ENCODED:
+                kept[i if chosen is None else int(chosen[i])] = patches
+            yield patch_rows(patches)
+
+
+def _all_patches(
+    encoder: ImageEncoder, images: Any, kept: dict[int, Patches], monitor: Monitor
+) -> Generator[Patches, None, None]:
+    """Yield every image's patches in order, and encode only those that are not `kept`."""
+    rest = [image for i, image in enumerate(images) if i not in kept] if kept else images
+    with closing(encoded(encoder, rest, count_of(rest), monitor)) as results:
+        for i in count():
+            patches = kept.pop(i) if i in kept else next(results, None)
+            if patches is None:
+                return
+            yield patches
+
+
+def _quantised(vocabulary: np.ndarray, images: Iterator[Described]) -> list[tuple[Any, ...]]:
+    """Each image's words, their positions and diameters in pixels, its size and its vector."""
     find = word_finder(vocabulary)
     return [
         (
-            find(found),
-            layout.positions * np.array(size, np.float32),
-            layout.diameters * math.sqrt(math.prod(size)),
-            size,
+            find(image.descriptors),
+            image.positions * np.array(image.size, np.float32),
+            image.diameters * math.sqrt(math.prod(image.size)),
+            image.size,
+            image.vector,
         )
-        for found, layout, size in images
+        for image in images
     ]

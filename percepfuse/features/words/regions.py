@@ -33,6 +33,9 @@ class Regions:
         Each image's width and height.
     n_words : int
         The size of the vocabulary.
+    vectors : ndarray of shape (n, d), float32, optional
+        A vector that describes each image as a whole, which helps `TsiPLSA` and `Discovery` to tell which images
+        are alike. Their mean length is their weight, beside a weight of 1 for the words.
 
     Examples
     --------
@@ -50,6 +53,7 @@ class Regions:
     scales: np.ndarray
     sizes: np.ndarray
     n_words: int
+    vectors: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         check_count(self.n_words, "n_words")
@@ -63,6 +67,8 @@ class Regions:
         self._adopt("positions", np.float32, (m, 2))
         self._adopt("scales", np.float32, (m,))
         self._adopt("sizes", np.float32, (n, 2))
+        if self.vectors is not None:
+            self._adopt("vectors", np.float32, (n, None))
         if (self.sizes <= 0).any():
             raise ValueError(f"Image {np.argwhere(self.sizes <= 0)[0, 0]} needs a positive width and height.")
         limits = np.repeat(self.sizes, np.diff(self.indptr), axis=0)
@@ -99,6 +105,7 @@ class Regions:
         *,
         scales: Sequence[ArrayLike] | None = None,
         n_words: int | None = None,
+        vectors: ArrayLike | None = None,
     ) -> "Regions":
         """Gather regions that are listed image by image.
 
@@ -113,6 +120,7 @@ class Regions:
             Diameters in pixels.
         n_words : int, optional
             By default, one more than the largest word. Give it when two sets must share a vocabulary.
+        vectors : array-like of shape (n, d), optional
         """
         lengths = [np.size(each) for each in words]
 
@@ -134,6 +142,7 @@ class Regions:
             np.zeros(len(all_words)) if scales is None else joined("scales", scales),
             np.tile(sizes, (len(lengths), 1)) if np.ndim(sizes) == 1 else np.asarray(sizes),
             n_words,
+            None if vectors is None else np.asarray(vectors),
         )
 
     @property
@@ -150,7 +159,8 @@ class Regions:
         indptr = np.concatenate([[0], np.cumsum(lengths)])
         taken = np.repeat(self.indptr[chosen] - indptr[:-1], lengths) + np.arange(indptr[-1])
         words, positions, scales = (part.take(taken, axis=0) for part in (self.words, self.positions, self.scales))
-        return Regions(indptr, words, positions, scales, self.sizes[chosen], self.n_words)
+        vectors = None if self.vectors is None else self.vectors[chosen]
+        return Regions(indptr, words, positions, scales, self.sizes[chosen], self.n_words, vectors)
 
     def __repr__(self) -> str:
         return f"Regions({len(self)} images, {len(self.words)} regions, {self.n_words} words)"
@@ -167,3 +177,11 @@ class Regions:
         cells = np.flatnonzero(table != 0)
         indptr = np.searchsorted(cells, np.arange(n + 1) * self.n_words)
         return sparse.csr_array((table.ravel()[cells], cells % self.n_words, indptr), shape=shape)
+
+
+def concatenated(first: Regions, second: Regions) -> Regions:
+    """Return the images of both, which share a vocabulary."""
+    indptr = np.concatenate([first.indptr, second.indptr[1:] + first.indptr[-1]])
+    names = ("words", "positions", "scales", "sizes", *["vectors"] * (first.vectors is not None))
+    parts = {name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names}
+    return Regions(indptr, n_words=first.n_words, **parts)

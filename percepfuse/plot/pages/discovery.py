@@ -4,22 +4,33 @@ import base64
 import io
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..._messages import counted
 from ..._optional import require
-from ...features.words.regions import Regions
 from ...topics.discovery import Discovery
-from ...topics.selection import joint_weight
+from ...topics.findings import Findings, best_images
+from ...topics.truth import Measure
 from ...topics.tsi.estimator import TsiPLSA
-from ..topics import best_images, plot_proposed_boxes, plot_top_images, plot_word_places, plot_word_regions
+from ..topics import (
+    plot_members,
+    plot_proposed_boxes,
+    plot_top_images,
+    plot_word_places,
+    plot_word_regions,
+    sample_of_members,
+)
 from .page import Picture, Table, picture, write_page
 
 MODEL_NAMES = {"plsa": "pLSA", "abs": "ABS-pLSA", "tsi": "TSI-pLSA"}
-_MOST_SECTIONS = 12
+_MOST_SHOWN = 40  # topics whose members are shown
+_MOST_OPENED = 12  # topics whose boxes and words are shown too
 _MOST_RANKED = 50
 
 
@@ -28,61 +39,101 @@ def write_discovery_page(
     found: Discovery,
     images: Sequence[Any],
     names: Sequence[str],
-    regions: Regions,
-    weights: np.ndarray,
+    findings: Findings,
     notes: Sequence[str] = (),
 ) -> None:
-    """Write the page for these images, given their names, regions and topic weights, with `notes` at its head."""
-    model, chosen = found.model_, found.topics_
-    sizes = np.bincount(weights.argmax(axis=1), minlength=weights.shape[1])
-    topics = sorted(np.flatnonzero(sizes).tolist(), key=lambda topic: -sizes[topic])[:_MOST_SECTIONS]
-    shown = {topic: np.argsort(-joint_weight(weights, [topic]), kind="stable")[:8] for topic in chosen}
-    shown |= {topic: best_images(weights, topic, 4) for topic in sorted(topics) if topic not in chosen}
-    ranking = None
-    if chosen:
-        scores = joint_weight(weights, chosen)
-        order = np.argsort(-scores, kind="stable")[:_MOST_RANKED]
-        rows = [[str(rank), names[i], f"{scores[i]:.3f}"] for rank, i in enumerate(order, 1)]
+    """Write the page for these images and their names, with `notes` at its head."""
+    model, chosen, weights, truth = found.model_, found.topics_, findings.weights, findings.truth
+    members = [best_images(weights, topic) for topic in range(found.n_topics_)]
+    used = [topic for topic, own in enumerate(members) if len(own)]
+    used.sort(key=lambda topic: (topic not in chosen, -len(members[topic])))
+
+    def group(title: str, order: np.ndarray) -> dict[str, Any] | None:
+        if not len(order):
+            return None
+        return {
+            "title": title,
+            "members": _photographs(title, plot_members, images, order, labels=truth.labels),
+            "names": [names[i] for i in np.concatenate(sample_of_members(order))],
+            "regions": None,
+        }
+
+    sections = []
+    for rank, topic in enumerate(used[:_MOST_SHOWN]):
+        title = f"Topic {topic}{' (chosen)' * (topic in chosen)}: {counted(len(members[topic]), 'image')}"
+        section = group(title, members[topic]) or {}
+        if rank < _MOST_OPENED:
+            section |= _inside(model, topic, members[topic], images, names, findings)
+        sections.append(section | {"open": topic in chosen or not rank})
+
+    ranking, n_matches = None, len(findings.matches)
+    if findings.scores is not None:
+        top = enumerate(findings.ranking[:_MOST_RANKED], 1)
+        rows = [[str(rank), names[i], f"{findings.scores[i]:.3f}"] for rank, i in top]
         ranking = Table(["Rank", "File", "Weight"], rows, text=(1,))
+    options = {"chosen": chosen, "weights": weights, "labels": truth.labels, "true_boxes": truth.boxes}
     write_page(
         path,
         "discovery.html",
         model=MODEL_NAMES[found.model],
+        encoder=found.words_.encoder_ and Path(found.words_.encoder_.model_).name,
         has_boxes=isinstance(model, TsiPLSA),
+        has_labels=truth.labels is not None,
+        has_true_boxes=truth.boxes is not None,
+        has_stability=model.stability_ is not None,
         n_images=len(images),
-        n_topics=len(sizes),
-        n_words=regions.n_words,
+        n_words=findings.regions.n_words,
+        n_left_out=len(used) - len(sections),
         notes=notes,
-        chosen=chosen,
+        measures=measure_table(findings.measures) if findings.measures else None,
         validated=found.validation_ is not None,
         overview=_photographs(
-            "The top images of each topic", plot_top_images, model, images, regions, chosen=chosen, weights=weights
+            "The top images of each topic", plot_top_images, model, images, findings.regions, **options
         ),
-        topics=_topic_table(found, weights, sizes),
+        topics=_topic_table(found, members, truth.labels),
         ranking=ranking,
-        sections=[_section(model, topic, which, images, names, regions) for topic, which in shown.items()],
+        matches=group(f"Above the threshold: {counted(n_matches, 'image')}", findings.matches),
+        rejected=group(f"Below it: {counted(len(images) - n_matches, 'image')}", findings.ranking[n_matches:]),
+        sections=sections,
     )
 
 
-def _topic_table(found: Discovery, weights: np.ndarray, sizes: np.ndarray) -> Table:
+def measure_table(measures: Sequence[Measure]) -> Table:
+    rows = [[m.name, f"{m.ours:.3f}", m.baseline, f"{m.theirs:.3f}", f"{m.n_images:,}"] for m in measures]
+    return Table(["Measure", "Found", "Baseline", "Its figure", "Images"], rows, text=(0, 2))
+
+
+def _topic_table(found: Discovery, members: list[np.ndarray], labels: np.ndarray | None) -> Table:
     columns = {
-        "Topic": [f"{topic}{' (chosen)' * (topic in found.topics_)}" for topic in range(len(sizes))],
-        "Images where it is strongest": [f"{size:,}" for size in sizes],
-        "Mean weight": [f"{weight:.2f}" for weight in weights.mean(axis=0)],
+        "Topic": [f"{topic}{' (chosen)' * (topic in found.topics_)}" for topic in range(len(members))],
+        "Images": [f"{len(own):,}" if len(own) else "empty" for own in members],
     }
+    if (stability := found.model_.stability_) is not None:
+        columns["Stability"] = [f"{x:.0%}" if topic in found.labels_ else "–" for topic, x in enumerate(stability)]
     if found.validation_:
         columns["Validation AUC"] = [f"{area:.2f}" for area in found.validation_.areas]
-    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+    text = [0]
+    if labels is not None:
+        text.append(len(columns))
+        commonest = (Counter(filter(None, labels[own].tolist())).most_common(3) for own in members)
+        columns["Commonest labels"] = [", ".join(f"{label} ({n:,})" for label, n in each) for each in commonest]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), text)
 
 
-def _section(
-    model: Any, topic: int, which: np.ndarray, images: Sequence[Any], names: Sequence[str], regions: Regions
+def _inside(
+    model: Any, topic: int, members: np.ndarray, images: Sequence[Any], names: Sequence[str], findings: Findings
 ) -> dict[str, Any]:
-    subject = (model, [images[i] for i in which], regions[which], topic)
-    section = {"topic": topic, "names": [names[i] for i in which], "boxes": None, "places": None}
+    """A topic's boxes and words, on four of its members."""
+    which = members[np.unique(np.arange(1, 8, 2) * len(members) // 8)]
+    regions, true_boxes = findings.regions[which], findings.truth.boxes
+    subject = (model, [images[i] for i in which], regions, topic)
+    section = {"topic": topic, "examples": [names[i] for i in which], "boxes": None, "places": None}
     section["regions"] = _photographs(f"Regions of the top words of topic {topic}", plot_word_regions, *subject)
     if isinstance(model, TsiPLSA):
-        section["boxes"] = _photographs(f"Proposed and chosen boxes of topic {topic}", plot_proposed_boxes, *subject)
+        true = None if true_boxes is None else [true_boxes[i] for i in which]
+        title = f"Proposed and chosen boxes of topic {topic}"
+        section["boxes"] = _photographs(title, plot_proposed_boxes, *subject, true_boxes=true)
+        section["box_scores"] = [f"{score:.2f}" for score in model.locate(regions, topic, return_scores=True)[1]]
     if hasattr(model, "word_bins_"):
         section["places"] = picture(f"Where the top words of topic {topic} fall", plot_word_places, model, topic)
     return section

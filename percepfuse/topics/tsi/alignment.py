@@ -8,12 +8,16 @@ from scipy.special import logsumexp, softmax
 
 from ..._progress import Advance
 from ..em import Corpus
+from ..neighbours import Neighbourhood
+from .assignment import LOOK_NATS, head_starts
 from .extent import extents
 from .template import Images, Layout, log_ratios, within
 
 # Windows are square, so that words keep their shape. Sides are shares of the image's longer side.
 SHAPES = np.array([(side, side) for side in 0.84 * 2 ** (-np.arange(9) / 4)], np.float32)
 OVERHANG = 0.04  # A window that fits in an image may still cross its edge by this share of the window's side.
+# Each halving of a window costs this many nats. Otherwise a topic may settle on one part, such as a wheel.
+SIZE_COST = 8.0
 _FOLDS = 4
 _REFRAMINGS = (1, 3, 5, 7)  # the iterations after which the windows close in on their objects
 _SLACK = 1.15  # A window that has closed in is this many times as wide as its object's longer side.
@@ -26,18 +30,20 @@ class Windows:
     images: Images
     layout: Layout
     proposed: np.ndarray | None
+    size_cost: float = 0.0
 
     @classmethod
-    def of(cls, images: Images, words: Corpus | None, plain: np.ndarray, grid: int) -> "Windows":
+    def of(cls, images: Images, words: Corpus | None, plain: np.ndarray, grid: int, size_cost: float) -> "Windows":
         """Those of a search; or, given the images' `words`, the Gaussians' for the `plain` pLSA topics (z, words)."""
         proposed = None if words is None else images.scenes.propose(words.fold_in(plain), plain, images.n_threads)
-        return cls(images, Layout(len(plain), images.n_words, grid), proposed)
+        return cls(images, Layout(len(plain), images.n_words, grid), proposed, size_cost)
 
     def scored(self, ratios: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return scores (chosen, m, z) and windows (chosen, m, z, 4). A search gives its best of each size."""
         scenes, n_threads = self.images.scenes, self.images.n_threads
         if self.proposed is None:
-            return scenes.search(self.layout, ratios, chosen, SHAPES, OVERHANG, n_threads)
+            scores, windows = scenes.search(self.layout, ratios, chosen, SHAPES, OVERHANG, n_threads)
+            return scores + self.size_cost * np.log2(SHAPES[:, :1] / SHAPES[0, 0]), windows
         scores = scenes.score(self.layout, ratios, chosen, self.proposed[chosen], n_threads)
         return scores, np.broadcast_to(self.proposed[chosen, :, None], (*scores.shape, 4))
 
@@ -55,21 +61,25 @@ class Windows:
 
 
 class Alignment:
-    """One run of EM, from each image's `shares` (n, z) in the topics.
+    """One run of EM, from each image's `mixtures` (n, z) of the topics.
 
     An image's own words would hold it in its first window and topic. So the images are dealt into folds, in a random
-    `order`, and each fold in turn is scored by the templates of the others.
+    `order`, and each fold in turn is scored by the templates of the others. `shares` are the weights with which the
+    images count towards the templates.
     """
 
-    def __init__(self, windows: Windows, background: np.ndarray, shares: np.ndarray, order: np.ndarray) -> None:
-        self._windows, self._images, self._background = windows, windows.images, background
-        self.shares, self.boxes = shares, windows.first()
+    def __init__(
+        self, windows: Windows, background: np.ndarray, alike: Neighbourhood, mixtures: np.ndarray, order: np.ndarray
+    ) -> None:
+        self._windows, self._images, self._background, self._alike = windows, windows.images, background, alike
+        self.mixtures, self.boxes = mixtures, windows.first()
+        self.shares = mixtures * alike.is_original[:, None]
         self.history: list[float] = []
-        self._folds = [np.sort(order[i::_FOLDS]) for i in range(min(_FOLDS, len(order)))]
+        self._folds = folds(order, alike.originals, _FOLDS)
         self._counts = [self._count(fold) for fold in self._folds]
 
     def run(self, max_iter: int, tol: float, smoothing: float, tempering: float, advance: Advance) -> None:
-        """Iterate until the held-out log-likelihood ratio of a region moves by less than `tol`."""
+        """Iterate until the held-out score of a region moves by less than `tol`."""
         for iteration in range(max_iter):
             self.history.append(self._step(smoothing, tempering))
             if advance(1):
@@ -89,7 +99,11 @@ class Alignment:
             for counts in self._counts[:i] + self._counts[i + 1 :]:
                 others += counts
             scores, self.boxes[fold] = self._windows.best(log_ratios(others, self._background, smoothing), fold)
-            shares = softmax(tempering * scores, axis=1) * trust(scores)
+            counted = self._alike.is_original[fold]
+            weights = trust(scores) * counted[:, None]
+            scores += LOOK_NATS * self._alike.votes(self.mixtures, fold)
+            self.mixtures[fold] = softmax(tempering * (scores + head_starts(scores[counted])), axis=1)
+            shares = self.mixtures[fold] * weights
             self.shares[fold] = np.where(shares < 0.01, 0, shares)
             self._counts[i] = self._count(fold)
             total += log_mean_exp(scores).sum()
@@ -102,6 +116,14 @@ class Alignment:
         reach = np.clip(_SLACK * (parts[:, 2:] - parts[:, :2]).max(axis=1, keepdims=True), 0.6, 1.2) / 2
         self.boxes = within(self.boxes, np.hstack([middle - reach, middle + reach]))
         self._counts = [self._count(fold) for fold in self._folds]
+
+
+def folds(order: np.ndarray, originals: np.ndarray, n_folds: int) -> list[np.ndarray]:
+    """Deal the images into folds in the given `order`. A copy goes with its original."""
+    dealt = order[originals[order] == order]
+    numbers = np.empty(len(order), np.intp)
+    numbers[dealt] = np.arange(len(dealt)) % n_folds
+    return [np.flatnonzero(numbers[originals] == i) for i in range(min(n_folds, len(dealt)))]
 
 
 def trust(scores: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,33 +12,30 @@ from ..._progress import Advance, Callback, fitting
 from ..._validation import check_choice, check_count, generator
 from ...features.words.regions import Regions
 from ..base import TopicModel, check_fraction, check_topic, checked_between, checked_probabilities
+from ..neighbours import Neighbourhood
 from ..restarts import likeliest
+from ..seen import Seen
 from ..terms import region_weights, term_counts, word_corpus
-from .alignment import SHAPES, Alignment, Windows, log_mean_exp
-from .extent import extents
-from .template import Images, Layout, lenient, log_ratios, within
-from .weights import affinities, topic_weights
+from .alignment import SHAPES, SIZE_COST, Alignment, Windows, log_mean_exp
+from .assignment import Assignment
+from .boxes import as_shares, likely_boxes
+from .run import Run
+from .template import Images, Layout, lenient, within
+from .weights import topic_weights, with_winners_first
 
 _PLAIN_ITERATIONS = 50
 _FINEST_GRID = 32
 _ALIGNING_GRID = 6  # Finer bins cost more, and align no better.
 
 
-@dataclass(frozen=True)
-class _Run:
-    """Each image's windows (n, z, 4) and shares (n, z) after one run, and the pLSA topics that it started from."""
-
-    boxes: np.ndarray
-    shares: np.ndarray
-    history: list[float]
-    plain: np.ndarray
-
-
 class TsiPLSA(TopicModel):
     """TSI-pLSA: each topic is a grid of word probabilities in a window whose place and size in an image are latent.
 
     All that lies outside the window is one bin, with one distribution for all topics. Each image is taken to show
-    one topic, and each run starts from a plain pLSA fit.
+    one topic. Topics start as groups of images that look alike, and an image joins the topic that its words and
+    those neighbours speak for most. Each topic is kept from emptying, and near copies of an image count once.
+
+    A training image is recognised when it is passed again, and gets the answers of templates learnt without it.
 
     Parameters
     ----------
@@ -60,7 +57,7 @@ class TsiPLSA(TopicModel):
     tempering : float, default=1.0
         The power of an image's likelihood under each topic, in the E step.
     n_init : int, default=3
-        Runs from different starts, of which the one with the highest held-out likelihood is kept.
+        Runs from different starts, of which the one with the highest `history_` is kept.
     random_state, n_threads, verbose
         As for `PLSA`.
 
@@ -73,8 +70,10 @@ class TsiPLSA(TopicModel):
     extents_ : ndarray of shape (n_topics, 4), float32
         That box, as x0, y0, x1, y1 in shares of the window's sides.
     history_ : ndarray of shape (n_iter_,)
-        After each iteration, the log-likelihood of a region above the background's. Each image is scored by
-        templates learnt without it, so this can fall.
+        After each iteration, the log-likelihood of a region above the background's, plus its share of the
+        neighbours' votes. Each image is scored by what was learnt without it, so this can fall.
+    stability_ : ndarray of shape (n_topics,), or None
+        As for `PLSA`.
 
     Examples
     --------
@@ -92,6 +91,7 @@ class TsiPLSA(TopicModel):
     """
 
     _KEPT = ("damping", "proposals")
+    _assignment: Assignment | None  # A model from percepfuse 0.1 has only its templates.
 
     def __init__(
         self,
@@ -132,73 +132,82 @@ class TsiPLSA(TopicModel):
         callback : callable, optional
             Gets a `Progress` after each iteration, and may return True to stop with the likeliest run so far.
         """
-        self._fit(X, callback)
-        return self
-
-    def fit_transform(self, X: Regions, y: None = None, *, callback: Callback | None = None) -> np.ndarray:
-        """Do `fit` and then `transform`, with one search less."""
-        evidence = self._fit(X, callback)
-        return topic_weights(evidence, self._affinities)
-
-    def _fit(self, X: Regions, callback: Callback | None) -> np.ndarray:
-        """Return the training images' `evidence`."""
         with fitting(self, callback) as monitor:
             self._keep_settings()
             self._check_regions(X, reset=True)
             layout = Layout(int(self.n_topics), X.n_words, int(self.grid))
             WEIGHTS.check(math.prod(layout.shape), "The model", "Use fewer topics, words or bins.")
-            _check_room(X, layout, n_tables=10)
+            _check_room(X, layout, n_tables=12)
             images = Images(X, self.damping, self.n_threads)
             self._background = background = images.background()
+            rng = generator(self.random_state)
+            alike = Neighbourhood(X, layout.n_topics, rng, self.n_threads)
             with monitor.stage("TSI-pLSA", self.n_init * self.max_iter, "iteration") as advance:
-                run = self._align(X, images, advance)
-            everyone, self._plain, self.history_ = np.arange(len(X)), run.plain, np.array(run.history)
-            self._ratios = log_ratios(images.count(layout, everyone, run.boxes, run.shares), background, self.smoothing)
-            self.extents_ = extents(images, background, run.boxes, run.shares)
-            objects = within(run.boxes, self.extents_)
-            counts = images.count(replace(layout, n_levels=1), everyone, objects, run.shares)[:, 0]
+                run, boxes = self._align(X, images, alike, rng, advance)
+            self._plain, self._ratios, self._affinities = run.plain, run.ratios, run.affinities
+            self.history_, self.extents_ = np.array(run.history), run.extents
+            coefficients, seen = alike.coefficients(X, run.mixtures), Seen.of(X, run.answers)
+            self._assignment = Assignment(alike.looks, coefficients, run.head_starts, seen, Seen.of(X, boxes))
+            objects = within(run.windows, self.extents_)
+            counts = images.count(replace(layout, n_levels=1), np.arange(len(X)), objects, run.shares)[:, 0]
             counts += background[:, None, None]
             self._adopt(counts / counts.sum(axis=(1, 2, 3), keepdims=True))
-            evidence = self._evidence(self._windows(X, images))
-            self._affinities = affinities(evidence)
-        return evidence
+        return self
 
-    def _align(self, X: Regions, images: Images, advance: Advance) -> _Run:
-        words, rng = word_corpus(X, images.weights, _PLAIN_ITERATIONS, self.n_threads), generator(self.random_state)
+    def _align(
+        self, X: Regions, images: Images, alike: Neighbourhood, rng: np.random.Generator, advance: Advance
+    ) -> tuple[Run, np.ndarray]:
+        """Return the likeliest run, and the mean of all the runs' `boxes`."""
+        words = word_corpus(X, images.weights, _PLAIN_ITERATIONS, self.n_threads)
         proposing, grid = words if self.proposals == "gaussians" else None, min(self.grid, _ALIGNING_GRID)
         background, settings = self._background, (self.max_iter, self.tol, self.smoothing, self.tempering)
+        counts, n_topics = term_counts(X, images.weights), int(self.n_topics)
+        layout, smoothing = Layout(n_topics, X.n_words, int(self.grid)), self.smoothing
 
-        def run(start: tuple[np.ndarray, np.ndarray], advance: Advance) -> _Run:
-            plain = words.plain_fit(start[0])
-            em = Alignment(Windows.of(images, proposing, plain.topics, grid), background, plain.mixtures, start[1])
+        def run(seed: int, advance: Advance) -> Run:
+            rng = np.random.default_rng(seed)
+            groups = alike.groups(n_topics, rng)
+            topics = (counts.T @ groups).T + background
+            plain = words.plain_fit(topics / topics.sum(axis=1, keepdims=True)).topics
+            windows = Windows.of(images, proposing, plain, grid, SIZE_COST)
+            em = Alignment(windows, background, alike, groups, rng.permutation(len(groups)))
             em.run(*settings, advance)
-            return _Run(em.boxes, em.shares, em.history, plain.topics)
+            return Run.of(em, replace(windows, layout=layout), alike, plain, smoothing)
 
-        starts = ((words.random_topics(self.n_topics, rng), rng.permutation(len(X))) for _ in range(self.n_init))
-        return likeliest(run, starts, self.n_init, self.max_iter, advance)
+        seeds = (int(rng.integers(2**63)) for _ in range(self.n_init))
+        boxes: list[np.ndarray] = []
+        best, self.stability_ = likeliest(
+            run, seeds, self.n_init, self.max_iter, advance, note=lambda result: boxes.append(result.boxes)
+        )
+        return best, np.mean(boxes, axis=0)
 
     def evidence(self, X: Regions) -> np.ndarray:
         """Return each topic's score in its best window, whatever the other topics score.
 
-        It is the log-likelihood ratio against the background, with half of what clutter costs on average given back.
+        It is the log-likelihood ratio against the background, with half of what clutter costs on average given back,
+        less 8 nats for each halving of the window's side.
 
         Returns
         -------
         ndarray of shape (n, n_topics), float32
         """
-        return self._evidence(self._windows_of(X))
+        return self._search(X, self._windows_of(X))[0]
 
     def transform(self, X: Regions) -> np.ndarray:
         """Return each image's topic weights, which sum to 1.
 
-        They grow with the square root of `evidence`, pooled over topics that respond to the same images. They are
-        made for ranking, and are much flatter than a posterior.
+        They grow with the square root of `evidence`, pooled over topics that respond to the same images, and the
+        image's own topic has the largest. They are made for ranking, and are much flatter than a posterior.
 
         Returns
         -------
         ndarray of shape (n, n_topics), float32
         """
-        return topic_weights(self.evidence(X), self._affinities)
+        evidence = self.evidence(X)
+        weights = topic_weights(evidence, self._affinities)
+        if self._assignment is None:
+            return weights
+        return with_winners_first(weights, self._assignment.scores(X, evidence))
 
     def score_samples(self, X: Regions) -> np.ndarray:
         """Return the log-likelihood of each image's words, given their places and each topic's best window."""
@@ -210,20 +219,39 @@ class TsiPLSA(TopicModel):
         """Return exp(-log-likelihood a word), with words counted as `damping` says. Lower is better."""
         return self._perplexity(self.score_samples(X), region_weights(X, self._fitted["damping"]).sum(dtype=float))
 
-    def locate(self, X: Regions, topic: int) -> np.ndarray:
+    def locate(self, X: Regions, topic: int, *, return_scores: bool = False) -> Any:
         """Return where the topic's object is in each image, if it is there at all.
+
+        Related topics have a say. The weaker their evidence, the nearer the box is to the middle 70% of the image's
+        width and height. A training image's box under its own topic is the mean of those of all `n_init` runs.
 
         Returns
         -------
-        ndarray of shape (n, 4), float32
+        boxes : ndarray of shape (n, 4), float32
             x0, y0, x1, y1 in pixels, within the image.
+        scores : ndarray of shape (n,), float32
+            With `return_scores`: from 0 for that central box alone, to 1 for a box that rests on the evidence alone.
+            It is not the chance that the box is right.
         """
-        return self.candidates(X, topic, 1)[0][:, 0]
+        windows = self._windows_of(X)
+        check_topic(topic, len(self.extents_))
+        evidence, found = self._search(X, windows)
+        objects = as_shares(within(found, self.extents_), windows.images)
+        boxes, scores = likely_boxes(objects, evidence, self._affinities[:, topic], windows.images)
+        if self._assignment is None:
+            boxes = self._proposals(X, windows, topic, 1)[0][:, 0]
+        else:
+            known, means = self._assignment.boxes.recall(X)
+            own = self._assignment.scores(X[known], evidence[known]).argmax(axis=1) == topic
+            members = np.flatnonzero(known)[own]
+            boxes[members], scores[members] = np.clip(means[own, :4], 0, 1), means[own, 4]
+            boxes *= np.tile(X.sizes, 2)
+        return (boxes, scores) if return_scores else boxes
 
     def candidates(self, X: Regions, topic: int, n: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """Return the box that `locate` chooses, and then its runners-up.
+        """Return the box that `locate` chooses, with the score of the topic's best window, and then the runners-up.
 
-        They are the search's best of each size, or else the Gaussians' boxes.
+        Those are the search's best of each other size, or else the Gaussians' boxes.
 
         Returns
         -------
@@ -232,22 +260,34 @@ class TsiPLSA(TopicModel):
         scores : ndarray of shape (n_images, m), float32
             The highest first.
         """
-        windows = self._windows_of(X)
         check_count(n, "n")
-        check_topic(topic, len(self.extents_))
+        chosen = self.locate(X, topic)
+        boxes, scores = self._proposals(X, self._windows_of(X), topic, n)
+        boxes[:, 0] = chosen
+        return boxes, scores
+
+    def _proposals(self, X: Regions, windows: Windows, topic: int, n: int) -> tuple[np.ndarray, np.ndarray]:
         alone = replace(windows, layout=replace(windows.layout, n_topics=1))
         scores, boxes = alone.scored(lenient(self._ratios[[int(topic)]], self._background), np.arange(len(X)))
         order = np.argsort(-scores[..., 0], axis=1, kind="stable")[:, :n]
         boxes = within(np.take_along_axis(boxes[:, :, 0], order[..., None], axis=1), self.extents_[topic])
-        boxes = np.clip(boxes * windows.images.units[:, None, None], 0, np.tile(X.sizes, 2)[:, None])
-        return boxes, np.take_along_axis(scores[..., 0], order, axis=1)
+        return as_shares(boxes, windows.images) * np.tile(X.sizes, 2)[:, None], np.take_along_axis(
+            scores[..., 0], order, axis=1
+        )
 
-    def _evidence(self, windows: Windows) -> np.ndarray:
-        return windows.best(lenient(self._ratios, self._background), np.arange(len(windows.images)))[0]
+    def _search(self, X: Regions, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `evidence` (n, z), and the best windows (n, z, 4)."""
+        found, new = np.empty((len(X), len(self._ratios), 5), np.float32), np.arange(len(X))
+        if self._assignment is not None:
+            known, answers = self._assignment.seen.recall(X)
+            found[known], new = answers[..., :5], new[~known]
+        if len(new):
+            found[new, :, 0], found[new, :, 1:] = windows.best(lenient(self._ratios, self._background), new)
+        return found[..., 0].copy(), found[..., 1:]
 
     def _windows(self, X: Regions, images: Images) -> Windows:
         words = word_corpus(X, images.weights, 0, self.n_threads) if self._fitted["proposals"] == "gaussians" else None
-        return Windows.of(images, words, self._plain, self._ratios.shape[-1])
+        return Windows.of(images, words, self._plain, self._ratios.shape[-1], SIZE_COST if self._assignment else 0)
 
     def _windows_of(self, X: Regions) -> Windows:
         self._check_regions(X, reset=False)
@@ -266,7 +306,7 @@ class TsiPLSA(TopicModel):
             raise ValueError(f"grid must be at most {_FINEST_GRID}, not {self.grid}.")
 
     def _export(self) -> dict[str, Any]:
-        return super()._export() | {
+        state = super()._export() | {
             "background": self._background,
             "ratios": self._ratios,
             "affinities": self._affinities,
@@ -274,6 +314,7 @@ class TsiPLSA(TopicModel):
             "extents": self.extents_,
             "word_bins": self.word_bins_,
         }
+        return state if self._assignment is None else state | {"assignment": self._assignment.exported()}
 
     def _restore_parameters(self, state: Mapping[str, Any]) -> None:
         self._background = checked_between(state, "background", (None,), 1e-30, 1)
@@ -288,6 +329,7 @@ class TsiPLSA(TopicModel):
         sides = self.extents_[:, 2:] - self.extents_[:, :2]
         if not (self._affinities.diagonal() > 0).all() or not (sides > 0).all():
             raise ValueError("The saved affinities or extents are not positive.")
+        self._assignment = Assignment.restored(state["assignment"], k, n_words) if "assignment" in state else None
 
 
 def _check_room(X: Regions, layout: Layout, n_tables: int) -> None:

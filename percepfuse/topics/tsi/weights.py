@@ -3,6 +3,8 @@
 import numpy as np
 
 _FAINT = 15.0  # Less evidence than about this many nats counts as none.
+_LEAD = 0.1  # the most by which the weight of an image's own topic exceeds the others
+_CLEAR = 50.0  # A topic that is ahead by this many nats gets half of that lead.
 
 
 def affinities(evidence: np.ndarray) -> np.ndarray:
@@ -25,6 +27,20 @@ def topic_weights(evidence: np.ndarray, affinities: np.ndarray) -> np.ndarray:
     """
     # Summed topic by topic: a matrix product's rounding can depend on the number of rows.
     weights = np.sum([own[:, None] * row for own, row in zip(_strengths(evidence).T, affinities, strict=True)], axis=0)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def with_winners_first(weights: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Raise the weight of each image's highest-scoring topic above the rest, the more so the further it is ahead.
+
+    Pooling makes the weights of related topics nearly equal, so alone they would not tell those topics apart.
+    """
+    if scores.shape[1] == 1:
+        return weights
+    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
+    lead = 1e-4 * (first > second) + _LEAD * (first - second) / (first - second + _CLEAR)
+    weights = weights.copy()
+    weights[np.arange(len(weights)), scores.argmax(axis=1)] = weights.max(axis=1) * (1 + lead)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
