@@ -349,6 +349,12 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return self._columns.scale.copy()
 
     @property
+    def n_summaries_(self) -> int | None:
+        """How many columns the features were condensed into: 0 if they did not help, and None in a literal machine."""
+        check_is_fitted(self)
+        return self._coupled.inputs.n_summaries if self._coupled else None
+
+    @property
     def learning_rate_(self) -> float:
         """The learning rate of the last stage of training."""
         return self._training.settings.learning_rate

@@ -15,7 +15,7 @@ from ..exceptions import DivergenceError
 from .columns import Columns, is_readable
 from .inference import Sampler
 from .network import PRECISIONS, Layer, Network, aligned
-from .training import Settings, Source, Training, gathered, shuffled_epochs
+from .training import Settings, Source, Training, gathered, shuffled_epochs, whole
 
 _CACHED_CELLS = 1 << 24
 _PROBED_ROWS = 256
@@ -159,7 +159,7 @@ class Fitting:
             table = self.columns.table(self.X)
         else:
             return gathered(lambda rows: self.columns.table(self.X[rows].astype(np.float64)))
-        return lambda batches: (table, batches)
+        return whole(table)
 
     def _settings(self, network: Network, below: Sequence[Network], partial: bool, caution: float) -> Settings:
         machine, n = self.machine, len(self.X)

@@ -79,6 +79,7 @@ class RBM(BoltzmannMachine):
     variances_, mean_, scale_ : ndarray of shape (p,)
     learning_rate_ : float
     n_updates_ : int
+    n_summaries_ : int or None
 
     Examples
     --------

@@ -267,6 +267,11 @@ def shuffled_epochs(n_rows: int, batch_size: int, rng: np.random.Generator) -> I
         yield order.reshape(-1, batch_size)
 
 
+def whole(table: core.Table) -> Source:
+    """A source that has all the rows."""
+    return lambda batches: (table, batches)
+
+
 def gathered(gather: Callable[[np.ndarray], core.Table]) -> Source:
     """A source that builds a table of just the rows that a call needs."""
 

@@ -169,6 +169,7 @@ def test_features_are_summarised_and_keep_their_place(tmp_path):
     assert_allclose([means.c0[1], sds.c0[1]], [table.c0.mean(), table.c0.std(ddof=0)])
     assert [weights.shape for weights in machine.weights_] == [(43, 6), (6, 2)]
     assert machine.couplings_.shape == (3, 3)
+    assert machine.n_summaries_ >= 2
     assert np.isfinite(machine.draw(table[:3], 2)).all()
 
     # Given the features, the density of one rating integrates to 1, and has the mean that `impute` gives.

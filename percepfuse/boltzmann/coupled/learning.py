@@ -11,11 +11,12 @@ import numpy as np
 
 from ..._progress import Advance, Monitor
 from ...imputation.normal.distribution import Normal, symmetric
+from ...imputation.patterns import Patterns
 from ..columns import Columns
 from ..fitting import given_settings
 from ..inference import Sampler
 from ..network import Layer, Network, to_blocks
-from ..training import Settings, Training, shuffled_epochs
+from ..training import Settings, Training, shuffled_epochs, whole
 from .energy import Coupling
 from .gaps import completions
 from .moments import free_moments
@@ -25,6 +26,7 @@ _NARROW = 64  # The units of each layer that train first. On rating tables, more
 _ROUND = 50  # updates
 _ROUNDS_A_COMPLETION = 4
 _COMPLETING_SWEEPS = 8
+_COMPLETING_WORK = 3e5  # Where rows' gaps, cubed, pass this, a completion has to last for more rounds.
 _COPIES = 2  # of a small table, each with its own draws, so that the weights cannot learn one draw's noise
 _WIDE_WORK = 1.5e4  # weights times updates for each row, once all units train
 _ADAM_RATE, _MOMENTUM_RATE = 0.03, 0.2
@@ -115,29 +117,22 @@ class Learning:
         return training
 
     def _rounds(self, training: Training, n_updates: int, advance: Advance, *, anneal: bool) -> None:
-        network, settings, n = training.network, training.settings, len(self.Z)
+        network, settings, n, n_threads = training.network, training.settings, len(self.Z), self.machine.n_threads
         columns, n_rounds = Columns.unscaled(network.sizes[0]), -(-n_updates // _ROUND)
-        visits = min(n_updates, _ROUND * _ROUNDS_A_COMPLETION) * settings.batch_size
+        lasts = _ROUNDS_A_COMPLETION * (1 + int(Patterns.of(np.isnan(self.Z)).unshared_work() / _COMPLETING_WORK))
+        visits = min(n_updates, _ROUND * lasts) * settings.batch_size
         for number in range(n_rounds):
             if self.monitor.stopped:
                 break
             if number:
                 self._stretch(self._free_moments(network, 128, 12)[1], self._most_spread)
-            if number % _ROUNDS_A_COMPLETION == 0:
+            if number % lasts == 0:
                 part = self.rng.choice(n, min(n, visits), replace=False)
                 rows = self._completed(network, part, _COPIES if visits >= _COPIES * n else 1)
                 epochs = shuffled_epochs(len(rows), settings.batch_size, self.rng)
             table, count = columns.table(self.coupling.visible(rows)), (n_updates + number) // n_rounds
             pace = (1 + np.cos(np.pi * (number + 0.5) / n_rounds)) / 2 if anneal else _RESUMED_PACE
-            training.run(
-                lambda batches, table=table: (table, batches),  # type: ignore[misc]
-                epochs,
-                count,
-                anneal=False,
-                pace=pace,
-                n_threads=self.machine.n_threads,
-                advance=advance,
-            )
+            training.run(whole(table), epochs, count, anneal=False, pace=pace, n_threads=n_threads, advance=advance)
             if self.machine.learning_rate != "auto":
                 training.check([network.blocks[0], network.layers[1].bias], _LARGEST_PARAMETER)
             self._shrink(training, _COLUMN_PRIOR * settings.learning_rate * settings.weight_decay * pace * count)

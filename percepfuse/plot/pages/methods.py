@@ -116,12 +116,13 @@ def _imputing(fusion: Fusion) -> Iterator[str]:
             f"For {counted(n_nominal, 'nominal attribute')}, probabilities were those of a penalised multinomial "
             f"logistic regression with smooth terms{blend}, and R² is the Brier skill score."
         )
-    if n_features and not isinstance(imputer, LinearImputer):
+    n_summaries = getattr(imputer, "n_summaries_", None)
+    if n_features and n_summaries is None:
         yield f"The model also saw {counted(n_features, 'item feature')}."
-    elif n_features and imputer.n_summaries_:
+    elif n_features and n_summaries:
         yield (
             f"The model also saw {counted(n_features, 'item feature')}, condensed by cross-fitted kernel ridge "
-            f"regression into {counted(imputer.n_summaries_, 'component')}."
+            f"regression into {counted(n_summaries, 'component')}."
         )
     elif n_features:
         yield f"The {counted(n_features, 'item feature')} did not help on held-out cells, and went unused."
@@ -166,8 +167,7 @@ def _model(fusion: Fusion) -> str:
         machine = f"a {kind} Boltzmann machine of {units} units, trained by {training}"
         if imputer._coupled is None:
             return machine
-        given = ", with the features entering only through summaries" * bool(fusion.n_features)
-        return f"{machine}{given}; couplings between its visible units gave it the mean and covariance of {_NORMAL}"
+        return f"{machine}; couplings between its visible units gave it the mean and covariance of {_NORMAL}"
     return type(imputer).__name__
 
 
