@@ -149,8 +149,10 @@ class Learning:
         _reweigh(training, (vectors * np.exp(-amount * values / values[0])) @ vectors.T @ training.network.weights(0))
 
     def _finish(self, training: Training) -> None:
-        """Give the machine the normal's mean and covariance, more finely than the rows can tell those."""
-        network, n_chains = training.network, int(np.clip(len(self.Z) // 2, 128, 1024))
+        """Give the machine the normal's mean and covariance."""
+        # A chain tells those as well as several rows do, so these chains add little to the rows' own sampling error.
+        network, n = training.network, len(self.Z)
+        n_chains = max(128, min(2 * n, 1 << 16) if max(network.sizes) <= _NARROW else min(n // 2, 1024))
         while True:
             mean, spread = self._free_moments(network, n_chains, 24)
             if np.linalg.eigvalsh(spread)[-1] <= 1.5 * self._most_spread:
