@@ -44,7 +44,7 @@ _HOMES = {
     "SkippedFileWarning": "exceptions",
     "SparseDataWarning": "exceptions",
     "Structure": "analysis.structure",
-    "Study": "fusion.study",
+    "Study": "fusion.studies.study",
     "SuspectValuesError": "exceptions",
     "TextEncoder": "features.encoders.text",
     "TopicChoice": "topics.selection",
@@ -120,7 +120,7 @@ if TYPE_CHECKING:
     from .fusion.filling import FilledTable as FilledTable
     from .fusion.fuse import fuse as fuse
     from .fusion.result import Fusion as Fusion
-    from .fusion.study import Study as Study
+    from .fusion.studies.study import Study as Study
     from .images.files import list_images as list_images
     from .images.files import read_image as read_image
     from .imputation.ensemble import FusionImputer as FusionImputer

@@ -8,7 +8,7 @@ from typing import Any
 import percepfuse as pf
 
 from .._optional import require
-from ..fusion.chance import apart_id
+from ..fusion.studies.chance import apart_id
 from ..io.features import write_features
 from ..io.tables import read_texts
 from .fuse_images import item_paths

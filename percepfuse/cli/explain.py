@@ -10,8 +10,8 @@ from .._optional import require
 from ..exceptions import SuspectValuesError
 from ..explanation.explainer import PORTRAIT, Explainer
 from ..explanation.result import Explanation
-from ..fusion.sources import Source
-from ..fusion.suspects import find_suspects, without_suspects
+from ..fusion.studies.sources import Source
+from ..fusion.studies.suspects import find_suspects, without_suspects
 from ..images.matching import match_images
 from ..io._reader.folders import study_name
 from ..io.models import save

@@ -7,8 +7,8 @@ from typing import Any
 
 from .._pandas import pd
 from ..exceptions import MissingFeaturesWarning, SuspectValuesError
-from ..fusion.chance import studies_apart
 from ..fusion.overlap import ADDED
+from ..fusion.studies.chance import studies_apart
 from ..io.output import staged_folder
 from ..names import name_key
 from .encoding import FEATURES, encoder_asked_for, stimuli_asked_for, write_encoded

@@ -8,7 +8,7 @@ from typing import Any
 import percepfuse as pf
 
 from .._optional import require
-from ..fusion.chance import apart_id
+from ..fusion.studies.chance import apart_id
 from ..images.matching import match_images
 from .running import running
 

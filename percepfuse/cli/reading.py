@@ -8,7 +8,7 @@ from typing import Any
 
 from .._messages import counted, listing, warn
 from ..exceptions import ReadingWarning
-from ..fusion.study import Study
+from ..fusion.studies.study import Study
 from ..io._reader.folders import is_many, participants_files, study_name
 from ..io._reader.workbooks import WORKBOOKS
 from ..io.features import read_features

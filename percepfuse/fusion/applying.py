@@ -14,17 +14,17 @@ from .._validation import check_choice
 from ..exceptions import EmptyRowWarning, LeftOutWarning, MissingFeaturesWarning
 from ..features.encoders.base import Encoder
 from ..names import name_key
-from .align import Alignment, Column, align
 from .categories.coding import Coded, Coding, Frames, code_as_before
-from .chance import kept_apart
 from .filling import FilledTable, fill
-from .item_features import with_features
 from .layout import IMPUTED, OBSERVED, lay_out
 from .linking.versions import Version
 from .overlap import ADDED, homes_of
-from .sources import IdColumns, Source, indexed_by_item, item_ids, read_sources
-from .stimuli import encode_items, ids_of, ids_suffice
-from .suspects import screened
+from .studies.align import Alignment, Column, align
+from .studies.chance import kept_apart
+from .studies.item_features import with_features
+from .studies.sources import IdColumns, Source, indexed_by_item, item_ids, read_sources
+from .studies.stimuli import encode_items, ids_of, ids_suffice
+from .studies.suspects import screened
 
 if TYPE_CHECKING:
     from .result import Fusion

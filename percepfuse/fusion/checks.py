@@ -10,9 +10,9 @@ from .._messages import warn
 from .._pandas import pd
 from ..exceptions import BaselineWarning
 from ..imputation.masks import Masks, is_faithful
-from .align import Alignment
 from .layout import LINKED, Layout
 from .linking.line import FITTED
+from .studies.align import Alignment
 
 REAL_GAPS = "real gaps"
 NEAREST_GAPS = "nearest gaps"

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..imputation.columns.scales import Scale
-from .align import Column
 from .linking.line import FITTED
 from .linking.versions import Version
+from .studies.align import Column
 
 Ends = tuple[float, float]
 

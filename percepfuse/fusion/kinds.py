@@ -11,9 +11,9 @@ from .._pandas import pd
 from ..imputation.columns.kinds import check_kind, recognise
 from ..imputation.columns.scales import Scale
 from ..names import DISCRETE_KINDS
-from .align import Column
 from .layout import Layout
 from .linking.versions import Version
+from .studies.align import Column
 
 
 @dataclass(frozen=True, eq=False)

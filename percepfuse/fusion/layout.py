@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..imputation.columns.scales import Scale
-from .align import Alignment
 from .linking.line import FITTED, IDENTICAL, Line, can_fit, outliers
 from .linking.versions import Version
+from .studies.align import Alignment
 
 ORIGINS = ("observed", "linked", "imputed")
 OBSERVED, LINKED, IMPUTED, BLANK = 0, 1, 2, -1  # codes of ORIGINS

@@ -5,7 +5,7 @@ import numpy as np
 from .._pandas import pd
 from .._scaling import row_chunks
 from ..imputation.correlations import pairwise_correlations
-from .align import Alignment, Column
+from .studies.align import Alignment, Column
 
 ADDED = "added items"
 _MOST_SHARED_KEPT = 500

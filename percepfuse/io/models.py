@@ -20,7 +20,7 @@ from .arrays import read_array
 from .encoding import decode, encode
 from .output import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "percepfuse model"
 _MANIFEST = "model.json"
 _UNREADABLE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, RuntimeError, ArithmeticError, SyntaxError)

@@ -20,9 +20,9 @@ _CLASSES = {
     "Line": "fusion.linking.line",
     "LineCells": "fusion.layout",
     "Link": "fusion.linking.links",
-    "NearMatch": "fusion.align",
+    "NearMatch": "fusion.studies.align",
     "Scale": "imputation.columns.scales",
-    "Suspect": "fusion.suspects",
+    "Suspect": "fusion.studies.suspects",
     "Version": "fusion.linking.versions",
     "Window": "fusion.linking.selection",
 }

@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 from percepfuse.exceptions import SuspectValuesError
-from percepfuse.fusion.align import align, attribute_names, check_connected
-from percepfuse.fusion.item_features import with_features
-from percepfuse.fusion.sources import read_sources
-from percepfuse.fusion.suspects import find_suspects
+from percepfuse.fusion.studies.align import align, attribute_names, check_connected
+from percepfuse.fusion.studies.item_features import with_features
+from percepfuse.fusion.studies.sources import read_sources
+from percepfuse.fusion.studies.suspects import find_suspects
 
 
 def frame(ids, *columns):

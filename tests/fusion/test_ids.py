@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import percepfuse as pf
-from percepfuse.fusion.ids import in_one_spelling
-from percepfuse.fusion.sources import read_sources
+from percepfuse.fusion.studies.ids import in_one_spelling
+from percepfuse.fusion.studies.sources import read_sources
 from percepfuse.io.tables import read_studies
 
 WORDS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay", "kiwi", "lark"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from percepfuse.exceptions import LeftOutWarning
-from percepfuse.fusion.sources import read_sources
+from percepfuse.fusion.studies.sources import read_sources
 from percepfuse.io.tables import read_study, read_table
 from percepfuse.names import MISSING_WORDS
 

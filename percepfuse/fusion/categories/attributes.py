@@ -12,7 +12,6 @@ from ...exceptions import LinkWarning
 from ...imputation.columns.codes import find_codes
 from ...imputation.columns.kinds import check_kind
 from ...imputation.masks import Masks
-from ..align import Alignment, Column
 from ..checks import Scored
 from ..ends import Ends
 from ..kinds import Levels
@@ -20,7 +19,8 @@ from ..layout import Layout
 from ..linking.line import ASSUMPTIONS, REFERENCE, SAME_LABELS, SHARED_LABELS, Line
 from ..linking.links import WEAK_R, Link
 from ..linking.versions import MOST_COLUMNS, Version
-from ..sources import Source
+from ..studies.align import Alignment, Column
+from ..studies.sources import Source
 from .coding import Coding
 
 _FEWEST_FOR_A_COLUMN = 30  # shared items, for a study that gives some of them other categories than the reference

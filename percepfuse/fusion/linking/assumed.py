@@ -7,7 +7,7 @@ import numpy as np
 from ..._messages import listing
 from ..._pandas import pd
 from ...imputation.columns.scales import Scale
-from ..align import Alignment
+from ..studies.align import Alignment
 from .line import FEWEST_SHARED, SAME_POPULATION, SAME_SCALE, SCALE_ENDS, Line
 
 # Two groups of raters use even one scale differently. These conventions are the least doubt about a study's level, in

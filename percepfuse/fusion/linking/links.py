@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._messages import listing, number, warn
 from ...exceptions import AssumedLinkWarning, LinkWarning
-from ..align import Alignment, Column
+from ..studies.align import Alignment, Column
 from .line import ASSUMPTIONS, FITTED, REFERENCE, SAME_LABELS, SHARED_LABELS
 from .versions import Version
 

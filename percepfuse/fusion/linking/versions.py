@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import _limits
 from ...imputation.columns.scales import Scale
-from ..align import Alignment, Column
+from ..studies.align import Alignment, Column
 from .assumed import assume_line
 from .line import FITTED, IDENTICAL, REFERENCE, Line, can_fit, fit_line, outliers
 from .selection import find_selection

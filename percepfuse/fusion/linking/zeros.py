@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...imputation.columns.scales import Scale
-from ..align import Column
+from ..studies.align import Column
 from .line import Line
 
 _LEAST_TOP = 100  # a scale that ends lower is taken for one of ratings, whose zero raters use differently

@@ -8,10 +8,10 @@ import numpy as np
 from ..._messages import listing, warn
 from ..._pandas import pd
 from ...exceptions import SparseDataWarning
-from ..align import Alignment
 from ..checks import Scored
 from ..linking.links import Link
-from ..sources import Source
+from ..studies.align import Alignment
+from ..studies.sources import Source
 from .cells import Noise, noise_of_summaries
 from .habits import noise_of_trials
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..._blas import serial_blas
 from ..._pandas import pd
-from ..align import Alignment
 from ..filling import FilledTable, limits_of
 from ..layout import LINKED, OBSERVED
 from ..linking.line import ASSUMPTIONS
 from ..linking.links import Link
 from ..linking.versions import Version
+from ..studies.align import Alignment
 from .blocks import Pooled, blocks_of, table_of
 from .cells import Noise
 from .columns import Noises, noise_of

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._optional import require
-from ...fusion.study import Study
+from ...fusion.studies.study import Study
 from ...names import name_key
 from .grid import quoted
 from .roles import words_of

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._frames import frame_library
-from .._messages import counted
-from .._optional import require
-from ..names import name_key
+from ..._frames import frame_library
+from ..._messages import counted
+from ..._optional import require
+from ...names import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .noise.trials import Trials
+    from ..noise.trials import Trials
 
 _ROLES_KEY = "not_ratings"
 
@@ -121,7 +121,7 @@ class Study:
         >>> pf.Study.from_trials(rows, item="word", rater="who").means["size"].to_dict()
         {'ant': 1.5, 'sun': 7.0}
         """
-        from .noise.trials import collect_trials
+        from ..noise.trials import collect_trials
 
         trials, items, attributes = collect_trials(_as_pandas(frame, "frame"), item, rater, attribute, value)
         summaries = trials.summarise((len(items), len(attributes)))
@@ -147,7 +147,7 @@ class Study:
         ...     pf.Study.read(path).noise_columns
         {'size': ('size_sd', 'n')}
         """
-        from ..io.tables import read_study
+        from ...io.tables import read_study
 
         return read_study(path, **options)
 

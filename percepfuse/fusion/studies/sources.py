@@ -7,13 +7,13 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from .._frames import check_table, frame_library, text_columns
-from .._ids import ROW_NUMBER, Candidate, agreeing_ids, ranked_ids
-from .._messages import listing, warn
-from .._pandas import pd
-from ..exceptions import IdWarning, LeftOutWarning
-from ..names import name_key
-from .categories.coding import Coded, Coding, Frames, code_labels
+from ..._frames import check_table, frame_library, text_columns
+from ..._ids import ROW_NUMBER, Candidate, agreeing_ids, ranked_ids
+from ..._messages import listing, warn
+from ..._pandas import pd
+from ...exceptions import IdWarning, LeftOutWarning
+from ...names import name_key
+from ..categories.coding import Coded, Coding, Frames, code_labels
 from .ids import in_one_spelling
 from .study import Raters, raters_of, table_and_roles
 

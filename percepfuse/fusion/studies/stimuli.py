@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import listing
-from .._pandas import pd
-from ..features.encoders.base import Encoder
-from ..features.encoders.image import ImageEncoder
-from ..images.files import list_images
-from ..images.matching import match_images
+from ..._messages import listing
+from ..._pandas import pd
+from ...features.encoders.base import Encoder
+from ...features.encoders.image import ImageEncoder
+from ...images.files import list_images
+from ...images.matching import match_images
 from .align import Alignment
 from .chance import apart_id
 from .item_features import matched_by_id

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from .._messages import listing, warn
-from .._pandas import pd
-from ..exceptions import IdWarning
-from ..names import name_key
+from ..._messages import listing, warn
+from ..._pandas import pd
+from ...exceptions import IdWarning
+from ...names import name_key
 from .sources import Source, ids_as_text
 
 Synonyms = Mapping[str, str | Iterable[str]]

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import listing, warn
-from .._pandas import pd
-from ..exceptions import LeftOutWarning, SuspectValuesError
-from ..imputation.columns.codes import find_codes
-from ..imputation.columns.scales import Scale
+from ..._messages import listing, warn
+from ..._pandas import pd
+from ...exceptions import LeftOutWarning, SuspectValuesError
+from ...imputation.columns.codes import find_codes
+from ...imputation.columns.scales import Scale
 from .sources import Source
 
 _MOST_SLIPS = 5  # distinct values at one end of a column

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._frames import frame_library, text_columns
-from .._limits import check_memory
-from .._messages import listing, warn
-from .._pandas import pd
-from ..exceptions import LeftOutWarning, MissingFeaturesWarning
-from ..names import IMAGE_ENDING
+from ..._frames import frame_library, text_columns
+from ..._limits import check_memory
+from ..._messages import listing, warn
+from ..._pandas import pd
+from ...exceptions import LeftOutWarning, MissingFeaturesWarning
+from ...names import IMAGE_ENDING
 from .align import Alignment
 from .ids import in_one_spelling
 from .sources import id_kinds, ids_as_text, indexed_by_item

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._frames import frame_library
-from .._pandas import pd
+from ..._frames import frame_library
+from ..._pandas import pd
+from ..linking.line import FEWEST_SHARED
 from .align import Alignment
 from .ids import refuse_joining_by_position
-from .linking.line import FEWEST_SHARED
 from .sources import Source, ids_as_text, indexed_by_item
 
 _LEAST_REAL_R = 0.45  # two ratings of one attribute of the same items correlate at least this well, on average
