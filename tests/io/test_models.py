@@ -143,7 +143,7 @@ def test_an_altered_byte_is_refused_or_changes_nothing(path):
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        ("model.json", lambda text: json.dumps({**json.loads(text), "version": 2}), "format 2.*Upgrade"),
+        ("model.json", lambda text: json.dumps({**json.loads(text), "version": 3}), "format 3.*Upgrade"),
         ("model.json", lambda text: json.dumps({**json.loads(text), "model": 3}), "no estimator"),
         ("model.json", lambda text: text.replace(b"Toy", b"save"), "no estimator 'save'"),
         ("model.json", lambda text: text.replace(b"weights", b"other"), "'weights' is missing"),

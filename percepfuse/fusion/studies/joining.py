@@ -14,9 +14,9 @@ from ..._pandas import pd
 from ...imputation.base import BaseImputer
 from ...imputation.columns.roles import positions_of
 from ..categories import attributes as categories
-from ..categories.coding import Coding, code_labels
+from ..categories.coding import code_labels
 from ..ends import Ends, checked_ends
-from ..noise.columns import measure_noise
+from ..noise.columns import Noises, measure_noise
 from ..training import takes_categories
 from .align import Alignment, Synonyms, align, attribute_names, by_attribute, check_connected
 from .chance import kept_apart, refuse_chance_matches, studies_apart
@@ -31,11 +31,11 @@ class Joined:
     """The aligned studies, with what the user declared and what was found, under the attributes' fused names."""
 
     alignment: Alignment
-    codings: dict[str, Coding]
+    codings: categories.Codings
     nominal: list[str]
     kinds: dict[str, str]
     ends: dict[str, Ends]
-    noises: Any
+    noises: Noises
     suspects: tuple[Suspect, ...]
     left_out: dict[str, tuple[str, ...]]
     apart: list[str]
