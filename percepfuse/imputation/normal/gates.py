@@ -59,7 +59,7 @@ def find_gates(Z: np.ndarray, moments: np.ndarray, covariance: np.ndarray, label
             if len(kept := rows[seen[rows, k]]) >= max(fewest, _ROWS_PER_COLUMN * (len(columns) + 1)):
                 rows, columns = kept, [*columns, k]
         if columns:
-            values = Z[np.ix_(rows, columns)]
+            values = Z[np.ix_(rows, np.array(columns))]
             own = np.atleast_2d(np.cov(values.T))
             shares, vectors = eigh(own, covariance[np.ix_(columns, columns)])
             if shares[0] < _HARDLY:
