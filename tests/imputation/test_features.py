@@ -105,3 +105,17 @@ def test_items_with_features_alone_are_rated_as_well_as_by_ridge_regression():
     filled = LinearImputer(feature_columns=slice(20, None), random_state=0).fit_transform(table)[200:, :20]
     ridge = RidgeCV(np.logspace(0, 5, 16), alpha_per_target=True).fit(features[:200], truth[:200])
     assert r2_score(truth[200:], filled) > r2_score(truth[200:], ridge.predict(features[200:])) - 0.01
+
+
+@pytest.mark.parametrize("n_landmarks", [30, 80])
+def test_the_error_of_a_tuning_is_that_of_refitting_without_each_row(n_landmarks):
+    features, Z, _ = simulate(40, n=80)
+    rng = np.random.default_rng(0)
+    projection = Projection.of(features[:n_landmarks], features.mean(axis=0), features.std(axis=0), rng, 1)
+    K = kernel(projection.embed(features), projection.lengths, 0.5)
+    tuning, errors = Tuning.of(K, Z, 0.5), []
+    for row in range(n_landmarks % 80, 80):
+        others = np.arange(80) != row
+        weights = np.linalg.solve(K[others].T @ K[others] + tuning.ridge * K[:n_landmarks], K[others].T @ Z[others])
+        errors.append(K[row] @ weights - Z[row])
+    assert tuning.error == pytest.approx(np.mean(np.square(errors)), rel=0.01)

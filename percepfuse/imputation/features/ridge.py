@@ -16,9 +16,6 @@ _LINEAR_WEIGHT = 0.02
 _RIDGES = np.geomspace(0.01, 100, 17)
 _LEAST_RIDGE = 0.003
 _JITTER = 1e-3  # more than float32's rounding of the products can take from an eigenvalue of the landmarks' kernel
-# Rows that are no landmarks are seen only as far as they resemble some. The rest of their variance acts in part as
-# noise, and costs about this share of the squared error for each unit. Both figures were measured on word norms.
-_UNSEEN_AS_NOISE, _COST_OF_UNSEEN = 0.2, 0.15
 _ROWS_A_TILE = 256
 
 
@@ -47,22 +44,30 @@ class Tuning:
     error: float
 
     @classmethod
-    def of(cls, similarities: np.ndarray, Z: np.ndarray, sharpness: float, beyond: float) -> "Tuning":
-        """Choose by leaving out one landmark at a time, with zeros in the gaps so that all ratings share one system.
+    def of(cls, similarities: np.ndarray, Z: np.ndarray, sharpness: float) -> "Tuning":
+        """Choose by leaving out one row at a time, with zeros in the gaps so that all ratings share one system.
 
-        `beyond` is the share of all rows that are no landmarks.
+        `similarities` are those of the rows to the first few of them.
         """
-        values, vectors = eigh(similarities.astype(np.float32), driver="evd", check_finite=False)
-        rotated, squares = vectors.T @ np.nan_to_num(Z).astype(np.float32), vectors**2
-        # With A the inverse of the kernel plus the ridge, row i's error when it is left out is (A Z)[i] / A[i, i].
+        (n, m), targets = similarities.shape, np.nan_to_num(Z).astype(np.float32)
+        among_landmarks = similarities[:m] + _JITTER * np.diag(similarities.diagonal())
+        # The regression is ridge regression on these inputs. They are orthogonal, with squared lengths `values`.
+        if n == m:
+            values, vectors = eigh(among_landmarks.astype(np.float32), driver="evd", check_finite=False)
+            inputs, scored = vectors * np.sqrt(values := np.maximum(values, 0)), slice(None)
+        else:  # A landmark that is left out still has its own weight, so only the other rows are like new items.
+            values, vectors = eigh(similarities.T @ similarities, among_landmarks, check_finite=False)
+            inputs, scored = (similarities @ vectors).astype(np.float32), slice(m, None)
+        moments, inputs, targets = inputs.T @ targets, inputs[scored], targets[scored]
         inverses = (1 / (np.maximum(values, 0) + _RIDGES[:, None])).astype(np.float32)
-        errors = [np.mean((vectors @ (rotated * each[:, None]) / (squares @ each)[:, None]) ** 2) for each in inverses]
+        leverages = inverses @ (inputs**2).T
+        errors = [
+            np.mean(((targets - inputs @ (moments * inverse[:, None])) / (1 - leverage[:, None])) ** 2)
+            for inverse, leverage in zip(inverses, leverages, strict=True)
+        ]
         best = int(np.argmin(errors))
         # The zeros weakened the signal, so the best ridge for the observed cells alone is smaller, by their share.
-        ridge = max(_RIDGES[best] * np.mean(~np.isnan(Z)), _LEAST_RIDGE)
-        unseen = beyond * np.mean(1 / (squares @ (1 / (np.maximum(values, 0) + _JITTER))))
-        error = errors[best] * (1 + _COST_OF_UNSEEN * unseen)
-        return cls(sharpness, float(ridge + _UNSEEN_AS_NOISE * unseen), float(error))
+        return cls(sharpness, max(float(_RIDGES[best] * np.mean(~np.isnan(Z))), _LEAST_RIDGE), float(errors[best]))
 
 
 def regress(

@@ -28,7 +28,7 @@ from .ridge import Tuning, folds_of, kernel, regress
 
 _MAX_ROWS = 8192  # that the regressions learn from
 _MIN_ROWS = 20
-_TUNING_ROWS = 800
+_TUNING_LANDMARKS = 768
 _LANDMARKS = (256, 2048)  # the fewest and the most
 _LANDMARKS_A_FEATURE = 16  # a function of a few features needs few
 _MOST_LANDMARK_CELLS = 12_000_000  # of the landmarks' features, which the model keeps
@@ -142,11 +142,13 @@ def fit_features(
         held_out = sizes[same.ravel()] < _CATEGORY_SIZE
         # A row's duplicate would give its ratings away when it is left out.
         tried = np.union1d(firsts, np.flatnonzero(~held_out))
-        tried = tried[tried < m][:_TUNING_ROWS]
+        compared = tried[tried < m][:_TUNING_LANDMARKS]
+        if m == len(Z) or len(tried) < 1.5 * len(compared):
+            tried = compared
+        among = Points(points.products[np.ix_(tried, compared)], points.lengths[tried], points.hashes[tried])
 
         def tune(sharpness: float) -> Tuning:
-            similarities = kernel(points[tried], projection.lengths, sharpness)[:, tried]
-            return Tuning.of(similarities, Z[tried], sharpness, beyond=1 - m / len(Z))
+            return Tuning.of(kernel(among, projection.lengths[compared], sharpness), Z[tried], sharpness)
 
         candidates = []
         for candidate in in_threads(tune, _SHARPNESSES, thread_count(n_threads, useful=len(_SHARPNESSES))):
@@ -174,7 +176,7 @@ def _n_landmarks(Z: np.ndarray, n_features: int) -> int:
     """As many as time and memory allow. With every row among them, the regression is exact."""
     gaps = np.isnan(Z)
     sizes = np.array([np.count_nonzero(~gaps[:, columns[0]]) for columns in Patterns.of(gaps.T).groups()], float)
-    useful = max(_LANDMARKS_A_FEATURE * n_features, 2 * _LANDMARKS[0])
+    useful = max(_LANDMARKS_A_FEATURE * n_features, _TUNING_LANDMARKS)
     most = int(np.clip(min(useful, _MOST_LANDMARK_CELLS / n_features, _MOST_WEIGHTS / Z.shape[1]), *_LANDMARKS))
     if len(Z) <= most and np.sum(sizes**3) <= _MOST_WORK:
         return len(Z)
