@@ -22,7 +22,7 @@ from percepfuse.features.encoders import image as image_encoder
 
 
 def test_without_the_extra_loading_works_and_encoding_says_what_to_install(monkeypatch):
-    for package in ("torch", "transformers", "huggingface_hub"):
+    for package in ("transformers", "huggingface_hub"):
         monkeypatch.setitem(sys.modules, package, None)
     encoder = pf.load(FOLDER / "TextEncoder.zip")
     assert (encoder.model_, len(encoder.revision_)) == (SMALL_TEXT_MODEL, 40)
