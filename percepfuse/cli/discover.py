@@ -28,7 +28,7 @@ from .running import MODEL, printable, running, saved_model
 OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", MODEL, "report.html")
 _HITS = 5
 _WEAK_AREA = 0.65
-_STABLE, _UNSTABLE = 0.8, 0.5
+_STABLE, _UNSTABLE = 0.9, 0.75  # Photographs of unrelated things reach about 0.7, since their grounds are alike.
 
 
 def run(args: Namespace) -> None:
@@ -149,7 +149,7 @@ def _stability(found: Discovery) -> str:
         return ""
     mean = found.model_.stability_[found.labels_].mean()
     grade = "stable" if mean >= _STABLE else "partly stable" if mean >= _UNSTABLE else "unstable"
-    advice = "Even a stable topic may mix categories" if mean >= _STABLE else "Another seed would give other topics"
+    advice = "Even a stable topic may mix categories" if mean >= _STABLE else "Another seed would change the topics"
     return (
         f"The grouping is {grade}: a topic overlaps its nearest match in another restart by {mean:.0%}, on average. "
         f"{advice}, so look at their typical and worst images."
