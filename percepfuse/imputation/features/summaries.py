@@ -141,7 +141,7 @@ def fit_features(
         _, firsts, same, sizes = np.unique(marks, axis=0, return_index=True, return_inverse=True, return_counts=True)
         held_out = sizes[same.ravel()] < _CATEGORY_SIZE
         # A row's duplicate would give its ratings away when it is left out.
-        tried = np.union1d(firsts, np.flatnonzero(~held_out))
+        tried = _well_rated(np.union1d(firsts, np.flatnonzero(~held_out)), Z)
         compared = tried[tried < m][:_TUNING_LANDMARKS]
         if m == len(Z) or len(tried) < 1.5 * len(compared):
             tried = compared
@@ -170,6 +170,13 @@ def fit_features(
     for part in row_chunks(len(others), len(columns), 1 << 22):
         summaries[others[part]] = found.summarise(table[others[part]], columns, n_threads)
     return found, summaries
+
+
+def _well_rated(rows: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    """Leave out rows with far fewer ratings than enough others have. Their gaps would call for too smooth a kernel."""
+    counts = np.count_nonzero(~np.isnan(Z[rows]), axis=1)
+    usual = np.sort(counts)[-2 * _TUNING_LANDMARKS :][0]
+    return rows[(counts > usual / 2) | (rows < _MIN_ROWS)]
 
 
 def _n_landmarks(Z: np.ndarray, n_features: int) -> int:
