@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from discs import rated_discs
-from fixtures.cases import FOLDER
+from fixtures.cases import FORMAT_1
 from PIL import Image
 from sklearn.exceptions import NotFittedError
 
@@ -190,10 +190,10 @@ def sides_of_arrays(path):
 
 @pytest.mark.filterwarnings("ignore::percepfuse.SparseDataWarning")
 def test_a_file_of_the_first_release_is_summarised_and_loses_its_items_when_saved_again(tmp_path):
-    old = pf.load(FOLDER / "Explainer.zip")
+    old = pf.load(FORMAT_1 / "Explainer.zip")
     pf.save(old, tmp_path / "again")
     n_items = int(old._summaries.moments.counts.max())
-    assert n_items in sides_of_arrays(FOLDER / "Explainer.zip") - sides_of_arrays(tmp_path / "again")
+    assert n_items in sides_of_arrays(FORMAT_1 / "Explainer.zip") - sides_of_arrays(tmp_path / "again")
     first, second = (model.explain(0, units=[0, 3]) for model in (old, pf.load(tmp_path / "again")))
     np.testing.assert_array_equal(first.pictures, second.pictures)
     assert first.colours is None and first.in_colour(0).shape == (*first.pictures.shape[1:], 3)

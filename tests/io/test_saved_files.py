@@ -1,8 +1,8 @@
-"""Model files that were saved in format 1 go on loading, and give the answers recorded with them."""
+"""Model files that were saved in each format go on loading, and give the answers recorded with them."""
 
 import numpy as np
 import pytest
-from fixtures.cases import CALLS, CASES, FOLDER, PRETRAINED, numbers, recorded_questions
+from fixtures.cases import CALLS, CASES, FOLDER, FORMAT_1, PRETRAINED, fusion_answers, numbers, recorded_questions
 from sklearn.base import BaseEstimator
 
 import percepfuse as pf
@@ -12,16 +12,17 @@ def test_every_estimator_has_a_small_file():
     public = {name: getattr(pf, name) for name in pf.__all__}
     estimators = {name for name, kind in public.items() if isinstance(kind, type) and issubclass(kind, BaseEstimator)}
     assert estimators == {*CASES, *PRETRAINED}, "add the estimator to tests/fixtures/cases.py"
-    assert {path.stem for path in FOLDER.glob("*.zip")} == {*estimators, "Regions"}, "run tests/fixtures/make.py"
+    assert {path.stem for path in FOLDER.glob("*.zip")} == {*estimators, "Fusion"}, "run tests/fixtures/make.py"
     assert max(path.stat().st_size for path in FOLDER.iterdir()) < 200_000
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_saved_file_gives_its_recorded_answers(name, instruction_set):
-    case, model = CASES[name], pf.load(FOLDER / f"{name}.zip")
+@pytest.mark.parametrize("folder", [FORMAT_1, FOLDER], ids=lambda folder: folder.name)
+def test_a_saved_file_gives_its_recorded_answers(name, folder, instruction_set):
+    case, model = CASES[name], pf.load(folder / f"{name}.zip")
     asked = recorded_questions()[case.data]
     assert type(model) is getattr(pf, name)
-    with np.load(FOLDER / f"{name}-answers.npz") as recorded:
+    with np.load(folder / f"{name}-answers.npz") as recorded:
         for call in case.answers:
             got, want = numbers(CALLS[call](model, asked)), recorded[call]
             assert (got.shape, got.dtype) == (want.shape, want.dtype)
@@ -29,3 +30,11 @@ def test_a_saved_file_gives_its_recorded_answers(name, instruction_set):
             assert np.isclose(got, want, rtol=1e-3, atol=1e-3 * want.std()).mean() >= 0.98, call
     for call in case.others:
         assert np.isfinite(numbers(CALLS[call](model, asked))).all(), call
+
+
+def test_a_saved_fusion_gives_its_recorded_answers():
+    fusion = pf.load(FOLDER / "Fusion.zip")
+    with np.load(FOLDER / "Fusion-answers.npz") as recorded:
+        for name, got in fusion_answers(fusion, recorded_questions()["table"]).items():
+            np.testing.assert_allclose(got, recorded[name], atol=1e-3, err_msg=name)
+    assert fusion.draws(1)[0].notna().all(axis=None)
