@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from .._messages import listing
 from ..fusion.filling import FilledTable
 from ..fusion.findings import findings, headline
 from ..fusion.linking.line import IDENTICAL, SAME_SCALE
@@ -60,14 +61,21 @@ def print_fusion(fusion: Fusion) -> None:
 def print_prediction(fusion: Fusion, filled: FilledTable, groups: Sequence[str]) -> None:
     """Print the counts of the new cells, and the fusion's grades for the gaps of these studies or of added items."""
     print_cells(filled, "Rated")
+    is_rated = filled.origin.isin(["observed", "linked"]).any()
+    lacks_features = fusion.n_features and filled.inputs.iloc[:, -fusion.n_features :].isna().all(axis=None)
     for group in groups:
+        lacking = [] if group == ADDED else list(is_rated.index[~is_rated & (fusion.counts[group] > 0)])
+        if lacking := lacking + ["the features"] * bool(lacks_features):
+            what = listing(lacking, len(lacking))
+            print(f"\nThe new wave of {group} lacks {what}, so the fusion's held-out scores do not hold for it.")
+            continue
         own = fusion.held_out[fusion.held_out.index.get_level_values("study") == group].droplevel("study")
         if len(scores := fusion.new_item_scores if group == ADDED else own):
             items = "items with no rating" if group == ADDED else f"the items of {group}"
             print(f"\nHeld-out R² in the fusion, for {items}")
             for grade, rows in scores.groupby("grade", sort=False):
                 print_list(grade, (f"{name} {_number(r2, '.2f')}" for name, r2 in rows["r2"].items()))
-    print("\nThese scores hold for items like those that were fused. Others may err by more than their SDs say.")
+    print("\nItems that are unlike the fused ones may err by more than their SDs and any scores say.")
 
 
 def print_cells(fusion: FilledTable, verb: str = "Fused") -> None:

@@ -11,8 +11,9 @@ from .._frames import frame_library
 from .._messages import listing, warn
 from .._pandas import pd
 from .._validation import check_choice
-from ..exceptions import EmptyRowWarning, LeftOutWarning, MissingFeaturesWarning
+from ..exceptions import EmptyRowWarning, LeftOutWarning, LinkWarning, MissingFeaturesWarning
 from ..features.encoders.base import Encoder
+from ..imputation.columns.scales import Scale
 from ..names import name_key
 from .categories.coding import Coded, Coding, Frames, code_as_before
 from .filling import FilledTable, fill
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from .result import Fusion
 
 _MOST_OFF_SCALE = 0.1  # share of a new wave's ratings
+_FEWEST_TO_JUDGE = 5
 
 
 def predict(
@@ -144,21 +146,35 @@ def _matched(wave: Source, versions: Sequence[Version]) -> tuple[Source, list[st
 
 def _check_scales(fusion: "Fusion", alignment: Alignment) -> None:
     """Raise ValueError for a column that lies far off the scale on which its study rated."""
-    lines = {(version.study, version.attribute): version.line for version in fusion._versions}
+    versions = {(version.study, version.attribute): version for version in fusion._versions}
     for name, columns in alignment.attributes.items():
         if name in fusion.levels and not fusion.levels[name].ordered:
             _check_categories(fusion, name, columns)
             continue
         scale = fusion.scales[name]
         for column in columns:
-            line = lines[column.study, name]
+            version = versions[column.study, name]
+            line, is_narrower = version.line, _is_narrower(column.values, version)
             expected = replace(line, window=None).expect(line.convert(column.values))[0]
             margin = 0.05 * scale.width if np.isfinite(scale.width) else 0
-            if np.mean((expected < scale.low - margin) | (expected > scale.high + margin)) > _MOST_OFF_SCALE:
+            is_off = np.mean((expected < scale.low - margin) | (expected > scale.high + margin)) > _MOST_OFF_SCALE
+            subject = f"{column.name!r} of the new wave is {column.values.min():g} to {column.values.max():g}"
+            if is_off or (is_narrower and np.median(column.values) < version.span[0]):
                 raise ValueError(
-                    f"{column.name!r} of the new wave is {column.values.min():g} to {column.values.max():g}, which is "
-                    f"not the scale on which {column.study} rated it. Convert it, or fuse it as a study of its own."
+                    f"{subject}, which is not the scale on which {column.study} rated it. Convert it, or fuse it as a "
+                    "study of its own."
                 )
+            if is_narrower:  # the items may really all be that low
+                own = f"{column.study} rated it from {version.span[0]:g} to {version.span[-1]:g}"
+                warn(f"{subject}, where {own}. If the scale has changed, convert it first.", LinkWarning)
+
+
+def _is_narrower(values: np.ndarray, version: Version) -> bool:
+    """Whether a wave keeps to a far shorter scale than its study's, such as 1 to 7 where that was 0 to 100."""
+    if len(values) < _FEWEST_TO_JUDGE or not version.span or np.ptp(values) == 0:
+        return False
+    _, median, highest = version.span
+    return bool(values.max() < median and 4 * Scale.of(values).high <= highest)
 
 
 def _check_categories(fusion: "Fusion", name: str, columns: Sequence[Column]) -> None:

@@ -10,6 +10,7 @@ from .._messages import warn
 from .._pandas import pd
 from ..exceptions import BaselineWarning
 from ..imputation.masks import Masks, is_faithful
+from ..imputation.normal.versions import Versions
 from .layout import LINKED, Layout
 from .linking.line import FITTED
 from .studies.align import Alignment
@@ -66,8 +67,9 @@ class Scored:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
-def scored_lines(alignment: Alignment, layout: Layout, homes: np.ndarray) -> list[Scored]:
+def scored_lines(alignment: Alignment, layout: Layout, tied: Versions, homes: np.ndarray) -> list[Scored]:
     """Score the cells that fitted lines fill: each shared item is predicted by the regression on the other ones."""
+    places = {group[0]: group for group in tied}
     attributes, parts = list(alignment.attributes.values()), []
     for cells in layout.line_cells:
         if cells.line.method != FITTED:
@@ -77,7 +79,9 @@ def scored_lines(alignment: Alignment, layout: Layout, homes: np.ndarray) -> lis
         # A chain has no item in common with the reference, so the converted ratings of the study between stand in.
         x = reference.at(column.rows)
         if is_chain := np.count_nonzero(~np.isnan(x)) < _FEWEST_SCORED:
-            x = np.where(np.isin(column.rows, cells.rows), np.nan, layout.ratings[cells.place, column.rows])
+            for place in places[cells.place]:
+                x = np.where(np.isnan(x), layout.ratings[place, column.rows], x)
+            x[np.isin(column.rows, cells.rows)] = np.nan
         shared = np.flatnonzero(~np.isnan(x))
         shared = shared[:: len(shared) // _MOST_SHARED_SCORED + 1]
         x, y, n = x[shared], column.values[shared], len(shared)

@@ -17,6 +17,7 @@ from .studies.joining import Joined
 from .training import Trainer
 
 _MOST_DONORS = 2000  # for each kind of gap
+_SHARED_WORTH = 6  # in ratings, when folds are costly; so about 30 shared items are scored
 _NEW_ITEM_SHARE = 0.1  # what items that show only their features count for in the fit's choices, beside the real gaps
 
 
@@ -34,7 +35,7 @@ def fit_and_score(
     model, scored, plain, counts = _fit(
         trainer, inputs, layout, plan.tied, homes, limits_of(plan.scales, plan.levels), seed
     )
-    lines = checks.scored_lines(joined.alignment, layout, homes.codes)
+    lines = checks.scored_lines(joined.alignment, layout, plan.tied, homes.codes)
     scored = checks.Scored.joined([scored, *lines])
     means = plan.ratings.iloc[:, : len(attributes)].mean().where(~np.isin(attributes, joined.nominal), 0).to_numpy()
     held_out, new_item_scores, excess_se = checks.held_out_errors(scored, counts, homes.categories, attributes, means)
@@ -71,7 +72,10 @@ def _fit(
         real.append(np.zeros((max(int(_NEW_ITEM_SHARE * counts[0].sum() / p), 1), known.shape[1]), dtype=bool))
         counts[0, -1] = len(known) * known[:, :p].any(axis=0)
     sizes = known[:, :p].sum(axis=0)
-    n_folds = trainer.n_folds(sizes[counts[0].any(axis=0)].min(initial=len(known)))
+    # Only the items that two versions share can score the cells that are linked.
+    shared = [np.count_nonzero(known[:, first] & known[:, other]) for first, *others in tied for other in others]
+    fewest = min([len(known), *sizes[counts[0].any(axis=0)], *(_SHARED_WORTH * n for n in shared)])
+    n_folds = trainer.n_folds(int(fewest))
     masks = masks_like(known, real, np.random.default_rng(seed), most=_MOST_DONORS, n_folds=n_folds, n_scored=p)
 
     def scored(guesses: list[np.ndarray]) -> checks.Scored:

@@ -12,7 +12,7 @@ from .categories.coding import spelt
 from .checks import filled_cells
 from .kinds import Levels
 from .layout import OBSERVED, Layout
-from .linking.line import REFERENCE
+from .linking.line import REFERENCE, SAME_POPULATION
 from .linking.versions import Version
 
 LARGE_SHIFT = 0.25
@@ -42,6 +42,8 @@ def population_shifts(
     for version in versions:
         if version.line.method == REFERENCE:
             references.setdefault(version.study, []).append(version.place)
+    # A link that assumed the same mean shows no shift, whatever the items are like.
+    matched = {(version.study, version.attribute) for version in versions if version.line.method == SAME_POPULATION}
     rated: dict[int, np.ndarray] = {}
     found = []
     for study, rows in pd.Series(homes).groupby(homes, observed=True).indices.items():
@@ -59,6 +61,8 @@ def population_shifts(
             # Of an attribute's versions, the one that the most items have comes last, and so is kept.
             best = {attributes[k]: (k, se) for se, k in sorted(zip(errors, usable.tolist(), strict=True), reverse=True)}
             for name, (k, se) in sorted(best.items(), key=lambda item: item[1][0]):
+                if {(study, name), (against, name)} & matched:
+                    continue
                 difference = mean_b[k] - mean_a[k]
                 found.append((study, against, name, difference, difference / np.sqrt((var_a + var_b)[k] / 2), se))
     return pd.DataFrame(found, columns=["study", "against", "attribute", "difference", "shift", "se"])

@@ -16,7 +16,7 @@ _MOST_ROWS = 20_000  # that are looked at, of each group and of each pattern of 
 _MOST_MASKED_ROWS, _MOST_MASKED_CELLS = 24_000, 3_000_000
 _MOST_SCATTERED_CELLS = 200_000  # fewer, since each row with gaps of its own costs a factorisation
 _MOST_REPEATS = 8  # of a donor, each time with other scattered gaps
-_ENOUGH_DONORS = 30
+_ENOUGH_DONORS, _ENOUGH_FAITHFUL, _FEWEST_DONORS = 30, 10, 5
 _FAITHFUL_COVERAGE = 0.9
 _COMMON_SHARE = 0.05  # of the rows that lack some columns; a pattern this common gets donors of its own
 
@@ -187,9 +187,11 @@ def _donors(need: _Need, by_column: np.ndarray, most: int) -> np.ndarray:
     coverage = (usual[seen] @ by_column[seen][:, able] - usual[need.columns].mean()) / (usual @ usual)
     ranked = np.sort(coverage)[::-1]
     last = min(_ENOUGH_DONORS, len(able)) - 1
-    if (n_faithful := int(np.count_nonzero(is_faithful(coverage)))) >= _ENOUGH_DONORS / 2:
+    if (n_faithful := int(np.count_nonzero(is_faithful(coverage)))) >= _ENOUGH_FAITHFUL:
         last = min(n_faithful - 1, max(most // 8, n_faithful // 3))
-    return able[coverage >= min(ranked[last], 1) - 1e-9]
+    # A few good donors give a wide interval. Many that show far less would give a narrow one about the wrong value.
+    least = max(ranked[last], ranked[min(_FEWEST_DONORS - 1, last)] / 2)
+    return able[coverage >= min(least, 1) - 1e-9]
 
 
 def _masked(

@@ -117,7 +117,6 @@ def test_column_types():
         (pd.DataFrame({"x": [np.nan, np.nan]}, index=["p", "q"]), "no ratings"),
         (pd.DataFrame({"x": ["u", "v"]}, index=["p", "q"]), "no column of numbers"),
         (frame("pq", "x", "x "), "two columns"),
-        (frame("p", "x"), "one row"),
         (frame("p", "x")[:0], "no rows"),
     ],
 )
@@ -225,8 +224,19 @@ def test_a_lone_nine_is_a_code_on_a_shorter_scale(low, high):
     values = np.r_[np.random.default_rng(0).normal((low + high) / 2, 1, 300).round().clip(low, high), 9]
     assert [suspect.value for suspect in suspects_in(values)] == [9]
     table = pd.DataFrame({"x": values, "y": np.arange(301) % 9 + 1}).rename_axis("item")
-    assert not find_suspects(read_sources({"a": table}, None)[0])  # the study's other column has nine points
+    # Beside a column that has nine points, it takes a pile at the shorter scale's end.
+    is_piled = np.count_nonzero(values == high) >= 10
+    assert len(find_suspects(read_sources({"a": table}, None)[0])) == is_piled == (high == 5)
     assert not find_suspects(read_sources({"a": table[["x"]]}, None)[0], {"x": (low, 9)}, ["x"])
+
+
+def test_eight_is_a_code_only_beyond_a_gap():
+    assert [suspect.value for suspect in suspects_in(np.r_[np.arange(100) % 5 + 1, 8, 9])] == [8, 9]
+    assert not suspects_in(np.r_[np.arange(100) % 7 + 1, 8, 9])
+
+
+def test_a_slip_is_found_on_a_scale_of_a_hundred():
+    assert [suspect.value for suspect in suspects_in(np.r_[np.random.default_rng(0).normal(50, 12, 500), 250])] == [250]
 
 
 def test_a_rating_typed_without_its_point_is_found():

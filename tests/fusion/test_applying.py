@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import percepfuse as pf
+from percepfuse.cli.summary import print_prediction
 
 NAMES = {"a": ["A.mean"]}
 
@@ -130,3 +131,32 @@ def test_any_ids_and_links_are_saved(ids, world, tmp_path):
     fusion = fuse({"a": truth[["a", "b"]][:60].round(-1), "b": truth[["a", "c"]][45:100] / 3, "c": truth[["b"]][100:]})
     pf.save(fusion, tmp_path / "fusion")
     assert_same(pf.load(tmp_path / "fusion"), fusion)
+
+
+def test_a_wave_of_one_row_gets_what_it_would_among_others(world):
+    truth, second, _ = world
+    fusion = fuse({"lab": truth[["a", "b"]][:400], "web": second[200:600]}, same=NAMES)
+    assert_frame_equal(fusion.predict({"web": second[600:601]}).table, fusion.predict({"web": second[600:]}).table[:1])
+    with pytest.raises(ValueError, match=r"Study web.*one row"):
+        fuse({"lab": truth[:400], "web": second[:1]})
+
+
+def test_the_command_quotes_no_scores_for_a_wave_that_lacks_columns(world, capsys):
+    truth, second, _ = world
+    fusion = fuse({"lab": truth[["a", "b"]][:400], "web": second[200:600]}, same=NAMES)
+    print_prediction(fusion, fusion.predict({"web": second[600:]}), ["web"])
+    assert "good: a" in capsys.readouterr().out
+    print_prediction(fusion, fusion.predict({"web": second[600:][["c"]]}), ["web"])
+    printed = capsys.readouterr().out
+    assert "lacks a," in printed and "good" not in printed
+
+
+def test_a_wave_on_a_shorter_scale_does_not_pass_for_low_ratings():
+    rng = np.random.default_rng(0)
+    study = pd.DataFrame({"a": rng.uniform(10, 70, 200), "b": rng.uniform(0, 100, 200)}).rename_axis("item")
+    fusion = fuse({"lab": study})
+    fusion.predict(study[study["b"] < 30])
+    with pytest.raises(ValueError, match=r"'a' of the new wave .* not the scale"):
+        fusion.predict(study.assign(a=study["a"] / 10))
+    with pytest.warns(pf.LinkWarning, match=r"'b' of the new wave .* If the scale has changed"):
+        fusion.predict(study.assign(b=study["b"] / 10))

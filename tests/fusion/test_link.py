@@ -199,7 +199,7 @@ def test_reversed_and_unrelated_columns_are_reported():
     assert fusion.sd["x"][300:].min() > 0.9 * x.std()
 
 
-@pytest.mark.parametrize("spell", [int, "P{:03}".format])
+@pytest.mark.parametrize("spell", [int, "P{:03}".format, "w1_{}.mp4".format])
 def test_serial_ids_that_match_by_chance_are_refused_until_kept_apart(spell):
     people, ids = survey(400), pd.Index(map(spell, range(1, 201)), name="id")
     sources = {"one": people[:200].set_axis(ids).drop(columns="d"), "two": people[200:].set_axis(ids)}
@@ -309,3 +309,54 @@ def test_a_skewed_attribute_that_is_rare_in_one_study_keeps_its_scale():
 def test_scale_ends(values, ends):
     scale = Scale.of(np.array(values, dtype=float))
     assert (scale.low, scale.high) == ends
+
+
+@pytest.mark.parametrize("n_shared", [7, 12, 25])
+@pytest.mark.filterwarnings("ignore::percepfuse.AssumedLinkWarning")
+def test_a_few_shared_items_keep_two_populations_apart(n_shared):
+    """The second study's own items lie 1.5 SD above the first's, of which the shared ones are a sample."""
+    _, x, y = two_ratings(600, noise=(0.3, 0.3))
+    x[300:], y[300:] = x[300:] + 15, y[300:] + 60
+    fusion = fuse(a=study(x=x)[:300], b=study(x=y)[300 - n_shared :])
+    errors, coverage = errors_and_coverage(fusion, x)
+    assert abs(errors.mean()) < 4 and coverage > 0.75
+    assert fusion.shifts["shift"].item() > 1
+
+
+def test_a_link_that_assumed_equal_means_is_no_evidence_of_equal_populations():
+    _, x, y = two_ratings(600)
+    with pytest.warns(pf.AssumedLinkWarning, match="same mean and SD"):
+        fusion = fuse(a=study(x=x, z=x[::-1])[:300], b=study(x=y)[300:])
+    assert fusion.shifts.empty
+
+
+@pytest.mark.parametrize("n_shared", [10, 14])
+def test_a_few_shared_items_are_scored_rather_than_many_that_lack_the_link(n_shared):
+    _, x, y = two_ratings(600)
+    fusion = fuse(a=study(x=x)[:300], b=study(x=y)[300 - n_shared :])
+    score, (errors, _) = fusion.held_out.loc[("b", "x")], errors_and_coverage(fusion, x)
+    assert (score["design"], score["n_scored"]) == ("real gaps", n_shared)
+    assert score["r2_low"] < 1 - (errors**2).mean() / x[300:].var() < score["r2_high"]
+
+
+def test_whole_ratings_with_the_same_extremes_are_on_the_same_scale():
+    """Two ratings of 6 are too few to show that the first scale ends there."""
+    xs, ys = np.repeat(np.arange(1.0, 7), [90, 90, 70, 30, 18, 2]), np.repeat(np.arange(1.0, 7), 50)
+    assert assume_line(xs, ys, Scale.of(xs), "auto").method == "same scale"
+
+
+def test_a_machine_is_scored_on_a_few_shared_items_of_large_studies():
+    _, x, y = two_ratings(2400)
+    sources = {"a": study(x=x)[:1200], "b": study(x=y)[1180:]}
+    score = pf.fuse(sources, imputer=pf.RBM(4), random_state=0).held_out.loc[("b", "x")]
+    assert (score["design"], score["n_scored"]) == ("real gaps", 20)
+
+
+def test_a_chain_is_scored_when_the_study_between_has_a_column_of_its_own():
+    true, x, y = two_ratings(900)
+    z = true + 5 * np.random.default_rng(1).standard_normal(900)
+    fusion = fuse(a=study(x=x)[:300], b=study(x=y)[240:600], c=study(x=z)[540:])
+    assert [link.imputed for link in fusion.links] == [True, False]
+    score, errors = fusion.held_out.loc[("c", "x")], (fusion.table["x"].sort_index() - x)[600:]
+    assert score["design"] == "nearest gaps"
+    assert score["r2_low"] < 1 - (errors**2).mean() / x[600:].var() < score["r2_high"]

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ..._messages import listing
 from ..._pandas import pd
 from ...imputation.columns.scales import Scale
 from ..studies.align import Alignment
-from .line import FEWEST_SHARED, SAME_POPULATION, SAME_SCALE, SCALE_ENDS, Line
+from .line import FEWEST_SHARED, SAME_POPULATION, SAME_SCALE, SCALE_ENDS, Line, has_a_line
 
 # Two groups of raters use even one scale differently. These conventions are the least doubt about a study's level, in
 # the reference's SDs, and about the logarithm of its stretch.
@@ -44,17 +45,25 @@ def assume_line(xs: np.ndarray, ys: np.ndarray, scale: Scale, assume: str, *, is
     intercept = xs.mean() - slope * ys.mean() if intercept is None else intercept
 
     centre = intercept + slope * ys.mean()
+    chance = (method == SAME_POPULATION) * (1 / len(xs) + 1 / len(ys))  # that of the means and SDs that were matched
+    level_var, slope_var = chance * xs.var(), chance / 2
     if assume == "auto":
         # What is left of the difference between the studies may lie in their items or in their scales.
         level, stretch = _LEAST_DOUBTS[method]
-        level_var = (level * xs.std()) ** 2 + (centre - xs.mean()) ** 2 / 2
-        slope_var = stretch**2 + min(np.log(abs(slope) * ys.std() / xs.std()) ** 2 / 2, 0.25)
-    else:
-        chance = 1 / len(xs) + 1 / len(ys)
-        level_var, slope_var = chance * xs.var(), chance / 2
+        level_var += (level * xs.std()) ** 2 + (centre - xs.mean()) ** 2 / 2
+        slope_var += stretch**2 + min(np.log(abs(slope) * ys.std() / xs.std()) ** 2 / 2, 0.25)
     return Line(
         method, float(slope), float(intercept), float(centre), level_var=float(level_var), slope_var=float(slope_var)
     )
+
+
+def is_refuted(line: Line, x: np.ndarray, y: np.ndarray, spread: float) -> bool:
+    """Whether the few shared items clearly put an assumed line at the wrong level. `spread` is the reference's SD."""
+    if not has_a_line(x, y):
+        return False
+    errors = x - line.convert(y)
+    by_chance = stdtrit(len(x) - 1, 0.99) * errors.std(ddof=1) / np.sqrt(len(x))
+    return bool(abs(errors.mean()) > max(by_chance, _LEAST_DOUBTS[SCALE_ENDS][0] * spread))
 
 
 def reversed_columns(alignment: Alignment, correlations: Mapping[str, pd.DataFrame]) -> set[tuple[str, str]]:
@@ -116,7 +125,7 @@ def _look_alike(xs: np.ndarray, ys: np.ndarray, scale_x: Scale, scale_y: Scale) 
         # Only the widest usual scales can hide a narrower one, such as 0 to 20.
         return scale_x.high <= 10 or abs(np.log(np.abs(xs).max() / np.abs(ys).max())) < np.log(2.5) + chance
     if scale_x.discrete and scale_y.discrete and chance < 0.2:
-        return False  # enough whole-number ratings show the ends themselves
+        return (xs.min(), xs.max()) == (ys.min(), ys.max())  # enough whole-number ratings show the ends themselves
     log_ratio = np.log(xs.std() / ys.std())
     if np.isfinite(scale_x.width + scale_y.width) and _falls_short(xs, ys, scale_x, scale_y):
         # Other items on the same scale would also fall short, but would keep their spread.

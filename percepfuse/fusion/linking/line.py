@@ -81,9 +81,12 @@ class Line:
 
 def can_fit(x: np.ndarray, y: np.ndarray) -> bool:
     """Whether these ratings of shared items determine a line. A few do, if they lie almost exactly on one."""
-    if len(x) < 4 or np.ptp(x) == 0 or np.ptp(y) == 0:
-        return False
-    return len(x) >= FEWEST_SHARED or abs(np.corrcoef(x, y)[0, 1]) >= 0.98
+    return has_a_line(x, y) and (len(x) >= FEWEST_SHARED or abs(np.corrcoef(x, y)[0, 1]) >= 0.98)
+
+
+def has_a_line(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether `fit_line` can take these ratings at all."""
+    return bool(len(x) >= 4 and np.ptp(x) > 0 < np.ptp(y))
 
 
 def outliers(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -105,10 +108,13 @@ def outliers(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return found
 
 
-def fit_line(x: np.ndarray, y: np.ndarray, others: np.ndarray) -> Line:
-    """Fit the line on the shared items' ratings `x` and `y`. `others` are the study's ratings of its other items."""
+def fit_line(x: np.ndarray, y: np.ndarray, others: np.ndarray, sign: float = 1.0) -> Line:
+    """Fit the line on the shared items' ratings `x` and `y`. `others` are the study's ratings of its other items.
+
+    Its slope has the expected `sign`, unless the shared items clearly say otherwise.
+    """
     n, r = len(x), float(np.corrcoef(x, y)[0, 1])
-    sign = -1.0 if r * np.sqrt(n) < -2 else 1.0  # a scale is reversed only on evidence
+    sign = float(-sign if sign * r * np.sqrt(n) < -2 else sign)
     strength, variance = float(np.clip(sign * r, 0.05, 1 - 1e-14)), float(x.var(ddof=1))
     slope = sign * float(x.std() / y.std())
     intercept = float(x.mean() - slope * y.mean())

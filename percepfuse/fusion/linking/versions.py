@@ -8,17 +8,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ... import _limits
 from ...imputation.columns.scales import Scale
 from ..studies.align import Alignment, Column
-from .assumed import assume_line
+from .assumed import assume_line, is_refuted
 from .line import FITTED, IDENTICAL, REFERENCE, Line, can_fit, fit_line, outliers
 from .selection import find_selection
 from .zeros import shares_zero
 
 _ENOUGH_DIRECT = 30  # items shared with the reference; with fewer, those shared with other studies count too
 MOST_COLUMNS = 4  # for one attribute, beside the reference's, so that the model stays small with many studies
+_BEARABLE_BIAS = 0.3  # in SDs; about what a column of its own gains over a line
 _CURVE_DOUBT = 0.25  # as a share of how far a correction for selection moves the mean
 
 
@@ -41,6 +43,8 @@ class Version:
         Those of the codes 1, 2, …, if the study gave labels.
     keeps_zero : bool
         Whether its zeros are the reference's too, whatever the line says.
+    span : tuple of float
+        Its lowest, median and highest rating, against which a new wave is checked. Empty for labels.
     """
 
     attribute: str
@@ -53,6 +57,7 @@ class Version:
     r: float = np.nan
     labels: tuple[str, ...] = ()
     keeps_zero: bool = False
+    span: tuple[float, ...] = ()
 
 
 def link_all(
@@ -71,7 +76,7 @@ def link_all(
     for j, (name, columns) in enumerate(alignment.attributes.items()):
         by_study = {column.study: column for column in columns}
         linked = [
-            replace(version, keeps_zero=shares_zero(columns[0], by_study[version.study], scales[name], version.line))
+            _described(version, columns[0], by_study[version.study], scales[name])
             for version in _linked(name, j, columns, len(alignment.items), scales[name], assume, turned)
         ]
         able = [
@@ -79,6 +84,7 @@ def link_all(
             for version in linked
             if version.line.method == FITTED and version.line.window is None
             if len(columns[0].paired_with(by_study[version.study])[0]) >= fewest_for_a_column
+            if not _would_hide_a_shift(columns[0], by_study[version.study], version)
         ]
         able.sort(key=lambda version: version.n_shared - len(by_study[version.study].rows))  # the most new items first
         chosen = able[: max(min(MOST_COLUMNS, _limits.RATINGS.most - width), 0)]
@@ -88,6 +94,28 @@ def link_all(
         versions += [*(version for version in linked if version.line.is_exact), *own, *rest]
         width += len(own)
     return versions
+
+
+def _described(version: Version, reference: Column, column: Column, scale: Scale) -> Version:
+    span = tuple(np.quantile(column.values, [0, 0.5, 1]).tolist())
+    return replace(version, keeps_zero=shares_zero(reference, column, scale, version.line), span=span)
+
+
+def _would_hide_a_shift(reference: Column, column: Column, version: Version) -> bool:
+    """Whether the two studies' own items differ so much, and the shared ones are so few, that a line does better.
+
+    An imputer takes all items for one population. It learns how two columns' levels relate from the shared items, but
+    also by matching the means of the rest, each in proportion to its precision. The line uses the shared items alone.
+    """
+    theirs, ours = np.isnan(reference.at(column.rows)), np.isnan(column.at(reference.rows))
+    if not (theirs.any() and ours.any()):
+        return False
+    x, y, line = reference.values[ours], column.values[theirs], version.line
+    shift, chance = abs(line.convert(y).mean() - x.mean()), 1 / len(x) + 1 / len(y)
+    lost = 1 / (1 + chance * np.count_nonzero(~theirs) / max(2 * (1 - abs(version.r)), 1e-12))
+    spread = reference.values.std()
+    by_chance = stdtrit(version.n_shared - 2, 0.985) * np.sqrt(line.level_var + chance * spread**2)
+    return bool(lost * shift > _BEARABLE_BIAS * spread and shift > by_chance)
 
 
 def _linked(
@@ -141,7 +169,11 @@ def _linked(
             column = waiting.pop(0)
             is_reversed = (column.study, name) in turned
             line = assume_line(reference.values, column.values, scale, assume, is_reversed=is_reversed)
-            yield add(column, line, source[column.rows] >= 0)
+            shared = source[column.rows] >= 0
+            x, y = converted[column.rows[shared]], column.values[shared]
+            if assume == "auto" and is_refuted(line, x, y, reference.values.std()):
+                line = fit_line(x, y, column.values[~shared], sign=np.sign(line.slope))
+            yield add(column, line, shared)
             may_fit = n_raters[column.rows].max() > 1
 
 

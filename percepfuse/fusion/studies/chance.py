@@ -79,10 +79,11 @@ def refuse_chance_matches(alignment: Alignment) -> None:
 
 
 def _are_serial(ids: pd.Index) -> bool:
-    """Whether the ids are numbers, perhaps within one fixed text as in "P017", that leave few numbers out."""
+    """Whether the ids are numbers, perhaps within one fixed text as in "P017" or "w1_17", that leave few out."""
     if ids.nlevels > 1:
         return all(_are_serial(ids.get_level_values(k).unique()) for k in range(ids.nlevels))
-    parts = ids_as_text(ids[:: len(ids) // _SAMPLED_IDS + 1]).str.extract(r"^(\D*)([0-9]{1,15})(\D*)$")
-    if parts.isna().any(axis=None) or parts[[0, 2]].nunique().max() > 1:
+    sample = ids_as_text(ids[:: len(ids) // _SAMPLED_IDS + 1])
+    if sample.str.replace("[0-9]{1,15}", "0", regex=True).nunique() > 1:
         return False
-    return bool(np.ptp(parts[1].astype("int64")) < 10 * len(ids))
+    numbers = np.array([list(map(float, found)) for found in sample.str.findall("[0-9]{1,15}")])
+    return bool(numbers.size and np.prod(np.ptp(numbers, axis=0) + 1) <= 10 * len(ids))

@@ -62,6 +62,8 @@ def join(
     refusal = "" if takes_categories(imputer) else f"{type(imputer).__name__} takes none. Use the default imputer."
     code = partial(code_labels, same=same, column_types=column_types, refusal=refusal)
     studies = read_sources(sources, id, code)
+    if lone := [study.name for study in studies if len(study.table) == 1]:
+        raise ValueError(f"Study {lone[0]}: The table has one row, and fusing needs at least two.")
     apart = studies_apart(apart, [study.name for study in studies])
     studies, features = kept_apart(studies, features, apart)
     if getattr(imputer, "feature_columns", None) is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
 from ..._frames import check_table, frame_library, text_columns
 from ..._ids import ROW_NUMBER, Candidate, agreeing_ids, ranked_ids
@@ -211,5 +212,7 @@ def _read_source(name: str, frame: pd.DataFrame, roles: Mapping[str, str]) -> So
             LeftOutWarning,
         )
     frame = frame.drop(columns=[*text, *others])
-    values = check_table(BaseEstimator(), frame, reset=True).astype("float64", copy=False)
+    # As after a fit, so that errors name the columns and a new wave may have one row.
+    validate_data(reader := BaseEstimator(), frame, skip_check_array=True)
+    values = check_table(reader, frame, reset=False).astype("float64", copy=False)
     return Source(name, pd.DataFrame(values, index=frame.index, columns=frame.columns, copy=False), tuple(text))

@@ -16,6 +16,7 @@ from .sources import Source
 _MOST_SLIPS = 5  # distinct values at one end of a column
 _MOST_OUTSIDE = 10  # distinct values outside a declared scale; with more, the scale is wrong
 _FEWEST_TO_JUDGE_A_TAIL = 15
+_CLEAR_PILE = 10  # ratings of one value, with none of the next
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,7 @@ def find_suspects(
         odd = find_codes(values)
         rest = _without(values, odd)
         odd += [*_slips(rest), *(-value for value in _slips(-rest[::-1]))]
-        if not has_nine_points and _has_a_lone_nine(_without(values, odd)):
-            odd.append(9.0)
+        odd += _lone_digits(_without(values, odd), has_nine_points)
         if column in (ends or {}):
             low, high = (ends or {})[column]
             outside = np.unique(values[(values < low) | (values > high)]).tolist()
@@ -132,13 +132,21 @@ def _without(values: np.ndarray, others: list[float]) -> np.ndarray:
     return values[~np.isin(values, others)] if others else values
 
 
-def _has_a_lone_nine(values: np.ndarray) -> bool:
-    """Whether rising values are 9 or lie on a scale of up to 7 points, with no long tail that could lead to 9."""
-    rest = values[: values.searchsorted(9)]
-    if len(rest) < max(2 * _FEWEST_TO_JUDGE_A_TAIL, len(values) / 2) or values[-1] != 9:
-        return False
-    is_short = 0 <= rest[0] < rest[-1] <= 7
-    return bool(is_short and (_skewness(rest) < 1 or np.count_nonzero(rest == rest[-1]) >= 3))
+def _lone_digits(values: np.ndarray, has_nine_points: bool) -> list[float]:
+    """The codes 8 and 9, if they end rising values that lie on a shorter scale, with no tail that could lead to them.
+
+    An 8, or a 9 in a study that `has_nine_points` elsewhere, needs many ratings piled at the shorter scale's end.
+    """
+    rest = values[: values.searchsorted(8)]
+    codes = np.unique(values[len(rest) :]).tolist()
+    if len(rest) < max(2 * _FEWEST_TO_JUDGE_A_TAIL, len(values) / 2) or not codes or not set(codes) <= {8, 9}:
+        return []
+    if not 0 <= rest[0] < rest[-1] <= codes[0] - 2:
+        return []
+    pile = np.count_nonzero(rest == rest[-1])
+    if has_nine_points or 8 in codes:
+        return codes if pile >= _CLEAR_PILE else []
+    return codes if _skewness(rest) < 1 or pile >= 3 else []
 
 
 def _slips(values: np.ndarray) -> list[float]:
@@ -157,7 +165,7 @@ def _slips(values: np.ndarray) -> list[float]:
         if highest[-1] - rest[-1] > span > 0:
             ranges, skewness, scale = (highest[-1] - rest[-1]) / span, _skewness(rest), Scale.of(np.abs(rest))
             is_far = (ranges > 3 and skewness < (1.5 if len(rest) >= 50 else 0.8)) or (
-                len(rest) >= 40 and skewness < 0.7 and abs(highest[-1]) > 10 >= scale.high
+                len(rest) >= 40 and skewness < 0.7 and abs(highest[-1]) > 10
             )
             if is_far and abs(highest[-1]) > scale.high:
                 return highest

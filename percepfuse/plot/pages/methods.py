@@ -132,11 +132,11 @@ def _imputing(fusion: Fusion) -> Iterator[str]:
             f"{model_name(fusion.encoder)} (revision {fusion.encoder.revision_}), as {fusion.encoder._summary()}."
         )
     if len(scored := fusion.held_out.dropna(subset="r2")):
+        baseline = f", against {number(scored['linear_r2'].median(), '.2f')} for a multivariate normal baseline"
         yield (
             "Accuracy was measured on items that were left out of the fit, up to a fifth at a time, and given the real "
             f"gaps as nearly as the data allowed: R² was {_span(scored['r2'].tolist(), '.2f')} (median "
-            f"{number(scored['r2'].median(), '.2f')}, against {number(scored['linear_r2'].median(), '.2f')} for a "
-            "multivariate normal baseline)."
+            f"{number(scored['r2'].median(), '.2f')}{baseline * (type(imputer) is not LinearImputer)})."
         )
     if ceilings := scored["ceiling"].dropna().tolist():
         yield f"Where the reference's noise was known, the ceiling that it sets to R² was {_span(ceilings, '.2f')}."
