@@ -27,8 +27,10 @@ class Machine:
         paired: bool = False,
         in_bytes: Collection[tuple[int, int]] = (),
         tables: Collection[tuple[int, int]] = (),
+        in_shorts: bool = False,
         n_threads: int = 1,
     ) -> None: ...
+    def prepare(self, n_threads: int) -> None: ...
 
 class Chains:
     values: list[np.ndarray]
@@ -60,6 +62,7 @@ class Chains:
     def read(self, layer: int, first: int, end: int) -> np.ndarray: ...
 
 class Trainer:
+    owner: Machine
     data: Chains
     model: Chains
     largest: list[np.ndarray]

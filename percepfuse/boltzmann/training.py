@@ -108,9 +108,8 @@ class Training:
         n_threads = thread_count(n_threads, useful=self.network.n_weights * size / _WORK_PER_THREAD)
         if self._trainer is None or n_threads != self._n_threads:
             low = self.network.is_low(self.settings.precision)
-            machine = self.network.bind(
-                boosts=self.boosts, paired=low, in_bytes=self.network.binary_downwards() * low, n_threads=n_threads
-            )
+            forms = {"paired": True, "in_bytes": self.network.binary_downwards(), "in_shorts": True} if low else {}
+            machine = self.network.bind(boosts=self.boosts, n_threads=n_threads, **forms)
             # A batch's sampling noise is far larger than the rounding, so the gradient uses 8-bit integers in smaller
             # networks than the other products do.
             sooner = self.settings.precision == "auto" and not self.network.layers[1].n_gaussian
@@ -169,6 +168,7 @@ class Training:
             self.check([layer.units[0] for layer in self.network.layers] + trainer.largest)
             if self.n_steps == upkeep and settings.centring:
                 self._recentre()
+                trainer.owner.prepare(self._n_threads)  # the product downwards has the offsets built in
             if advance is not None and advance(count):
                 break
         if anneal and self.network.layers[0].n_gaussian:

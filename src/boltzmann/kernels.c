@@ -8,6 +8,7 @@
 const pf_kernels PF_TABLE = {
     .has_pairs = HAS_PAIRS,
     .has_bytes = HAS_BYTES,
+    .has_shorts = HAS_SHORTS,
     .lookup_bits = LOOKUP_BITS,
     .prepare = prepare,
     .seed = seed_rows,

@@ -5,7 +5,7 @@
 #include "layout.h"
 
 typedef struct {
-    int has_pairs, has_bytes, lookup_bits;
+    int has_pairs, has_bytes, has_shorts, lookup_bits;
 
     /* Refreshes the copies in lower precision and look-up tables that a machine has room for. */
     void (*prepare)(const pf_machine *, int n_threads);

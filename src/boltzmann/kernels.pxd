@@ -24,6 +24,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         float *up
         float *down
         float *bytes
+        float *shorts
         pf_tables table_up, table_down
 
     ctypedef struct pf_machine:
@@ -34,6 +35,8 @@ cdef extern from "boltzmann/kernels.h" nogil:
         float *value
         float *paired
         float *bytes
+        float *bits
+        float *shorts
         uint16_t *indices
 
     ctypedef struct pf_span:
@@ -64,6 +67,8 @@ cdef extern from "boltzmann/kernels.h" nogil:
         const double *inverse_scale
 
     Py_ssize_t pf_bytes_size(Py_ssize_t)
+    Py_ssize_t pf_shorts_size(Py_ssize_t)
+    Py_ssize_t pf_bits_size(Py_ssize_t)
 
     ctypedef struct pf_moments:
         float *first
@@ -89,7 +94,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         Py_ssize_t n_slots
 
     ctypedef struct pf_kernels:
-        bint has_pairs, has_bytes
+        bint has_pairs, has_bytes, has_shorts
         int lookup_bits
         void (*prepare)(const pf_machine *, int) noexcept nogil
         void (*seed)(pf_chains *, uint64_t, const int64_t *, Py_ssize_t) noexcept nogil

@@ -67,6 +67,19 @@ INLINE const pf_tables *tables_for(const layer_job *job, int direction)
     return !job->how.from_below_only && layer->table_down.entries ? &layer->table_down : NULL;
 }
 
+/* Whether the input from below comes from the gaps alone, since the observed cells' is in the base. */
+INLINE int hears_gaps(const layer_job *job)
+{
+    return job->how.layer == 1 && job->on.chains->gaps && job->how.mode != OBSERVE;
+}
+
+/* The values below as shorts, if they serve this update, or NULL. */
+INLINE float *shorts_below(const layer_job *job)
+{
+    if (!HAS_SHORTS || job->how.layer == 0 || job->how.mode == DRAW || hears_gaps(job)) return NULL;
+    return job->on.chains->states[job->how.layer - 1].shorts;
+}
+
 /* Each panel fetches its share of the next block's weights. */
 INLINE void fetch_share(lookahead *ahead, const panels *on, ptrdiff_t panel, const float *weights, ptrdiff_t size)
 {
@@ -78,12 +91,17 @@ static void add_bytes(float *input, const layer_job *job, ptrdiff_t panel, ptrdi
 {
     const pf_layer *layer = job->on.machine->layers + job->how.layer;
     const ptrdiff_t size = pf_bytes_size(layer[1].n_blocks);
-    const float *lines = byte_lines(layer, block), *x = job->on.chains->states[job->how.layer + 1].bytes + panel * size;
+    const pf_state *above = job->on.chains->states + job->how.layer + 1;
+    const float *lines = byte_lines(layer, block), *bytes = lines + 2 * PF_SIDE;
     float sums[PF_BLOCK] ALIGNED;
     lookahead ahead;
     ahead.n = 0;
     if (block + 1 < layer->n_blocks) fetch_share(&ahead, &job->on, panel, lines + size, size);
-    multiply_bytes(sums, n_units, lines + 2 * PF_SIDE, lines, x, layer[1].n_blocks, &ahead);
+    if (HAS_SHORTS && above->bits)
+        multiply_bits(sums, n_units, bytes, lines, above->bits + panel * pf_bits_size(layer[1].n_blocks),
+                      layer[1].n_blocks, lines + size);
+    else
+        multiply_bytes(sums, n_units, bytes, lines, above->bytes + panel * size, layer[1].n_blocks, &ahead);
     for (int u = 0; u < n_units; u++)
         EACH_VECTOR(lane) {
             const int at = u * PF_SIDE + lane;
@@ -98,7 +116,7 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
     const pf_chains *chains = job->on.chains;
     const int l = job->how.layer, from = direction == UP ? l - 1 : l + 1;
     const pf_layer *layers = job->on.machine->layers, *source = layers + from;
-    const int gaps_only = from == 0 && chains->gaps && job->how.mode != OBSERVE;
+    const int gaps_only = direction == UP && hears_gaps(job);
     const pf_state *state = gaps_only ? &chains->fill : chains->states + from;
     const int paired = HAS_PAIRS && state->paired;
     const factor w = weights_into(layers + MIN(l, from), direction, block, paired);
@@ -144,24 +162,36 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
 
     for (int i = span.first; i < span.end; i++) {
         const unit u = unit_of(layer, block * PF_SIDE + i);
-        const uint64_t key = mode & DRAW ? derive_key(layer_key, block * PF_SIDE + i) : 0;
-        EACH_VECTOR(lane) {
-            const int at = i * PF_SIDE + lane;
-            if (lane % 16 == 0) { /* the next panel's */
-                __builtin_prefetch(values + next + at, 1, 2);
-                if (base) __builtin_prefetch(base + next + at, 0, 2);
-            }
+        const ptrdiff_t line = i * PF_SIDE;
+        vf states[ROW_VECTORS], log_sums[ROW_VECTORS] = {0};
+        for (int lane = 0; lane < PF_SIDE; lane += 16) { /* the next panel's */
+            __builtin_prefetch(values + next + line + lane, 1, 2);
+            if (base) __builtin_prefetch(base + next + line + lane, 0, 2);
+        }
+        EACH_ROW_VECTOR(v) {
+            const ptrdiff_t at = line + v * LANES;
             const vf fixed = mode != DRAW && base ? load(base + at) * boost : splat(0);
             const vf free = mode != DRAW ? load(input + at) : splat(0), drive = multiply_add(free, splat(beta), fixed);
-            vf s = mode & MEAN ? unit_mean(u, drive) : load(values + at), log_sum = splat(0);
-            if (mode & LOG_SUM) log_sum = unit_log_sum(u, drive);
-            if (mode & ANNEAL) log_sum -= unit_log_sum(u, multiply_add(free, splat(previous_beta), fixed));
-            if (mode == SAMPLE && sums) {
-                float *sum = sums + at + i * PF_SIDE;
-                store(sum, load(sum) + s);
-                store(sum + PF_SIDE, multiply_add(s, s, load(sum + PF_SIDE)));
+            states[v] = mode == DRAW ? load(values + at) : drive;
+            if (mode & LOG_SUM) log_sums[v] = unit_log_sum(u, drive);
+            if (mode & ANNEAL) log_sums[v] -= unit_log_sum(u, multiply_add(free, splat(previous_beta), fixed));
+        }
+        if (mode & MEAN) unit_means(u, states);
+        if (mode == SAMPLE && sums)
+            EACH_ROW_VECTOR(v) {
+                float *sum = sums + 2 * line + v * LANES;
+                store(sum, load(sum) + states[v]);
+                store(sum + PF_SIDE, multiply_add(states[v], states[v], load(sum + PF_SIDE)));
             }
-            if (mode & DRAW) s = unit_draw(u, s, bits_for(keys, lane, key));
+        if (mode & DRAW) {
+            const uint64_t key = derive_key(layer_key, block * PF_SIDE + i);
+            vu bits[ROW_VECTORS];
+            EACH_ROW_VECTOR(v) bits[v] = bits_for(keys, v * LANES, key);
+            unit_draws(u, states, bits);
+        }
+        EACH_VECTOR(lane) {
+            const ptrdiff_t at = line + lane;
+            vf s = states[lane / LANES], log_sum = log_sums[lane / LANES];
             if (gaps) {
                 const vi open = bits_to_mask(gaps[i] >> lane);
                 s = keep(open, s);
@@ -182,7 +212,8 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
     if (mode & SAMPLE && span.end) pair_state(state, position);
 }
 
-static void activate(const layer_job *job, const float *input, ptrdiff_t panel, ptrdiff_t block, pf_span span)
+static INTERLEAVED void activate(const layer_job *job, const float *input, ptrdiff_t panel, ptrdiff_t block,
+                                 pf_span span)
 {
 #define CASE(mode) case mode: activate_as(job, input, panel, block, span, mode); break
     switch (job->how.mode) {
@@ -232,6 +263,9 @@ static void layer_task(const void *context, ptrdiff_t task, int worker)
                     continue;
                 else if (HAS_BYTES && direction == DOWN && layer->bytes)
                     add_bytes(input, job, panel, block, span.end);
+                else if (direction == UP && shorts_below(job))
+                    multiply_shorts(input, span.end, shorts_into(layer - 1, block),
+                                    shorts_below(job) + panel * pf_shorts_size(layer[-1].n_blocks), layer[-1].n_blocks);
                 else
                     add_input(input, job, direction, panel, block, span.end);
         }
@@ -248,6 +282,8 @@ static void pack_task(const void *context, ptrdiff_t task, int worker)
     const ptrdiff_t panel = job->on.first + task;
     const float *values = state->value + block_position(layer, panel, 0);
     if (LOOKUP_BITS > 0 && state->indices) index_panel(state->indices, panel, values, layer->n);
+    if (HAS_SHORTS && state->bits)
+        pack_bits(state->bits + panel * pf_bits_size(layer->n_blocks), values, layer->n_blocks);
     if (HAS_BYTES && state->bytes) {
         float steps[PF_SIDE];
         EACH_VECTOR(lane) store(steps + lane, splat(1.0f / ZERO_BYTE));
@@ -255,14 +291,32 @@ static void pack_task(const void *context, ptrdiff_t task, int worker)
     }
 }
 
+/* Rounds a chunk of a panel of the layer below. That waits until it is needed, since it takes the weights' scales. */
+static void shorten_task(const void *context, ptrdiff_t task, int worker)
+{
+    const layer_job *job = context;
+    const pf_layer *lower = job->on.machine->layers + job->how.layer - 1;
+    const ptrdiff_t n_chunks = CEIL_DIV(lower->n_blocks, PF_CHUNK_BLOCKS);
+    const ptrdiff_t panel = job->on.first + task / n_chunks, block = task % n_chunks * PF_CHUNK_BLOCKS;
+    round_values(shorts_below(job) + panel * pf_shorts_size(lower->n_blocks) + words_position(block, 0),
+                 job->on.chains->states[job->how.layer - 1].value + block_position(lower, panel, block),
+                 MIN(PF_CHUNK_BLOCKS, lower->n_blocks - block), byte_lines(lower, block),
+                 pf_bytes_size(lower[1].n_blocks));
+}
+
 static void update_layer(const panels *on, update how)
 {
     layer_job job = {*on, how, 1, derive_key(step_key(on->chains->seed, how.step), how.layer)};
     if (tables_for(&job, UP) || tables_for(&job, DOWN)) job.reach = PF_REACH;
     const ptrdiff_t n_tasks = on->machine->layers[how.layer].n_blocks * CEIL_DIV(on->count, job.reach);
+    if (shorts_below(&job)) {
+        const ptrdiff_t n_chunks = CEIL_DIV(on->machine->layers[how.layer - 1].n_blocks, PF_CHUNK_BLOCKS);
+        run_tasks(shorten_task, &job, on->count * n_chunks, on->n_threads);
+    }
     run_tasks(layer_task, &job, n_tasks, on->n_threads);
     const pf_state *state = on->chains->states + how.layer;
-    if (how.mode & DRAW && (state->indices || state->bytes)) run_tasks(pack_task, &job, on->count, on->n_threads);
+    if (how.mode & DRAW && (state->indices || state->bytes || state->bits))
+        run_tasks(pack_task, &job, on->count, on->n_threads);
 }
 
 /* Updates every other layer, from how.layer up. They do not touch each other. */

@@ -52,7 +52,8 @@ cdef class Machine(Owner):
 
     `units` holds each layer's bias, offset, gain and sd. `tables` lists the (from, to) pairs of layers whose product
     goes through look-up tables; the first of each must be binary. `in_bytes` lists such pairs, going down, whose
-    product is 8-bit. With `paired`, the rest are bfloat16. layout.h describes the arrays.
+    product is 8-bit. With `in_shorts`, which is for training, the product up the same weights is then 16-bit on AVX2.
+    With `paired`, the rest are bfloat16. layout.h describes the arrays.
     """
 
     cdef c.pf_machine machine
@@ -61,10 +62,9 @@ cdef class Machine(Owner):
 
     def __init__(
         self, instruction_set, sizes, units, weights, *, boosts=None, paired=False, in_bytes=(), tables=(),
-        n_threads=1,
+        in_shorts=False, n_threads=1,
     ):
         cdef c.pf_layer *layer
-        cdef int threads = n_threads
         self.kernels = kernels_for(instruction_set)
         self.paired = paired and self.kernels.has_pairs
         if len(sizes) < 2 or min(sizes) < 1:
@@ -82,8 +82,14 @@ cdef class Machine(Owner):
             if i:
                 up, down = (i - 1, i), (i, i - 1)
                 self.couple(layer - 1, weights[i - 1], up in tables, down in tables, down in in_bytes)
+                if in_shorts and self.kernels.has_shorts and layer[-1].bytes:
+                    layer[-1].shorts = self.floats(layer.n_blocks * c.pf_shorts_size(layer[-1].n_blocks))
+        self.prepare(n_threads)
+
+    def prepare(self, int n_threads):
+        """Bring the copies in lower precision up to date with the weights and offsets."""
         with nogil:
-            self.kernels.prepare(&self.machine, threads)
+            self.kernels.prepare(&self.machine, n_threads)
 
     cdef couple(self, c.pf_layer *lower, weights, bint table_up, bint table_down, bint bytes_down):
         cdef Py_ssize_t n_pairs = lower.n_blocks * lower[1].n_blocks * c.PF_BLOCK // 2
@@ -133,7 +139,11 @@ cdef class Chains(Owner):
             state.value = self.borrow(self.values[i], self.values[i].shape)
             if layers[i].up or (i and layers[i - 1].down):
                 state.paired = self.floats(self.values[i].size // 2)
-            if i and layers[i - 1].bytes:
+            if layers[i].shorts:
+                state.shorts = self.floats(n_panels * c.pf_shorts_size(layers[i].n_blocks))
+            if i and layers[i - 1].shorts:
+                state.bits = self.floats(n_panels * c.pf_bits_size(layers[i].n_blocks))
+            elif i and layers[i - 1].bytes:
                 state.bytes = self.floats(n_panels * c.pf_bytes_size(layers[i].n_blocks))
             if layers[i].table_up.entries or (i and layers[i - 1].table_down.entries):
                 n_groups = ceil_div(layers[i].n, machine.kernels.lookup_bits)
@@ -265,9 +275,11 @@ cdef class Chains(Owner):
         return &sums[0]
 
     cdef check_means(self, bint with_bytes):
+        cdef const c.pf_state *state
         cdef int i
         for i in range(self.owner.machine.n_layers):
-            if self.chains.states[i].indices or (self.chains.states[i].bytes and not with_bytes):
+            state = &self.chains.states[i]
+            if state.indices or ((state.bytes or state.bits) and not with_bytes):
                 raise ValueError("Look-up tables and bytes serve only samples, not means.")
 
 
@@ -281,7 +293,7 @@ cdef class Trainer(Owner):
     """
 
     cdef c.pf_trainer trainer
-    cdef Machine owner
+    cdef readonly Machine owner
     cdef readonly Chains data, model
     cdef readonly list largest
     cdef Py_ssize_t memory_rows

@@ -10,8 +10,6 @@
 
 #include "infer.h"
 
-enum { ROW_VECTORS = PF_SIDE / LANES };
-
 typedef struct {
     panels on;
     const pf_planes *planes;

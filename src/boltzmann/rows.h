@@ -53,8 +53,10 @@ static void read_by_rows(float *values, const pf_table *table, const int64_t *ro
     for (int r = 0; r < n_rows; r++) {
         const char *cells = table->cells + rows[r] * table->row_stride + column * stride;
         float *to = by_row + r * PF_SIDE;
-        __builtin_prefetch(cells + 2 * PF_SIDE * stride);
-        __builtin_prefetch(cells + 5 * PF_SIDE / 2 * stride);
+        if (n_units == PF_SIDE) {
+            __builtin_prefetch(cells + 2 * PF_SIDE * stride);
+            __builtin_prefetch(cells + 5 * PF_SIDE / 2 * stride);
+        }
         /* Constant strides let the compiler vectorise the usual cases. */
         if (table->is_double)
             stride == 8 ? standardise(to, cells, 8, mean, inverse_scale, n_units, 1)
@@ -76,6 +78,17 @@ static void read_by_columns(float *values, const pf_table *table, const int64_t 
             const char *cell = table->cells + i * table->column_stride + rows[r] * table->row_stride;
             __builtin_prefetch(cell + 2 * table->column_stride);
             standardise(values + r, cell, 0, table->mean + i, table->inverse_scale + i, 1, table->is_double);
+        }
+}
+
+/* Fetches the first block of rows that will be read soon: read_by_rows looks ahead only along a row. */
+INLINE void fetch_rows(const pf_table *table, const int64_t *rows, ptrdiff_t n_rows, int n_units)
+{
+    if (imaxabs(table->row_stride) < imaxabs(table->column_stride)) return;
+    for (ptrdiff_t r = 0; r < n_rows && rows[r] >= 0; r++)
+        UNROLL for (int half = 0; half <= 2; half++) {
+            const int column = half * (n_units - 1) / 2;
+            __builtin_prefetch(table->cells + rows[r] * table->row_stride + column * table->column_stride, 0, 2);
         }
 }
 

@@ -80,6 +80,7 @@ typedef struct {
     const int64_t *batches;
     ptrdiff_t batch_size;
     const float *rates;
+    ptrdiff_t n_steps;
     int n_threads;
 } train_job;
 
@@ -94,6 +95,8 @@ static void step_task(const void *context, ptrdiff_t step, int worker)
     const panels model = {job->machine, trainer->model, 0, data.count, job->n_threads};
 
     load_rows(&data, job->table, rows, n_rows);
+    if (step + 1 < job->n_steps)
+        fetch_rows(job->table, rows + job->batch_size, job->batch_size, lines_in(job->machine->layers->n, 0));
     const int gaps = has_gaps(&data);
     if (gaps) exchange_gaps(&data, trainer, rows, 1);
     pass_upwards(&data, MEAN, 0);
@@ -109,7 +112,7 @@ static void train(const pf_machine *machine, const pf_trainer *trainer, const pf
                   ptrdiff_t batch_size, const float *rates, ptrdiff_t n, int n_threads)
 {
     /* In order, on this thread: the steps share out their own work. */
-    run_tasks(step_task, &(train_job){machine, trainer, table, batches, batch_size, rates, n_threads}, n, 1);
+    run_tasks(step_task, &(train_job){machine, trainer, table, batches, batch_size, rates, n, n_threads}, n, 1);
 }
 
 #endif

@@ -1,10 +1,23 @@
-/* What one unit does given its input I = Σ W s, on a vector of rows. */
+/* What one unit does given its input I = Σ W s, on the rows of a panel.
+ *
+ * A mean or a draw is a long run of dependent steps. No branch parts a panel's vectors, so their runs overlap.
+ */
 #ifndef PF_UNITS_H
 #define PF_UNITS_H
 
 #include "../simd/block.h"
 #include "../simd/random.h"
 #include "layout.h"
+
+enum { ROW_VECTORS = PF_SIDE / LANES };
+#define EACH_ROW_VECTOR(v) UNROLL for (int v = 0; v < ROW_VECTORS; v++)
+
+/* GCC for x86 leaves the runs one after another unless told to interleave them. */
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(__clang__)
+#define INTERLEAVED __attribute__((noinline, optimize("schedule-insns", "sched-pressure", "fp-contract=off")))
+#else
+#define INTERLEAVED
+#endif
 
 typedef struct {
     float bias, offset, gain, sd;
@@ -15,17 +28,23 @@ INLINE unit unit_of(const pf_layer *layer, ptrdiff_t i)
     return (unit){layer->bias[i], layer->offset[i], layer->gain[i], layer->sd[i]};
 }
 
-/* E[s | I]. A Gaussian unit has no offset. */
-INLINE vf unit_mean(unit u, vf input)
+/* Turns each input I into E[s | I]. A Gaussian unit has no offset. */
+INLINE void unit_means(unit u, vf s[ROW_VECTORS])
 {
-    return (u.sd > 0 ? input + u.bias : sigmoid(input + u.bias) - u.offset) * u.gain;
+    if (u.sd > 0)
+        EACH_ROW_VECTOR(v) s[v] = (s[v] + u.bias) * u.gain;
+    else
+        EACH_ROW_VECTOR(v) s[v] = (sigmoid(s[v] + u.bias) - u.offset) * u.gain;
 }
 
-/* A draw of s, given E[s]. */
-INLINE vf unit_draw(unit u, vf mean, vu bits)
+/* Turns each E[s] into a draw of s. */
+INLINE void unit_draws(unit u, vf s[ROW_VECTORS], const vu bits[ROW_VECTORS])
 {
-    if (u.sd > 0) return multiply_add(normal(bits), splat(u.sd * u.gain), mean);
-    return choose(uniform(bits) < mean + u.offset, splat((1 - u.offset) * u.gain), splat(-u.offset * u.gain));
+    const vf on = splat((1 - u.offset) * u.gain), off = splat(-u.offset * u.gain);
+    if (u.sd > 0)
+        EACH_ROW_VECTOR(v) s[v] = multiply_add(normal(bits[v]), splat(u.sd * u.gain), s[v]);
+    else
+        EACH_ROW_VECTOR(v) s[v] = choose(uniform(bits[v]) < s[v] + u.offset, on, off);
 }
 
 /* log Σ_x exp(-own energy + s I), less ½ log 2πσ² for a Gaussian unit. */

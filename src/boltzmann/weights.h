@@ -5,7 +5,7 @@
 #include "../simd/bytes.h"
 #include "../simd/lookup.h"
 #include "../simd/tasks.h"
-#include "layout.h"
+#include "shorts.h"
 
 enum { UP, DOWN };
 
@@ -48,11 +48,24 @@ INLINE float *byte_lines(const pf_layer *lower, ptrdiff_t block)
     return lower->bytes + block * pf_bytes_size(lower[1].n_blocks);
 }
 
+/* The shorts that feed a block of the layer above `lower`. */
+INLINE float *shorts_into(const pf_layer *lower, ptrdiff_t block)
+{
+    return lower->shorts + block * pf_shorts_size(lower->n_blocks);
+}
+
 INLINE void round_weights(const pf_layer *lower, ptrdiff_t block)
 {
     if (!HAS_BYTES || !lower->bytes) return;
     float *lines = byte_lines(lower, block);
     round_lines(lines + 2 * PF_SIDE, lines, lower->weights + weights_position(lower, block, 0), lower[1].n_blocks);
+    if (!HAS_SHORTS || !lower->shorts) return;
+    start_from_offsets(lines, lines + 2 * PF_SIDE, lower[1].offset, lower[1].n_blocks);
+    float inverse_scales[PF_SIDE];
+    EACH_VECTOR(lane) store(inverse_scales + lane, (float)STEPS_IN_BYTE / load(lines + lane));
+    for (ptrdiff_t j = 0; j < lower[1].n_blocks; j++)
+        round_shorts(shorts_into(lower, j), block, lower->weights + weights_position(lower, block, j), inverse_scales,
+                     NULL);
 }
 
 INLINE int16_t *tables_into(const pf_tables *tables, ptrdiff_t n_inputs, ptrdiff_t block)

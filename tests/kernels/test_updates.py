@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from percepfuse._kernels import _boltzmann as core
 from percepfuse.boltzmann.network import from_blocks, to_blocks
-from percepfuse.boltzmann.training import Settings, Training
+from percepfuse.boltzmann.training import Settings, Training, shuffled_epochs, whole
 
 
 def parameters(network):
@@ -173,6 +173,50 @@ def test_low_precision_products_on_any_shape(instruction_set, visible, sizes, n,
         below, above = (np.abs(np.vstack([d[i], m[i]])).max(axis=0) for i in (level, level + 1))
         error = np.abs(found / np.where(layer.sd > 0, layer.sd**2, 1)[:, None] - exact)
         assert (error <= 2 * (1 / 254 + 1 / 127) * np.outer(below, above) + 1e-6).all()  # half a step of each, twice
+
+
+def model_chains(training, Z):
+    """The values of the model's chains after one more update, which moves nothing."""
+    trainer = training.open(2)
+    trainer.run(references.table_of(Z), np.arange(len(Z))[None], np.zeros(1, np.float32))
+    return [trainer.model.read(level, 0, size) for level, size in enumerate(training.network.sizes)]
+
+
+def assert_means_follow(network, model, atol):
+    np.testing.assert_allclose(model[1], references.conditional_means(network, model, 1), atol=atol)
+
+
+def test_low_precision_product_upwards_with_units_of_unequal_scales(instruction_set):
+    network, rng = references.random_network("gaussian", (700, 45)), np.random.default_rng(0)
+    visible, sds = network.layers[0], np.exp(rng.uniform(-5, 0, 700))
+    network.blocks[0] = to_blocks(network.weights(0) * (sds / visible.sd)[:, None])
+    visible.bias[:], visible.sd[:], visible.gain[:] = 0, sds, sds**-2
+    training = Training(network, Settings(70, 0, learn_variance=False, precision="low"), seed=0)
+    model = model_chains(training, rng.standard_normal((70, 700)) * sds)
+    assert_means_follow(network, model, 0.02 if instruction_set == "avx512bf16" else 2e-3)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_low_precision_sums_hold_the_largest_terms(instruction_set, sign):
+    """Every weight and every value is as large as its scale allows, and all have one sign."""
+    network = references.random_network("bernoulli", (600, 33, 1100))
+    for layer in network.layers:
+        layer.bias[:], layer.offset[:] = 30, 0
+    network.layers[1].bias[:] = 0
+    network.blocks = [to_blocks(np.full(shape, sign / 2048)) for shape in ((600, 33), (33, 1100))]
+    model = model_chains(Training(network, Settings(40, 0, precision="low"), seed=0), np.ones((40, 600)))
+    np.testing.assert_allclose(model[1], 1 / (1 + np.exp(-sign * 1700 / 2048)), atol=1e-5)
+
+
+def test_low_precision_products_follow_the_offsets_as_they_move(instruction_set):
+    network = references.random_network("gaussian", (20, 40, 600))
+    network.layers[2].bias[:] = 3
+    Z, before = references.random_rows(network, 32, missing=0), network.layers[2].offset.copy()
+    training = Training(network, Settings(32, 0, precision="low"), seed=0)
+    epochs = shuffled_epochs(32, 32, np.random.default_rng(0))
+    training.run(whole(references.table_of(Z)), epochs, 16, anneal=False)
+    assert (network.layers[2].offset - before).mean() > 0.1
+    assert_means_follow(network, model_chains(training, Z), 0.02)
 
 
 def test_remembered_gaps_reach_their_distribution_with_one_sweep_a_visit(precision):
