@@ -18,7 +18,8 @@ from .._progress import Callback, Monitor, fitting
 from .._scaling import Scaling, row_chunks
 from .._state import export_columns, restore_columns
 from .._validation import check_choice, check_count, generator
-from ..exceptions import DivergenceError, SparseDataWarning, WeakResultWarning
+from ..exceptions import DivergenceError, WeakResultWarning
+from ..imputation._messages import warn_of_sparse_columns
 from ..imputation.columns.roles import positions_of
 from ..imputation.normal.em import fit_normal
 from ..imputation.normal.versions import Versions
@@ -126,10 +127,9 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         if not gaussian:
             self._check_range(scaling.low, scaling.high)
         self._columns = Columns.of(scaling, gaussian, more_to_come=partial)
-        if len(empty := np.flatnonzero(scaling.count == 0)):
-            others = f" and {len(empty) - 1} more" if len(empty) > 1 else ""
-            message = f"There is no value in {column_label(self, empty[0])}{others}: left empty."
-            warn(message, SparseDataWarning)
+        # Only an empty column is news if more rows are to come, or if a literal machine is to learn features.
+        is_enough = (partial or self.literal) & (scaling.count > 0)
+        warn_of_sparse_columns(self, np.where(is_enough, np.inf, scaling.count))
         return scaling
 
     def _can_couple(self, inputs: Inputs, scaling: Scaling, table: np.ndarray) -> bool:
@@ -174,13 +174,14 @@ class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         check_room([min(len(places), MOST_VISIBLE), *sizes], min(self.batch_size, len(table)), 5)
         groups = ([places[j] for j in group if j in places] for group in versions)
         versions = [group for group in groups if len(group) > 1]
+        constants = inputs.constants(table, scaling)
         if len(table) > (most := _MOST_CELLS // len(places)):
             table = table[np.sort(rows_by_need(table, most, self.n_threads))]
         inputs, Z = inputs.summarised(table, scaling, versions, rng, self.n_threads, monitor)
         coupling = Coupling.of(fit_normal(Z, self.n_threads, monitor, versions), MOST_VISIBLE)
         learning = Learning(self, Z[~np.isnan(Z).all(axis=1)], rng, monitor, coupling)
         self._training = learning.fit(sizes)
-        self._coupled = Coupled(inputs, learning.coupling, n_linear, bool(sizes))
+        self._coupled = Coupled(inputs, learning.coupling, n_linear, bool(sizes), constants)
 
     def _resume_coupled(self, coupled: Coupled, table: np.ndarray, rng: np.random.Generator, monitor: Monitor) -> None:
         with serial_blas():

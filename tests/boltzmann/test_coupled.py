@@ -15,7 +15,7 @@ from sklearn.decomposition import FactorAnalysis
 import percepfuse as pf
 from percepfuse.boltzmann import base
 from percepfuse.boltzmann.coupled import moments
-from percepfuse.exceptions import WeakResultWarning
+from percepfuse.exceptions import EmptyRowWarning, SparseDataWarning, WeakResultWarning
 
 
 def curved(n, seed=0):
@@ -70,6 +70,7 @@ class Mixture:
 
 SMALL = {"rbm": pf.RBM(7), "linear units": pf.RBM(5, n_linear=2), "dbm": pf.DBM((5, 3, 2))}
 ROWS = np.vstack([hide(curved(12, seed=1), 0.45), curved(1, seed=2), np.full(5, np.nan)])
+with_an_empty_row = pytest.mark.filterwarnings("ignore::percepfuse.exceptions.EmptyRowWarning")
 
 
 @pytest.fixture(params=SMALL, scope="module")
@@ -78,6 +79,7 @@ def small(request):
     return machine, [np.array(each) for each in zip(*map(Mixture(machine).given, ROWS), strict=True)]
 
 
+@with_an_empty_row
 def test_exact_answers_follow_from_the_public_energy(small):
     machine, (scores, means, sds) = small
     assert_allclose(machine.impute(ROWS, return_std=True), (means, sds), atol=1e-4)
@@ -85,6 +87,7 @@ def test_exact_answers_follow_from_the_public_energy(small):
     assert_allclose(machine.couplings_, machine.couplings_.T)
 
 
+@with_an_empty_row
 def test_chains_agree_with_enumeration(small, monkeypatch):
     machine, (scores, means, sds) = small
     monkeypatch.setattr(moments, "MAX_ENUMERATED", 0)
@@ -99,6 +102,7 @@ def test_chains_agree_with_enumeration(small, monkeypatch):
     assert (annealed < scores + 5 * errors)[is_bound].all()
 
 
+@with_an_empty_row
 def test_draws_and_samples_agree_with_enumeration(small):
     machine, (_, means, sds) = small
     draws = machine.draw(ROWS, 600)
@@ -179,6 +183,29 @@ def test_features_are_summarised_and_keep_their_place(tmp_path):
     assert density @ rows.c42 == pytest.approx(machine.impute(rows.assign(c42=np.nan)).c42.iloc[0], abs=1e-3)
     pf.save(machine, tmp_path / "model")
     assert_array_equal(pf.load(tmp_path / "model").impute(table), means)
+
+
+def test_a_constant_that_few_cells_show_is_in_doubt(tmp_path):
+    X = np.column_stack([factors(200, 3, 1, 0.5), np.full((200, 2), np.nan)])
+    X[:3, 3], X[:2, 4] = 5, (1.5, 2.5)
+    with pytest.warns(SparseDataWarning, match="at most two values in column 4"):
+        pf.save(pf.RBM(4, random_state=0).fit(X), tmp_path / "model")
+    machine = pf.load(tmp_path / "model")
+    (means, sds), draws = machine.impute(X, return_std=True), machine.draw(X, 100, 2)[..., 3]
+    assert (means[:, 3] == 5).all()
+    assert not sds[:3, 3].any()
+    assert (draws[:, :3] == 5).all()
+    assert_allclose(sds[3:, 3], (0.5 / 4) ** 0.5)
+    assert np.sqrt(np.mean((draws[:, 3:] - 5) ** 2)) == pytest.approx(sds[3, 3], rel=0.25)
+
+
+def test_a_row_with_nothing_to_go_on_is_flagged():
+    X = factors(50, 3, 1, 0.5)
+    machine = pf.RBM(4, random_state=0).fit(X)
+    X[7], X[9, 0] = np.nan, np.nan
+    for fill in (machine.impute, lambda X: machine.draw(X, 1)):
+        with pytest.warns(EmptyRowWarning, match="Empty row 7 "):
+            assert np.isfinite(fill(X)).all()
 
 
 def test_partial_fit_takes_new_rows_into_the_couplings():

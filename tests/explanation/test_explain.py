@@ -317,3 +317,10 @@ def test_a_trend_in_the_leading_component_is_not_drowned_by_many_faint_ones():
     assert np.mean([reliability(rng.permutation(values), scores) > 0 for _ in range(200)]) < 0.05
     scores[:, 0] += (0.25 - slopes(values, scores)[0]) * values
     assert reliability(values, scores) > 0.8
+
+
+def test_an_attribute_that_two_items_have_is_spoken_of_by_name():
+    ratings = RATINGS[SEEN].assign(rare=RATINGS["size"].where(RATINGS.index < 2))
+    explainer = quick().fit(ratings, IMAGES)
+    with pytest.warns(SparseDataWarning, match="say little about 'rare'"):
+        explainer.explain("rare")

@@ -9,6 +9,8 @@ import numpy as np
 from ..._progress import Monitor
 from ..._scaling import Scaling
 from ..._state import checked_array
+from ...imputation.columns.constants import Constants
+from ...imputation.columns.kinds import recognise
 from ...imputation.features.summaries import FeatureMap, fit_features
 from ...imputation.holdout import Check, own_masks
 from ...imputation.masks import N_FOLDS
@@ -34,6 +36,20 @@ class Inputs:
     @property
     def n_summaries(self) -> int:
         return 0 if self.feature_map is None else self.feature_map.n_summaries
+
+    @property
+    def kinds(self) -> list[str]:
+        """For each column, "constant" if it is a rating that has one value, and otherwise "other"."""
+        is_constant = ~self.columns.on & ~np.isnan(self.columns.mean)
+        is_constant[self.features] = False
+        return ["constant" if each else "other" for each in is_constant]
+
+    def constants(self, table: np.ndarray, scaling: Scaling) -> Constants:
+        """The constant ratings that too few cells show. The others' scales suggest what else a gap may hold."""
+        kinds = self.kinds
+        for j in self.modelled if "constant" in kinds else ():
+            kinds[j] = recognise(table[~np.isnan(table[:, j]), j].astype(float))
+        return Constants.of(kinds, scaling, {})
 
     def of(self, table: np.ndarray, n_threads: int | None) -> np.ndarray:
         """Return the (n, q) standardised columns, with NaN for gaps."""

@@ -11,6 +11,8 @@ from ..._limits import HIDDEN_UNITS, check_memory
 from ..._scaling import row_chunks
 from ..._state import checked_array
 from ..._validation import check_choice, check_count
+from ...imputation._messages import warn_of_empty_rows
+from ...imputation.columns.constants import Constants
 from ...imputation.normal.distribution import Normal
 from ...imputation.patterns import Patterns
 from ..columns import Columns
@@ -39,6 +41,7 @@ class Coupled:
     coupling: Coupling
     n_linear: int
     has_binary: bool
+    constants: Constants
 
     def impute(
         self, sampler: Sampler, X: np.ndarray, seed: int, return_std: bool
@@ -47,12 +50,14 @@ class Coupled:
         columns, modelled = self.inputs.columns, self.inputs.modelled
         (filled,), _, span = copies_of(X, 1, sampler.n_threads)
         sds = np.zeros_like(filled) if return_std else None
-        for rows, Z in self._parts(sampler, X, self._lacking(X)):
+        for rows, Z in self._parts_to_fill(sampler, X):
             means, variances = conditional_moments(sampler, self.coupling, Z, seed)[..., : len(modelled)]
             self._fill(filled, rows, means)
             if sds is not None:
                 sds[np.ix_(rows, modelled)] = np.sqrt(variances) * columns.scale[modelled]
         self._fill_the_rest(filled, span, sds)
+        if sds is not None:
+            sds[:, self.constants.columns] = np.isnan(X[:, self.constants.columns]) * self.constants.sds
         return filled, sds
 
     def draw(self, sampler: Sampler, X: np.ndarray, n_draws: int, n_sweeps: int, seed: int) -> np.ndarray:
@@ -60,7 +65,7 @@ class Coupled:
         normal, rng = self.coupling.normal, np.random.default_rng(seed)
         draws, _, span = copies_of(X, n_draws, sampler.n_threads)
         doubts = rng.integers(2**63, size=n_draws)
-        for rows, Z in self._parts(sampler, X, self._lacking(X)):
+        for rows, Z in self._parts_to_fill(sampler, X):
             check_memory(8 * int(n_draws) * Z.size, f"Drawing {n_draws:,} tables", "Draw fewer at a time.")
             patterns = Patterns.of(np.isnan(Z))
             ends = completions(sampler, self.coupling, Z, n_draws, n_sweeps, int(rng.integers(2**63)))
@@ -70,6 +75,7 @@ class Coupled:
                 self._fill(table, rows, plausible.draw(Z, normal.whiten(Z, end, patterns), patterns))
         for table in draws:
             self._fill_the_rest(table, span)
+            self.constants.vary(table, X, self.constants.rates(rng), rng)
         return draws
 
     def sample(self, sampler: Sampler, n: int, n_sweeps: int, seed: int) -> np.ndarray:
@@ -137,6 +143,7 @@ class Coupled:
 
     def export(self) -> dict[str, Any]:
         arrays = {"normal": self.coupling.normal.export(), "basis": self.coupling.basis}
+        arrays["constants"] = dict(vars(self.constants))
         return self.inputs.export() | arrays | {"n_linear": self.n_linear, "has_binary": self.has_binary}
 
     @classmethod
@@ -154,7 +161,7 @@ class Coupled:
         spreads = np.linalg.eigvalsh(coupling.spread) if np.abs(basis).max() < 1e9 else np.zeros(1)
         if not 0.5 < spreads[0] <= spreads[-1] < 1e3:
             raise ValueError("The saved basis does not fit the saved covariance.")
-        return cls(inputs, coupling, n_linear, has_binary)
+        return cls(inputs, coupling, n_linear, has_binary, Constants.restore(state.get("constants"), inputs.kinds))
 
     def _precision(self) -> np.ndarray:
         """The columns' precision given the hidden units, the linear ones too."""
@@ -178,6 +185,14 @@ class Coupled:
         modelled = self.inputs.modelled
         parts = (X[part, modelled] for part in row_chunks(len(X), len(modelled), _CELLS))
         return np.flatnonzero(np.concatenate([np.isnan(part).any(axis=1) for part in parts]))
+
+    def _parts_to_fill(self, sampler: Sampler, X: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the parts of the rows that lack a rating, and then warn of those that hold nothing to go on."""
+        is_empty = np.zeros(len(X), bool)
+        for rows, Z in self._parts(sampler, X, self._lacking(X)):
+            is_empty[rows] = np.isnan(Z).all(axis=1)
+            yield rows, Z
+        warn_of_empty_rows(is_empty)
 
     def _parts(self, sampler: Sampler, X: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield some of `rows` at a time with their standardised columns, while BLAS is on one thread."""
