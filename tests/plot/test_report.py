@@ -168,6 +168,16 @@ def test_the_verdict_speaks_of_the_baseline_when_few_cells_were_scored(hostile, 
     assert text in said(replace(hostile, held_out=hostile.held_out.assign(n_scored=6)))["Baseline"].text
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("literal", [False, True])
+def test_the_methods_count_the_units_that_a_machine_has(literal):
+    data = simulate_studies(200, n_features=40, random_state=0)
+    machine = pf.RBM(4, literal=literal, n_epochs=2)
+    fusion = pf.fuse(data.studies, features=data.features, imputer=machine, random_state=0)
+    n_visible = fusion.inputs.shape[1] if literal else len(fusion.imputer._coupled.coupling.basis)
+    assert f"machine of {n_visible}–4 units" in methods.methods(fusion, 10, 200, None, [])
+
+
 @pytest.mark.parametrize(("share", "text"), [(0.0, "stopped before the mixtures"), (0.25, "weight, 0.25, was fixed")])
 def test_an_imputer_without_a_check_is_described_as_it_is(hostile, monkeypatch, share, text):
     monkeypatch.setattr(hostile.imputer, "check_", SelfCheck(share))

@@ -161,11 +161,15 @@ def _model(fusion: Fusion) -> str:
     if isinstance(imputer, LinearImputer):
         return _NORMAL
     if isinstance(imputer, DBM | RBM):
-        units = "–".join(map(str, [fusion.inputs.shape[1], *(weights.shape[1] for weights in imputer.weights_)]))
+        # A coupled machine sees the features only through their summaries.
+        n_unseen = 0 if imputer.n_summaries_ is None else fusion.n_features - imputer.n_summaries_
+        units = "–".join(
+            map(str, [fusion.inputs.shape[1] - n_unseen, *(weights.shape[1] for weights in imputer.weights_)])
+        )
         training = f"{'persistent ' if imputer.algorithm == 'pcd' else ''}contrastive divergence"
         kind = "deep" if isinstance(imputer, DBM) else "restricted"
         machine = f"a {kind} Boltzmann machine of {units} units, trained by {training}"
-        if imputer._coupled is None:
+        if imputer.n_summaries_ is None:
             return machine
         return f"{machine}; couplings between its visible units gave it the mean and covariance of {_NORMAL}"
     return type(imputer).__name__
