@@ -1,6 +1,7 @@
 """``percepfuse discover``: from a folder of images to topics, a ranking, boxes and a page."""
 
 import shutil
+import warnings
 from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import counted, warn
+from .._messages import counted, listing, warn
 from .._optional import require
-from ..exceptions import WeakResultWarning
+from ..exceptions import UnmatchedImageWarning, WeakResultWarning
 from ..features.encoders.image import ImageEncoder
 from ..images.files import list_images
 from ..images.matching import match_images
@@ -22,11 +23,13 @@ from ..plot.pages.discovery import MODEL_NAMES, measure_table, write_discovery_p
 from ..topics.base import check_topic
 from ..topics.discovery import Discovery
 from ..topics.findings import Findings, best_images
+from ..topics.neighbours import most_groups
 from ..topics.truth import Truth
 from .running import MODEL, printable, running, saved_model
 
 OUTPUTS = ("topics.csv", "words.csv", "ranking.csv", "boxes.csv", MODEL, "report.html")
 _HITS = 5
+_NAMED = 10  # images in a warning
 _WEAK_AREA = 0.65
 _STABLE, _UNSTABLE = 0.9, 0.75  # Photographs of unrelated things reach about 0.7, since their grounds are alike.
 
@@ -65,7 +68,7 @@ def run(args: Namespace) -> None:
                 raise ValueError(f"Finding categories takes several images, and {args.images} has one.")
             regions, weights = found.fit(paths).regions_, found.weights_
             note(_what_was_learnt(found))
-        if stability := _stability(found):
+        if stability := _stability(found, "The training images' grouping" if args.apply else "The grouping"):
             note(stability)
         if searches:
             found.validate(searches, background, n_hits=limit, max_topics=args.max_topics)
@@ -116,42 +119,55 @@ def _prepare(args: Namespace) -> Discovery:
 
 
 def _truth(args: Namespace, paths: list[Path]) -> Truth:
-    def for_each_image(values: Mapping[str, Any], default: Any) -> list[Any]:
-        matches = match_images(args.images, values, n_threads=args.threads)
+    def for_each_image(values: Mapping[str, Any], default: Any, source: object, what: str) -> list[Any]:
+        with warnings.catch_warnings(action="ignore", category=UnmatchedImageWarning):  # Those speak of rated items.
+            matches = match_images(args.images, values, n_threads=args.threads)
         by_path = {path: values[str(name)] for name, path in matches.items()}
+        absent = [name for name in values if name not in matches]
+        bare = [path.relative_to(args.images).as_posix() for path in paths if path not in by_path]
+        for names, text in (
+            (absent, f"names {counted(len(absent), 'image')} that {args.images} lacks"),
+            (bare, f"has no {what} for {counted(len(bare), 'image')}, which its measures leave out"),
+        ):
+            if names:
+                warn(f"{source} {text}: {listing(map(repr, names), len(names), _NAMED)}.", UnmatchedImageWarning)
         return [by_path.get(path, default) for path in paths]
 
     labels = None
     if args.labels is not None:
         if args.labels:
-            labels = np.array(for_each_image(read_labels(Path(args.labels)), ""))
+            labels = np.array(for_each_image(read_labels(Path(args.labels)), "", args.labels, "label"))
         else:
             folders = (path.relative_to(args.images).parts[:-1] for path in paths)
             labels = np.array([printable(parts[0]) if parts else "" for parts in folders])
         if len(set(labels.tolist()) - {""}) < 2:
             source = args.labels or f"the subfolders of {args.images}"
             raise ValueError(f"--labels needs images of at least two classes, and finds fewer in {source}.")
-    return Truth(labels, for_each_image(read_boxes(args.boxes), np.empty((0, 4))) if args.boxes else None)
+    boxes = for_each_image(read_boxes(args.boxes), np.empty((0, 4)), args.boxes, "box") if args.boxes else None
+    return Truth(labels, boxes)
 
 
 def _what_was_learnt(found: Discovery) -> str:
     n_used = len(np.unique(found.labels_))
     text = f"Learnt {counted(n_used, f'{MODEL_NAMES[found.model]} topic')} from the images, without labels."
-    if found.n_topics == "auto":
+    if found.n_topics == "auto" and found.n_topics_ == n_used == most_groups(len(found.labels_)):
+        text += " That is the most that --topics auto can count in this many images, so there may be more categories."
+    elif found.n_topics == "auto":
         text += " Their number is that of the groups of images that look alike."
     if n_used < found.n_topics_:
         text += f" Of the {found.n_topics_:,} that were fitted, {found.n_topics_ - n_used:,} got no image."
     return text
 
 
-def _stability(found: Discovery) -> str:
-    if found.model_.stability_ is None or found.n_topics_ == 1:
+def _stability(found: Discovery, subject: str) -> str:
+    # Restarts cannot but agree if all the images are together, or each is alone.
+    if found.model_.stability_ is None or len(np.unique(found.labels_)) in (1, len(found.labels_)):
         return ""
     mean = found.model_.stability_[found.labels_].mean()
     grade = "stable" if mean >= _STABLE else "partly stable" if mean >= _UNSTABLE else "unstable"
     advice = "Even a stable topic may mix categories" if mean >= _STABLE else "Another seed would change the topics"
     return (
-        f"The grouping is {grade}: a topic overlaps its nearest match in another restart by {mean:.0%}, on average. "
+        f"{subject} is {grade}: a topic overlaps its nearest match in another restart by {mean:.0%}, on average. "
         f"{advice}, so look at their typical and worst images."
     )
 

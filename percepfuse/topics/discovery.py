@@ -36,7 +36,7 @@ class Discovery(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     model : {"tsi", "abs", "plsa"}, default="tsi"
         `TsiPLSA`, `AbsPLSA` or `PLSA`. Only the first finds boxes.
     n_topics : int or "auto", default=8
-        "auto" counts the groups of images that look alike, from 2 to 40.
+        "auto" counts the groups of images that look alike: from 2 to 40, and at most one for every ten images.
     n_words : int, default=350
     encoder : ImageEncoder, optional
         Take the words from its patches. That needs the ``pretrained`` extra, and is slower but far more accurate.

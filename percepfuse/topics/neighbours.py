@@ -84,12 +84,12 @@ class Neighbourhood:
         return memberships[self.originals]
 
     def n_groups(self, rng: np.random.Generator) -> int:
-        """Return the number of groups whose clustering has the highest modularity, from 2 to 40.
+        """Return the number of groups whose clustering has the highest modularity, from 2 to `most_groups`.
 
         Modularity is the share of the links between neighbours that stay within a group, less what chance would give.
         """
-        graph, most = _graph(self._similarities, 2), min(_MOST_GROUPS, len(self.anchors) // _NEIGHBOURS)
-        if most <= 2:
+        graph, most = _graph(self._similarities, 2), most_groups(len(self.anchors))
+        if most == 2:
             return 2
         embedding, shares = _embedding(graph, most), sparse.coo_array(graph / graph.sum())
 
@@ -102,6 +102,11 @@ class Neighbourhood:
 
     def _targets(self, memberships: np.ndarray) -> np.ndarray:
         return memberships[self.anchors] - memberships[self.anchors].mean(axis=0)
+
+
+def most_groups(n_images: int) -> int:
+    """Return how many groups can be counted among so many images. One smaller than a neighbourhood does not show."""
+    return max(2, min(_MOST_GROUPS, n_images // _NEIGHBOURS))
 
 
 def first_copies(layouts: np.ndarray, vectors: np.ndarray, n_groups: int, n_threads: int | None) -> np.ndarray:

@@ -115,6 +115,25 @@ def test_the_truth_is_compared_with_baselines(folder):
     assert "#00b050" in page
 
 
+def test_gaps_in_the_labels_are_named_as_such(folder):
+    Path("labels.csv").write_text("file,label\n0.png,a\n1.png,\n2.png,a\n3.png,b\n4.png,b\n9.png,b\n")
+    status, out, err = run("discover new --apply out/model.percepfuse --labels labels.csv -o gaps")
+    assert status == 0
+    assert "labels.csv names 1 image that new lacks: '9.png'" in err
+    assert "labels.csv has no label for 2 images, which its measures leave out: '1.png', '5.png'" in err
+    assert "item" not in err
+    assert re.search(r"Purity .* 4\n", out)
+    assert "The training images' grouping is" in out
+
+
+def test_too_few_images_earn_no_claim_of_a_count_or_of_stability(folder):
+    write("pair", pictures(5, target=1, board=1))
+    status, out, _ = run("discover pair --topics auto --words 10 --model plsa -o paired")
+    assert status == 0
+    assert "there may be more categories" in out
+    assert "stable" not in out
+
+
 @pytest.mark.parametrize(
     "option, text, message",
     [
