@@ -25,7 +25,7 @@ from .results import without_results
 
 # Pillow knows more, but some of those start other programs, or claim files that are not images.
 _FORMATS = ("JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "PPM", "AVIF", "JPEG2000")
-_BITS, _PHOTOMETRIC, _ORIENTATION = 258, 262, 274  # TIFF and EXIF tags
+_BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLE_FORMAT = 258, 262, 274, 339  # TIFF and EXIF tags
 _TO_UPRIGHT = {
     2: "FLIP_LEFT_RIGHT",
     3: "ROTATE_180",
@@ -91,7 +91,8 @@ def read_reduced(path: str | os.PathLike[str], least_side: int | None = None) ->
         tags, orientation = getattr(image, "tag_v2", {}), _orientation(image)
         if orientation in _TO_UPRIGHT:  # Pillow's exif_transpose also rewrites the other tags, and fails on a bad one.
             image = image.transpose(require("PIL.Image").Transpose[_TO_UPRIGHT[orientation]])
-        pixels = _deep_grey(image, tags) if image.mode[0] in "IF" else _eight_bits(image)
+        is_deep = image.mode[0] in "IF" or (image.mode == "L" and tags.get(_SAMPLE_FORMAT) == (2,))
+        pixels = _deep_grey(image, tags) if is_deep else _eight_bits(image)
         return pixels, size if orientation in (5, 6, 7, 8) else size[::-1]
 
 
@@ -126,6 +127,9 @@ def _decoded(path: Path, least_side: int | None) -> Iterator[tuple[Any, tuple[in
 
 def _deep_grey(image: Any, tags: Mapping[int, Any]) -> np.ndarray:
     stored = np.asarray(image)
+    if tags.get(_BITS) == (8 * stored.itemsize,) and stored.dtype in (np.uint8, np.int32):
+        # Pillow takes all 8-bit samples for unsigned, and all 32-bit ones for signed.
+        stored = stored.view(f"{'i' if tags.get(_SAMPLE_FORMAT) == (2,) else 'u'}{stored.itemsize}")
     finite = np.isfinite(stored)
     low, high = (float(stored[finite].min()), float(stored[finite].max())) if finite.any() else (0.0, 0.0)
     black, white = 0.0, 1.0 if image.mode == "F" else 2.0 ** min(tags.get(_BITS, [16])[0], 16) - 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .._ids import agreeing_ids
@@ -109,7 +110,8 @@ def read_study(path: str | os.PathLike[str], **options: Any) -> Study:
     path, **options
         As for `read_table`. Columns that ``columns`` names are taken whatever they seem to be. Two more options
         overrule the pairing of columns by their names. ``sd`` maps ratings to their columns of SDs, and ``sd=False``
-        keeps only the means. ``n`` is a column of counts or a number, or maps ratings to either.
+        keeps only the means. ``n`` is a column of counts or a number, or maps ratings to either. ``categories``
+        names columns of text to take as categories even if their values seldom repeat.
 
     Returns
     -------
@@ -141,6 +143,9 @@ def read_studies(
         The options of `read_table` for the studies that need any.
     """
     sheets = {name: Sheet(path, Options(**(options or {}).get(name, {}))) for name, path in paths.items()}
+    shared = [name for sheet in sheets.values() for name in sheet.category_names()] if len(sheets) > 1 else []
+    for sheet in sheets.values():
+        sheet.options = replace(sheet.options, categories=sheet.options.categories or shared)
     choices = agreeing_ids(
         [{id_name(s.grid, ids): join_columns(s.grid, ids) for ids in s.possible_ids} for s in sheets.values()]
     )

@@ -134,3 +134,11 @@ def test_r_pools_the_draws_as_we_do(truth, run):
 def test_lists_of_items(tmp_path, name, text, items):
     (tmp_path / name).write_bytes(text.encode())
     assert list(read_items(tmp_path / name, ["wort"])) == items
+
+
+def test_a_short_wave_keeps_its_categories(truth, run):
+    table = truth.assign(kind=np.where(truth["a"] > 4, "tool", "food"))
+    table[:200].to_csv("lab.csv")
+    table[200:203].to_csv("wave.csv")
+    assert run(f"{FUSE} lab.csv")[0] == run("predict fused wave.csv")[0] == 0
+    assert written("predicted", "origin")["kind"].tolist() == ["observed"] * 3

@@ -161,3 +161,14 @@ def test_only_the_files_to_check_are_decoded(tmp_path):
         (tmp_path / name).write_text("no image")
     with pytest.warns(UserWarning, match=r"Skipped 1 file .*2\.png"):
         assert pf.list_images(tmp_path, check=lambda path: path.stem == "2") == [tmp_path / "1.png"]
+
+
+@pytest.mark.parametrize(("values", "kind"), [([-128, 0, 127], "int8"), ([0, 2**31, 2**32 - 1], "uint32")])
+def test_a_tiff_s_samples_keep_their_sign(tmp_path, values, kind):
+    pixels = np.array(values, np.dtype(kind).newbyteorder("<"))
+    tags = {256: 3, 257: 1, 258: 8 * pixels.itemsize, 262: 1, 273: 98, 279: pixels.nbytes, 339: 1 + (kind == "int8")}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    (tmp_path / "a.tif").write_bytes(
+        b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + pixels.tobytes()
+    )
+    np.testing.assert_allclose(pf.read_image(tmp_path / "a.tif"), [[0, 0.5, 1]], atol=0.01)

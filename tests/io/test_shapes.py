@@ -7,7 +7,7 @@ import pytest
 import percepfuse as pf
 from percepfuse.cli.parser import parse_arguments
 from percepfuse.cli.reading import Inputs
-from percepfuse.io.tables import read_study, read_table
+from percepfuse.io.tables import read_studies, read_study, read_table
 
 ITEMS, SENSES, RATERS = ["ant", "judge", "count", "ice cream", "progress"], ["vision", "taste"], list("pqrstu")
 TRIALS = pd.MultiIndex.from_product([RATERS, ITEMS, SENSES], names=["subject", "noun", "sense"]).to_frame(index=False)
@@ -179,3 +179,102 @@ def test_the_commands_take_every_option(tmp_path, monkeypatch, saved):
     assert len(inputs.files) == 7
     args = parse_arguments(["explain", "--items-in-columns", "taste.csv", "--images", ".", "--attribute-column", "x"])
     assert (args.ratings.name, args.items_in_columns, args.attribute_column) == ("taste.csv", [""], ["x"])
+
+
+def test_a_qualtrics_workbook_names_its_items_in_its_second_row(tmp_path):
+    names = [f"Q{SENSES.index(sense) + 3}_{ITEMS.index(item) + 1}" for sense, item in WIDE]
+    head = [["StartDate", "Q1", *names], ["Start Date", "Consent", *(f"{sense} - {item}" for sense, item in WIDE)]]
+    rows = [[time, "I agree" if k else "I do not agree", *WIDE.iloc[k]] for k, time in enumerate(TIMES)]
+    pd.DataFrame(head + rows).to_excel(tmp_path / "a.xlsx", header=False, index=False)
+    with pytest.warns(pf.LeftOutWarning, match="row 2"):
+        assert_means(read_table(tmp_path / "a.xlsx", items_in_columns=True))
+
+
+def test_an_item_s_column_is_not_dropped_for_one_stray_answer(saved):
+    answers = WIDE["vision"].astype(object)
+    answers.iloc[2, 1] = "pass"
+    with pytest.raises(ValueError, match="'judge', row 4, holds 'pass'"):
+        read_table(saved(answers), items_in_columns=True)
+
+
+def test_names_of_files_are_not_split_into_items_and_attributes(saved):
+    names = [f"{animal}_{k}.jpg" for animal in ("cat", "cow", "dog") for k in (1, 2)]
+    assert list(read_table(saved(WIDE.iloc[:, :6].set_axis(names, axis=1)), items_in_columns=True).index) == names
+
+
+def test_a_survey_is_known_by_its_times_and_its_single_answers(saved):
+    people = pd.DataFrame({"Horodateur": TIMES, "Name": RATERS}).join(WIDE["vision"].reset_index(drop=True))
+    with pytest.raises(ValueError, match="items_in_columns"):
+        read_table(saved(people))
+    assert list(read_table(saved((WIDE["vision"] / 7).reset_index())).index) == RATERS  # means, of portraits say
+
+
+def test_columns_that_lack_most_of_their_labels_are_not_dropped(saved):
+    table = pd.DataFrame({"word": ITEMS, "size": 1.5, "heat": ["cold", "cool", "mild", "warm", "hot"]})
+    with pytest.raises(ValueError, match="'heat' holds answers in words"):
+        read_table(saved(table), labels=["cold", "hot"])
+
+
+def test_a_few_columns_of_like_categories_need_no_labels(saved):
+    table = pd.DataFrame(np.random.default_rng(0).random((30, 4)), [f"w{k}" for k in range(30)], list("abcd"))
+    kinds = {f"pos{k}": np.roll(["noun", "verb", "adjective"] * 10, k) for k in range(3)}
+    assert list(read_table(saved(table.assign(**kinds).reset_index(names="word")))) == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (TRIALS.assign(sense=TRIALS.index % 2), {"rater": "subject"}, "several values of 'sense'"),
+        (TRIALS.drop(columns="subject"), {"rater": [], "id": "noun"}, "several values of 'sense'"),
+        (TRIALS.iloc[[0, 1, 2, 4, 6, 8], 1:], {"id": "noun"}, "ids repeat.*perhaps 'sense'"),
+        (TRIALS.reset_index(names="id"), {}, "'subject' with `rater`"),
+        (TRIALS.iloc[:10, 1:].reset_index(names="id"), {}, "'sense' with `attribute`"),
+        (TRIALS.assign(noun=TRIALS.index % 10 + 100).rename(columns={"sense": "half"}), {"rater": "subject"}, None),
+    ],
+)
+def test_long_files_that_hide_their_shape(saved, table, options, message):
+    table = table if message else pd.concat([table, table.assign(noun=table["noun"] + 10)])
+    with pytest.raises(ValueError, match=message or "name the column of items"):
+        read_table(saved(table), **options)
+
+
+def test_trials_keep_what_describes_the_items_and_not_the_raters(saved):
+    age, order = 20 + TRIALS["subject"].map(RATERS.index), np.random.default_rng(0).random((6, 10)).argsort().ravel()
+    table = TRIALS.rename(columns={"noun": "word"}).assign(age=age, kind=np.where(TRIALS["noun"] < "d", "x", "y"))
+    table.insert(0, "item", 101 + order)
+    study = read_study(saved(table), rater="subject", attribute="sense")
+    assert_means(study.means[SENSES])
+    assert (study.means["kind"].tolist(), study.left_out["age"]) == (list("xyxyy"), "about the raters")
+
+
+def test_participants_files_must_agree_in_columns_but_not_in_capitals(tmp_path, saved):
+    files = {rater: WIDE["vision"].loc[rater].rename("vision").rename_axis("word") for rater in RATERS}
+    for rater, own in files.items():
+        saved((own.rename(str.upper) if rater == "r" else own).reset_index(), f"{rater}.csv")
+    assert_means(read_table(tmp_path), MEANS[["vision"]])
+    for rater, own in files.items():
+        saved(own.rename(rater).reset_index(), f"{rater}.csv")
+    with pytest.raises(ValueError, match="no two files share a column"):
+        read_table(tmp_path)
+
+
+def test_a_short_study_keeps_the_categories_of_a_long_one(saved):
+    table = pd.DataFrame({"word": [f"w{k}" for k in range(20)], "size": 1.5, "kind": ["tool", "food"] * 10})
+    studies = read_studies({"long": saved(table), "short": saved(table[:3], "short.csv")})
+    assert studies["short"].means["kind"].tolist() == ["tool", "food", "tool"]
+
+
+def test_parquet_keeps_the_order_of_categories(tmp_path):
+    often = pd.Categorical(ANSWERS[::-1], ANSWERS, ordered=True)
+    pd.DataFrame({"word": ITEMS, "size": 1.5, "often": often}).to_parquet(tmp_path / "a.parquet")
+    pd.testing.assert_extension_array_equal(read_study(tmp_path / "a.parquet").means["often"].array, often)
+
+
+def test_a_count_of_neighbours_is_no_count_of_raters(saved):
+    table = pd.DataFrame({"word": ITEMS, "size": 1.5, "size_sd": 0.5, "N": [0, 3, 0, 12, 1]})
+    assert read_study(saved(table)).noise_columns == {"size": ("size_sd", None)}
+
+
+def test_a_long_list_of_ids_is_text(saved):
+    table = pd.DataFrame({"thing": [f"w{k}" for k in range(1500)], "size": 1.5})
+    assert read_table(saved(table)).index.tolist() == table["thing"].tolist()

@@ -26,7 +26,9 @@ _SPACED = rf"{_FIRST_GROUP}({_SPACE}\d{{3}})+([.,]\d*)?"
 _NUMBER = re.compile("|".join([_DECIMAL, *_GROUPED.values(), _SPACED, r"[+-]?(?i:inf|infinity)"]), re.ASCII)
 _ASCII_SIGNS = str.maketrans("−–－＋．，٫", "---+.,.")
 # A spreadsheet's error values in any language, in lower case: most are like #DIV/0! or #N/A.
-_ERROR = re.compile(r"#[^\s#]+[!?]|#\D\D?[/.]\D\.?|#(nv|yok|brak|hiányzik|nedostupný|není_k_dispozici)|err:\d{3}")
+_ERROR = re.compile(
+    r"#[^\s#]+[!?]|#\D\D?[/.]\D\.?|#(nv|yok|brak|hiányzik|nedostupn.|getting_data|není_k_dispozici)|err:\d{3}"
+)
 
 
 def is_number(text: str) -> bool:
@@ -143,6 +145,8 @@ def _parse(cells: Any, codes: Codes, typed: bool) -> Numbers:
         return Numbers(_floats(cells))
     if (plain := _parse_plain(cells)) is not None:
         return plain
+    if len(pc.unique(cells[:2000])) > 1000 and pc.all(_matches(cells, r"\pL.*"), skip_nulls=False).as_py():
+        return Numbers(np.full(len(cells), np.nan), is_text=True, stray=0)  # a long list of ids needs no closer look
 
     cells = pc.utf8_trim_whitespace(cells)
     cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(codes.words)), pa.scalar(None, pa.string()), cells)
@@ -175,7 +179,7 @@ def _parse(cells: Any, codes: Codes, typed: bool) -> Numbers:
 def _parse_plain(cells: Any) -> Numbers | None:
     """Read a column in one pass if it holds only finite numbers, with no mark in doubt."""
     pa, pc = require("pyarrow"), require("pyarrow.compute")
-    first = [cell for cell in cells[:16].to_pylist() if cell is not None]
+    first = [cell for cell in cells[:128].to_pylist() if cell is not None]
     if not all(map(_PLAIN.fullmatch, first)):
         return None  # Arrow is slow to fail a cast, so the first cells are tried beforehand
     try:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..._messages import warn
 from ..._optional import require
 from ...exceptions import LeftOutWarning
-from .cells import Codes
+from .cells import Codes, is_number
 from .delimited import read_delimited
-from .grid import Grid, arrow_may_use_threads, check_size, make_grid, plain_cells, reading
+from .grid import Grid, arrow_may_use_threads, cell_text, check_size, make_grid, plain_cells, reading, tidy
 from .margins import trim_margins
 from .statistical import READERS, read_statistical
 from .workbooks import WORKBOOKS, read_workbook
@@ -66,5 +67,13 @@ def _read_parquet(path: Path) -> Grid:
         names = table.column_names
         order = sorted(range(len(names)), key=lambda j: names[j] not in index)  # pandas stores its index last
         columns = [plain_cells(table.column(j)) for j in order]
+        ranks = {k: _ordered_labels(table.column(j)) for k, j in enumerate(order)}
     header = ["" if names[j].startswith("__index_level_") else names[j] for j in order]
-    return make_grid(path.name, header, columns, np.arange(len(table)) + 1, indexed=len(index) == 1)
+    ordered = {k: labels for k, labels in ranks.items() if not all(map(is_number, labels))}
+    return make_grid(path.name, header, columns, np.arange(len(table)) + 1, indexed=len(index) == 1, ordered=ordered)
+
+
+def _ordered_labels(cells: Any) -> list[str]:
+    if not getattr(cells.type, "ordered", False):
+        return []
+    return list(dict.fromkeys(tidy(cell_text(label)) for label in cells.combine_chunks().dictionary.to_pylist()))

@@ -39,6 +39,7 @@ class Grid:
     rows: np.ndarray  # the row of the file that each row came from, counted from 1
     unnamed: frozenset[int] = frozenset()  # columns whose header cell was empty
     coded: Mapping[int, Mapping[float, str]] = field(default_factory=dict)  # columns of category codes, with labels
+    ordered: Mapping[int, Sequence[str]] = field(default_factory=dict)  # columns of text whose labels have an order
     typed: frozenset[int] = frozenset()  # columns of text in which the file stored fractions as numbers
     separator: str | None = None  # of a text file
     indexed: bool = False  # the file declares its first column to hold the ids

@@ -76,7 +76,7 @@ def find_header(rows: Sequence[Row], codes: Codes) -> Header:
     last = best
     while last + 1 in block and _describes_columns(head[last + 1], in_numeric[last + 1]):
         last += 1
-    return Header(names, last + 1, tuple(range(best + 1, last + 1)))
+    return Header(names, last + 1, tuple(range(best + 1, last + 1)), rows[best + 1] if last > best else ())
 
 
 def _count(cells: Row) -> int:

@@ -37,7 +37,12 @@ def guess_ids(reader: NumberReader, free: Sequence[int], groups: Sequence[int] |
         pairs = {j: len(set(zip(who, cells[j], strict=True))) for j in holds if not names_rater(grid.names[j])}
         fixed = {j for j in pairs if pairs[j] == len(set(who))}
         fixed -= {j for j in fixed if names_thing(grid.names[j]) and len(set(cells[j])) == 1}  # a study of one item
-        return sorted(pairs, key=lambda j: (j in fixed, share[j] == 1, j not in named, -pairs[j]))[:1]
+        # A number that goes with many different words is their order, and a few texts that recur are blocks.
+        words = [cells[j] for j in pairs if holds[j] == "text" and names_thing(grid.names[j])]
+        poor = fixed | {j for j in pairs if holds[j] != "text" and not all(_tells(cells[j], own) for own in words)}
+        blocks = {j for j in pairs if len(set(cells[j])) < 5 and 2 * pairs[j] < filled[j]}
+        likely = [j for j in pairs if j in named or j not in fixed | blocks]
+        return sorted(likely, key=lambda j: (j in poor, share[j] == 1, j not in named, -pairs[j]))[:1]
 
     # Each lab numbers its own list, so a serial number is worth no more than a row number, whatever gaps it has.
     has_things = any(holds[j] == "text" and share[j] > 0.5 and names_thing(grid.names[j]) for j in holds)
@@ -67,6 +72,11 @@ def join_columns(grid: Grid, columns: Sequence[int]) -> list[str]:
 def id_name(grid: Grid, columns: Sequence[int]) -> str:
     """Return the name of the ids that some columns give."""
     return JOINT.join("id" if column in grid.unnamed else grid.names[column] for column in columns)
+
+
+def _tells(codes: list[str], words: list[str]) -> bool:
+    """Whether most codes go with just one word."""
+    return len(set(zip(codes, words, strict=True))) < 1.5 * len(set(codes))
 
 
 def _names_id(grid: Grid, column: int) -> bool:

@@ -48,6 +48,9 @@ def with_raters(study: Study, rows: Rows, sd: Any, n: Any, source: str) -> Study
     ratings = [name for name in ratings if name not in spoken_for]
 
     spreads, counts = pair_columns(list(numbers), roles)
+    # A mean needs a rater, so an N that is often 0 beside one counts something else, such as neighbours.
+    most_zeros = max(2, len(numbers) / 10)
+    counts = {name: n for name, n in counts.items() if (numbers[n][numbers[name].notna()] == 0).sum() < most_zeros}
     spreads, counts = spreads | named_sd, counts | named_n
     pairs = {name: (spreads[name], counts.get(name)) for name in ratings if name in spreads}
     cells = {name: _cells(numbers, name, *pair, roles) for name, pair in pairs.items() if pair[1] is not None}

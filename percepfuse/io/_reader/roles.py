@@ -13,13 +13,13 @@ from .grid import Grid
 
 CATEGORIES, RECORDED = "categories", "recorded by the software"
 CODES = "category codes"
-_MOST_CATEGORIES = 20
+MOST_CATEGORIES = 20
 _CODE_WORDS = {"id", "item", "code", "stimulus", "stim", "itemid", "imageid", "stimulusid", "stimid"}
 _ITEM_WORDS = _CODE_WORDS | {"word", "words", "image", "img", "picture", "photo", "file", "filename", "name", "concept"}
 _NUMBERING_WORDS = {"no", "nr", "num", "number", "row", "index", "idx", "unnamed", "case", "obs", "trial", "order"}
 _RATER_WORDS = {"rater", "subject", "subj", "participant", "respondent", "worker", "annotator", "judge"}
 _COUNT_WORDS = {"n", "count", "counts", "rat", "raters", "nratings", "responses", "participants", "subjects", "votes"}
-_ATTRIBUTE_WORDS = "attribute|dimension|modality|scale|question|variable|trait|measure|feature|property|task"
+_ATTRIBUTE_WORDS = "attribute|dimension|modality|sense|scale|question|variable|trait|measure|feature|property|task"
 _SPREADS = {
     "standard error": r"\b(se|sem|semean|stderr|(standard|std) err(or)?)\b",
     "standard deviation": r"\b(sd|sds|std|stdev|stddev|(standard|st) dev(iation)?|[eé]cart type)\b|. ([eé]t|dt|dp|ds)$",
@@ -103,10 +103,12 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
     """Return the role of a column that should not be taken as a rating unasked, or None for a rating."""
     grid, numbers = reader.grid, reader[column]
     name = grid.names[column]
+    if column in grid.ordered:
+        return CATEGORIES
     if numbers.is_text:
         uses = Counter(grid.text(column))
-        counts = [n for text, n in uses.items() if len(uses) <= 2 * _MOST_CATEGORIES and reader.codes.is_text(text)]
-        repeats = 1 < len(counts) <= min(_MOST_CATEGORIES, sum(counts) / 5)
+        counts = [n for text, n in uses.items() if len(uses) <= 2 * MOST_CATEGORIES and reader.codes.is_text(text)]
+        repeats = 1 < len(counts) <= min(MOST_CATEGORIES, sum(counts) / 5)
         about_items = not (column in grid.unnamed or is_recorded(grid, column) or names_rater(name))
         return CATEGORIES if repeats and about_items else "text"
     if column in grid.unnamed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,14 @@ from ...names import name_key
 from .grid import quoted
 from .ids import id_name, is_numbering, join_columns
 from .roles import CATEGORIES, CODES, RECORDED, why_not_a_rating
-from .shapes import check_repeats, refuse_hidden_attribute, refuse_labels, refuse_survey
+from .shapes import (
+    check_repeats,
+    refuse_hidden_attribute,
+    refuse_labels,
+    refuse_numbered_ratings,
+    refuse_survey,
+    refuse_unlike_files,
+)
 from .sheet import Sheet
 
 if TYPE_CHECKING:
@@ -43,6 +51,8 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
     items = join_columns(grid, ids) if ids else list(map(str, range(1, len(grid.rows) + 1)))
     free = [j for j in sheet.free if j not in ids and not _is_filler(sheet, j)]
     roles = {j: role for j in free if (role := why_not_a_rating(sheet.reader, j, items))}
+    roles |= {j: CATEGORIES for j in sheet.known_categories if j in roles}
+    roles |= dict.fromkeys(_about_raters(sheet, [j for j in free if j not in roles]), "about the raters")
     named = _named_columns(sheet, [j for j in free if j not in roles])
     refuse_labels(sheet, list(named or free))
     ratings = [j for j in named or free if j not in roles or (named and not sheet.reader[j].is_text)]
@@ -54,7 +64,8 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
         )
     if ratings_only and not sheet.attribute:
         roles |= {j: CATEGORIES for j in roles if roles[j] == CODES and j not in named}
-    refuse_survey(sheet, ids, len(ratings))
+    refuse_survey(sheet, ids, ratings)
+    refuse_numbered_ratings(sheet, ids, ratings)
     left = {CATEGORIES, None} if ratings_only else {None, *roles.values()} - {CATEGORIES, "text"}
     taken = list(named) or [j for j in free if roles.get(j) in left]
 
@@ -62,8 +73,11 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
     names = {j: named.get(j, grid.names[j]) for j in cells}
     numbered = options.id is None and is_numbering(sheet.reader, ids)
     index = pandas.Index(items, name=ROW_NUMBER if numbered else id_name(grid, ids) or "id")
+    if ids and grid.files is not None:
+        index = _spelt_alike(index, grid.files)
     values = pandas.DataFrame({names[j]: cells[j] for j in cells if cells[j] is not None}, index, copy=False)
     rated = values[[names[j] for j in ratings]]
+    refuse_unlike_files(sheet, rated)
     kept = _rows_with_items(sheet, rated, ids)
     if sheet.raters is not None and RECORDED in roles.values():  # an experiment's unrated screens are no items
         kept &= rated.notna().any(axis="columns").to_numpy()
@@ -77,7 +91,8 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
     id_columns = () if numbered else tuple(grid.names[j] for j in ids)
     rows = Rows(values if kept.all() else values[kept], [names[j] for j in taken], by_name, raters, id_columns)
     if sheet.attribute:
-        rows = _chosen(sheet, spread(rows, np.array(grid.text(sheet.attribute[0]), object)[kept]))
+        wide = spread(rows, np.array(grid.text(sheet.attribute[0]), object)[kept])
+        rows = _chosen(sheet, _with_categories(wide, rows.values) if ratings_only else wide)
     return replace(rows, raters=np.arange(len(rows.values))) if sheet.raters == [] else rows
 
 
@@ -106,10 +121,40 @@ def spread(rows: Rows, attributes: np.ndarray) -> Rows:
     return Rows(pandas.DataFrame(columns, table.index[first]), list(names), roles, raters, rows.id_columns)
 
 
+def _with_categories(rows: Rows, long: pd.DataFrame) -> Rows:
+    """Add those of a long table's categories that never change within an item."""
+    items = long.select_dtypes("category").groupby(level=0, sort=False)
+    own = items.first().loc[:, items.nunique().le(1).all()].drop(columns=list(rows.values), errors="ignore")
+    values = rows.values.assign(**{name: cells.reindex(rows.values.index).array for name, cells in own.items()})
+    return replace(rows, values=values, taken=[*rows.taken, *own])
+
+
 def _is_filler(sheet: Sheet, column: int) -> bool:
     """Whether a column comes of trailing separators, is a spacer, or holds jottings beside the table."""
     numbers = sheet.reader[column]
     return column in sheet.grid.unnamed and np.isnan(numbers.values).mean() > 0.5 and not numbers.is_text
+
+
+def _about_raters(sheet: Sheet, columns: list[int]) -> list[int]:
+    """Return the columns, such as age, that never change within a rater's several rows, unless all are like that."""
+    if not sheet.raters or len(columns) < 2:
+        return []
+    raters, names = require("pandas").factorize(np.array(join_columns(sheet.grid, sheet.raters), object))
+    if len(raters) < 5 * len(names) or len(names) < 2:
+        return []
+    numbers = require("pandas").DataFrame({j: sheet.reader[j].values for j in columns}).groupby(raters)
+    varies, repeats = (numbers.max() > numbers.min()).any(), numbers.count().max() >= 5
+    repeats &= numbers.max().nunique() > 1
+    return [j for j in columns if repeats[j] and not varies[j]] if varies.any() else []
+
+
+def _spelt_alike(items: pd.Index, files: np.ndarray) -> pd.Index:
+    """Match the ids of a participant's file that has them all in capitals, say, as those of a study are matched."""
+    from ...fusion.studies.ids import in_one_spelling
+
+    ends = [0, *(np.flatnonzero(files[1:] != files[:-1]) + 1), len(files)]
+    first, *others = in_one_spelling([items[start:end] for start, end in pairwise(ends)])
+    return first.append(others)
 
 
 def _named_columns(sheet: Sheet, ratings: list[int]) -> dict[int, str]:
@@ -134,10 +179,11 @@ def _cells(sheet: Sheet, column: int, role: str | None, *, needed: bool) -> Any:
         codes, labels = require("pandas").Series(sheet.reader.checked(column)), sheet.grid.coded[column]
         names = {code: labels.get(code) or f"{code:.15g}" for code in np.unique(codes.dropna()).tolist()}
         return require("pandas").Categorical(codes.map(names), list(dict.fromkeys(names.values())))
-    if role == CATEGORIES and not sheet.attribute:
+    if role == CATEGORIES and not (sheet.attribute and needed):
         texts = np.array(sheet.grid.text(column), object)
         texts[np.isin(texts, [text for text in set(texts) if sheet.reader.codes.is_missing(text)])] = None
-        return require("pandas").Categorical(texts)
+        order = sheet.grid.ordered.get(column)
+        return require("pandas").Categorical(texts, order, ordered=bool(order))
     try:
         return sheet.reader.checked(column)
     except ValueError:

@@ -17,6 +17,7 @@ from .formats import read_grid
 from .grid import Grid, make_grid
 from .ids import guess_ids
 from .labels import Labels
+from .roles import CATEGORIES, MOST_CATEGORIES, why_not_a_rating
 
 Names = str | Sequence[str] | None
 
@@ -37,8 +38,9 @@ class Options:
     items_in_columns: bool | str | None = False
     labels: Labels | None = None
     exclude: Names = None
-    sd: Any = None  # this and `n` are options of `read_study` alone
+    sd: Any = None  # this and those below are options of `read_study` alone
     n: Any = None
+    categories: Names = None
 
 
 class Sheet:
@@ -77,6 +79,17 @@ class Sheet:
         ratings = [self.name] if len(grid.unnamed) == 2 else [f"{self.name} {k}" for k in range(1, len(grid.unnamed))]
         warn(f"{grid.source} has no row of column names, so its ratings are named after the file.", ReadingWarning)
         return replace(grid, names=["item id", *ratings, *grid.names[len(grid.unnamed) :]], unnamed=frozenset())
+
+    def category_names(self) -> list[str]:
+        """Return the names of the columns of text that this file alone shows to be categories."""
+        texts = [j for j in self.free if self.reader[j].is_text]
+        return [self.grid.names[j] for j in texts if why_not_a_rating(self.reader, j, []) == CATEGORIES]
+
+    @property
+    def known_categories(self) -> list[int]:
+        """The columns of text that are categories in other files, though this one may be too short to show it."""
+        named = self.grid.find_all(self.options.categories, strict=False)
+        return [j for j in named if self.reader[j].is_text and len(set(self.grid.text(j))) <= MOST_CATEGORIES]
 
     @cached_property
     def possible_ids(self) -> list[list[int]]:

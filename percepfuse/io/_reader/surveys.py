@@ -58,7 +58,7 @@ def _why_no_item(sheet: Sheet, column: int) -> str | None:
         return "text" if numbers.is_text else "no name"
     if is_recorded(grid, column) and (grid.questions or not grid.names[column].isalpha()):
         return RECORDED
-    if np.isnan(numbers.values).all():
+    if numbers.stray is None and np.isnan(numbers.values).all():
         return "empty"
     named = names_rater(grid.names[column]) or names_code(grid.names[column])
     differ = len(set(grid.text(column))) == len(grid.rows)
@@ -98,7 +98,8 @@ def _parts_of_headings(sheet: Sheet, columns: list[int]) -> dict[int, dict[str, 
 def _is_crossed(parts: dict[int, dict[str, str]]) -> bool:
     """Whether each of a few attributes is rated for each item. Otherwise the mark is only part of the items' names."""
     n_items, n_attributes = (len({part[name] for part in parts.values()}) for name in ("item", "attribute"))
-    return n_items > n_attributes > 1 and n_items * n_attributes == len(parts)
+    are_named = not any(part["attribute"][:1].isdigit() for part in parts.values())  # unlike the end of cat_1.jpg
+    return are_named and n_items > n_attributes > 1 and n_items * n_attributes == len(parts)
 
 
 def _split(headings: dict[int, str], pattern: str) -> dict[int, dict[str, str]]:
