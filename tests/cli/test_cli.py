@@ -84,7 +84,16 @@ def test_errors_from_reading_name_the_options(files, run):
 def test_reading_options_for_all_studies_or_one(files, quick, run):
     a = pd.read_csv("a.csv").drop(columns="photographer")
     a.loc[0, "realistic"] = -99
-    pd.concat([a.assign(who="r1"), a.assign(who="r2")]).to_csv("long.csv", index=False)
+    pd.concat(
+        [
+            a.assign(who="r1"),
+            a.assign(
+                who="r2",
+                pleasant=a["pleasant"][::-1].to_numpy() / 10 + 0.9 * a["pleasant"],
+                realistic=a["realistic"].round(1),
+            ),
+        ]
+    ).to_csv("long.csv", index=False)
     with pd.ExcelWriter("book.xlsx") as book:
         for sheet in ("pilot", "main"):
             pd.read_csv("b.csv").to_excel(book, sheet_name=sheet, index=False)

@@ -29,6 +29,11 @@ def truth(tmp_path, monkeypatch):
     return table
 
 
+@pytest.fixture
+def run(run):
+    return lambda options: run(f"fuse a.csv b.csv --model linear --no-report {options}")
+
+
 def test_images_fill_gaps_and_the_saved_files_rate_new_ones(truth, run):
     Path("pictures/p001.png").write_bytes(b"\x89PNG")
     Path("pictures/p002.png").rename("pictures/spare.png")

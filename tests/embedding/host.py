@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 import warnings
+from contextlib import suppress
 
 import numpy as np
 
@@ -63,6 +64,8 @@ def assert_a_forked_child_gets(expected):
 
 def main(early, late):
     own_work(early)
+    with suppress(ImportError):  # scikit-learn imports rich where it is installed, and that draws a random number
+        importlib.import_module("rich.progress")
     before = host_state()
     results = use_every_estimator(0 if early == "sklearn" else None)
     after = host_state()

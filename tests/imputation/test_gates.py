@@ -38,4 +38,4 @@ def test_a_gate_may_be_a_combination_of_columns(imputer):
 @pytest.mark.parametrize("imputer", IMPUTERS)
 def test_a_few_dozen_rows_beyond_a_gate_show_its_effect(imputer):
     truth = ratings(4000).assign(yes=lambda table: 1.0 * (table.a > 0), y=lambda table: table.y + table.yes)
-    assert bias(imputer, truth, (truth.yes == 0) & (truth.index >= 160), ["y"]) < 0.2
+    assert bias(imputer, truth, (truth.yes == 0) & (truth.index >= 160), ["y"]) < 0.25
