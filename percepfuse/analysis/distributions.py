@@ -87,12 +87,17 @@ def compare_distributions(fusion: Fusion, draws: CountOrTables = 5, *, bins: int
             rows[key] = (
                 *(rated.sum(), ratings.mean(), ratings.std()),
                 *(cells.sum(), drawn.mean(), drawn.std()),
-                ks_2samp(ratings, drawn, method="asymp").statistic,
+                ks_2samp(_thinned(ratings), _thinned(drawn), method="asymp").statistic,
             )
     keys = sorted(rows, key=lambda key: studies.get_loc(key[0]))
     index = pd.MultiIndex.from_tuples(keys, names=["study", "attribute"])
     summary = pd.DataFrame([rows[key] for key in keys], index=index, columns=_COLUMNS)
     return Distributions(summary, edges, observed, imputed)
+
+
+def _thinned(rising: np.ndarray) -> np.ndarray:
+    """Evenly spaced values, whose cumulative distribution is within 0.0004 of that of them all."""
+    return rising[:: len(rising) // 5000 + 1]
 
 
 def _edges(values: np.ndarray, bins: int, levels: Levels | None) -> np.ndarray:

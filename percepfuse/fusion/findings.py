@@ -65,7 +65,9 @@ def headline(fusion: Fusion) -> tuple[str, str]:
     else:
         sentence = "The filled values are informative, but many may be rough."
     parts = [f"{_share(share)} are {grade}" for grade, share in shares.items() if share]
-    estimated = f"{_share(filled['n_gaps'].sum() / fusion.table.size)} of the cells were filled from other data."
+    estimated = (
+        f"{_share(filled['n_gaps'].sum() / fusion.table.size).capitalize()} of the cells were filled from other data."
+    )
     return sentence, f"{estimated} Of these, {_joined(parts)}."
 
 

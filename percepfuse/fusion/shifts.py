@@ -78,7 +78,10 @@ def describe_shifts(shifts: pd.DataFrame) -> list[str]:
     """Two sentences for each study whose filled items clearly differ from those that were rated."""
     sentences = []
     for study, rows in large_shifts(shifts).groupby("study", sort=False):
-        sizes = (f"{row.attribute} {number(row.shift, '+.2f')} SD against {row.against}" for row in rows.itertuples())
+        sizes = (
+            f"{row.attribute} {number(row.shift, '+.2f')} SD against {_rated(row.against, study)}"
+            for row in rows.itertuples()
+        )
         sentences.append(
             f"The filled items of {study} seem to be another population: {listing(sizes, len(rows), 3)}. "
             "Their values may err by more than the held-out error and their SDs say."
@@ -89,6 +92,10 @@ def describe_shifts(shifts: pd.DataFrame) -> list[str]:
 def warn_about_shifts(shifts: pd.DataFrame) -> None:
     for sentence in describe_shifts(shifts):
         warn(sentence.replace("−", "-"), PopulationShiftWarning)
+
+
+def _rated(against: str, study: str) -> str:
+    return "its rated items" if against == study else against
 
 
 def _moments(ratings: np.ndarray, columns: list[int], counted: np.ndarray, rows: np.ndarray) -> np.ndarray:
