@@ -1,4 +1,4 @@
-/* The vector primitives. This is the only file that knows an instruction set.
+/* The vector primitives. Only the integer dots of boltzmann/shorts.h and dense/layer.h use other intrinsics.
  *
  * Arithmetic comes from the vector extensions of GCC and Clang; intrinsics fill in what those lack.
  * The compiler's flags select a branch, and the build compiles kernels.c once for each set of flags.
