@@ -16,6 +16,7 @@ from ..features.encoders.base import Encoder
 from ..imputation.columns.scales import Scale
 from ..names import name_key
 from .categories.coding import Coded, Coding, Frames, code_as_before
+from .checks import cells_of
 from .filling import FilledTable, fill
 from .layout import IMPUTED, OBSERVED, lay_out
 from .linking.versions import Version
@@ -209,10 +210,6 @@ def _with_fitted_features(fusion: "Fusion", ratings: pd.DataFrame, features: Any
 
 def _blank_cells(fusion: "Fusion", homes: pd.Categorical) -> np.ndarray:
     """(p, n): the cells of the kinds that `min_r2` left blank in the fusion."""
-    marked = pd.DataFrame(False, fusion.table.columns, homes.categories)
     pairs = fusion.held_out.index[fusion.held_out["blank"]].tolist()
     pairs += [(ADDED, name) for name in fusion.new_item_scores.index[fusion.new_item_scores["blank"]]]
-    for study, name in pairs:
-        if study in marked:
-            marked.at[name, study] = True
-    return marked.to_numpy()[:, homes.codes]
+    return cells_of(pairs, homes, list(fusion.table.columns))

@@ -1,6 +1,6 @@
 """How far a fusion can be trusted: its errors on held-out cells, with their intervals and grades."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -181,10 +181,16 @@ def held_out_errors(
 
 def blank_cells(held_out: pd.DataFrame, layout: Layout, homes: pd.Categorical, attributes: list[str]) -> np.ndarray:
     """(p, n): the filled cells whose row of `held_out` is marked `blank`."""
+    return cells_of(held_out.index[held_out["blank"]], homes, attributes) & filled_cells(layout)
+
+
+def cells_of(pairs: Iterable[tuple[str, str]], homes: pd.Categorical, attributes: list[str]) -> np.ndarray:
+    """(p, n): the cells that (study, attribute) pairs stand for. A study that `homes` does not know has none."""
     marked = np.zeros((len(attributes), len(homes.categories)), dtype=bool)
-    for study, name in held_out.index[held_out["blank"]]:
-        marked[attributes.index(name), homes.categories.get_loc(study)] = True
-    return marked[:, homes.codes] & filled_cells(layout)
+    for study, name in pairs:
+        if study in homes.categories:
+            marked[attributes.index(name), homes.categories.get_loc(study)] = True
+    return marked[:, homes.codes]
 
 
 def grades(held_out: pd.DataFrame) -> np.ndarray:

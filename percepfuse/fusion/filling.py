@@ -20,7 +20,7 @@ from ..names import name_key
 from .kinds import Levels
 from .layout import BLANK, OBSERVED, ORIGINS, Layout, LineCells
 
-_CELLS_IMPUTED_AT_ONCE = 1 << 22
+CELLS_IMPUTED_AT_ONCE = 1 << 22
 _CELLS_DRAWN_AT_ONCE = 1 << 24
 
 
@@ -195,7 +195,7 @@ def fill(
     table, sd = layout.ratings[:p].copy(), np.zeros((p, n))
     gaps = np.isnan(table)
     with quiet_about_empty_rows():
-        for rows in row_chunks(n, inputs.shape[1], _CELLS_IMPUTED_AT_ONCE):
+        for rows in row_chunks(n, inputs.shape[1], CELLS_IMPUTED_AT_ONCE):
             for target, values in zip((table, sd), model.impute(inputs.iloc[rows], return_std=True), strict=True):
                 np.copyto(target[:, rows], np.asarray(values)[:, :p].T, where=gaps[:, rows])
     for cells in layout.line_cells:

@@ -20,8 +20,7 @@ from ..imputation.holdout import folds_for
 from ..imputation.linear import LinearImputer
 from ..imputation.masks import N_FOLDS, Masks
 from ..imputation.normal.versions import Versions
-
-_CELLS_IMPUTED_AT_ONCE = 1 << 22
+from .filling import CELLS_IMPUTED_AT_ONCE
 
 
 def unfitted(imputer: Any, seed: int, *, verbose: bool = False, **settings: Any) -> Any:
@@ -61,7 +60,7 @@ class Trainer:
         self._baseline = LinearImputer(
             feature_columns=features, column_types=kinds, random_state=seed, n_threads=n_threads
         )
-        self._checks_itself = type(self._model) in (FusionImputer, LinearImputer)
+        self._checks_itself = takes_categories(self._model)
 
     def n_folds(self, fewest_ratings: int) -> int:
         """How many folds the check can afford. Any other imputer than our two is fitted anew for each."""
@@ -93,7 +92,7 @@ class Trainer:
         guesses = np.empty(masks.shown.shape)
         for training, masked in masks.splits(len(table)):
             model = self._fitted(table[training], versions, "Check: ")
-            for part in row_chunks(len(masked), table.shape[1], _CELLS_IMPUTED_AT_ONCE):
+            for part in row_chunks(len(masked), table.shape[1], CELLS_IMPUTED_AT_ONCE):
                 rows = table.iloc[masks.donors[masked[part]]].to_numpy(copy=True)
                 rows[:, : self._n_ratings][~masks.shown[masked[part]]] = np.nan
                 filled = model.impute(pd.DataFrame(rows, columns=table.columns, copy=False))
