@@ -1,8 +1,7 @@
-"""Time percepfuse beside its fastest peers: python benchmarks/peers [CASE ...]
+"""Time percepfuse beside its fastest peers, and check that their results agree: python benchmarks/peers [CASE ...]
 
-Each module here has CASES, which maps a case to its contenders, "percepfuse" among them. A contender is a function that
-sets up and returns the job to time, and imports its library only when called. It gets a process to itself, so that no
-two thread pools spin against each other. WORK gives the multiply-adds that a case needs in each number format.
+Each module here has CASES, which maps names to a `Case`. Every contender gets a process to itself, so that no two
+thread pools spin against each other. The exit status is 1 if any results disagree.
 """
 
 import argparse
@@ -10,17 +9,18 @@ import os
 import subprocess
 import sys
 import tempfile
-import timeit
+import time
 import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 HERE = Path(__file__).resolve().parent
 sys.path[0] = str(HERE.parent)
 MODULES = [import_module(f"peers.{path.stem}") for path in sorted(HERE.glob("[a-z]*.py"))]
-CASES = {case: contenders for module in MODULES for case, contenders in module.CASES.items()}
-WORK = {case: counts for module in MODULES for case, counts in getattr(module, "WORK", {}).items()}
+CASES = {name: case for module in MODULES for name, case in module.CASES.items()}
 # What holds each library to AVX2 and float32.
 AVX2 = {
     "PERCEPFUSE_ISA": "avx2",
@@ -33,37 +33,61 @@ AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "",
 }
+PROCESSES = {"SPAMS": 6}  # It is two to four times slower in about half of its processes, so it gets the best of six.
 
 
-def best_time(case: str, contender: str) -> float:
-    """The best of two runs, and of more while they add up to under two seconds."""
+def run_here(case: str, contender: str, results: str | None) -> float:
+    """Return the best time of two runs, and of more while they add up to under a second. Save the figures."""
     warnings.simplefilter("ignore")
-    timer, times = timeit.Timer(CASES[case][contender]()), list[float]()
-    while len(times) < 2 or sum(times) < 2:
-        times.append(timer.timeit(1))
+    job, times = CASES[case].contenders[contender](), list[float]()
+    while len(times) < 2 or sum(times) < 1:
+        result, start = None, time.perf_counter()
+        result = job.run()
+        times.append(time.perf_counter() - start)
+    if results:
+        np.save(results, job.figures(result))
     return min(times)
 
 
-def time_apart(case: str, contender: str, settings: dict[str, str]) -> float:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    command = [sys.executable, str(HERE), case, "--only", contender]
-    return float(subprocess.check_output(command, env=environment | settings).split()[-1])
+def run_apart(case: str, contender: str, settings: dict[str, str]) -> tuple[float, np.ndarray]:
+    """Return a contender's best time, and its figures."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")} | settings
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, str(HERE), case, "--only", contender, "--results", f"{folder}/figures.npy"]
+        printed = [subprocess.check_output(command, env=environment) for _ in range(PROCESSES.get(contender, 1))]
+        return min(float(lines.split()[-1]) for lines in printed), np.load(command[-1])
 
 
-def peaks() -> dict[str, float]:
+def peaks(avx2: bool) -> dict[str, float]:
     """The multiply-adds a second that all the cores reach in each number format that the processor has."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["cc", "-O2", "-march=native", HERE / "peak.c", "-o", f"{folder}/peak"], check=True)
+        target = "-march=haswell" if avx2 else "-march=native"
+        subprocess.run(["cc", "-O2", target, HERE / "peak.c", "-o", f"{folder}/peak"], check=True)
         lines = subprocess.check_output(f"{folder}/peak", text=True).splitlines()
     return {name: float(rate) * import_module("joblib").cpu_count() for name, rate in map(str.split, lines)}
 
 
-def compare(case: str, settings: dict[str, str]) -> dict[str, Any]:
-    """Our time, and the fastest peer with its time."""
-    names = [name for name in CASES[case] if not (settings is AVX2 and "bfloat16" in name)]
-    times = {name: time_apart(case, name, settings) for name in names}
-    ours, peer = times.pop("percepfuse"), min(times, key=times.__getitem__)
-    return {"case": case, "ours": ours, "peer": peer, "theirs": times[peer], "ratio": times[peer] / ours}
+def compare(name: str, settings: dict[str, str], rates: dict[str, float]) -> dict[str, Any]:
+    """Run a case and print its lines. Return its fastest peer, the ratio of their times, and whether all agree."""
+    case = CASES[name]
+    # A processor without bfloat16 emulates it, and a run then takes many minutes.
+    has_bfloat16 = not settings and import_module("percepfuse._kernels").instruction_set == "avx512bf16"
+    runs = {who: run_apart(name, who, settings) for who in case.contenders if has_bfloat16 or "bfloat16" not in who}
+    ours, figures = runs.pop("percepfuse")
+    alone, _ = run_apart(name, "percepfuse", settings | {"PERCEPFUSE_NUM_THREADS": "1"})
+    fastest = min(runs, key=lambda who: runs[who][0])
+    ratio = runs[fastest][0] / ours
+    line = (
+        f"{name}: percepfuse {ours:.4f} s; {ratio:.2f} times as fast as {fastest}; {alone / ours:.2f} times one thread"
+    )
+    if case.work:
+        least = sum(count / rates.get(kind, rates["float32"]) for kind, count in case.work.items())
+        line += f"; {least / ours:.0%} of the peak"
+    print(line)
+    verdicts = {who: case.agreement(figures, theirs) for who, (_, theirs) in runs.items()}
+    for who, (agree, words) in verdicts.items():
+        print(f"    {who} {runs[who][0]:.4f} s; {words}{'' if agree else '; THE RESULTS DISAGREE'}", flush=True)
+    return {"case": name, "peer": fastest, "ratio": ratio, "agree": all(agree for agree, _ in verdicts.values())}
 
 
 def main() -> None:
@@ -71,24 +95,19 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2, and the peers to float32")
     parser.add_argument("--only", metavar="CONTENDER", help="print this contender's time alone")
+    parser.add_argument(
+        "--results", metavar="FILE", help="with --only, save the figures of its result in this .npy file"
+    )
     parser.add_argument("--chart", metavar="FILE", help="draw the ratios in this SVG or PNG file")
     options = parser.parse_args()
     if options.only:
-        return print(*(best_time(case, options.only) for case in options.cases))
-    rows, rates = [], {} if options.avx2 else peaks()
+        return print(*(run_here(case, options.only, options.results) for case in options.cases))
+    rates = peaks(options.avx2)
     print(*(f"{name} peak: {rate / 1e9:,.0f} G multiply-adds a second" for name, rate in rates.items()), sep="\n")
-    for case in options.cases or CASES:
-        rows.append(row := compare(case, AVX2 if options.avx2 else {}))
-        line = "{case}: percepfuse {ours:.4f} s, {peer} {theirs:.4f} s; {ratio:.2f} times as fast".format(**row)
-        if rates:
-            alone = time_apart(case, "percepfuse", {"PERCEPFUSE_NUM_THREADS": "1"})
-            line += f"; {alone / row['ours']:.2f} times one thread"
-        if rates and case in WORK:
-            least = sum(count / rates.get(kind, rates["float32"]) for kind, count in WORK[case].items())
-            line += f"; {least / row['ours']:.0%} of the peak"
-        print(line, flush=True)
+    rows = [compare(name, AVX2 if options.avx2 else {}, rates) for name in options.cases or CASES]
     if options.chart:
         import_module("peers._chart").draw(rows, options.chart)
+    sys.exit(not all(row["agree"] for row in rows))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
-"""Training the convolutional inverters, beside the same networks in PyTorch."""
+"""Training the convolutional inverters, beside the same networks in PyTorch.
 
-from collections.abc import Callable
+To show that they are the same, both sides then run the weights that percepfuse learnt on one simulated batch.
+"""
+
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
-Job = Callable[[], object]
+from ._case import Case, Job, close
+from ._torch import beside_torch
+
 BATCH = 32
 STEPS = {"deconv": 100, "conv-deconv": 300}
 
@@ -21,21 +25,30 @@ def network(case: str) -> tuple[list[Any], tuple[int, int, int], Any]:
     return autoencoder.architecture((8, 4, 8)), (autoencoder.WINDOW, autoencoder.WINDOW, 1), autoencoder.LOSS
 
 
+def batch(case: str) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((BATCH, *network(case)[1]), np.float32)
+
+
 def our_training(case: str) -> Job:
     """A whole fit, which also makes each step's pictures and their features."""
     import percepfuse as pf
+    from percepfuse.inversion.networks.layers import run
 
     noise = np.random.default_rng(0).standard_normal((400, 64, 64), np.float32)
     images = (0.5 + ndimage.gaussian_filter(noise, (0, 2, 2))).clip(0, 1)
-    return partial((pf.DeconvInverter if case == "deconv" else pf.ConvDeconv)(n_steps=STEPS[case]).fit, images)
+    inverter = (pf.DeconvInverter if case == "deconv" else pf.ConvDeconv)(n_steps=STEPS[case], random_state=0)
+    return Job(
+        partial(inverter.fit, images),
+        lambda fit: run(fit.layers_, fit.parameters_, batch(case), None).reshape(BATCH, -1),
+    )
 
 
-def torch_training(case: str, kind: str) -> Job:
+def torch_training(kind: str, case: str) -> Job:
     """Channels last, fused Adam, and unpooling as a transposed convolution. Its one batch is made beforehand."""
     import torch
     from torch import nn
 
-    layers, (height, width, n_inputs), loss = network(case)
+    layers, (_, _, n_inputs), loss = network(case)
     modules, channels = nn.ModuleList(), n_inputs
     for layer in layers:
         if layer.kind == "pool":
@@ -46,7 +59,7 @@ def torch_training(case: str, kind: str) -> Job:
         channels = layer.channels
     modules = modules.to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(modules.parameters(), 1e-3, fused=True)
-    inputs = torch.randn(BATCH, height, width, n_inputs).permute(0, 3, 1, 2)
+    inputs = torch.from_numpy(batch(case)).permute(0, 3, 1, 2)
 
     def forward() -> Any:
         maps = [inputs]
@@ -69,7 +82,17 @@ def torch_training(case: str, kind: str) -> Job:
             (loss.square * error - loss.correlation * r.mean()).backward()
             optimiser.step()
 
-    return train
+    def with_our_weights(_: None) -> np.ndarray:
+        from percepfuse.inversion.networks.layers import split_parameters
+
+        learnt = split_parameters(layers, n_inputs, our_training(case).run().parameters_)
+        with torch.no_grad():
+            for module, (weights, bias) in zip((m for m in modules if hasattr(m, "weight")), learnt, strict=True):
+                module.weight.copy_(torch.from_numpy(weights).permute(3, 0, 1, 2))
+                module.bias.copy_(torch.from_numpy(bias))
+            return forward().numpy()
+
+    return Job(train, with_our_weights)
 
 
 def products(case: str) -> int:
@@ -81,10 +104,8 @@ def products(case: str) -> int:
 
 
 CASES = {
-    case: {
-        "percepfuse": partial(our_training, case),
-        **{f"PyTorch {kind}": partial(torch_training, case, kind) for kind in ("float32", "bfloat16")},
-    }
+    case: Case(
+        beside_torch(our_training, torch_training, case), close("outputs", within=0.03), {"16-bit": products(case)}
+    )
     for case in STEPS
 }
-WORK = {case: {"bfloat16": products(case)} for case in STEPS}

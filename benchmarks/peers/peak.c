@@ -41,8 +41,12 @@ static double now(void)
 int main(void)
 {
     MEASURE("float32", 1, multiply_add(a, b, sum[i]))
-    MEASURE("bfloat16", 2 * HAS_PAIRS, pair_dot(a, b, sum[i]))
-    MEASURE("int8", 4 * HAS_BYTES, byte_dot(a, b, sum[i]))
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    MEASURE("16-bit", 2, (vf)((vu)sum[i] + (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b)))
+#else
+    MEASURE("16-bit", 2 * HAS_PAIRS, pair_dot(a, b, sum[i]))
+#endif
+    MEASURE("8-bit", 4 * HAS_BYTES, byte_dot(a, b, sum[i]))
     MEASURE("look-up", 2 * LOOKUP_BITS, (vf)((vw)sum[i] + look_up((vw)a, (vw)b)))
     return 0;
 }

@@ -1,7 +1,6 @@
 """Sparse coding and dictionary learning beside SPAMS and scikit-learn.
 
-The lasso and dictionary cases need PERCEPFUSE_DATA/inversion/house. Run by itself, this file prints the objective that
-each learnt dictionary reaches on held-out patches.
+The lasso and dictionary cases need PERCEPFUSE_DATA/inversion/house.
 """
 
 import os
@@ -13,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-Job = Callable[[], Any]
+from ._case import Case, Job, no_worse
+
 BATCH = 512
 LEARNING = {  # patch side, atoms, penalty, whether codes are non-negative, iterations
     "dictionary": (28, 1024, 0.08, True, 20),
@@ -29,6 +29,15 @@ def import_spams() -> Any:
     return spams
 
 
+def as_rows(who: str, codes: Any) -> Any:
+    return codes if who == "percepfuse" else codes.T
+
+
+def objective(X: np.ndarray, codes: Any, atoms: np.ndarray, penalty: float) -> float:
+    """What the lasso minimises, for each signal."""
+    return (0.5 * np.square(X - codes @ atoms).sum() + penalty * abs(codes).sum()) / len(X)
+
+
 def pursuit(who: str, n_signals: int, size: int, n_atoms: int, n_nonzero: int, dtype: type, calls: int = 1) -> Job:
     """Simulated signals and atoms."""
     rng = np.random.default_rng(0)
@@ -38,13 +47,17 @@ def pursuit(who: str, n_signals: int, size: int, n_atoms: int, n_nonzero: int, d
         import percepfuse as pf
 
         once = partial(pf.omp, X, atoms, n_nonzero)
-    elif who == "spams":
+    elif who == "SPAMS":
         once = partial(import_spams().omp, X.T, atoms.T, L=n_nonzero)
     else:
         from sklearn.linear_model import orthogonal_mp
 
         once = partial(orthogonal_mp, atoms.T, X.T, n_nonzero_coefs=n_nonzero, precompute=False)
-    return lambda: [once() for _ in range(calls)]
+
+    def residuals(results: list[Any]) -> float:
+        return np.linalg.norm(X - as_rows(who, results[-1]).reshape(n_signals, -1) @ atoms)
+
+    return Job(lambda: [once() for _ in range(calls)], residuals)
 
 
 def patches(side: int, count: int, held_out: bool = False) -> np.ndarray:
@@ -63,48 +76,53 @@ def patches(side: int, count: int, held_out: bool = False) -> np.ndarray:
 def positive_lasso(who: str) -> Job:
     """5,000 patches of 28 × 28 pixels, coded by 1,024 others."""
     X, atoms = patches(28, 5000), patches(28, 1024, held_out=True)
-    if who == "spams":
-        return partial(import_spams().lasso, X.T, atoms.T, lambda1=0.08, pos=True)
-    from percepfuse import lasso
+    if who == "SPAMS":
+        code = partial(import_spams().lasso, X.T, atoms.T, lambda1=0.08, pos=True)
+    else:
+        from percepfuse import lasso
 
-    return partial(lasso, X, atoms, 0.08, positive=True)
+        code = partial(lasso, X, atoms, 0.08, positive=True)
+    return Job(code, lambda codes: objective(X, as_rows(who, codes), atoms, 0.08))
 
 
 def learning(who: str, side: int, n_atoms: int, penalty: float, positive: bool, n_iter: int) -> Job:
-    """The job returns the atoms as rows."""
     X = patches(side, 20_000)
-    if who == "spams":
-        train, threads = import_spams().trainDL, os.cpu_count()
+    if who == "SPAMS":
         settings = {"K": n_atoms, "lambda1": penalty, "posAlpha": positive, "iter": n_iter, "batchsize": BATCH}
-        return lambda: train(X.T, numThreads=threads, verbose=False, **settings).T
-    from percepfuse import learn_dictionary
+        learn = partial(import_spams().trainDL, X.T, numThreads=os.cpu_count(), verbose=False, **settings)
+    else:
+        from percepfuse import learn_dictionary
 
-    settings = {"penalty": penalty, "positive": positive, "n_iter": n_iter, "batch_size": BATCH}
-    return partial(learn_dictionary, X, n_atoms, random_state=0, **settings)
+        settings = {"penalty": penalty, "positive": positive, "n_iter": n_iter, "batch_size": BATCH}
+        learn = partial(learn_dictionary, X, n_atoms, random_state=0, **settings)
+
+    def held_out_objective(learnt: np.ndarray) -> float:
+        from percepfuse import lasso
+
+        unseen, atoms = patches(side, 2000, held_out=True), as_rows(who, learnt)
+        return objective(unseen, lasso(unseen, atoms, penalty, positive=positive), atoms, penalty)
+
+    return Job(learn, held_out_objective)
 
 
 def contenders(job: Callable[..., Job], peers: tuple[str, ...], *settings: Any) -> dict[str, Callable[[], Job]]:
     return {who: partial(job, who, *settings) for who in ("percepfuse", *peers)}
 
 
+_RESIDUAL = no_worse("residual", by=0.02)
 CASES = {
-    "omp": contenders(pursuit, ("spams",), 10_000, 775, 1024, 20, np.float32),
-    "omp-float64": contenders(pursuit, ("spams",), 10_000, 775, 1024, 20, np.float64),
-    "omp-small": contenders(pursuit, ("spams",), 100_000, 64, 256, 8, np.float32),
-    "omp-one": contenders(pursuit, ("spams", "scikit-learn"), 1, 775, 1024, 20, np.float32, 50),
-    "omp-huge": contenders(pursuit, ("scikit-learn",), 50, 128, 100_000, 10, np.float32),
-    "lasso": contenders(positive_lasso, ("spams",)),
-} | {case: contenders(learning, ("spams",), *settings) for case, settings in LEARNING.items()}
-# The signals' products with the atoms, half the Gram matrix, and at step t of a pursuit t + 1 rows of it.
-WORK = {"omp": {"float32": (10_000 + 1024 / 2) * 1024 * 775 + 10_000 * 1024 * sum(range(2, 21))}}
-
-if __name__ == "__main__":
-    from percepfuse import lasso
-
-    for case, (side, _, penalty, positive, _) in LEARNING.items():
-        unseen = patches(side, 5000, held_out=True)
-        for who, set_up in CASES[case].items():
-            atoms = set_up()()
-            codes = lasso(unseen, atoms, penalty, positive=positive)
-            objective = 0.5 * np.square(unseen - codes @ atoms).sum() + penalty * abs(codes.data).sum()
-            print(f"{case}, {who}: {objective / len(unseen):.4f}")
+    "omp": Case(
+        contenders(pursuit, ("SPAMS",), 10_000, 775, 1024, 20, np.float32),
+        _RESIDUAL,
+        # The signals' products with the atoms, half the Gram matrix, and at step t of a pursuit t + 1 rows of it.
+        {"float32": (10_000 + 1024 / 2) * 1024 * 775 + 10_000 * 1024 * sum(range(2, 21))},
+    ),
+    "omp-float64": Case(contenders(pursuit, ("SPAMS",), 10_000, 775, 1024, 20, np.float64), _RESIDUAL),
+    "omp-small": Case(contenders(pursuit, ("SPAMS",), 100_000, 64, 256, 8, np.float32), _RESIDUAL),
+    "omp-one": Case(contenders(pursuit, ("SPAMS", "scikit-learn"), 1, 775, 1024, 20, np.float32, 50), _RESIDUAL),
+    "omp-huge": Case(contenders(pursuit, ("scikit-learn",), 50, 128, 100_000, 10, np.float32), _RESIDUAL),
+    "lasso": Case(contenders(positive_lasso, ("SPAMS",)), no_worse("objective", by=0.001)),
+} | {
+    case: Case(contenders(learning, ("SPAMS",), *settings), no_worse("held-out objective", by=0.01))
+    for case, settings in LEARNING.items()
+}
