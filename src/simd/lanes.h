@@ -54,6 +54,24 @@ INLINE vf sum_each(vf x[LANES])
     return x[0];
 }
 
+/* Adds neighbouring lanes until n vectors are one, whose lanes hold the sums of consecutive runs of n. Overwrites x. */
+INLINE vf sum_runs(vf *x, const int n)
+{
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    if (n == LANES) { /* Shuffles between the halves of a vector are slow here, so only the last round has one. */
+        UNROLL for (int half = 4; half > 1; half /= 2)
+            UNROLL for (int i = 0; i < half; i++) {
+                const vf a = x[2 * i], b = x[2 * i + 1];
+                x[i] = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+            }
+        return _mm256_blend_ps(x[0], x[1], 0xf0) + _mm256_permute2f128_ps(x[0], x[1], 0x21);
+    }
+#endif
+    UNROLL for (int half = n / 2; half; half /= 2)
+        UNROLL for (int i = 0; i < half; i++) x[i] = evens(x[2 * i], x[2 * i + 1]) + odds(x[2 * i], x[2 * i + 1]);
+    return x[0];
+}
+
 /* to[0..3] += from[0..3], at any width of vector. */
 INLINE void add_four(float *to, const float *from)
 {
