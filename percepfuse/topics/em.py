@@ -62,10 +62,10 @@ class Corpus:
         """
         model = self._model(self._even(len(topics)) if mixtures is None else mixtures, topics, prior)
         history: list[float] = []
-        model.update_documents(self._documents, 1, 0)
+        model.update_documents(self._documents)
         while len(history) < self._settings.max_iter and not _has_settled(history, self._settings.tol):
             model.update_terms(self._terms)
-            history.append(model.update_documents(self._documents, 1, 0).sum() / self.n_tokens)
+            history.append(model.update_documents(self._documents) / self.n_tokens)
             if advance(1):
                 break
         return Fit(model.mixtures(), model.topics(), np.array(history))
@@ -77,12 +77,12 @@ class Corpus:
     def fold_in(self, topics: np.ndarray) -> np.ndarray:
         """Return each document's mixture under fixed topics."""
         model = self._model(self._even(len(topics)), topics)
-        model.update_documents(self._documents, _FOLD_IN_STEPS, _FOLD_IN_TOLERANCE)
+        model.fold_in(self._documents, _FOLD_IN_STEPS, _FOLD_IN_TOLERANCE)
         return model.mixtures()
 
     def log_likelihoods(self, mixtures: np.ndarray, topics: np.ndarray) -> np.ndarray:
         """Return each document's log-likelihood, without tempering."""
-        return self._model(mixtures, topics, power=1).update_documents(self._documents, 0, 0)
+        return self._model(mixtures, topics, power=1).log_likelihoods(self._documents)
 
     def _even(self, n_topics: int) -> np.ndarray:
         return np.full((self.n_documents, n_topics), 1 / n_topics, np.float32)

@@ -6,8 +6,8 @@
 #include "gaussians.h"
 
 const pf_kernels PF_TABLE = {
-    .documents = em_documents,
-    .terms = em_terms,
+    .lanes = LANES,
+    .em = em_pass,
     .count = count_in_boxes,
     .tabulate = tabulate,
     .propose = propose_boxes,

@@ -5,13 +5,9 @@
 #include "layout.h"
 
 typedef struct {
-    /* Up to n_steps updates of each document's mixture, until it moves by less than `tolerance` in all.
-     * likelihoods[d] is the log-likelihood before the last update, or as it stands if n_steps is 0. */
-    void (*documents)(const pf_aspects *, const pf_counts *, ptrdiff_t first_task, ptrdiff_t n_tasks, ptrdiff_t n_steps,
-                      float tolerance, double *likelihoods, int n_threads);
-    /* One update of the table. The caller sets the scale from totals[task][z], the sums of the new counts. */
-    void (*terms)(const pf_aspects *, const pf_counts *, ptrdiff_t first_task, ptrdiff_t n_tasks, double *totals,
-                  int n_threads);
+    int lanes; /* floats in a vector */
+    void (*em)(const pf_aspects *, const pf_counts *, const pf_pass *, ptrdiff_t first_task, ptrdiff_t n_tasks,
+               int n_threads);
     /* counts[z][level][word][line][column] gains the regions in boxes[i][z], times weights[i][z]. */
     void (*count)(const pf_scenes *, const pf_template *, const int64_t *images, ptrdiff_t n_images, const float *boxes,
                   const float *weights, float *counts, int n_threads);

@@ -4,11 +4,18 @@ cdef extern from "topics/kernels.h" nogil:
     enum:
         PF_TOPIC_GROUP
         PF_OVERRUN
+        PF_BUNDLE
+        PF_TASK_ROWS
+        PF_UPDATE_TERMS
+        PF_UPDATE_DOCUMENTS
+        PF_FOLD_IN
+        PF_SCORE
 
     ctypedef struct pf_counts:
         const int64_t *indptr
         const int32_t *indices
         const float *counts
+        const int32_t *owners
         const int64_t *bounds
 
     ctypedef struct pf_aspects:
@@ -20,6 +27,12 @@ cdef extern from "topics/kernels.h" nogil:
         const float *term_prior
         Py_ssize_t prior_stride
         float *scratch
+
+    ctypedef struct pf_pass:
+        int kind
+        double *out
+        Py_ssize_t n_steps
+        float tolerance
 
     ctypedef struct pf_scenes:
         const int64_t *indptr
@@ -52,10 +65,8 @@ cdef extern from "topics/kernels.h" nogil:
     Py_ssize_t pf_search_scratch(Py_ssize_t, Py_ssize_t)
 
     ctypedef struct pf_kernels:
-        void (*documents)(
-            const pf_aspects *, const pf_counts *, Py_ssize_t, Py_ssize_t, Py_ssize_t, float, double *, int
-        ) noexcept nogil
-        void (*terms)(const pf_aspects *, const pf_counts *, Py_ssize_t, Py_ssize_t, double *, int) noexcept nogil
+        int lanes
+        void (*em)(const pf_aspects *, const pf_counts *, const pf_pass *, Py_ssize_t, Py_ssize_t, int) noexcept nogil
         void (*count)(
             const pf_scenes *, const pf_template *, const int64_t *, Py_ssize_t, const float *, const float *, float *,
             int

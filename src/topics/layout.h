@@ -8,19 +8,23 @@
 enum {
     PF_TOPIC_GROUP = 8, /* topics that lie side by side in the narrowest table */
     PF_OVERRUN = 32,    /* valid entries that must follow a sparse matrix's last */
+    PF_BUNDLE = 8,      /* entries of a sparse matrix that are taken together */
+    PF_TASK_ROWS = 256, /* the most rows of a sparse matrix in one task */
     PF_PHASES = 2,      /* positions that a search tries across one bin */
 };
 
-/* A compressed sparse matrix of counts, by documents or by terms. A term is word × n_bins + bin. */
+/* A compressed sparse matrix of counts, by documents or by terms. A term is word × n_bins + bin.
+ * Each row is padded with zero counts to whole bundles. */
 typedef struct {
     const int64_t *indptr;
     const int32_t *indices;
     const float *counts;
+    const int32_t *owners; /* [bundle]: its row */
     const int64_t *bounds; /* task t has rows bounds[t] to bounds[t + 1] - 1 */
 } pf_counts;
 
 /* P(z | d) is mixtures[d][z], and P(term | z)^power is table[term][z] scale[z]. A row has `width` floats: 8 or a
- * multiple of 16. The scale is 0 past the last topic. */
+ * multiple of `lanes` in kernels.h. The scale is 0 past the last topic. */
 typedef struct {
     ptrdiff_t n_topics, width, n_bins;
     float *mixtures, *table, *scale;
@@ -28,8 +32,21 @@ typedef struct {
     float mixture_prior;     /* pseudo-counts for each topic of a document */
     const float *term_prior; /* [word][z], with rows prior_stride apart: pseudo-counts for each bin of the word */
     ptrdiff_t prior_stride;
-    float *scratch; /* [thread][2 width] */
+    float *scratch; /* [thread][PF_TASK_ROWS][width] */
 } pf_aspects;
+
+/* One pass over a matrix of counts. All but the first kind take it by documents. */
+typedef struct {
+    enum {
+        PF_UPDATE_TERMS,     /* The caller sets the scale from out[task][z], the sums of the new counts. */
+        PF_UPDATE_DOCUMENTS, /* out[task] is the log-likelihood before the update. */
+        PF_FOLD_IN,          /* Up to n_steps updates of each mixture, until it moves by less than `tolerance`. */
+        PF_SCORE,            /* out[document] is its log-likelihood. */
+    } kind;
+    double *out;
+    ptrdiff_t n_steps;
+    float tolerance;
+} pf_pass;
 
 /* The regions of images, in units of each image's longer side. */
 typedef struct {

@@ -3,7 +3,9 @@
 cimport cython
 cimport topics.kernels as c
 from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport pow
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -11,7 +13,6 @@ include "common.pxi"
 
 cdef enum:
     TASK_ENTRIES = 4096  # of a sparse matrix, in one task
-    ROW_ENTRIES = 16  # as many take as long as starting a row
     CALL_WORK = 1 << 28  # multiply-adds between two looks at Ctrl-C
 
 
@@ -31,59 +32,76 @@ cdef check_indices(indices, Py_ssize_t limit):
 
 
 cdef class Counts:
-    """A copy of a compressed sparse matrix, cut into tasks of about equal work."""
+    """A copy of a compressed sparse matrix, padded to bundles and cut into tasks of about equal work."""
 
     cdef c.pf_counts matrix
-    cdef object indptr, indices, counts, bounds
+    cdef object indptr, indices, counts, owners, bounds
     cdef readonly Py_ssize_t n_rows, n_columns
     cdef Py_ssize_t n_tasks
 
+    @cython.boundscheck(False)
     def __init__(self, indptr, indices, counts, Py_ssize_t n_columns):
         check_rows(indptr, len(indices))
+        check_rows(indptr, len(counts))
         check_indices(indices, n_columns)
-        self.reserve(indptr, n_columns)
-        self.indices[: len(indices)], self.counts[: len(indices)] = indices, counts
+        self.reserve(np.diff(indptr), n_columns)
+        cdef const int64_t[::1] starts = np.ascontiguousarray(indptr, np.int64)
+        cdef const int32_t[::1] columns = np.ascontiguousarray(indices, np.int32)
+        cdef const float[::1] values = np.ascontiguousarray(counts, np.float32)
+        cdef c.pf_counts m = self.matrix
+        cdef Py_ssize_t row, n
+        with nogil:
+            for row in range(self.n_rows):
+                n = starts[row + 1] - starts[row]
+                if n:
+                    memcpy(<int32_t *>m.indices + m.indptr[row], &columns[starts[row]], n * sizeof(int32_t))
+                    memcpy(<float *>m.counts + m.indptr[row], &values[starts[row]], n * sizeof(float))
 
     def __reduce__(self):
         n = self.indptr[-1]
         return Counts, (self.indptr, self.indices[:n], self.counts[:n], self.n_columns)
 
-    cdef reserve(self, indptr, Py_ssize_t n_columns):
-        if min(len(indptr) - 1, n_columns) < 1:
+    cdef reserve(self, lengths, Py_ssize_t n_columns):
+        """Make a matrix of zeros whose rows have room for so many entries."""
+        self.n_rows, self.n_columns = len(lengths), n_columns
+        if min(self.n_rows, n_columns) < 1:
             raise ValueError("The matrix has no rows or no columns.")
-        self.n_rows, self.n_columns, self.indptr = len(indptr) - 1, n_columns, np.array(indptr, np.int64)
-        self.indices = np.zeros(self.indptr[-1] + c.PF_OVERRUN, np.int32)
-        self.counts = np.zeros(len(self.indices), np.float32)
-        work = self.indptr + ROW_ENTRIES * np.arange(self.n_rows + 1)
+        check_indices(np.array([self.n_rows - 1]), self.n_rows)
+        rows, bundles = np.arange(self.n_rows, dtype=np.int32), -(-lengths.astype(np.int64) // c.PF_BUNDLE)
+        self.indptr, self.owners = np.append(0, bundles.cumsum() * c.PF_BUNDLE), rows.repeat(bundles)
+        self.indices, self.counts = np.zeros((2, self.indptr[-1] + c.PF_OVERRUN), np.int32)
+        self.counts = self.counts.view(np.float32)
+        # Each row counts as a few more entries, which limits the rows of a task.
+        work = self.indptr + TASK_ENTRIES // c.PF_TASK_ROWS * np.arange(self.n_rows + 1)
         self.bounds = np.append(np.searchsorted(work, np.arange(0, work[-1], TASK_ENTRIES)), self.n_rows)
         self.n_tasks = len(self.bounds) - 1
         self.matrix = c.pf_counts(
             <int64_t *>address(self.indptr), <int32_t *>address(self.indices), <float *>address(self.counts),
-            <int64_t *>address(self.bounds),
+            <int32_t *>address(self.owners), <int64_t *>address(self.bounds),
         )
 
     @cython.boundscheck(False)
     @cython.wraparound(False)
     def transposed(self):
         """Return the same matrix by columns."""
-        check_indices(np.array([self.n_rows - 1]), self.n_rows)
         cdef Counts other = Counts.__new__(Counts)
         cdef c.pf_counts m = self.matrix
-        cdef int64_t[::1] ends = np.zeros(self.n_columns + 1, np.int64)
+        cdef int64_t[::1] lengths = np.zeros(self.n_columns, np.int64)
         cdef Py_ssize_t row, at, to
         with nogil:
             for at in range(m.indptr[self.n_rows]):
-                ends[m.indices[at] + 1] += 1
-        ends = np.cumsum(ends)
-        other.reserve(ends, self.n_rows)
+                lengths[m.indices[at]] += m.counts[at] != 0
+        other.reserve(np.asarray(lengths), self.n_rows)
+        cdef int64_t[::1] ends = other.indptr.copy()
         cdef int32_t[::1] indices = other.indices
         cdef float[::1] counts = other.counts
         with nogil:
             for row in range(self.n_rows):
                 for at in range(m.indptr[row], m.indptr[row + 1]):
-                    to = ends[m.indices[at]]
-                    ends[m.indices[at]] = to + 1
-                    indices[to], counts[to] = <int32_t>row, m.counts[at]
+                    if m.counts[at] != 0:
+                        to = ends[m.indices[at]]
+                        ends[m.indices[at]] = to + 1
+                        indices[to], counts[to] = <int32_t>row, m.counts[at]
         return other
 
 
@@ -121,8 +139,8 @@ cdef class Aspects(Owner):
         k, n_terms = topics.shape
         if min(k, n_terms, len(mixtures), len(term_prior)) < 1 or n_terms % len(term_prior):
             raise ValueError("The topics do not fit the documents or the prior.")
-        width = c.PF_TOPIC_GROUP if k <= c.PF_TOPIC_GROUP else 16 * ceil_div(k, 16)
         self.kernels, self.n_threads = kernels_for(instruction_set), max(n_threads, 1)
+        width = c.PF_TOPIC_GROUP if k <= c.PF_TOPIC_GROUP else self.kernels.lanes * ceil_div(k, self.kernels.lanes)
         self.padded_mixtures, self.table, self.scale, self.prior = [
             zeros((n, width)) for n in (len(mixtures), n_terms, 1, len(term_prior))
         ]
@@ -131,46 +149,52 @@ cdef class Aspects(Owner):
         self.model = c.pf_aspects(
             k, width, n_terms // len(term_prior), <float *>address(self.padded_mixtures), <float *>address(self.table),
             <float *>address(self.scale), power, mixture_prior, <float *>address(self.prior),
-            width if len(term_prior) > 1 else 0, self.floats(self.n_threads * 2 * width),
+            width if len(term_prior) > 1 else 0, self.floats(self.n_threads * c.PF_TASK_ROWS * width),
         )
 
-    cdef Py_ssize_t tasks_per_call(self, Py_ssize_t n_steps):
-        return self.n_threads * max(1, CALL_WORK // (TASK_ENTRIES * self.model.width * max(n_steps, 1)))
-
-    def update_documents(self, Counts documents not None, Py_ssize_t n_steps, float tolerance):
-        """Update each mixture up to `n_steps` times. Return its log-likelihood before the last update, if any."""
-        if (documents.n_rows, documents.n_columns) != (len(self.padded_mixtures), len(self.table)):
+    cdef run(self, Counts counts, c.pf_pass job):
+        shape = (counts.n_rows, counts.n_columns)
+        if shape[:: -1 if job.kind == c.PF_UPDATE_TERMS else 1] != (len(self.padded_mixtures), len(self.table)):
             raise ValueError("The counts do not fit the model.")
-        likelihoods = np.empty(documents.n_rows)
-        cdef double[::1] view = likelihoods
-        cdef double *out = &view[0]
-        cdef Py_ssize_t first, step = self.tasks_per_call(n_steps)
-        for first in range(0, documents.n_tasks, step):
+        cdef Py_ssize_t first, work = TASK_ENTRIES * self.model.width * max(job.n_steps, 1)
+        cdef Py_ssize_t step = self.n_threads * max(1, CALL_WORK // work)
+        for first in range(0, counts.n_tasks, step):
             with nogil:
-                self.kernels.documents(
-                    &self.model, &documents.matrix, first, min(step, documents.n_tasks - first), n_steps, tolerance,
-                    out, self.n_threads,
+                self.kernels.em(
+                    &self.model, &counts.matrix, &job, first, min(step, counts.n_tasks - first), self.n_threads
                 )
             PyErr_CheckSignals()
-        return likelihoods
+
+    def update_documents(self, Counts documents not None):
+        """Update each mixture once. Return the log-likelihood of all the documents before that."""
+        cdef double[::1] parts = np.empty(documents.n_tasks)
+        self.run(documents, c.pf_pass(c.PF_UPDATE_DOCUMENTS, &parts[0], 1, 0))
+        cdef double total = 0
+        cdef Py_ssize_t task
+        for task in range(documents.n_tasks):
+            total += parts[task]
+        return total
 
     def update_terms(self, Counts terms not None):
         """Update the topics once, from the counts by terms."""
-        if (terms.n_columns, terms.n_rows) != (len(self.padded_mixtures), len(self.table)):
-            raise ValueError("The counts do not fit the model.")
         cdef double[:, ::1] totals = np.empty((terms.n_tasks, self.model.width))
-        cdef double *out = &totals[0, 0]
-        cdef Py_ssize_t first, task, z, step = self.tasks_per_call(1)
-        for first in range(0, terms.n_tasks, step):
-            with nogil:
-                self.kernels.terms(
-                    &self.model, &terms.matrix, first, min(step, terms.n_tasks - first), out, self.n_threads
-                )
-            PyErr_CheckSignals()
+        self.run(terms, c.pf_pass(c.PF_UPDATE_TERMS, &totals[0, 0], 1, 0))
+        cdef Py_ssize_t task, z
         for task in range(1, terms.n_tasks):
             for z in range(self.model.n_topics):
-                out[z] += out[task * self.model.width + z]
-        self.scale[0, : self.model.n_topics] = np.power(totals[0, : self.model.n_topics], -self.model.power)
+                totals[0, z] += totals[task, z]
+        for z in range(self.model.n_topics):
+            self.model.scale[z] = pow(totals[0, z], -self.model.power)
+
+    def fold_in(self, Counts documents not None, Py_ssize_t n_steps, float tolerance):
+        """Update each mixture up to `n_steps` times, until it moves by less than `tolerance` in all."""
+        self.run(documents, c.pf_pass(c.PF_FOLD_IN, NULL, n_steps, tolerance))
+
+    def log_likelihoods(self, Counts documents not None):
+        """Return each document's log-likelihood."""
+        cdef double[::1] likelihoods = np.empty(documents.n_rows)
+        self.run(documents, c.pf_pass(c.PF_SCORE, &likelihoods[0], 0, 0))
+        return np.asarray(likelihoods)
 
     def mixtures(self):
         """Return P(z | d), of shape (documents, z)."""

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import percepfuse as pf
 from percepfuse._kernels import _topics as core
-from percepfuse.topics.em import Corpus
+from percepfuse.topics.em import Corpus, Settings
+from percepfuse.topics.restarts import never_stop
 
 
 def expected_counts(X, mixtures, topics, power):
@@ -70,6 +72,20 @@ def test_counts_of_any_shape_type_and_order(instruction_set, starts, seed):
     model = pf.PLSA(int(rng.choice([2, 7, 16, 17, 48, 100, 300])), **options).fit(X)
     topics = plain_em(X.astype(float), *starts[0][:2], 3, model.smoothing)[1]
     np.testing.assert_allclose(model.components_, topics, rtol=2e-4, atol=1e-8)
+
+
+@pytest.mark.parametrize("n_topics", [3, 20])
+def test_many_short_and_empty_rows_with_a_prior_for_each_word(instruction_set, n_topics):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(0.01, (300, 700)).astype(float)
+    X[0] += rng.random(700) < 0.9
+    prior, mixtures = rng.random((100, n_topics)), rng.dirichlet(np.ones(n_topics), 300)
+    corpus = Corpus(sparse.csr_array(X), Settings(2, 0, 1, 0.1, None))
+    start = corpus.random_topics(n_topics, rng)
+    fit = corpus.fit(mixtures, start, prior, never_stop)
+    expected = plain_em(X, mixtures, start, 2, np.repeat(prior.T, 7, axis=1), 0.1)
+    for found, right in zip((fit.mixtures, fit.topics, fit.history), expected, strict=True):
+        np.testing.assert_allclose(found, right, rtol=2e-5)
 
 
 def test_abs_plsa_is_plain_em(instruction_set, starts):
