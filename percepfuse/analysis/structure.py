@@ -14,21 +14,27 @@ from .._parallel import in_parallel
 from .._scaling import Scaling
 from .._validation import check_count, generator
 from ..boltzmann.dbm import DBM
+from ..exceptions import DivergenceError
 from ..fusion.result import Fusion
 from ..imputation.sampling import rows_by_need
 from ._evidence import ratings_of
 
 _MOST_ROWS = 5000
 _MOST_UNITS = 10
-_N_STARTS = 3
-_MOST_UPDATES = 3000
-_CELLS_PER_START = 1e7  # One start trains on at most this many cells, counting each visit to a row.
+# Of a run's starts. Persistent chains usually do better, but in a wide table they hardly mix.
+_ALGORITHMS = ("pcd", "pcd", "cd")
+_N_STARTS = len(_ALGORITHMS)
+_MOST_SCORED = 1000  # Starts are compared on the same rows, so few are enough to rank them.
+_LEAST_RATE = 1e-3
+# Each stage of one start trains on about this many rows or cells, whichever is less, counting each visit to a row.
+_ROWS_VISITED, _CELLS_VISITED = 24_000, 3e6
+# So small a machine takes far longer steps than the default rates, which are made for thousands of units.
 _TRAININGS: tuple[dict[str, Any], ...] = (
-    {"batch_size": 128},
-    {"batch_size": 64, "optimizer": "adam"},
-    {"batch_size": 64, "momentum": 0.8},
-    {"batch_size": 128, "optimizer": "adam", "k": 2},
-    {"batch_size": 96, "k": 3},
+    {"batch_size": 32, "learning_rate": 0.03, "k": 3},
+    {"batch_size": 32, "learning_rate": 0.04, "k": 2, "momentum": 0.3},
+    {"batch_size": 32, "learning_rate": 0.025, "k": 3, "momentum": 0.0},
+    {"batch_size": 64, "learning_rate": 0.05, "k": 3},
+    {"batch_size": 64, "learning_rate": 0.06, "k": 4, "momentum": 0.3},
 )
 
 
@@ -76,7 +82,7 @@ def perceptual_structure(
     n_units : int
         In the first hidden layer, 10 at most.
     n_runs : int
-        At least 2. Runs differ in seed, optimiser, batch size, momentum and Gibbs sweeps. Each is the likeliest of
+        At least 2. Runs differ in seed, learning rate, batch size, momentum and Gibbs sweeps. Each is the likeliest of
         three starts, since so small a machine often stops at a poor optimum.
     n_heaviest : int
         Attributes listed for each unit.
@@ -110,7 +116,7 @@ def perceptual_structure(
 
     X = np.ascontiguousarray(ratings)
     seeds = rng.integers(2**31, size=n_runs * _N_STARTS).tolist()
-    trainings = (training for training in cycle(_TRAININGS) for _ in range(_N_STARTS))
+    trainings = (training | {"algorithm": algorithm} for training in cycle(_TRAININGS) for algorithm in _ALGORITHMS)
     work = zip(seeds, trainings, strict=False)
     starts = list(in_parallel(lambda start: _train(X, n_units, *start), work, thread_count()))
     trained = [max(starts[k : k + _N_STARTS], key=itemgetter(0))[1:] for k in range(0, len(starts), _N_STARTS)]
@@ -120,12 +126,16 @@ def perceptual_structure(
 
 def _train(X: np.ndarray, n_units: int, seed: int, training: dict[str, Any]) -> tuple[float, np.ndarray, np.ndarray]:
     """One start's likelihood, and its weights to the attributes, (p, units), and to the top unit, (units,)."""
-    size = training["batch_size"]
-    n_updates = min(_MOST_UPDATES, _CELLS_PER_START / (size * X.shape[1]))
-    n_epochs = max(1, round(n_updates / -(-len(X) // size)))
-    machine = DBM((n_units, 1), literal=True, n_epochs=n_epochs, random_state=seed, **training).fit(X)
-    lower, upper = machine.weights_
-    return machine.score(X), lower.astype(np.float64), upper[:, 0].astype(np.float64)
+    options = {"literal": True, "optimizer": "adam", "data_sweeps": 1, "random_state": seed} | training
+    n_epochs = min(_ROWS_VISITED, _CELLS_VISITED / X.shape[1]) / max(len(X), training["batch_size"])
+    machine = DBM((n_units, 1), n_epochs=max(1, round(n_epochs)), **options)
+    try:
+        lower, upper = machine.fit(X).weights_
+    except DivergenceError:
+        if (rate := training["learning_rate"] / 3) < _LEAST_RATE:
+            raise
+        return _train(X, n_units, seed, training | {"learning_rate": rate})
+    return machine.score(X[:: -(-len(X) // _MOST_SCORED)]), lower.astype(np.float64), upper[:, 0].astype(np.float64)
 
 
 def _matched(runs: np.ndarray, tops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
