@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._blas import serial_blas
 from .._frames import check_table, frame_library, text_columns
 from .._pandas import pd
 from ..fusion.result import Fusion
@@ -39,7 +40,18 @@ def draws_of(fusion: Fusion, draws: CountOrTables) -> Sequence[pd.DataFrame]:
 def mean_correlations(draws: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """The attributes' correlations, averaged over draws; NaN for one that does not vary."""
     names = draws[0].columns
-    return pd.DataFrame(np.mean([pairwise_correlations(draw.to_numpy())[0] for draw in draws], axis=0), names, names)
+    return pd.DataFrame(np.mean([correlations_in(draw.to_numpy()) for draw in draws], axis=0), names, names)
+
+
+def correlations_in(draw: np.ndarray) -> np.ndarray:
+    """The correlations of a draw's columns. Unless cells were left blank, one matrix product gives them all."""
+    if np.isnan(means := draw.mean(axis=0)).any():
+        return pairwise_correlations(draw)[0]
+    centred, spans = draw - means, np.ptp(draw, axis=0)
+    centred /= np.where(spans > 0, spans, np.nan)  # so that no square overflows, and a constant column gives NaN
+    with serial_blas():
+        products = centred.T @ centred
+    return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
 
 
 def check_fusion(fusion: Any) -> None:

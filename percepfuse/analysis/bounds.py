@@ -6,9 +6,8 @@ from .._blas import serial_blas
 from .._pandas import pd
 from .._scaling import Scaling
 from ..fusion.result import Fusion
-from ..imputation.correlations import pairwise_correlations
 from ..imputation.normal.em import fit_normal
-from ._evidence import CountOrTables, check_fusion, draws_of
+from ._evidence import CountOrTables, check_fusion, correlations_in, draws_of
 
 _COLUMNS = ["low", "high", "model", "model_sd", "sign_known"]
 
@@ -58,6 +57,6 @@ def correlation_bounds(fusion: Fusion, draws: CountOrTables = 10) -> pd.DataFram
     with serial_blas():
         low, _, high = fit_normal(Z).bounds[:, first, second]
     tables = (table[names].to_numpy() for table in draws_of(fusion, draws))
-    values = pd.DataFrame(np.array([pairwise_correlations(table)[0][first, second] for table in tables]))
+    values = pd.DataFrame(np.array([correlations_in(table)[first, second] for table in tables]))
     columns = low, high, values.mean().to_numpy(), values.std().to_numpy(), low * high > 0
     return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), index=index)

@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
-from sklearn.svm import SVC
 
 from .._blas import map_tiles
 from .._messages import listing, warn
@@ -280,6 +277,8 @@ def _kernel(X: np.ndarray) -> np.ndarray:
 
 def _cross_validated(kernels: dict[str, list[np.ndarray]], y: np.ndarray, level: float, seed: int) -> pd.DataFrame:
     """The table `Classification.scores`. Where a row has several kernels, each fold's training rows choose one."""
+    from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split  # see `_score`
+
     folds = list(RepeatedStratifiedKFold(n_splits=_N_FOLDS, n_repeats=_N_REPEATS, random_state=seed).split(y, y))
 
     def scores_in(fold: tuple[np.ndarray, np.ndarray]) -> list[tuple[float, float]]:
@@ -307,6 +306,10 @@ def _cross_validated(kernels: dict[str, list[np.ndarray]], y: np.ndarray, level:
 
 def _score(kernel: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> tuple[float, float]:
     """The AUC and accuracy of an SVM with C = 1."""
+    # Every report imports this module, but few have a target, and these take a sixth of a second to import.
+    from sklearn.metrics import roc_auc_score
+    from sklearn.svm import SVC
+
     svm = SVC(kernel="precomputed", random_state=0).fit(kernel[train].take(train, axis=1), y[train])
     decisions = kernel[test].take(train[svm.support_], axis=1) @ svm.dual_coef_[0] + svm.intercept_[0]
     return float(roc_auc_score(y[test], decisions)), float(np.mean((decisions > 0) == y[test]))

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import ks_2samp
 
 from .._pandas import pd
 from .._validation import check_count
 from ..fusion.kinds import Levels
+from ..fusion.layout import IMPUTED, LINKED, OBSERVED
 from ..fusion.result import Fusion
 from ._evidence import CountOrTables, check_fusion, draws_of
 
@@ -72,27 +72,38 @@ def compare_distributions(fusion: Fusion, draws: CountOrTables = 5, *, bins: int
     tables = draws_of(fusion, draws)
     studies, homes = fusion.homes.cat.categories, fusion.homes.cat.codes.to_numpy()
     rows, edges, observed, imputed = {}, {}, {}, {}
-    for attribute, origin in fusion.origin[tables[0].columns].items():
-        filled, rated = (origin == "imputed").to_numpy(), origin.isin(["observed", "linked"]).to_numpy()
+    cells_of = [table.to_numpy().T for table in tables]
+    for j, attribute in enumerate(tables[0].columns):
+        origins = fusion.origin[attribute].array.codes
+        filled, rated = origins == IMPUTED, (origins == OBSERVED) | (origins == LINKED)
         if not filled.any() or not rated.any():
             continue
-        values = np.stack([table[attribute].to_numpy() for table in tables])
-        ratings = np.sort(values[:, rated], axis=None)
-        edges[attribute] = _edges(values[:, rated | filled], bins, fusion.levels.get(attribute))
+        values = np.stack([cells[j] for cells in cells_of])
+        ratings = np.sort(values.compress(rated, axis=1), axis=None)
+        edges[attribute] = _edges(values.compress(rated | filled, axis=1), bins, fusion.levels.get(attribute))
         observed[attribute] = _shares(ratings, edges[attribute])
         for code in np.unique(homes[filled]):
             key, cells = (studies[code], attribute), filled & (homes == code)
-            drawn = np.sort(values[:, cells], axis=None)
+            drawn = np.sort(values.compress(cells, axis=1), axis=None)
             imputed[key] = _shares(drawn, edges[attribute])
             rows[key] = (
                 *(rated.sum(), ratings.mean(), ratings.std()),
                 *(cells.sum(), drawn.mean(), drawn.std()),
-                ks_2samp(_thinned(ratings), _thinned(drawn), method="asymp").statistic,
+                _distance(_thinned(ratings), _thinned(drawn)),
             )
     keys = sorted(rows, key=lambda key: studies.get_loc(key[0]))
     index = pd.MultiIndex.from_tuples(keys, names=["study", "attribute"])
     summary = pd.DataFrame([rows[key] for key in keys], index=index, columns=_COLUMNS)
     return Distributions(summary, edges, observed, imputed)
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    """The largest gap between the cumulative distributions of two rising arrays."""
+
+    def lead(own: np.ndarray, other: np.ndarray) -> float:
+        return np.max(np.arange(1, len(own) + 1) / len(own) - np.searchsorted(other, own, "right") / len(other))
+
+    return float(max(lead(first, second), lead(second, first)))
 
 
 def _thinned(rising: np.ndarray) -> np.ndarray:
@@ -109,5 +120,6 @@ def _edges(values: np.ndarray, bins: int, levels: Levels | None) -> np.ndarray:
     return np.concatenate([[min(low, values.min())], middles, [max(high, values.max())]])
 
 
-def _shares(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    return np.histogram(values, edges)[0] / len(values)
+def _shares(rising: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The share of the values in each bin, where the edges enclose them all."""
+    return np.diff(np.searchsorted(rising, edges[:-1]), append=len(rising)) / len(rising)

@@ -1,5 +1,6 @@
 """The ``percepfuse`` command. Each subcommand's module is imported only when it runs, so that help is instant."""
 
+import gc
 import io
 import os
 import re
@@ -12,8 +13,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
+from ..exceptions import SuspectValuesError
 from .options.reading import TABLE_OPTIONS
 from .parser import parse_arguments
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse_arguments(sys.argv[1:] if argv is None else argv)
     # Being terminated unwinds like Ctrl-C, so that unfinished output is removed.
     handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports and figures make millions of objects but little garbage, so the collector's usual pace is wasted time.
+    pace = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with warnings.catch_warnings(), redirect_stdout(_Lasting(sys.stdout)), redirect_stderr(_Lasting(sys.stderr)):
             warnings.simplefilter("default", UserWarning)
@@ -38,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, handler)
+        gc.set_threshold(*pace)
     return 0
 
 
@@ -73,6 +81,8 @@ def _say(kind: str, message: object) -> None:
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, SuspectValuesError):
+        return error.explain("--suspects {}")
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, MemoryError):

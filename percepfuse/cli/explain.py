@@ -82,7 +82,7 @@ def _read_ratings(args: Namespace) -> Any:
     source = Source(name, study.table.select_dtypes("number"), ())
     suspects = () if args.suspects == "keep" else tuple(find_suspects(source))
     if suspects and args.suspects != "missing":
-        raise ValueError(SuspectValuesError(suspects).explain("--suspects {}"))
+        raise SuspectValuesError(suspects)
     return without_suspects(source, suspects).table
 
 

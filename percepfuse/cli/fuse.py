@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from .._pandas import pd
-from ..exceptions import MissingFeaturesWarning, SuspectValuesError
+from ..exceptions import MissingFeaturesWarning
 from ..fusion.overlap import ADDED
 from ..fusion.studies.chance import studies_apart
 from ..io.output import staged_folder
@@ -55,11 +55,8 @@ def run(args: Namespace) -> None:
             features = image_features(inputs.images, tables, apart, args, folder)
         else:
             features = inputs.read_features()
-        try:
-            kinds = dict(args.column_type)
-            fusion = fuse_as_asked(sources, args, same=same, features=features, column_types=kinds, **choices)
-        except SuspectValuesError as error:
-            raise ValueError(error.explain("--suspects {}")) from error
+        kinds = dict(args.column_type)
+        fusion = fuse_as_asked(sources, args, same=same, features=features, column_types=kinds, **choices)
         del sources, tables, features  # frees memory for writing the tables
         write_encoded(folder, fusion)
         write_models(folder, fusion)

@@ -9,7 +9,7 @@ from typing import Any
 import percepfuse as pf
 
 from .._pandas import pd
-from ..exceptions import MissingFeaturesWarning, SuspectValuesError
+from ..exceptions import MissingFeaturesWarning
 from ..fusion.overlap import ADDED
 from ..fusion.studies.stimuli import PICTURES, TEXTS, ids_of
 from ..io.output import staged_folder
@@ -59,10 +59,7 @@ def run(args: Namespace) -> None:
         elif inputs.images:
             bank = saved_model(path.with_name(BANK), pf.ObjectBank, "fuse")
             described["features"] = bank_features(bank, item_paths(inputs.images, tables, apart, args.threads), args)
-        try:
-            filled = fusion.predict(waves or None, items=list(added) or None, suspects=args.suspects, **described)
-        except SuspectValuesError as error:
-            raise ValueError(error.explain("--suspects {}")) from error
+        filled = fusion.predict(waves or None, items=list(added) or None, suspects=args.suspects, **described)
         names = write_tables(folder, filled) + write_draws(folder, filled, args.draws, args.seed)
         print_prediction(fusion, filled, [*waves, *[ADDED] * (bool(added) or not waves)])
     print(f"\nWrote {', '.join(names)} in {args.output}")

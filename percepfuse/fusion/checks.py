@@ -98,21 +98,12 @@ def scored_lines(alignment: Alignment, layout: Layout, tied: Versions, homes: np
 
 def count_gaps(layout: Layout, homes: np.ndarray, n_groups: int) -> np.ndarray:
     """(2, groups, p): each group's cells that the imputer or a fitted line fills, and the linked ones among them."""
-    gaps = filled_cells(layout)
+    gaps = layout.filled
     counts = [
         [np.bincount(homes[row], minlength=n_groups) for row in cells]
         for cells in (gaps, gaps & (layout.origins == LINKED))
     ]
     return np.swapaxes(counts, 1, 2)
-
-
-def filled_cells(layout: Layout) -> np.ndarray:
-    """(p, n): the cells that are estimated from data, as opposed to observed, assumed or left empty."""
-    gaps = np.isnan(layout.ratings[: len(layout.origins)])
-    gaps &= ~gaps.all(axis=1, keepdims=True)
-    for cells in layout.line_cells:
-        gaps[cells.place, cells.rows] |= cells.line.method == FITTED
-    return gaps
 
 
 def held_out_errors(
@@ -181,7 +172,7 @@ def held_out_errors(
 
 def blank_cells(held_out: pd.DataFrame, layout: Layout, homes: pd.Categorical, attributes: list[str]) -> np.ndarray:
     """(p, n): the filled cells whose row of `held_out` is marked `blank`."""
-    return cells_of(held_out.index[held_out["blank"]], homes, attributes) & filled_cells(layout)
+    return cells_of(held_out.index[held_out["blank"]], homes, attributes) & layout.filled
 
 
 def cells_of(pairs: Iterable[tuple[str, str]], homes: pd.Categorical, attributes: list[str]) -> np.ndarray:

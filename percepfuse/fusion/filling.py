@@ -69,8 +69,9 @@ class FilledTable:
 
     def count_cells(self) -> dict[str, int]:
         """Count the cells that are "observed", "linked", "imputed" and "blank", leaving out any kind that has none."""
-        counts = {origin: int((self.origin == origin).to_numpy().sum()) for origin in ORIGINS}
-        counts["blank"] = self.table.size - sum(counts.values())
+        codes = np.array([column.array.codes for _, column in self.origin.items()])
+        kinds = {origin: code for code, origin in enumerate(ORIGINS)} | {"blank": BLANK}
+        counts = {origin: int(np.count_nonzero(codes == code)) for origin, code in kinds.items()}
         return {origin: count for origin, count in counts.items() if count}
 
     def probabilities(self, attribute: str) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -70,6 +71,16 @@ class Layout:
     ratings: np.ndarray
     origins: np.ndarray
     line_cells: list[LineCells]
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """(p, n): the cells that are estimated from data, as opposed to observed, assumed or left empty."""
+        gaps = np.isnan(self.ratings[: len(self.origins)])
+        gaps &= ~gaps.all(axis=1, keepdims=True)
+        for cells in self.line_cells:
+            gaps[cells.place, cells.rows] |= cells.line.method == FITTED
+        gaps.flags.writeable = False
+        return gaps
 
 
 def column_names(attributes: Sequence[str], versions: Sequence[Version]) -> list[str]:

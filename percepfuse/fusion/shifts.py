@@ -9,7 +9,6 @@ from .._messages import listing, number, warn
 from .._pandas import pd
 from ..exceptions import PopulationShiftWarning
 from .categories.coding import spelt
-from .checks import filled_cells
 from .kinds import Levels
 from .layout import OBSERVED, Layout
 from .linking.line import REFERENCE, SAME_POPULATION
@@ -27,7 +26,7 @@ def population_shifts(
 
     A nominal attribute is compared on the share of each category. Returns the table `Fusion.shifts`.
     """
-    gaps, names = filled_cells(layout), {version.place: version.attribute for version in versions}
+    gaps, names = layout.filled, {version.place: version.attribute for version in versions}
     compared = []  # each column with its name, and with the category that is counted in it or NaN
     for place, name in sorted(names.items()):
         if name not in levels or levels[name].ordered:
