@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _tables import show, with_range
 from scipy.special import ndtr
 
 import percepfuse as pf
@@ -31,7 +32,7 @@ def scores(
     known = stated.notna() & where
     ratio = errors[known].mean(axis=None) / ((plain - truth) ** 2)[known].mean(axis=None)
     covered = (errors < 1.645**2 * stated).astype(float)[known].mean(axis=None)
-    return {"error / plain mean's": np.sqrt(ratio), "90% coverage": covered}
+    return {"ratio": np.sqrt(ratio), "covered": covered}
 
 
 def real(trials: pd.DataFrame, seed: int) -> Iterator[Row]:
@@ -41,10 +42,14 @@ def real(trials: pd.DataFrame, seed: int) -> Iterator[Row]:
     variances = study_of(rows).sd ** 2
     first = turn < np.where(rows["item"].isin(rows["item"].unique()[::2]), 8, 1)
     for name, count, studies in (
-        ("trials, 2 raters", 2, [study_of(rows[turn < 2])]),
-        ("trials, 4 raters", 4, [study_of(rows[turn < 4])]),
+        ("Trials, 2 raters", 2, [study_of(rows[turn < 2])]),
+        ("Trials, 4 raters", 4, [study_of(rows[turn < 4])]),
         ("SDs and counts, 3 raters", 3, [replace(study_of(rows[turn < 3]), trials=None)]),
-        ("two studies, 8 and 1 raters", 9, [study_of(rows[first]), study_of(rows[~first & (turn < 9)])]),
+        (
+            "Two studies, with 8 raters and 1, against the mean of all 9",
+            9,
+            [study_of(rows[first]), study_of(rows[~first & (turn < 9)])],
+        ),
     ):
         fusion, others = pf.fuse(dict(enumerate(studies)), random_state=seed), study_of(rows[turn >= count])
         yield name, scores(fusion, study_of(rows[turn < count]).means, others.means, variances / others.n)
@@ -60,8 +65,9 @@ def simulated(seed: int) -> Iterator[Row]:
     felt = latent[item] + 0.7 * rng.normal(size=(100, 4))[rater] + 1.2 * rng.normal(size=(len(item), 4))
     study = study_of(pd.DataFrame(felt.round().clip(1, 7)).rename(columns=str).assign(item=item, rater=rater))
     fusion = pf.fuse({"lab": study}, random_state=seed)
-    for name, where in (("all", True), ("one rater", study.n == 1), ("near an end", (fusion.denoised - 4).abs() > 2.5)):
-        yield f"simulated, {name}", scores(fusion, study.means, truth, where=where)
+    near_an_end = (fusion.denoised - 4).abs() > 2.5
+    for name, where in (("1 to 8 raters", True), ("1 rater", study.n == 1), ("near a scale's end", near_an_end)):
+        yield f"Simulated, {name}", scores(fusion, study.means, truth, where=where)
 
 
 def main() -> None:
@@ -69,7 +75,9 @@ def main() -> None:
     trials = rows.loc[:, "Vision":].assign(item=rows["word"] + " " + rows["context"], rater=rows["subject"])
     seeds = [int(seed) for seed in sys.argv[1:]] or range(100, 110)
     found = [{"case": name, **own} for seed in seeds for name, own in (*real(trials, seed), *simulated(seed))]
-    print(pd.DataFrame(found).groupby("case", sort=False).agg(["mean", "min", "max"]).round(3).to_string())
+    cases = pd.DataFrame(found).groupby("case", sort=False)
+    columns = {"RMSE over the plain mean's (range)": cases["ratio"].agg(with_range)}
+    show(pd.DataFrame(columns | {"90% coverage": cases["covered"].mean()}), "Case", "{:.0%}")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _tables import show
 from accuracy import MOST_ROWS, SEED, gap_patterns
 from sklearn.linear_model import RidgeCV
 
@@ -48,10 +49,10 @@ def errors(table: pd.DataFrame, features: np.ndarray) -> dict[str, float]:
     ridge = RidgeCV(np.logspace(-3, 3, 19), alpha_per_target=True)
     ridge.fit(features[~unrated].astype(float), np.nan_to_num(truth[~unrated]))
     return {
-        "bridged, no features": imputed(bridged, features[:, :0]),
-        "bridged": imputed(bridged, features),
-        "unrated, RidgeCV": error(ridge.predict(features), unrated),
-        "unrated": imputed(np.repeat(unrated[:, None], p, axis=1), features),
+        "Bridged, no features": imputed(bridged, features[:, :0]),
+        "Bridged": imputed(bridged, features),
+        "Unrated, by `RidgeCV`": error(ridge.predict(features), unrated),
+        "Unrated": imputed(np.repeat(unrated[:, None], p, axis=1), features),
     }
 
 
@@ -83,7 +84,7 @@ def main() -> None:
     tables = {name: read(data, name) for name in parts if name != "speed"}
     rows = {name: errors(table, encode(data, name, table.index)) for name, table in tables.items()}
     if rows:
-        print(pd.DataFrame(rows).T.round(3).to_string())
+        show(pd.DataFrame(rows).T, "Ratings")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from _tables import show
 
 import percepfuse as pf
 
@@ -30,9 +32,7 @@ def main() -> None:
     designs["The more concrete half"] = [rated["Concreteness"] > rated["Concreteness"].median()]
     designs["The upper half by Glasgow's own rating"] = [glasgow[name] > glasgow[name].median() for name in rated]
 
-    print(
-        "| Words that Glasgow keeps | RMSE of `fuse` | Of a regression | 90% coverage | Worst error of a correlation |"
-    )
+    found = {}
     for design, choices in designs.items():
         rows = []
         for kept in choices:
@@ -44,7 +44,10 @@ def main() -> None:
             rmses = (np.sqrt(((table / glasgow[list(rated)].std()) ** 2).mean(axis=None)) for table in (errors, plain))
             held = (errors.abs() < 1.645 * fusion.sd.loc[truth.index, list(rated)]).mean(axis=None)
             rows.append([*rmses, held, (drawn - truth.corr()).abs().max(axis=None)])
-        print("| {} | {:.2f} | {:.2f} | {:.0%} | {:.2f} |".format(design, *np.mean(rows, axis=0)), flush=True)
+        ours, plain, held, worst = np.mean(rows, axis=0)
+        found[design] = ours, plain, f"{held:.0%}", worst
+    columns = ["RMSE of `fuse`", "Of a regression", "90% coverage", "Worst error of a correlation"]
+    show(pd.DataFrame(found, columns).T, "Words that Glasgow keeps")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """The Boltzmann machines' imputation error over LinearImputer's, on the tables and gaps of accuracy.py.
 
-Usage: PERCEPFUSE_DATA=DIR python benchmarks/machines.py [TABLE ...]
+Usage: PERCEPFUSE_DATA=DIR python benchmarks/machines.py [--fresh] [TABLE ...]
 """
 
 import warnings
 
 import numpy as np
 import pandas as pd
+from _tables import show, with_range, with_worst
 from accuracy import SEED, cases
 
 import percepfuse as pf
@@ -38,9 +39,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     table = pd.DataFrame({case: measure(truth, gaps) for case, truth, gaps, _ in cases()}).T
     ratios = table.drop(columns="coverage").div(table["LinearImputer"], axis="index")
-    summary = pd.DataFrame({"geometric mean": np.exp(np.log(ratios).mean()), "worst": ratios.max()})
-    print(ratios.round(3).to_string(), summary.round(3), sep="\n\n")
-    print("\nCoverage", table["coverage"].groupby(level=1).agg(["mean", "min", "max"]).round(3), sep="\n")
+    print(ratios.round(3).to_string())
+    show(ratios.drop(columns="LinearImputer").apply(with_worst).to_frame("Error (worst)").T)
+    print(f"\nThe central 90% of RBM's draws held {with_range(100 * table['coverage'], '{:.0f}')}% of the true values.")
 
 
 if __name__ == "__main__":

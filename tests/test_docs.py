@@ -1,67 +1,62 @@
-"""The manual's Python examples run, its links lead somewhere, and its reference and limits are the code's."""
+"""The manual's examples run, its links lead somewhere, and its options, reference and limits are the code's."""
 
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
-from pictures import pictures
-from PIL import Image
 
+import percepfuse as pf
 from percepfuse import _limits
+from percepfuse.cli.parser import parse_arguments
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-
-# The simulated files that stand in for those that the examples read: their columns, and their items.
-TABLES = {
-    "lab.csv": (["Valence", "Arousal", "Size"], range(100)),
-    "online.xlsx": (["pleasantness", "Arousal", "Dominance"], range(50, 150)),
-    "glasgow_norms.csv": (["Valence", "Arousal", "Size"], range(100)),
-    "Ratings_Warriner_et_al.csv": (["V.Mean.Sum", "A.Mean.Sum"], range(50, 150)),
-    "norms.xlsx": (["Valence", "Arousal"], range(20)),
-}
-FOLDERS = {
-    "photos": {"target": 6, "board": 6},
-    "results": {"target": 8, "ground": 8},
-    "new-photos": {"target": 1, "ground": 1},
-    "other": {"ground": 4},
-} | {f"hits/{language}": {"target": 2} for language in ("en", "de", "fr")}
+COMMAND = re.compile(r"(?:^|\| `)percepfuse (\w+ [^`\n]*--[^`\n]*)", re.MULTILINE)  # one with a long option
 
 
-def write_files(text):
-    """Write those that `text` names."""
-    rng = np.random.default_rng(0)
-    factor = rng.normal(size=(150, 1))
-    for name, (columns, items) in TABLES.items():
-        if f'"{name}"' in text:
-            ratings = (5 + factor[items] + rng.normal(0, 0.5, (len(items), len(columns)))).round(2)
-            table = pd.DataFrame(ratings, pd.Index([f"word{item}" for item in items], name="word"), columns)
-            (table.to_excel if name.endswith(".xlsx") else table.to_csv)(name)
-    if '"trials.csv"' in text:
-        trials = pd.MultiIndex.from_product([["bank", "bat"], ["a", "b"], ["s1", "s2", "s3"]])
-        table = pd.DataFrame({"rating": rng.integers(1, 8, 12)}, trials.set_names(["word", "context", "subject"]))
-        table.to_csv("trials.csv")
-    for seed, (folder, kinds) in enumerate(FOLDERS.items()):
-        if f'"{folder}"' in text:
-            Path(folder).mkdir(parents=True)
-            for number, image in enumerate(pictures(seed, **kinds)):
-                Image.fromarray(image).save(f"{folder}/{number}.png")
+@pytest.fixture(scope="module")
+def example_files(tmp_path_factory):
+    """The simulated files that the examples read, with fewer images."""
+    folder, script = tmp_path_factory.mktemp("example"), runpy.run_path(str(ROOT / "docs/example_files.py"))
+    script["write_tables"](folder)
+    script["write_photos"](folder, n_each=5)
+    script["write_faces"](folder, n=60)
+    return folder
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_examples_run(page, example_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(example_files, tmp_path / "example"))
+    monkeypatch.setitem(pf.DeconvInverter.__init__.__kwdefaults__, "n_steps", 2)
+    # The report has tests of its own, and takes seconds.
+    monkeypatch.setattr("percepfuse.plot.pages.report.write_report", lambda *arguments, **options: None)
     text, namespace = page.read_text("utf-8"), {"__name__": "example"}
-    write_files("".join(BLOCK.findall(text)))
     for block in BLOCK.finditer(text):
         # Padded, so that a traceback shows the page's own line.
         exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], page, "exec"), namespace)
+
+
+def test_the_commands_are_valid():
+    commands = [line for page in PAGES for line in COMMAND.findall(page.read_text("utf-8").replace("\\\n", ""))]
+    assert len(commands) > 10
+    for command in commands:
+        words = shlex.split(command, comments=True)
+        assert parse_arguments(words).command == words[0]
+
+
+@pytest.mark.parametrize("command", ["fuse", "predict", "demo", "discover", "invert", "explain"])
+def test_every_option_is_described(command, capsys):
+    with pytest.raises(SystemExit):
+        parse_arguments([command, "--help"])
+    usage = capsys.readouterr().out.partition("\n\n")[0]
+    manual = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("command-line.md", "files.md"))
+    assert set(re.findall(r"--[\w-]+", usage)) <= set(re.findall(r"--[\w-]+", manual))
 
 
 def anchors(page):
@@ -69,7 +64,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
