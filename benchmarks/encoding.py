@@ -84,7 +84,7 @@ def main() -> None:
     tables = {name: read(data, name) for name in parts if name != "speed"}
     rows = {name: errors(table, encode(data, name, table.index)) for name, table in tables.items()}
     if rows:
-        show(pd.DataFrame(rows).T, "Ratings")
+        show(pd.DataFrame(rows).T, "Ratings", "{:.3f}")
 
 
 if __name__ == "__main__":

@@ -39,8 +39,8 @@ def structure(studies, seed):
     found = pf.perceptual_structure(pd.concat(studies.values()), random_state=seed)
     for unit, row in found.units.iterrows():
         links = found.links.loc[unit].itertuples()
-        heaviest = ", ".join(f"{link.Index} {link.weight:+.2f} ({link.stability:.0%})" for link in links)
-        print(f"Unit {unit}: top weight {row.top_weight:+.2f}, similarity {row.similarity:.2f}; {heaviest}")
+        heaviest = " | ".join(f"{link.Index} {link.weight:+.2f} ({link.stability:.0%})" for link in links)
+        print(f"| {unit} | {heaviest} | {row.top_weight:+.2f} |")
     print(f"Mean stability {found.links['stability'].mean():.0%}")
 
 

@@ -106,6 +106,10 @@ def main():
     table = pd.DataFrame(results).T
     for measure in ("coverage", "bias", "se/sd"):
         print(f"\n{measure}\n{table[measure].round(3).to_string()}")
+    print(f"\nPercent covered, for {' / '.join(options.gaps)} gaps")
+    for (via, truth), rows in table["coverage"].groupby(level=[0, 1], sort=False):
+        cells = (" / ".join(f"{100 * share:.0f}" for share in rows[name]) for name in STATISTICS)
+        print(f"{via:9}| {truth.capitalize()} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Held-out NCC and training time of each inverter, with default settings.
+"""Held-out NCC and processor time in training of each inverter, with default settings.
 
 Usage: reconstruction.py [--inverter NAME ...] FOLDER ...
 
@@ -30,9 +30,9 @@ def measure(folder: Path, names: list[str]) -> None:
     print(f"\n{folder.name}: {len(train)} images to train on, {len(test)} held out")
     print(f"{'':<10}{'NCC':>7}{'uncentred':>11}{'training':>11}")
     for name in names:
-        start = time.perf_counter()
+        start = time.process_time()
         inverter = INVERTERS[name]().fit(train)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         rebuilt = inverter.inverse_transform(inverter.transform(test))
         centred, uncentred = (pf.ncc(test, rebuilt, centre=centre).mean() for centre in (True, False))
         print(f"{name:<10}{centred:7.3f}{uncentred:11.3f}{seconds:9.1f} s", flush=True)
