@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, lapack
 from sklearn.utils.extmath import randomized_svd
 
 from ._blas import map_tiles, serial_blas
@@ -27,6 +27,22 @@ def ridge_solver(
     with serial_blas():  # The transpose is the same matrix in the order that LAPACK wants, so it is not copied.
         factor = cho_factor(gram.T, lower=lower, overwrite_a=True, check_finite=False)
     return serial_blas()(lambda b: cho_solve(factor, b, check_finite=False))
+
+
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """Return the inverse of a positive definite float64 matrix, symmetric to the last bit."""
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if failed:  # Rounding has made it indefinite.
+        found = np.linalg.inv(matrix)
+        return (found + found.T) / 2
+    return mirrored(lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T)
+
+
+def mirrored(triangle: np.ndarray) -> np.ndarray:
+    """Return the symmetric matrix of which `triangle` has the diagonal and one side. Its other side must be 0."""
+    whole = np.add(triangle, triangle.T, order="C")
+    np.fill_diagonal(whole, triangle.diagonal())
+    return whole
 
 
 def gram_matrix(X: np.ndarray, dtype: type, n_threads: int | None) -> np.ndarray:

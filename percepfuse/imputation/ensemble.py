@@ -16,12 +16,14 @@ from .doubt import Doubt
 from .draws import Draws
 from .holdout import Check, SelfCheck, blended, folds_for
 from .linear import LinearImputer
-from .mixture.em import ensemble_bytes, fit_ensemble
+from .mixture.em import FEWEST_ROWS, ensemble_bytes, fit_ensemble
 from .mixture.members import Ensemble
+from .normal.sweeps import Scattered
 from .normal.versions import Versions
 from .patterns import Patterns
 
 _MOST_MEMBERS = 32
+_INSPECTED_ROWS = 2000
 _PRECISION_CELLS = 1 << 19  # over all members, for each state: 16 MB in all
 
 
@@ -38,7 +40,8 @@ class FusionImputer(LinearImputer):
     feature_columns, column_types
         As for `LinearImputer`.
     n_members : int or "auto"
-        Mixtures in the ensemble. "auto" is 32 up to 128 columns, and falls to 2 at 512.
+        Mixtures in the ensemble. "auto" is 32 up to 128 columns, and falls to 2 at 512. Past 500 columns
+        whose gaps are scattered it is none, and `check_` has no errors: the linear fit is as good, and far quicker.
     random_state : int, numpy.random.Generator or None
         Seeds the fit and, by default, `draw`.
     n_threads : int, optional
@@ -105,7 +108,7 @@ class FusionImputer(LinearImputer):
         super()._fit_core(Z, rng, monitor, check, versions)
         self._ensemble: Ensemble | None = None
         self.check_, self._baseline_doubt = SelfCheck(share=0.0), self._doubt
-        if monitor.stopped:
+        if monitor.stopped or (self.n_members == "auto" and _is_beyond_mixtures(Z)):
             return
         check = check or self._own_check(Z, folds_for(n), rng, versions)
         n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy
@@ -166,3 +169,12 @@ class FusionImputer(LinearImputer):
         self._baseline_doubt = Doubt.restore(state.get("baseline_doubt"), q)
         if self._ensemble is None and self.check_.share:
             raise ValueError("The saved model gives a share to mixtures that it lacks.")
+
+
+def _is_beyond_mixtures(Z: np.ndarray) -> bool:
+    """Whether a member would have fewer rows than columns, while each row's own cells already fix its factors."""
+    if Z.shape[1] <= FEWEST_ROWS:
+        return False
+    sample = Z[:: 1 + len(Z) // _INSPECTED_ROWS]
+    scattered = Scattered.of(sample)
+    return scattered is not None and 2 * len(scattered.rows) > len(sample)

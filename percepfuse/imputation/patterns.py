@@ -30,9 +30,14 @@ class Patterns:
         ends = np.append(np.flatnonzero(self.fresh), len(self.order))
         return [self.order[ends[k] : ends[k + 1]] for k in np.flatnonzero(np.diff(ends) >= least)]
 
+    @property
+    def alone(self) -> np.ndarray:
+        """(n,) whether each of the ordered rows is the only one with its gaps."""
+        return self.fresh & np.roll(self.fresh, -1)
+
     def unshared_work(self) -> float:
         """The mean over all rows of the cubed number of gaps, counting only rows whose pattern is theirs alone."""
-        return float(np.mean((self.fresh & np.roll(self.fresh, -1)) * self.sizes**3.0))
+        return float(np.mean(self.alone * self.sizes**3.0))
 
     def parts(self, work: np.ndarray, most: float) -> list[np.ndarray]:
         """Cut the ordered rows into lists that take about `most` work, given each row's."""

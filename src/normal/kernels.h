@@ -22,7 +22,7 @@ typedef enum {
 
 typedef struct {
     const double *cells; /* [row][column], with NaN for gaps */
-    const int64_t *rows; /* those to complete. Neighbours with as many gaps are solved together. */
+    const int64_t *rows; /* those to complete. Neighbours are solved together, so they should have about as many gaps. */
     ptrdiff_t n_rows;
     const double *scales; /* [row] or NULL: the mean is multiplied by this, and a covariance by its square */
     pf_completion completion;
@@ -32,7 +32,7 @@ typedef struct {
     double *scratch; /* [pf_normal_scratch], on a cache line */
 } pf_normal_job;
 
-static inline ptrdiff_t pf_normal_scratch(ptrdiff_t width) { return PF_DOUBLES * width * (width + 11) / 2; }
+static inline ptrdiff_t pf_normal_scratch(ptrdiff_t width) { return PF_DOUBLES * width * (width + 14); }
 
 typedef struct {
     void (*complete)(const pf_normal *, const pf_normal_job *);

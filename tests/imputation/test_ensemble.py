@@ -243,3 +243,13 @@ def test_constant_ratings_beside_features_are_filled():
     table = normal(50, 4)[0]
     table[:, 0], table[::3, 0] = 2, np.nan
     assert (pf.FusionImputer(feature_columns=slice(1, None)).fit_transform(table)[:, 0] == 2).all()
+
+
+def test_a_table_too_wide_for_mixtures_gets_them_only_on_request(monkeypatch):
+    monkeypatch.setattr(module, "FEWEST_ROWS", 30)
+    monkeypatch.setattr("percepfuse.imputation.normal.sweeps._FEWEST_SEEN", 20)
+    _, shown = normal(150, 40)
+    ours = pf.FusionImputer(random_state=0).fit(shown)
+    assert ours.check_.n_cells == 0
+    assert np.array_equal(ours.transform(shown), pf.LinearImputer().fit_transform(shown))
+    assert pf.FusionImputer(n_members=2, random_state=0).fit(shown).check_.n_cells > 0

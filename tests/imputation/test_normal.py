@@ -3,8 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
 
-from percepfuse.imputation.normal.distribution import Normal
+from percepfuse._kernels import _normal
+from percepfuse.imputation.normal.distribution import Normal, expected_rows
 from percepfuse.imputation.normal.em import condense, fit_normal
+from percepfuse.imputation.normal.sweeps import Scattered, Sweeps
 from percepfuse.imputation.patterns import Patterns
 from percepfuse.imputation.sampling import rarest_counts, rows_by_need
 
@@ -79,10 +81,50 @@ def test_tiles_and_threads_do_not_change_a_fit(rng, monkeypatch):
     Z = rng.multivariate_normal(np.zeros(9), factor_covariance(9, rng), 600)
     Z[:300][rng.random((300, 9)) < 0.3] = NAN
     whole = fit_normal(Z)
-    monkeypatch.setattr("percepfuse.imputation.normal.em._WORK_PER_TILE", 1)
+    monkeypatch.setattr("percepfuse.imputation.normal.distribution.WORK_PER_CALL", 1e4)
     tiled = fit_normal(Z, 1)
     assert_allclose(tiled.covariance, whole.covariance, atol=1e-9)
     assert_array_equal(fit_normal(Z, 3).covariance, tiled.covariance)
+
+
+@pytest.fixture
+def wide(rng, monkeypatch):
+    """Rows of a factor model with near copies among its columns, and a table of them that sweeps would take."""
+    for name, value in {"_FEWEST_GAPS": 20, "_FEWEST_SEEN": 50, "_GAPS_A_BLOCK": 12}.items():
+        monkeypatch.setattr(f"percepfuse.imputation.normal.sweeps.{name}", value)
+    truth = rng.multivariate_normal(np.zeros(120), factor_covariance(120, rng), 400)
+    truth[:, -20:] = truth[:, :20] + 0.1 * rng.normal(size=(400, 20))
+    return truth, np.where(rng.random(truth.shape) < 0.3, NAN, truth)
+
+
+def test_sweeps_reach_the_exact_means_and_nearly_the_exact_covariances(wide):
+    truth, Z = wide
+    sweeps, normal = Sweeps.of(Z), Normal(truth.mean(axis=0), np.cov(truth.T), np.ones((120, 120)))
+    for _ in range(25):
+        spread = sweeps.improve(normal.mean, normal.precision, 1)
+    means, exact = expected_rows(normal.mean, _normal.padded(normal.precision), Z[sweeps.rows])
+    assert_allclose(sweeps.filled, means, atol=1e-3)
+    assert_allclose(np.diag(spread), np.diag(exact), rtol=0.06)
+    assert_allclose(np.diag(spread, -100), np.diag(exact, -100), rtol=0.2)  # the copies share their blocks
+
+
+def test_a_fit_by_sweeps_is_as_good_as_an_exact_one_on_any_threads(wide, monkeypatch):
+    truth, Z = wide
+    Z[:30, :60], Z[30:40] = NAN, truth[30:40]  # rows that sweeps leave to the exact method
+    monkeypatch.setattr("percepfuse.imputation.normal.distribution.WORK_PER_CALL", 2e5)
+    swept, gaps = fit_normal(Z, 1), np.isnan(Z)
+    assert_array_equal(fit_normal(Z, 3).covariance, swept.covariance)
+    monkeypatch.undo()
+    (means, sds), (exact_means, exact_sds) = swept.conditional(Z), fit_normal(Z).conditional(Z)
+    assert 0 < np.linalg.norm(means - exact_means) < 0.1 * np.linalg.norm(exact_sds)
+    assert np.linalg.norm(means - truth) < 1.005 * np.linalg.norm(exact_means - truth)
+    assert sds[gaps].mean() == pytest.approx(exact_sds[gaps].mean(), rel=0.02)
+
+
+def test_gaps_that_come_by_study_are_not_scattered(wide):
+    _, Z = wide
+    assert len(Scattered.of(Z).rows) > 380
+    assert Scattered.of(two_studies(Z, 35)) is None
 
 
 def test_common_factors_complete_the_unobserved_pairs(rng):

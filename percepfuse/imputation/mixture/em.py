@@ -13,7 +13,7 @@ from ..sampling import rarest_counts, rows_by_need, take_rows
 from .members import WORK_PER_CALL, WORK_PER_THREAD, Ensemble, as_cells, row_work
 
 _SAMPLE_WORK = 1.5e8  # of one member's step, within the limits below
-_SAMPLE_LIMITS = (500, 20_000)  # rows that one member learns from
+FEWEST_ROWS, _MOST_ROWS = 500, 20_000  # that one member learns from
 _POOLED_SHARE = 0.85  # of the prior covariance; the rest is the normal fit's
 _STEPS = 8
 
@@ -35,10 +35,10 @@ def fit_ensemble(
     """
     q, triangle = Z.shape[1], np.tril_indices(Z.shape[1])
     Z = filled_beyond_gates(Z, normal, nominals.first if nominals else q, rng)
-    pool = rows_by_need(Z, 8 * _SAMPLE_LIMITS[1], n_threads)
-    patterns = Patterns.of(take_rows(Z, pool[: _SAMPLE_LIMITS[1]], np.isnan))
+    pool = rows_by_need(Z, 8 * _MOST_ROWS, n_threads)
+    patterns = Patterns.of(take_rows(Z, pool[:_MOST_ROWS], np.isnan))
     work = row_work(patterns.sizes, patterns.fresh, q).mean()
-    size = min(int(np.clip(_SAMPLE_WORK / work, *_SAMPLE_LIMITS)), len(pool))
+    size = min(int(np.clip(_SAMPLE_WORK / work, FEWEST_ROWS, _MOST_ROWS)), len(pool))
     start = np.linalg.inv(0.5 * normal.covariance + 0.01 * q * np.eye(q))[triangle][:, None]
     prior_mean, prior_covariance = (
         normal.mean.astype(np.float32),
@@ -69,7 +69,7 @@ def fit_ensemble(
     def train(members: slice) -> Ensemble:
         group = Ensemble.zeros(len(seeds[members]), q, nominals)
         threads = thread_count(n_threads, useful=min(len(group), len(group) * step_work / WORK_PER_THREAD))
-        drawn = in_threads(sample, seeds[members], threads if len(cells) > _SAMPLE_LIMITS[1] else 1)
+        drawn = in_threads(sample, seeds[members], threads if len(cells) > _MOST_ROWS else 1)
         samples, starts = (np.array(rows, dtype=np.int64) for rows in zip(*drawn, strict=True))
         completed = normal.conditional(cells[starts.ravel()])[0]
         group.means[:] = 0.7 * completed.reshape(len(group), _mixture.STATES, q).swapaxes(1, 2)
@@ -104,7 +104,7 @@ def carried_errors(pair_counts: np.ndarray) -> np.ndarray:
 
 def ensemble_bytes(n_members: int, n_rows: int, q: int) -> int:
     """About the memory that `fit_ensemble` takes."""
-    return 4 * _mixture.STATES * q * q * (n_members + 3) + 16 * n_members * min(n_rows, _SAMPLE_LIMITS[1])
+    return 4 * _mixture.STATES * q * q * (n_members + 3) + 16 * n_members * min(n_rows, _MOST_ROWS)
 
 
 def _spans(samples: np.ndarray, patterns: Patterns, q: int) -> np.ndarray:

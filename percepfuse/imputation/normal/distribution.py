@@ -9,12 +9,14 @@ import numpy as np
 
 from ... import _kernels
 from ..._kernels import _normal
+from ..._linalg import inverse
 from ..._state import checked_array
 from ..patterns import Patterns
 from .bounds import correlation_limits
 
 FEW_ROWS = 3.0  # the worth of a prior that only keeps a tiny sample's answers finite
 WORK_PER_CALL = 4e8  # of `row_work`: about 0.1 s
+_WORK_PER_TILE = 1.5e7
 _LARGEST = 1e6  # of a mean or covariance, where about 1 is usual
 
 
@@ -29,7 +31,7 @@ class Normal:
     @cached_property
     def precision(self) -> np.ndarray:
         """The inverse of the covariance."""
-        return symmetric(np.linalg.inv(self.covariance))
+        return inverse(self.covariance)
 
     def conditional(self, Z: np.ndarray, patterns: Patterns | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and standard deviation of each cell of `Z`, (n, q), given the observed cells of its row."""
@@ -146,10 +148,31 @@ class Normal:
         return covariance
 
 
+def expected_rows(
+    mean: np.ndarray, padded: np.ndarray, Z: np.ndarray, scales: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows filled with their conditional means, and the lower triangle of their summed covariances.
+
+    The precision is `_normal.padded`. The rows should be in the order of their `Patterns`.
+    """
+    filled, spread, rows = Z.copy(), np.zeros((len(mean), len(mean))), np.arange(len(Z), dtype=np.int64)
+    _normal.complete(_kernels.instruction_set, mean, padded, Z, rows, filled, spread=spread, scales=scales)
+    return filled, spread
+
+
 def row_work(patterns: Patterns, q: int) -> np.ndarray:
     """About how many operations each of the ordered rows takes, with its pattern's factorisation if it is the first."""
     sizes = patterns.sizes.astype(np.float64)
-    return (sizes + 10) * (q + sizes) + patterns.fresh * sizes**2 * (sizes / 2 + 5)
+    return (sizes + 10) * (q + sizes) + patterns.fresh * sizes**2 * (sizes / 8 + 8)
+
+
+def tiles_of(patterns: Patterns, q: int) -> list[np.ndarray]:
+    """Cut the ordered rows into an even number of equal jobs, each worth its own (q, q) sums, or leave them as one."""
+    work = row_work(patterns, q)
+    most = min(max(_WORK_PER_TILE, 300 * q * q, 8 * work.max(initial=0)), WORK_PER_CALL)
+    if work.sum() > most:
+        most = work.sum() / (2 * np.ceil(work.sum() / most / 2))
+    return patterns.parts(work, most)
 
 
 def symmetric(matrix: np.ndarray) -> np.ndarray:

@@ -1,23 +1,25 @@
 """Fitting a multivariate normal by EM to a standardised table with gaps, shrunk by as much as the data bear."""
 
 from collections import deque
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
-from ... import _kernels
 from ..._blas import map_tiles
 from ..._kernels import _normal
+from ..._linalg import gram_matrix, inverse, mirrored
 from ..._progress import Monitor
 from ..._scaling import row_chunks
 from ..correlations import correlations_from, pair_moments
 from ..patterns import Patterns
 from ..sampling import rows_by_need, take_rows
 from .acceleration import extrapolated, slowest_pace
-from .distribution import FEW_ROWS, WORK_PER_CALL, Normal, row_work, symmetric
+from .distribution import FEW_ROWS, Normal, expected_rows, symmetric, tiles_of
 from .gates import find_gates, levelled
 from .shrinkage import credible_shares, prior_worth, shrinkage_target
+from .sweeps import Sweeps
 from .versions import Versions, attributes_of
 
 _MAX_CELLS = 1 << 22  # of the table that is fitted
@@ -28,7 +30,6 @@ _ENOUGH_PROGRESS = 2.0  # pace times steps; a run with less is accelerated
 _ACCELERATED_STEPS = 2.5  # divided by the root of the pace
 _REMEMBERED_STEPS = 5
 _SETTLED = 1e-6  # the largest change of a covariance in a step
-_WORK_PER_TILE = 1.5e7
 _CONDENSED_AT_ONCE = 1 << 17  # cells
 _ATTRIBUTES_AT_ONCE = 16
 
@@ -69,7 +70,7 @@ def fit_normal(
             within[~tied, ~tied] = covariance[~tied, ~tied]
             target = Normal(mean, shrinkage_target(covariance, within, counts, labels, n_threads), counts)
             target = levelled(target, Z, gates)
-            worth = prior_worth(*data.residual_sums(Z, target), counts)
+            worth = prior_worth(*data.residual_sums(target), counts)
             mean, covariance = data.run(target.mean, target.covariance, worth)
             advance(1)
     return Normal(mean, covariance * credible_shares(data.correlations, counts, labels), counts)
@@ -118,18 +119,18 @@ class _Statistics:
     """A table reduced to what EM needs, in tiles that do not depend on the number of threads."""
 
     def __init__(self, Z: np.ndarray, n_threads: int | None) -> None:
-        scales, values = condense(Z, n_threads)
-        gaps, q = np.isnan(values), Z.shape[1]
-        self.total, self.n_threads = len(Z), n_threads
-        self.moments = moments = pair_moments(np.where(gaps, 0, values), 1.0 * ~gaps, scales)
-        self.pair_counts, self.correlations = np.rint(symmetric(moments[0])), correlations_from(moments)
+        self.total, self.n_threads, self.sweeps = len(Z), n_threads, Sweeps.of(Z)
+        self.others = np.delete(Z, self.sweeps.rows, axis=0) if self.sweeps else Z
+        scales, values = condense(self.others, n_threads)
+        gaps = np.isnan(values)
+        self.moments = pair_moments(np.where(gaps, 0, values), 1.0 * ~gaps, scales)
         patterns = Patterns.of(gaps)
-        work = row_work(patterns, q)
-        most = min(max(_WORK_PER_TILE, 100 * q * q, 8 * float(patterns.sizes.max(initial=0)) ** 3), WORK_PER_CALL)
-        if work.sum() > most:
-            most = work.sum() / (2 * np.ceil(work.sum() / most / 2))  # an even number of equal tiles
-        self.tiles = [(scales[rows], values[rows]) for rows in patterns.parts(work, most)]
+        self.tiles = [(scales[rows], values[rows]) for rows in tiles_of(patterns, Z.shape[1]) if len(rows)]
         entries = np.sum(patterns.sizes[patterns.fresh] ** 2) + values.size
+        if self.sweeps:
+            self.moments += pair_moments(self.sweeps.filled, 1.0 * ~self.sweeps.gaps)
+            entries = _FULL_RUN_ENTRIES
+        self.pair_counts, self.correlations = np.rint(symmetric(self.moments[0])), correlations_from(self.moments)
         self.n_steps = int(np.clip(_FULL_RUN_ENTRIES / entries, _MIN_STEPS, _MAX_STEPS))
         pace = slowest_pace(self.pair_counts, self.total)
         self.is_slow = pace * self.n_steps < _ENOUGH_PROGRESS
@@ -142,7 +143,7 @@ class _Statistics:
         """Take EM steps from `target`, as if `prior_rows` more rows had it. Entries that are not `free` are 0."""
         state, history = np.vstack([mean, target]), deque[tuple[np.ndarray, np.ndarray]](maxlen=_REMEMBERED_STEPS)
         for left in range(self.n_steps, 0, -1):
-            mean, scatter = self._expect(state[0], state[1:])
+            mean, scatter = self._expect(state[0], inverse(state[1:]))
             covariance = free * symmetric(scatter + prior_rows * target) / (self.total + prior_rows)
             before, state = state, np.vstack([mean, covariance])
             if np.abs(state - before)[1:].max() < _SETTLED:
@@ -152,36 +153,41 @@ class _Statistics:
                 state = extrapolated(history)
         return mean, covariance
 
-    def residual_sums(self, Z: np.ndarray, normal: Normal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def residual_sums(self, normal: Normal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the sums that `prior_worth` takes. A residual is in units of the precision, and 0 in a gap."""
         precision, sums = normal.precision, np.zeros((2, *normal.precision.shape))
+        if self.sweeps:  # The guesses have to come a long way, from the first fit.
+            self.sweeps.improve(normal.mean, precision, self.n_threads)
+        mean, scatter = self._expect(normal.mean, precision)
 
-        def of_tile(rows: slice) -> np.ndarray:
-            residuals = (normal.conditional(Z[rows])[0] - normal.mean) @ precision
+        def of_tile(rows: np.ndarray) -> np.ndarray:
+            residuals = (normal.conditional(rows)[0] - normal.mean) @ precision
             return np.stack([power.T @ power for power in (residuals, residuals**2)])
 
-        tiles = row_chunks(len(Z), Z.shape[1], max(_CONDENSED_AT_ONCE, 4 * precision.size))
+        tables = [self.others, self.sweeps.filled] if self.sweeps else [self.others]
+        cells = max(_CONDENSED_AT_ONCE, 4 * precision.size)
+        tiles = (table[rows] for table in tables for rows in row_chunks(*table.shape, cells))
         products, squares = sum(map_tiles(of_tile, tiles, self.n_threads), sums)
-        mean, scatter = self._expect(normal.mean, normal.covariance)
         excess = scatter + self.total * (np.outer(mean - normal.mean, mean - normal.mean) - normal.covariance)
         return products, squares, products - precision @ excess @ precision
 
-    def _expect(self, mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _expect(self, mean: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The expected mean of the completed table, and its expected scatter about that mean."""
-        precision = _normal.padded(symmetric(np.linalg.inv(covariance)))
+        padded = _normal.padded(precision)
 
         def moments(tile: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            (scales, values), spread = tile, np.zeros(covariance.shape)
-            filled, rows = values.copy(), np.arange(len(values), dtype=np.int64)
-            _normal.complete(
-                _kernels.instruction_set, mean, precision, values, rows, filled, spread=spread, scales=scales
-            )
+            scales, values = tile
+            filled, spread = expected_rows(mean, padded, values, scales)
             return scales @ filled, filled.T @ filled, spread
 
-        found = map_tiles(moments, self.tiles, self.n_threads) if len(self.tiles) > 1 else map(moments, self.tiles)
-        sums, products, spread = map(np.add.reduce, zip(*found, strict=True))
-        spread = spread + spread.T - np.diag(np.diag(spread))
-        return sums / self.total, products + spread - np.outer(sums, sums) / self.total
+        found = map_tiles(moments, self.tiles, self.n_threads) if len(self.tiles) > 1 else [*map(moments, self.tiles)]
+        if self.sweeps:
+            spread, filled = self.sweeps.improve(mean, precision, self.n_threads), self.sweeps.filled
+            found.append((filled.sum(axis=0), gram_matrix(filled.T, np.float64, self.n_threads), spread))
+        sums, scatter, spread = (reduce(iadd, terms) for terms in zip(*found, strict=True))
+        scatter += mirrored(spread)
+        scatter -= np.outer(sums, sums / self.total)
+        return sums / self.total, scatter
 
 
 def _affordable_rows(Z: np.ndarray, n_threads: int | None) -> np.ndarray:

@@ -3,14 +3,17 @@
 from functools import partial
 
 import numpy as np
+from scipy.linalg import qr
 
 from ..._blas import map_tiles
+from ..._linalg import inverse
 
 MIN_UNIQUENESS = 0.02
 _THRESHOLDS = (0.5, 1.0, 2.0)
 _STEPS = 40
 _SETTLED = 1e-3  # the largest change in a step, as a share of the columns' own noise
 _CHANCE_DISCOUNT = 0.3  # real ratings have many weak factors, which the full correction for chance would discard
+_FADING_COLUMNS = (300, 600)  # where that discount fades, since it would keep hundreds of chance factors
 _COPIED_CHANCE = 1.5  # versions repeat each other's sampling error, since their entries start from the same rows
 _MANY_COLUMNS = 100
 _SPARE_DIRECTIONS = 10
@@ -30,24 +33,30 @@ def factor_loadings(
     trust = np.minimum(1, 2.5 * pair_counts / pair_counts.max()) * ~same
     np.fill_diagonal(trust, 1)
     unit = (25 * q / max(float(np.median(np.diag(pair_counts))), 1)) ** 0.25
-    chance = _CHANCE_DISCOUNT * float(np.median((trust**2 / np.maximum(pair_counts, 1)).sum(axis=1)))
-    noise, has_versions = 1 / np.diag(np.linalg.inv(covariance)), same.sum(axis=1) > 1
+    chance = float(np.median((trust**2 / np.maximum(pair_counts, 1)).sum(axis=1)))
+    noise, has_versions = 1 / np.diag(inverse(covariance)), same.sum(axis=1) > 1
+    least = _least_noise(variances, noise)
     if has_versions.any():
-        chance, noise = _COPIED_CHANCE * chance, np.where(has_versions, 0.7 * variances, noise)
-    least = _least_noise(covariance)
-    fit = partial(_fit, trust * covariance, 1 - trust, np.where(same, 0, start), noise, least, chance)
+        chance, noise = _COPIED_CHANCE * _CHANCE_DISCOUNT * chance, np.where(has_versions, 0.7 * variances, noise)
+    else:
+        chance *= float(np.interp(q, _FADING_COLUMNS, (_CHANCE_DISCOUNT, 1)))
+    trusted, doubt, common = trust * covariance, 1 - trust, np.where(same, 0, start)
+    first = np.linalg.eigh((trusted + doubt * common) / np.sqrt(np.outer(noise, noise)))
+    fit = partial(_fit, trusted, doubt, common, noise, first, least, chance)
     return map_tiles(fit, [unit * factor for factor in _THRESHOLDS], n_threads if q > _MANY_COLUMNS else 1)
 
 
-def with_noise(loadings: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Return the covariance of a factor model, with the noise that gives it about the same variances."""
-    common = loadings @ loadings.T
-    return common + np.diag(np.maximum(np.diag(covariance - common), _least_noise(covariance)))
+def mean_model(fits: list[np.ndarray], covariance: np.ndarray) -> np.ndarray:
+    """Return the mean covariance of factor models, each with the noise that gives it about the same variances."""
+    variances, loadings = np.diag(covariance), np.hstack(fits)
+    least = _least_noise(variances, 1 / np.diag(inverse(covariance)))
+    noise = sum(np.maximum(variances - (own**2).sum(axis=1), least) for own in fits)
+    return (loadings @ loadings.T + np.diag(noise)) / len(fits)
 
 
-def _least_noise(covariance: np.ndarray) -> np.ndarray:
+def _least_noise(variances: np.ndarray, unexplained: np.ndarray) -> np.ndarray:
     """A floor for each column's noise. It is lower where the other columns predict that one almost without error."""
-    return np.minimum(MIN_UNIQUENESS * np.diag(covariance), 0.5 / np.diag(np.linalg.inv(covariance)))
+    return np.minimum(MIN_UNIQUENESS * variances, 0.5 * unexplained)
 
 
 def _fit(
@@ -55,33 +64,39 @@ def _fit(
     doubt: np.ndarray,
     common: np.ndarray,
     noise: np.ndarray,
+    first: tuple[np.ndarray, np.ndarray],
     least: np.ndarray,
     chance: float,
     threshold: float,
 ) -> np.ndarray:
-    """Alternate between the factors and the noise. The doubted share of each entry is the model's own."""
-    variances, basis = np.diag(trusted), None
+    """Alternate between the factors and the noise. The doubted share of each entry is the model's own.
+
+    `first` has the eigenpairs of the first step, which are the same for every threshold.
+    """
+    variances, (values, vectors), has_doubt = np.diag(trusted), first, doubt.any()
     for _ in range(_STEPS):
-        sds = np.sqrt(noise)
-        scale = np.outer(sds, sds)
-        values, vectors = _eigenpairs((trusted + doubt * common) / scale, basis)
-        signals = _real_signals(values, chance, threshold)
+        sds, signals = np.sqrt(noise), _real_signals(values, chance, threshold)
         loadings = sds[:, None] * vectors[:, signals > 0] * np.sqrt(signals[signals > 0])
-        if len(noise) > _MANY_COLUMNS:
-            basis = vectors[:, -np.count_nonzero(signals) - _SPARE_DIRECTIONS :]
         before, common = (common, noise), loadings @ loadings.T
         noise = np.maximum(variances - np.diag(common), least)
-        if max(np.abs((common - before[0]) / scale).max(), np.abs(noise / before[1] - 1).max()) < _SETTLED:
-            break
+        if np.abs(noise / before[1] - 1).max() < _SETTLED:
+            if np.abs((common - before[0]) / np.outer(sds, sds)).max() < _SETTLED:
+                break
+        basis = vectors[:, -np.count_nonzero(signals) - _SPARE_DIRECTIONS :] if len(noise) > _MANY_COLUMNS else None
+        values, vectors = _eigenpairs(trusted + doubt * common if has_doubt else trusted, np.sqrt(noise), basis)
     return loadings
 
 
-def _eigenpairs(matrix: np.ndarray, basis: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """In rising order. Given a few vectors near the leading ones, one step of subspace iteration updates just those."""
+def _eigenpairs(matrix: np.ndarray, sds: np.ndarray, basis: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a covariance in units of `sds`, in rising order.
+
+    Given a few vectors near the leading ones, one step of subspace iteration updates just those.
+    """
     if basis is None or 2 * basis.shape[1] > len(matrix):
-        return np.linalg.eigh(matrix)
-    basis = np.linalg.qr(matrix @ basis)[0]
-    values, rotation = np.linalg.eigh(basis.T @ matrix @ basis)
+        return np.linalg.eigh(matrix / np.outer(sds, sds))
+    basis = qr(matrix @ (basis / sds[:, None]) / sds[:, None], mode="economic", check_finite=False)[0]
+    scaled = basis / sds[:, None]
+    values, rotation = np.linalg.eigh(scaled.T @ matrix @ scaled)
     return values, basis @ rotation
 
 

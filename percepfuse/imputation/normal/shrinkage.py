@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .distribution import symmetric
-from .factors import factor_loadings, with_noise
+from .factors import factor_loadings, mean_model
 from .versions import borrowed, tied_model
 
 _PRIOR_DISCOUNT = 0.5  # some directions stray far more than the average, and bias there costs more than noise elsewhere
@@ -26,8 +26,7 @@ def shrinkage_target(
     """
     same = labels[:, None] == labels
     if same.sum() == len(same):
-        fits = factor_loadings(covariance, covariance, pair_counts, same, n_threads)
-        target = np.mean([with_noise(loadings, covariance) for loadings in fits], axis=0)
+        target = mean_model(factor_loadings(covariance, covariance, pair_counts, same, n_threads), covariance)
     else:
         correlations, own = _unit(covariance), _unit(within)
         fits = factor_loadings(correlations, borrowed(correlations, pair_counts, labels), pair_counts, same, n_threads)
