@@ -1,4 +1,4 @@
-"""Reading a ``.npy`` array that may be damaged."""
+"""Writing a ``.npy`` array, and reading one that may be damaged."""
 
 import math
 from typing import IO
@@ -7,6 +7,16 @@ import numpy as np
 
 PLAIN_KINDS = "biufcSUMm"  # not records, nor Python objects
 _MOST_EMPTY_CELLS = 1 << 31
+_BYTES_AT_ONCE = 1 << 20  # so few are still in the cache after a zip has taken their checksum
+
+
+def write_array(file: IO[bytes], array: np.ndarray) -> None:
+    """Write the same bytes as ``np.save``, which would copy the array on its way into a member of a zip."""
+    header = np.lib.format.header_data_from_array_1_0(array)
+    np.lib.format.write_array_header_1_0(file, header)
+    cells = array.ravel("F" if header["fortran_order"] else "C").view(np.uint8)
+    for start in range(0, len(cells), _BYTES_AT_ONCE):
+        file.write(cells[start : start + _BYTES_AT_ONCE].data)
 
 
 def read_array(file: IO[bytes]) -> np.ndarray:

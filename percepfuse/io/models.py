@@ -6,23 +6,28 @@ import json
 import os
 import tokenize
 import zipfile
+from functools import partial
+from operator import call
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 import percepfuse
 
+from .._kernels import thread_count
 from .._limits import MODEL_BYTES, MODEL_JSON, check_memory
+from .._parallel import in_threads
 from ..features.words.regions import Regions
-from .arrays import read_array
+from .arrays import read_array, write_array
 from .encoding import decode, encode
 from .output import replacing
 
 FORMAT_VERSION = 2
 _FORMAT = "percepfuse model"
 _MANIFEST = "model.json"
+_BYTES_FOR_A_THREAD = 1 << 22
 _UNREADABLE = (zipfile.BadZipFile, tokenize.TokenError, EOFError, OSError, RuntimeError, ArithmeticError, SyntaxError)
 _WRONG_CONTENTS = (ValueError, LookupError, TypeError, AttributeError)
 
@@ -69,17 +74,26 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     }
     text = json.dumps(manifest, allow_nan=False)
     MODEL_JSON.check(len(text), "The model")
+    with replacing(path) as file:
+        jobs = partial(_check_loads, manifest["model"], arrays), partial(_write_archive, file, text, arrays)
+        n_threads = thread_count(useful=min(2, sum(array.nbytes for array in arrays) / _BYTES_FOR_A_THREAD))
+        list(in_threads(call, jobs, n_threads))  # the two take about as long
+
+
+def _check_loads(tree: Any, arrays: list[np.ndarray]) -> None:
     try:
-        decode(manifest["model"], dict(enumerate(arrays)))
+        decode(tree, dict(enumerate(arrays)))
     except ValueError as error:
         raise ValueError(f"This model would not load again; were its parameters changed after fit? {error}") from None
-    with replacing(path) as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(_member(_MANIFEST), text)
-            for number, array in enumerate(arrays):
-                with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-        MODEL_BYTES.check(file.tell(), "The model")
+
+
+def _write_archive(file: BinaryIO, manifest: str, arrays: list[np.ndarray]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_member(_MANIFEST), manifest)
+        for number, array in enumerate(arrays):
+            with archive.open(_member(f"{number}.npy"), "w", force_zip64=True) as member:
+                write_array(member, array)
+    MODEL_BYTES.check(file.tell(), "The model")
 
 
 def _is_model(value: Any) -> bool:

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 import percepfuse
+from percepfuse.io.arrays import write_array
 from percepfuse.io.models import load, save
 
 
@@ -171,3 +172,21 @@ def test_an_estimator_among_the_parameters_need_not_be_fitted(path):
     assert (unfitted.n_hidden, fitted.weights_.shape) == (7, (2, 3))
     with pytest.raises(NotFittedError):
         save(Toy().fit(Toy()), path)
+
+
+@pytest.mark.parametrize("dtype", ["?", ">i2", "f4", "c16", "U3", "S2", "M8[s]"])
+def test_arrays_are_written_as_numpy_writes_them(dtype):
+    table = np.arange(12).reshape(3, 4).astype(dtype)
+    for array in (
+        table,
+        table.T,
+        table[::2, 1:],
+        table[:, 1],
+        table[:0],
+        table[0, 0, ...],
+        np.tile(table, (30_000, 1)),
+    ):
+        ours, theirs = io.BytesIO(), io.BytesIO()
+        write_array(ours, array)
+        np.save(theirs, array)
+        assert ours.getvalue() == theirs.getvalue()
