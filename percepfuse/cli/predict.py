@@ -30,7 +30,9 @@ def run(args: Namespace) -> None:
     if len(inputs.studies) == 1 == fusion.members.shape[1]:
         inputs = _renamed(inputs, fusion.members.columns[0])
     _check_options(args, inputs, fusion)
-    for study, options in inputs.options.items():  # a short wave does not show which of its texts are categories
+    for study, options in inputs.options.items():
+        options["is_wave"] = True
+        # A short wave does not show which of its texts are categories.
         own = [version for version in fusion._versions if version.study == study and version.labels]
         options["categories"] = [name for version in own for name in (version.attribute, version.column)]
     for model in (fusion.imputer, fusion.encoder):

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .._messages import listing
+from .._messages import counted, listing
 from ..fusion.filling import FilledTable
 from ..fusion.findings import findings, headline
 from ..fusion.linking.line import IDENTICAL, SAME_SCALE
@@ -21,7 +21,7 @@ def print_study(name: str, path: Path, study: Study) -> None:
     """Say what was read, and why any column was left out."""
     n_items = len(study.table)
     rows = "" if study.n_rows == n_items else f" in {study.n_rows:,} rows"
-    print(f"Read {name} from {path}: {n_items:,} items{rows}")
+    print(f"Read {name} from {path}: {counted(n_items, 'item')}{rows}")
     print_list("ids", study.id_columns or ["row numbers"])
     print_list("took", study.table.columns)
     if study.trials is not None:
@@ -82,7 +82,7 @@ def print_cells(fusion: FilledTable, verb: str = "Fused") -> None:
     """Print the size of the fused table, and the count of its cells by origin."""
     n_items, n_attributes = fusion.table.shape
     cells = ", ".join(f"{count:,} {origin}" for origin, count in fusion.count_cells().items())
-    print(f"\n{verb} {n_items:,} items × {n_attributes:,} attributes: {cells}")
+    print(f"\n{verb} {counted(n_items, 'item')} × {n_attributes:,} attributes: {cells}")
 
 
 def _link_rows(links: Iterable[Link]) -> list[list[str]]:

@@ -15,7 +15,7 @@ from .._optional import require
 from ._reader.cells import Codes, NumberReader
 from ._reader.formats import read_grid
 from ._reader.grid import quoted, reading
-from ._reader.ids import guess_ids, id_name, is_numbering, join_columns
+from ._reader.ids import guess_ids, id_name, is_numbering
 from ._reader.roles import counts_rows
 from .arrays import read_array
 from .output import replacing
@@ -98,7 +98,7 @@ def _read_feature_table(path: Path, id: str | Sequence[str] | None, encoding: st
     values = np.stack([reader.checked(column) for column in taken], dtype=precision).T
     if not ids or (id is None and is_numbering(reader, ids)):
         return values
-    index = require("pandas").Index(join_columns(grid, ids), name=id_name(grid, ids))
+    index = grid.keys(*ids).to_index(id_name(grid, ids))
     if (wrong := index.duplicated() | (index == "")).any():
         raise ValueError(f"{grid.cell(ids[0], int(wrong.argmax()))}, but each row of features needs an id of its own.")
     return require("pandas").DataFrame(values, index, [grid.names[j] for j in taken], copy=False)

@@ -11,7 +11,7 @@ from .._ids import agreeing_ids
 from .._messages import warn
 from ..exceptions import LeftOutWarning
 from ..fusion.studies.study import Study
-from ._reader.ids import id_name, join_columns
+from ._reader.ids import id_name
 from ._reader.pairing import with_raters
 from ._reader.rows import Rows, read_rows
 from ._reader.sheet import Options, Sheet
@@ -111,7 +111,8 @@ def read_study(path: str | os.PathLike[str], **options: Any) -> Study:
         As for `read_table`. Columns that ``columns`` names are taken whatever they seem to be. Two more options
         overrule the pairing of columns by their names. ``sd`` maps ratings to their columns of SDs, and ``sd=False``
         keeps only the means. ``n`` is a column of counts or a number, or maps ratings to either. ``categories``
-        names columns of text to take as categories even if their values seldom repeat.
+        names columns of text to take as categories even if their values seldom repeat. ``is_wave=True`` allows a
+        file of one row, which `Fusion.predict` takes and `fuse` does not.
 
     Returns
     -------
@@ -147,7 +148,7 @@ def read_studies(
     for sheet in sheets.values():
         sheet.options = replace(sheet.options, categories=sheet.options.categories or shared)
     choices = agreeing_ids(
-        [{id_name(s.grid, ids): join_columns(s.grid, ids) for ids in s.possible_ids} for s in sheets.values()]
+        [{id_name(s.grid, ids): s.grid.keys(*ids).to_list() for ids in s.possible_ids} for s in sheets.values()]
     )
     return {name: _study(sheets.pop(name), choice) for name, choice in zip(paths, choices, strict=True)}
 
@@ -162,7 +163,7 @@ def read_texts(path: str | os.PathLike[str], column: str, items: Iterable[str], 
     if not grid.find_all(column, strict=False):
         return texts
     numbers = list(map(str, range(1, len(grid.rows) + 1)))
-    choices = [*(join_columns(grid, ids) for ids in sheet.possible_ids), numbers]
+    choices = [*(grid.keys(*ids).to_list() for ids in sheet.possible_ids), numbers]
     ids, position = max(choices, key=lambda ids: len(known.intersection(ids))), grid.find(column)
     for row, (item, text) in enumerate(zip(ids, grid.text(position), strict=True)):
         if text and item in known and texts.setdefault(item, text) != text:
@@ -186,7 +187,7 @@ def _study(sheet: Sheet, choice: int = 0, *, ratings_only: bool = True) -> Study
 def _item_means(rows: Rows, source: str) -> pd.DataFrame:
     """Average over raters, each of whom counts once for an item. Keep the categories that hold for a whole item."""
     table = rows.values[rows.taken]
-    if table.index.is_unique:
+    if rows.all_differ or table.index.is_unique:
         return table
     numbers, categories = table.select_dtypes("number"), table.select_dtypes("category").groupby(level=0, sort=False)
     if rows.raters is not None:

@@ -41,6 +41,18 @@ def r2(truth, table):
     return 1 - ((truth - table) ** 2).mean() / truth.loc[table.index].var()
 
 
+@pytest.mark.parametrize(
+    "wave", ["word,A,c\nw400,61.5,1\n", "word;A;c\nw400;61,5;1", "word,c,A\n17,1,61.5\n", "c,A\n1,61.5\n"]
+)
+def test_a_wave_may_have_one_row(truth, run, wave):
+    Path("one.csv").write_text(wave)
+    assert run(f"{FUSE} lab.csv web.csv")[0] == 0
+    status, out, _ = run("predict fused web=one.csv")
+    assert status == 0 and "Rated 1 item × 3 attributes" in out
+    expected = pf.load("fused/fusion.percepfuse").predict({"web": pd.DataFrame({"A": [61.5], "c": [1.0]})})
+    np.testing.assert_allclose(written("predicted"), expected.table, atol=0.002)
+
+
 def test_a_new_wave_is_rated_on_the_fusions_scales(truth, run):
     assert run(f"{FUSE} lab.csv web.csv")[0] == 0
     assert pf.load("fused/fusion.percepfuse").table.empty  # so the file can be shared without the ratings

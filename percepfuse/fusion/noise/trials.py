@@ -39,8 +39,10 @@ class Trials:
 
     def tidied(self) -> "Trials":
         """Sort the trials, and average those of one rater and cell, so that each rater counts once."""
-        trials = self.take(np.lexsort((self.rater, self.item, self.attribute)))
-        starts = np.flatnonzero(np.diff([trials.item, trials.attribute, trials.rater], prepend=-1).any(axis=0))
+        n_items, n_raters = (int(own.max(initial=0)) + 1 for own in (self.item, self.rater))
+        places = (self.attribute.astype(np.int64) * n_items + self.item) * n_raters + self.rater
+        trials = self.take(order := np.argsort(places, kind="stable"))
+        starts = np.flatnonzero(np.diff(places[order], prepend=-1))
         means = np.add.reduceat(trials.value, starts) / np.diff(starts, append=len(trials.value))
         return replace(trials.take(starts), value=means)
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..._kernels import thread_count
 from ..._messages import warn
 from ..._optional import require
+from ..._parallel import in_threads
 from ...exceptions import ReadingWarning
 from ...names import MISSING_WORDS, name_key
 from .grid import Grid
@@ -97,6 +99,11 @@ class NumberReader:
             self._columns[column] = _parse(self.grid.columns[column], self.codes, column in self.grid.typed)
         return self._columns[column]
 
+    def read_ahead(self, columns: Sequence[int]) -> None:
+        """Read some columns side by side, if they are long. Arrow lets other threads run while it converts one."""
+        n_threads = thread_count(useful=min(len(columns), len(self.grid.rows) >> 14))
+        list(in_threads(self.__getitem__, columns, n_threads))
+
     def checked(self, column: int) -> np.ndarray:
         """Return a column's values with NaN for missing ones, or raise for the first cell that is in doubt."""
         numbers = self[column]
@@ -145,7 +152,7 @@ def _parse(cells: Any, codes: Codes, typed: bool) -> Numbers:
         return Numbers(_floats(cells))
     if (plain := _parse_plain(cells)) is not None:
         return plain
-    if len(pc.unique(cells[:2000])) > 1000 and pc.all(_matches(cells, r"\pL.*"), skip_nulls=False).as_py():
+    if len(pc.unique(cells[:2000])) > 1000 and _are_words(cells):
         return Numbers(np.full(len(cells), np.nan), is_text=True, stray=0)  # a long list of ids needs no closer look
 
     cells = pc.utf8_trim_whitespace(cells)
@@ -174,6 +181,13 @@ def _parse(cells: Any, codes: Codes, typed: bool) -> Numbers:
     numbers = cells.filter(is_numeric)
     is_text = 2 * len(numbers) < len(cells) - cells.null_count and len(words) - len(meanings) >= len(pc.unique(numbers))
     return Numbers(np.full(len(cells), np.nan), is_text, pc.index(is_numeric, False).as_py())
+
+
+def _are_words(cells: Any) -> bool:
+    """Whether all cells start with a letter, or all end with one, as the names of files do."""
+    pc = require("pyarrow.compute")
+    letters = (pc.utf8_is_alpha(pc.utf8_slice_codeunits(cells, *end)) for end in ((0, 1), (-1, 2**31 - 1)))
+    return any(pc.all(found, skip_nulls=False).as_py() for found in letters)
 
 
 def _parse_plain(cells: Any) -> Numbers | None:

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..._limits import check_memory
 from ..._optional import require
+from ..._scaling import row_chunks
 from .cells import Codes, is_number
 from .grid import Grid, arrow_may_use_threads, check_size, make_grid, rows_to_columns
 from .header import HEAD_COLUMNS, HEAD_ROWS, Header, find_header
@@ -42,7 +43,7 @@ def read_delimited(path: Path, codes: Codes, encoding: str | None, separator: st
         # comma-separated file has the same effect, so there the rows must also start with R's quotation mark.
         names = ["", *names] if separator != "," or lines[skip].startswith('"') else names
     width = len(names) or max(map(len, below), default=0)
-    n_rows = sum(map(content.count, (b"\n", b"\r"))) + (not content.endswith((b"\n", b"\r"))) - skip
+    n_rows = _count_lines(content) - skip
     check_size(path.name, n_rows, width)
 
     plain = (
@@ -58,19 +59,30 @@ def as_utf8(path: Path, encoding: str | None) -> bytes:
     """Return a file's text. A byte-order mark settles the encoding, which is otherwise the one named, or UTF-8."""
     webencodings, name = require("webencodings"), encoding or "UTF-8"
     check_memory(4 * path.stat().st_size, f"Reading {path.name}")
+    content = path.read_bytes()
     try:
-        text = webencodings.decode(path.read_bytes(), webencodings.Encoding(name, codecs.lookup(name)), "strict")[0]
-        if "\0" in text[:2]:
+        if encoding or not content.isascii():
+            content = webencodings.decode(content, webencodings.Encoding(name, codecs.lookup(name)), "strict")[
+                0
+            ].encode()
+        if "\0" in content[:8].decode(errors="ignore")[:2]:
             raise UnicodeError("it looks like UTF-16")
     except (LookupError, UnicodeError) as error:
         raise ValueError(
             f"{path.name} is not {name} text ({error}). Name its `encoding`, such as cp1252, or save it as CSV UTF-8."
         ) from None
-    if "\r" in text:
-        text = re.sub(r"\r+\n", "\n", text)
-        if text.endswith("\n"):  # Pasting files from Windows side by side leaves their line ends inside the rows.
-            text = re.sub(r"\r(?=[,;|\t])", "", text)
-    return text.encode()
+    if b"\r" in content and b"\r" in (content := content.replace(b"\r\n", b"\n")):
+        content = re.sub(rb"\r+\n", b"\n", content)
+        if content.endswith(b"\n"):  # Pasting files from Windows side by side leaves their line ends inside the rows.
+            content = re.sub(rb"\r(?=[,;|\t])", b"", content)
+    return content
+
+
+def _count_lines(content: bytes) -> int:
+    letters, ends = np.frombuffer(content, np.uint8), b"\n\r" if b"\r" in content else b"\n"
+    parts = row_chunks(len(letters), 1, 1 << 18)  # NumPy counts several times faster than `bytes.count`
+    n_ends = sum(np.count_nonzero(letters[part] == end) for part in parts for end in ends)
+    return int(n_ends) + (not content.endswith((b"\n", b"\r")))
 
 
 def _lines(content: bytes) -> Iterable[str]:
@@ -134,7 +146,9 @@ def _split_evenly(content: bytes, separator: str, skip: int, width: int) -> list
             pa.BufferReader(content),
             arrow_csv.ReadOptions(use_threads=threaded, block_size=block, skip_rows=skip, column_names=names),
             arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True),
+            arrow_csv.ConvertOptions(
+                column_types=as_text, null_values=[""], strings_can_be_null=True, check_utf8=False
+            ),
         ).columns
     except pa.ArrowInvalid:
         return []

@@ -20,6 +20,7 @@ from ..._limits import CELLS, COLUMNS, check_memory
 from ..._messages import listing
 from ..._optional import require
 from ...names import name_key
+from .keys import Keys
 
 # A spreadsheet runs a CSV cell that starts like this, unless an apostrophe comes first.
 FORMULA = re.compile("[\\s\xa0\u3000']*[=+\\-@＝＋－＠]")
@@ -45,6 +46,7 @@ class Grid:
     indexed: bool = False  # the file declares its first column to hold the ids
     questions: Sequence[str] = ()  # the wording that a survey's export gives below the names
     files: np.ndarray | None = None  # the file that each row came from, if there are several
+    _keys: dict[tuple[int, ...], Keys] = field(default_factory=dict, init=False, repr=False)
     _texts: dict[int, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -73,10 +75,22 @@ class Grid:
             hint = f"Its columns are {quoted(self.names)}."
         raise ValueError(f"{self.source} has no column {name!r}. {hint}")
 
+    def keys(self, *columns: int) -> Keys:
+        """Return the tidied text of a column, or the joined text of several. With no column, every row's is empty."""
+        if columns in self._keys:
+            return self._keys[columns]
+        if len(columns) == 1:
+            keys = _tidy_keys(self.columns[columns[0]])
+        elif columns:
+            keys = Keys.joined([self.keys(column) for column in columns])
+        else:
+            keys = Keys(np.zeros(len(self.rows), np.int32), require("pyarrow").array([""]))
+        return self._keys.setdefault(columns, keys)
+
     def text(self, column: int) -> list[str]:
         """Return a column's cells as text, with '' for an empty cell."""
         if column not in self._texts:
-            self._texts[column] = _unquoted(_tidy_texts(self.columns[column]))
+            self._texts[column] = self.keys(column).to_list()
         return self._texts[column]
 
     def place(self, row: int) -> str:
@@ -165,15 +179,21 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
-def _tidy_texts(cells: Any) -> list[str]:
+def _tidy_keys(cells: Any) -> Keys:
     pa, pc = require("pyarrow"), require("pyarrow.compute")
     if pa.types.is_floating(cells.type):
-        return [cell_text(value) for value in cells.to_pylist()]
-    cells = cells.cast(pa.string()).fill_null("")
-    texts = cells.to_numpy(zero_copy_only=False).tolist()
-    for row in np.flatnonzero(pc.match_substring_regex(cells, _MAY_BE_UNTIDY)).tolist():
-        texts[row] = tidy(texts[row])
-    return texts
+        return Keys.of(pa.array([cell_text(value) for value in cells.to_pylist()], pa.string()))
+    cells = cells.cast(pa.string())
+    keys = Keys.of(cells.fill_null("") if cells.null_count else cells)
+    # Most columns pass this test, which is far quicker than the pattern.
+    if pc.all(pc.ascii_is_printable(keys.texts)).as_py() and pc.ascii_trim(keys.texts, " '").equals(keys.texts):
+        return keys
+    if not len(places := np.flatnonzero(pc.match_substring_regex(keys.texts, _MAY_BE_UNTIDY))):
+        return keys
+    texts = keys.texts.to_numpy(zero_copy_only=False).tolist()
+    for place in places.tolist():
+        texts[place] = tidy(texts[place])
+    return keys.renamed(pa.array(_unquoted(texts), pa.string()))
 
 
 def _unquoted(texts: list[str]) -> list[str]:

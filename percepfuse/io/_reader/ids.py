@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..._ids import Candidate, Holds, ranked_ids
+from ..._optional import require
 from ...names import JOINT
 from .cells import NumberReader
 from .grid import Grid
 from .header import HEAD_COLUMNS
+from .keys import Keys, count_distinct
 from .roles import counts_rows, is_recorded, names_code, names_item, names_rater, names_thing
 
 
@@ -19,9 +20,10 @@ def guess_ids(reader: NumberReader, free: Sequence[int], groups: Sequence[int] |
     """Return those `free` columns that may hold the ids, likeliest first. An id may recur in each of the `groups`."""
     grid = reader.grid
     free = [j for j in (*free[:HEAD_COLUMNS], *free[HEAD_COLUMNS:][-1:]) if not is_recorded(grid, j)]
-    cells = {j: grid.text(j) for j in free if reader[j].is_text or j == free[0] or _names_id(grid, j)}
-    filled = {j: len(text) - text.count("") for j, text in cells.items()}
-    share = {j: len(set(cells[j]) - {""}) / filled[j] for j in cells if 2 * filled[j] > len(grid.rows)}
+    reader.read_ahead(free)
+    keys = {j: grid.keys(j) for j in free if reader[j].is_text or j == free[0] or _names_id(grid, j)}
+    filled = {j: len(grid.rows) - np.count_nonzero(own.blank) for j, own in keys.items()}
+    share = {j: (keys[j].count - int(keys[j].blank.any())) / filled[j] for j in keys if 2 * filled[j] > len(grid.rows)}
     named = {j for j in share if names_item(grid.names[j]) or (j == 0 and grid.indexed and j not in grid.unnamed)}
 
     holds: dict[int, Holds] = {}
@@ -30,17 +32,17 @@ def guess_ids(reader: NumberReader, free: Sequence[int], groups: Sequence[int] |
             holds[j] = "text"
         elif counts_rows(reader[j]):
             holds |= {j: "row numbers"} if _names_id(grid, j) else {}
-        elif _holds_codes(reader, j, cells[j], share[j], j == free[0]):
+        elif _holds_codes(reader, j, share[j], j == free[0]):
             holds[j] = "codes"
     if groups is not None:  # An item's id changes from one of a rater's rows to the next, and recurs among raters.
-        who = join_columns(grid, groups) if groups else [""] * len(grid.rows)
-        pairs = {j: len(set(zip(who, cells[j], strict=True))) for j in holds if not names_rater(grid.names[j])}
-        fixed = {j for j in pairs if pairs[j] == len(set(who))}
-        fixed -= {j for j in fixed if names_thing(grid.names[j]) and len(set(cells[j])) == 1}  # a study of one item
+        who = grid.keys(*groups)
+        pairs = {j: count_distinct(who.codes, keys[j].codes) for j in holds if not names_rater(grid.names[j])}
+        fixed = {j for j in pairs if pairs[j] == who.count}
+        fixed -= {j for j in fixed if names_thing(grid.names[j]) and keys[j].count == 1}  # a study of one item
         # A number that goes with many different words is their order, and a few texts that recur are blocks.
-        words = [cells[j] for j in pairs if holds[j] == "text" and names_thing(grid.names[j])]
-        poor = fixed | {j for j in pairs if holds[j] != "text" and not all(_tells(cells[j], own) for own in words)}
-        blocks = {j for j in pairs if len(set(cells[j])) < 5 and 2 * pairs[j] < filled[j]}
+        words = [keys[j] for j in pairs if holds[j] == "text" and names_thing(grid.names[j])]
+        poor = fixed | {j for j in pairs if holds[j] != "text" and not all(_tells(keys[j], own) for own in words)}
+        blocks = {j for j in pairs if keys[j].count < 5 and 2 * pairs[j] < filled[j]}
         likely = [j for j in pairs if j in named or j not in fixed | blocks]
         return sorted(likely, key=lambda j: (j in poor, share[j] == 1, j not in named, -pairs[j]))[:1]
 
@@ -62,21 +64,14 @@ def is_numbering(reader: NumberReader, ids: Sequence[int]) -> bool:
     return all(j in reader.grid.unnamed and counts_rows(reader[j]) for j in ids)
 
 
-def join_columns(grid: Grid, columns: Sequence[int]) -> list[str]:
-    """Return one label for each row from the text of some columns. It is empty if all of them are."""
-    if len(columns) == 1:
-        return grid.text(columns[0])
-    return [JOINT.join(parts) if any(parts) else "" for parts in zip(*map(grid.text, columns), strict=True)]
-
-
 def id_name(grid: Grid, columns: Sequence[int]) -> str:
     """Return the name of the ids that some columns give."""
     return JOINT.join("id" if column in grid.unnamed else grid.names[column] for column in columns)
 
 
-def _tells(codes: list[str], words: list[str]) -> bool:
-    """Whether most codes go with just one word."""
-    return len(set(zip(codes, words, strict=True))) < 1.5 * len(set(codes))
+def _tells(numbers: Keys, words: Keys) -> bool:
+    """Whether most numbers go with just one word."""
+    return count_distinct(numbers.codes, words.codes) < 1.5 * numbers.count
 
 
 def _names_id(grid: Grid, column: int) -> bool:
@@ -85,12 +80,17 @@ def _names_id(grid: Grid, column: int) -> bool:
     return is_saved_index or names_item(grid.names[column]) or names_rater(grid.names[column])
 
 
-def _holds_codes(reader: NumberReader, column: int, cells: list[str], share: float, first: bool) -> bool:
+def _holds_codes(reader: NumberReader, column: int, share: float, first: bool) -> bool:
     """Whether a column without words holds ids and not ratings."""
     if names_code(reader.grid.names[column]):
         return True
-    if not all(re.fullmatch(r"\d+(\.0)?", cell) or reader.codes.is_missing(cell) for cell in cells):
+    texts, pc = reader.grid.keys(column).texts, require("pyarrow.compute")
+    if share < 1 or not (first or _names_id(reader.grid, column)):
         return False
-    padded = any(re.match(r"0\d", cell) for cell in cells)
+    others = texts.filter(pc.invert(pc.match_substring_regex(texts, r"^\p{Nd}+(\.0)?$")))
+    if not all(reader.codes.is_missing(text.as_py()) for text in others):
+        return False
     # No rating scale has more steps than the 101 from 0 to 100, so a longer run of distinct whole numbers is ids.
-    return share == 1 and (_names_id(reader.grid, column) or (first and (padded or len(cells) > 101)))
+    if _names_id(reader.grid, column) or len(reader.grid.rows) > 101:
+        return True
+    return pc.any(pc.match_substring_regex(texts, r"^0\p{Nd}")).as_py()  # padded with zeros

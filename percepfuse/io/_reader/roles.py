@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 
 import numpy as np
 
 from ...names import name_key
 from .cells import NumberReader, Numbers
 from .grid import Grid
+from .keys import Keys
 
 CATEGORIES, RECORDED = "categories", "recorded by the software"
 CODES = "category codes"
@@ -96,18 +96,19 @@ def is_recorded(grid: Grid, column: int) -> bool:
 def counts_rows(numbers: Numbers) -> bool:
     """Whether a column runs 0, 1, 2, … or 1, 2, 3, …"""
     values = numbers.values
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+    return values[0] in (0, 1) and all((np.diff(own) == 1).all() for own in (values[:64], values))
 
 
-def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str | None:
+def why_not_a_rating(reader: NumberReader, column: int, ids: Keys) -> str | None:
     """Return the role of a column that should not be taken as a rating unasked, or None for a rating."""
     grid, numbers = reader.grid, reader[column]
     name = grid.names[column]
     if column in grid.ordered:
         return CATEGORIES
     if numbers.is_text:
-        uses = Counter(grid.text(column))
-        counts = [n for text, n in uses.items() if len(uses) <= 2 * MOST_CATEGORIES and reader.codes.is_text(text)]
+        keys = grid.keys(column)
+        texts = keys.texts.to_pylist() if keys.count <= 2 * MOST_CATEGORIES else []
+        counts = [n for text, n in zip(texts, np.bincount(keys.codes), strict=False) if reader.codes.is_text(text)]
         repeats = 1 < len(counts) <= min(MOST_CATEGORIES, sum(counts) / 5)
         about_items = not (column in grid.unnamed or is_recorded(grid, column) or names_rater(name))
         return CATEGORIES if repeats and about_items else "text"
@@ -131,8 +132,8 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
         return None
 
     values = numbers.values[~np.isnan(numbers.values)]
-    all_differ = len(np.unique(values)) == len(values)
-    if (counts_rows(numbers) and len(values) > 10) or (all_differ and set(words) <= _NUMBERING_WORDS | {"0"}):
+    is_numbered = set(words) <= _NUMBERING_WORDS | {"0"} and len(np.unique(values)) == len(values)
+    if is_numbered or (counts_rows(numbers) and len(values) > 10):
         return "row numbers"
     if names_code(name) or names_rater(name) or ("trial" in words and set(words) <= _NUMBERING_WORDS):
         return "identifier"
@@ -141,7 +142,8 @@ def why_not_a_rating(reader: NumberReader, column: int, ids: list[str]) -> str |
     # Whole numbers that lie mostly above all the means whose name they extend must be the counts behind those means.
     if stem is not None and not reader[stem].is_whole and np.median(values) > np.fmax.reduce(reader[stem].values):
         return "rater count"
-    if {"length", "len", "letters"}.intersection(words) and np.mean(numbers.values == [len(i) for i in ids]) > 0.5:
+    is_length = not {"length", "len", "letters"}.isdisjoint(words)
+    if is_length and np.mean(numbers.values == list(map(len, ids.to_list()))) > 0.5:
         return "word length"
     return None
 

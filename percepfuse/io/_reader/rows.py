@@ -12,7 +12,8 @@ from ..._ids import ROW_NUMBER
 from ..._optional import require
 from ...names import name_key
 from .grid import quoted
-from .ids import id_name, is_numbering, join_columns
+from .ids import id_name, is_numbering
+from .keys import Keys, combined, first_rows
 from .roles import CATEGORIES, CODES, RECORDED, why_not_a_rating
 from .shapes import (
     check_repeats,
@@ -37,8 +38,9 @@ class Rows:
     values: pd.DataFrame  # indexed by item, which may repeat: all readable numbers and categories, in the file's order
     taken: list[str]  # the columns of `values` to return
     roles: dict[str, str]  # of the file's columns that seem to be no ratings
-    raters: np.ndarray | None  # each row's rater, as a label
+    raters: np.ndarray | None  # each row's rater, as a label or a number
     id_columns: tuple[str, ...]
+    all_differ: bool = False  # it is known that no item repeats
 
 
 def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
@@ -48,7 +50,8 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
         raise ValueError(f"{grid.source}: name the column of items with `id`, or use `items_in_columns`.")
     if set(ids) & {*(sheet.raters or ()), *sheet.attribute}:
         raise ValueError(f"{grid.source}: `id`, `rater` and `attribute` must name different columns.")
-    items = join_columns(grid, ids) if ids else list(map(str, range(1, len(grid.rows) + 1)))
+    items = grid.keys(*ids) if ids else Keys.counting(len(grid.rows))
+    sheet.reader.read_ahead([j for j in sheet.free if j not in ids])
     free = [j for j in sheet.free if j not in ids and not _is_filler(sheet, j)]
     roles = {j: role for j in free if (role := why_not_a_rating(sheet.reader, j, items))}
     roles |= {j: CATEGORIES for j in sheet.known_categories if j in roles}
@@ -72,45 +75,49 @@ def read_rows(sheet: Sheet, ids: list[int], *, ratings_only: bool) -> Rows:
     cells = {j: _cells(sheet, j, roles.get(j), needed=j in taken) for j in sorted({*free, *taken})}
     names = {j: named.get(j, grid.names[j]) for j in cells}
     numbered = options.id is None and is_numbering(sheet.reader, ids)
-    index = pandas.Index(items, name=ROW_NUMBER if numbered else id_name(grid, ids) or "id")
+    index = items.to_index(ROW_NUMBER if numbered else id_name(grid, ids) or "id")
     if ids and grid.files is not None:
         index = _spelt_alike(index, grid.files)
+        items = Keys.of(require("pyarrow").array(index).cast("string"))
     values = pandas.DataFrame({names[j]: cells[j] for j in cells if cells[j] is not None}, index, copy=False)
     rated = values[[names[j] for j in ratings]]
     refuse_unlike_files(sheet, rated)
     kept = _rows_with_items(sheet, rated, ids)
     if sheet.raters is not None and RECORDED in roles.values():  # an experiment's unrated screens are no items
         kept &= rated.notna().any(axis="columns").to_numpy()
-    raters = np.array(join_columns(grid, sheet.raters), object)[kept] if sheet.raters else None
-    if sheet.raters is None:
-        check_repeats(sheet, rated, kept)
-    elif not sheet.attribute:
-        refuse_hidden_attribute(sheet, rated, free)
+    raters = grid.keys(*sheet.raters).ranks()[kept] if sheet.raters else None
+    if sheet.raters is None and not items.all_differ:
+        check_repeats(sheet, rated, items.codes, kept)
+    elif sheet.raters is not None and not sheet.attribute:
+        refuse_hidden_attribute(sheet, rated, items.codes, free)
 
     by_name = {names[j]: role for j, role in roles.items() if j not in named}
     id_columns = () if numbered else tuple(grid.names[j] for j in ids)
-    rows = Rows(values if kept.all() else values[kept], [names[j] for j in taken], by_name, raters, id_columns)
+    values = values if kept.all() else values[kept]
+    rows = Rows(values, [names[j] for j in taken], by_name, raters, id_columns, items.all_differ)
     if sheet.attribute:
-        wide = spread(rows, np.array(grid.text(sheet.attribute[0]), object)[kept])
+        wide = spread(rows, grid.keys(sheet.attribute[0]).to_index()[kept])
         rows = _chosen(sheet, _with_categories(wide, rows.values) if ratings_only else wide)
     return replace(rows, raters=np.arange(len(rows.values))) if sheet.raters == [] else rows
 
 
-def spread(rows: Rows, attributes: np.ndarray) -> Rows:
+def spread(rows: Rows, attributes: np.ndarray | pd.Index) -> Rows:
     """Give each attribute of a long table its own column, and so each of the SDs and counts beside its ratings."""
     pandas, table = require("pandas"), rows.values
-    keys = pandas.DataFrame({"item": table.index, "rater": 0 if rows.raters is None else rows.raters})
+    row = combined(*(pandas.factorize(own)[0] for own in (table.index, rows.raters) if own is not None))
     column, distinct = pandas.factorize(attributes)
     spelling = {name_key(name): name for name in distinct[::-1]}
     merged, names = pandas.factorize(np.array([spelling[name_key(name)] for name in distinct], object))
-    keys["turn"] = keys.groupby(["item", "rater", column := merged[column]]).cumcount()  # repeats get rows of their own
-    row = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
-    first = np.unique(row, return_index=True)[1]
+    cell = row * len(names) + (column := merged[column])
+    if not np.diff(np.sort(cell)).all():  # repeats get rows of their own
+        row = combined(row, pandas.Series(cell).groupby(cell).cumcount().to_numpy())
+    first, numbers = first_rows(row), table.select_dtypes("number")
+    places = pandas.Series(column).groupby(column).indices
 
     columns, roles = {}, dict(rows.roles)
     for k, attribute in enumerate(names):
-        own = np.flatnonzero(column == k)
-        for name, cells in table.select_dtypes("number").items():
+        own = places[k]
+        for name, cells in numbers.items():
             if name in rows.taken or (name in roles and rows.raters is None):
                 columns[label := attribute if name in rows.taken else f"{attribute} {name}"] = np.full(
                     len(first), np.nan
@@ -139,10 +146,10 @@ def _about_raters(sheet: Sheet, columns: list[int]) -> list[int]:
     """Return the columns, such as age, that never change within a rater's several rows, unless all are like that."""
     if not sheet.raters or len(columns) < 2:
         return []
-    raters, names = require("pandas").factorize(np.array(join_columns(sheet.grid, sheet.raters), object))
-    if len(raters) < 5 * len(names) or len(names) < 2:
+    raters = sheet.grid.keys(*sheet.raters)
+    if len(raters.codes) < 5 * raters.count or raters.count < 2:
         return []
-    numbers = require("pandas").DataFrame({j: sheet.reader[j].values for j in columns}).groupby(raters)
+    numbers = require("pandas").DataFrame({j: sheet.reader[j].values for j in columns}).groupby(raters.codes)
     varies, repeats = (numbers.max() > numbers.min()).any(), numbers.count().max() >= 5
     repeats &= numbers.max().nunique() > 1
     return [j for j in columns if repeats[j] and not varies[j]] if varies.any() else []
@@ -196,8 +203,8 @@ def _rows_with_items(sheet: Sheet, ratings: pd.DataFrame, ids: list[int]) -> np.
     """Mark the rows that name their item and attribute. The others, such as instruction screens, must be unrated."""
     grid, kept = sheet.grid, np.ones(len(ratings), bool)
     for columns in filter(None, (ids, sheet.attribute)):
-        if "" in (labels := join_columns(grid, columns)):
-            kept &= np.array(labels, object) != ""
+        if (blank := grid.keys(*columns).blank).any():
+            kept &= ~blank
             if (wrong := ~kept & ratings.notna().any(axis="columns").to_numpy()).any():
                 names = quoted([grid.names[j] for j in columns], " and ")
                 place = grid.place(int(wrong.argmax()))

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._messages import listing, warn
+from ..._optional import require
 from ...exceptions import IdWarning
 from ...names import name_key
 from .grid import cell_text, quoted
-from .ids import join_columns
+from .keys import count_distinct
 from .labels import MOST_LEVELS, are_answers
 from .roles import is_recorded, is_survey, names_attribute, names_rater, names_thing
 from .sheet import Sheet
@@ -27,8 +28,10 @@ def refuse_labels(sheet: Sheet, columns: list[int]) -> None:
     """Raise if a column of text is worded like a scale, has some of the `labels`, or is one of many alike."""
     grid, reader = sheet.grid, sheet.reader
     columns = [j for j in columns if not is_recorded(grid, j) and j not in grid.ordered]
-    texts = {j: set(grid.text(j)) for j in columns if reader[j].is_text}
-    few = {j: sorted(filter(reader.codes.is_text, own)) for j, own in texts.items() if len(own) <= MOST_LEVELS}
+    texts = {j: grid.keys(j).texts for j in columns if reader[j].is_text}
+    few = {
+        j: sorted(filter(reader.codes.is_text, own.to_pylist())) for j, own in texts.items() if len(own) <= MOST_LEVELS
+    }
     uses = Counter(text for own in few.values() for text in own)
     alike = [j for j, own in few.items() if sum(uses[text] >= 3 for text in own) >= 3]
     n_numbers = sum(not reader[j].is_text and not np.isnan(reader[j].values).all() for j in columns)
@@ -52,8 +55,8 @@ def refuse_survey(sheet: Sheet, ids: list[int], ratings: list[int]) -> None:
         by_rater = len(ratings) > (2 if is_timed else 4) and (is_timed or any(names_rater(grid.names[j]) for j in ids))
         by_rater = by_rater and (bool(grid.questions) or _are_single(sheet, ratings))
     else:
-        by_rater = len(ratings) > 2 and len(set(join_columns(grid, sheet.raters or ()))) == len(grid.rows)
-    if by_rater or (ids and _TIME.match(grid.text(ids[0])[0])):
+        by_rater = len(ratings) > 2 and bool(sheet.raters) and grid.keys(*sheet.raters or ()).all_differ
+    if by_rater or (ids and _TIME.match(grid.keys(ids[0]).texts[0].as_py())):
         raise ValueError(
             f"{grid.source} seems to have a row for each rater. If its columns are the items, read it with "
             "`items_in_columns`. Otherwise name the column that identifies a row with `id`."
@@ -67,12 +70,12 @@ def refuse_numbered_ratings(sheet: Sheet, ids: list[int], ratings: list[int]) ->
         return
     if any(sheet.reader[j].is_text or names_thing(grid.names[j]) for j in ids):
         return
-    if len(set(join_columns(grid, ids))) not in (0, len(grid.rows)):
+    if ids and not grid.keys(*ids).all_differ:
         return
     for j in sheet.free:
         by_rater = names_rater(grid.names[j]) and _are_single(sheet, ratings)
         by_attribute = names_attribute(grid.names[j]) and sheet.reader[j].is_text
-        if (by_rater or by_attribute) and 1 < len(set(grid.text(j))) <= len(grid.rows) / 3:
+        if (by_rater or by_attribute) and 1 < grid.keys(j).count <= len(grid.rows) / 3:
             raise ValueError(
                 f"{grid.source} seems to have a row for each rating. Name the column {grid.names[j]!r} with "
                 f"`{'rater' if by_rater else 'attribute'}`. If each row is an item, name its column with `id`."
@@ -97,19 +100,19 @@ def _are_single(sheet: Sheet, ratings: list[int]) -> bool:
     return 2 * sum(not (np.abs(own - np.rint(own)) > 1e-6).any() for own in tenths) > len(ratings)
 
 
-def check_repeats(sheet: Sheet, ratings: pd.DataFrame, kept: np.ndarray) -> None:
-    """In a file without raters, warn of a few repeated ids, and raise if there are many. Exact copies do not count."""
+def check_repeats(sheet: Sheet, ratings: pd.DataFrame, items: np.ndarray, kept: np.ndarray) -> None:
+    """In a file without raters, warn of a few repeated ids, and raise if there are many. Exact copies do not count.
+
+    `items` are the codes of the rows' ids.
+    """
     grid, ids = sheet.grid, ratings.index
-    if ids.is_unique:
-        return
-    keys = ids.to_frame(index=False, name=0)
-    keys[1] = grid.text(sheet.attribute[0]) if sheet.attribute else 0
+    keys = require("pandas").DataFrame({0: items, 1: grid.keys(*sheet.attribute).codes})
     if not (again := keys.duplicated().to_numpy() & kept).any():
         return
     for k, (_, cells) in enumerate(ratings.items(), 2):
         keys = keys.join(cells.reset_index(drop=True).rename(k))
-    named = [grid.text(j) for j in sheet.free if names_attribute(grid.names[j]) and sheet.reader[j].is_text]
-    is_long = any(len(set(zip(ids, keys[1], own, strict=True))) == len(ids) for own in named)
+    named = [grid.keys(j).codes for j in sheet.free if names_attribute(grid.names[j]) and sheet.reader[j].is_text]
+    is_long = any(count_distinct(items, keys[1].to_numpy(), own) == len(ids) for own in named)
     if not is_long and 5 * (again & ~keys.duplicated().to_numpy()).sum() <= kept.sum():
         repeated = ids[again].unique()
         names = listing(map(repr, repeated), len(repeated))
@@ -129,26 +132,26 @@ def check_repeats(sheet: Sheet, ratings: pd.DataFrame, kept: np.ndarray) -> None
     )
 
 
-def refuse_hidden_attribute(sheet: Sheet, ratings: pd.DataFrame, columns: list[int]) -> None:
+def refuse_hidden_attribute(sheet: Sheet, ratings: pd.DataFrame, items: np.ndarray, columns: list[int]) -> None:
     """In a file with raters, raise if a column seems to say what was rated, so that averaging would mix attributes."""
-    grid, items = sheet.grid, list(ratings.index)
-    raters = join_columns(grid, sheet.raters) if sheet.raters else [""] * len(items)
-    rated = np.flatnonzero(ratings.notna().any(axis="columns")).tolist()
+    grid, raters = sheet.grid, sheet.grid.keys(*sheet.raters or ()).codes
+    rated = np.flatnonzero(ratings.notna().any(axis="columns"))
 
-    def distinct(*cells: list[str]) -> int:
-        return len(set(zip(*([own[row] for row in rated] for own in cells), strict=True)))
+    def distinct(*codes: np.ndarray) -> int:
+        return count_distinct(*(own[rated] for own in codes))
 
     n_items, n_pairs = distinct(items), distinct(items, raters)
     for j in columns:
         named, is_text = names_attribute(grid.names[j]), sheet.reader[j].is_text
         if named or (is_text and grid.names[j] not in ratings):
-            cells = grid.text(j)
+            cells = grid.keys(j).codes
             crosses_items = distinct(items, cells) >= max(1.5 * n_items, 2 * distinct(cells), 1)
             separates = distinct(items, raters, cells) >= max(0.9 * len(rated), 1.5 * n_pairs)
             separates &= is_text or distinct(items, raters, cells) == len(rated)
             if crosses_items and (separates or (named and is_text and ratings.shape[1] <= 2)):
+                values = quoted(sorted(set(grid.text(j)) - {""}), limit=4)
                 raise ValueError(
                     f"{grid.source}: each item has ratings under several values of {grid.names[j]!r}: "
-                    f"{quoted(sorted(set(cells) - {''}), limit=4)}. If those are what was rated, name the column with "
+                    f"{values}. If those are what was rated, name the column with "
                     "`attribute`. If they are part of the item, add it to `id`. To average over them, `exclude` it."
                 )

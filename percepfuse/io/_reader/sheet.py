@@ -41,6 +41,7 @@ class Options:
     sd: Any = None  # this and those below are options of `read_study` alone
     n: Any = None
     categories: Names = None
+    is_wave: bool = False
 
 
 class Sheet:
@@ -57,7 +58,7 @@ class Sheet:
             grid = stack(path, {file: read(file) for file in files}, others)
         else:
             grid = read(path)
-        if len(grid.rows) < (1 if options.items_in_columns else 2):
+        if len(grid.rows) < (1 if options.items_in_columns or options.is_wave else 2):
             raise ValueError(f"{grid.source} has {'only one row' if len(grid.rows) else 'no rows'} of data.")
         if len(grid.unnamed) == len(grid.names) - many:
             grid = self._named(grid, codes)
@@ -83,13 +84,13 @@ class Sheet:
     def category_names(self) -> list[str]:
         """Return the names of the columns of text that this file alone shows to be categories."""
         texts = [j for j in self.free if self.reader[j].is_text]
-        return [self.grid.names[j] for j in texts if why_not_a_rating(self.reader, j, []) == CATEGORIES]
+        return [self.grid.names[j] for j in texts if why_not_a_rating(self.reader, j, self.grid.keys()) == CATEGORIES]
 
     @property
     def known_categories(self) -> list[int]:
         """The columns of text that are categories in other files, though this one may be too short to show it."""
         named = self.grid.find_all(self.options.categories, strict=False)
-        return [j for j in named if self.reader[j].is_text and len(set(self.grid.text(j))) <= MOST_CATEGORIES]
+        return [j for j in named if self.reader[j].is_text and self.grid.keys(j).count <= MOST_CATEGORIES]
 
     @cached_property
     def possible_ids(self) -> list[list[int]]:

@@ -10,7 +10,6 @@ from ..._messages import warn
 from ..._optional import require
 from ...exceptions import LeftOutWarning
 from .grid import quoted, tidy
-from .ids import join_columns
 from .roles import RECORDED, counts_rows, is_recorded, names_code, names_rater
 from .rows import Rows, spread
 from .shapes import refuse_labels
@@ -43,7 +42,7 @@ def read_survey(sheet: Sheet) -> Rows:
     attributes = [[part["attribute"]] * n_rows if "attribute" in part else blocks for part in parts.values()]
     if name and not sheet.attribute and len({own[0] for own in attributes}) == 1:
         attributes = [blocks] * len(parts)
-    raters = np.array(join_columns(grid, sheet.raters), object) if sheet.raters else np.arange(n_rows)
+    raters = grid.keys(*sheet.raters).ranks() if sheet.raters else np.arange(n_rows)
     items = pandas.Index([part["item"] for part in parts.values()], name="item").repeat(n_rows)
     long = pandas.DataFrame({"": np.concatenate([sheet.reader.checked(j) for j in parts])}, items)
     by_name = {grid.names[j]: role for j, role in sorted(roles.items())}

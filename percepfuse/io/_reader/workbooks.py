@@ -3,6 +3,8 @@
 import io
 import re
 import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,8 @@ from ..._limits import check_memory
 from ..._optional import require
 from ...names import name_key
 from .cells import Codes, is_number
-from .grid import Grid, cell_text, check_size, make_grid, quoted, reading, rows_to_columns
-from .header import Header, find_header
+from .grid import Grid, cell_text, check_size, make_grid, quoted, reading
+from .header import HEAD_ROWS, Header, find_header
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _FORMULA_VALUE = re.compile(rb"(</f>|<f\b[^>]*/>)<v>([^<]*)</v>")
@@ -34,23 +36,47 @@ def read_workbook(path: Path, sheet: str | int | None, codes: Codes) -> tuple[Gr
             raise ValueError(
                 f"{path.name} has no sheet {sheet!r}. Its sheets are {quoted(book.sheet_names, limit=50)}."
             )
-        values = {title: _sheet_values(path, book, title) for title in titles}
+        sheets = {title: _sheet_values(path, book, title) for title in titles}
 
-    sheets = {title: [list(map(cell_text, row)) for row in rows] for title, rows in values.items()}
-    headers = {title: find_header(rows, codes) for title, rows in sheets.items()}
+    headers = {title: find_header(list(_as_text(rows[:HEAD_ROWS])), codes) for title, rows in sheets.items()}
     if len(titles := [title for title in titles if sheets[title]] or titles) > 1:
-        titles = [t for t in titles if sum(any(map(is_number, row)) for row in sheets[t][headers[t].start :]) > 1]
+        titles = [title for title in titles if _holds_data(sheets[title][headers[title].start :])]
     if len(titles) != 1:
         raise ValueError(
             f"{path.name} has {len(titles) or 'no'} sheets of data{': ' if titles else ' among '}"
             f"{quoted(titles or list(sheets), limit=50)}. Choose one with `sheet`."
         )
     rows, header = sheets[titles[0]], headers[titles[0]]
-    columns = rows_to_columns(rows[header.start :], max(map(len, rows), default=0))
+    read = [_column(cells) for cells in zip_longest(*rows, fillvalue="")]
+    columns = [texts[header.start :] for texts, _ in read]
     source = path.name if len(pages) == 1 else f"{path.name} (sheet {titles[0]!r})"
-    typed = frozenset(j for row in values[titles[0]] for j, x in enumerate(row) if isinstance(x, float) and x % 1)
+    typed = frozenset(j for j, (_, has_fractions) in enumerate(read) if has_fractions)
     places = np.arange(header.start, len(rows)) + 1
     return make_grid(source, header.names, columns, places, typed=typed, questions=header.questions), header
+
+
+def _text(cell: Any) -> str:
+    return cell if isinstance(cell, str) else cell_text(getattr(cell, "value", cell))  # an error's value is its text
+
+
+def _as_text(rows: Sequence[Sequence[Any]]) -> Iterator[list[str]]:
+    return (list(map(_text, row)) for row in rows)
+
+
+def _holds_data(rows: Sequence[Sequence[Any]]) -> bool:
+    """Whether two rows or more have a number."""
+    return len(list(islice((row for row in _as_text(rows) if any(map(is_number, row))), 2))) == 2
+
+
+def _column(cells: Sequence[Any]) -> tuple[Any, bool]:
+    """Return a column as Arrow's text, and whether the file stored any fraction in it as a number."""
+    pa = require("pyarrow")
+    numbers = np.array([cell if type(cell) is float else np.nan for cell in cells])
+    # Arrow spells numbers far faster than Python does, and in the same way unless one of them uses an exponent.
+    by_python = ~((np.abs(numbers) >= 1e-4) & (np.abs(numbers) < 1e9))
+    others = pa.array([_text(cells[row]) for row in np.flatnonzero(by_python).tolist()], pa.string())
+    texts = require("pyarrow.compute").replace_with_mask(pa.array(numbers).cast("string"), by_python, others)
+    return texts, bool((numbers > np.floor(numbers)).any())
 
 
 def _same(title: str, sheet: str | int) -> bool:
@@ -63,7 +89,6 @@ def _sheet_values(path: Path, book: Any, title: str) -> list[list[Any]]:
         page = book.get_sheet_by_name(title, load_merged_cells=merges)
     check_size(path.name, *(last + 1 for last in page.end or (0, 0)))
     rows = page.to_python(skip_empty_area=False, preserve_errors=True)
-    rows = [[getattr(cell, "value", cell) for cell in row] for row in rows]  # an error's value is its text
     for (top, left), (bottom, right) in page.merged_cell_ranges if merges else ():
         if top < len(rows) and left < len(rows[top]):
             value = rows[top][left]
