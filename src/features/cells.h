@@ -1,15 +1,21 @@
 /* The cells' histograms of gradient directions.
  *
- * Vectors find each pixel's bin and vote. The votes are then added one by one to a histogram for each column of pixels,
- * so that no addition waits for the one before and the cost does not grow with the bins. After a band of rows, the
- * columns are summed into cells, with the bins along the vectors.
+ * Vectors find each pixel's bin and vote, and each column of pixels gets a histogram. After a band of rows, the columns
+ * are summed into cells, with the bins along the vectors. A few bins fit in registers, and each then takes its part of
+ * every vote. With more, the votes are added one by one, so that the cost does not grow with the bins.
  */
 #ifndef PF_FEATURES_CELLS_H
 #define PF_FEATURES_CELLS_H
 
 #include "channels.h"
 
+enum {
+    FEW_BINS = 9, /* the most that fit in sixteen registers */
+    TALL = 8,     /* rows whose gradients are held at a time */
+};
+
 typedef struct {
+    gradient_run rows[TALL];
     pixel_run run;
     gradient_function *gradients;
     const pf_hog_plan *plan;
@@ -19,14 +25,15 @@ typedef struct {
 /* Mean gradients are kept below this, so that sums of their squares are finite. */
 #define LARGEST_MEAN 1e15f
 
-static cell_job start_cells(const pf_hog *hog, const pf_pixels *pixels, const pf_hog_plan *plan, ptrdiff_t image,
-                            float *scratch)
+static void start_cells(cell_job *job, const pf_hog *hog, const pf_pixels *pixels, const pf_hog_plan *plan,
+                        ptrdiff_t image, float *scratch)
 {
     /* The margin keeps rounding from deciding between channels that tie as bytes. scikit-image has none. */
     const float margin = hog->norm == PF_FELZENSZWALB ? 1.0001f : 1;
-    const pixel_run run = {{0}, {0}, pixels, pixels->starts[image], scratch + plan->differences, margin, hog};
+    memset(job->rows, 0, sizeof job->rows);
     memset(scratch + plan->strip, 0, MIN(PF_STRIP, pixels->width) * plan->slots * sizeof(float));
-    return (cell_job){run, gradients_for(pixels), plan, scratch};
+    job->run = (pixel_run){pixels, pixels->starts[image], scratch + plan->differences, margin, hog};
+    job->gradients = gradients_for(pixels), job->plan = plan, job->scratch = scratch;
 }
 
 INLINE float cell_scale(const cell_job *job)
@@ -39,32 +46,72 @@ INLINE void note_faults(const cell_job *job, vi fine)
     if (mask_to_bits(~fine)) job->scratch[0] = 1;
 }
 
-/* strip[x][bin] += the magnitude, where the bin is the number of edges that the unsigned direction has reached. */
-INLINE void vote_hard_as(float *restrict strip, const pixel_run *run, const float *restrict edges, const ptrdiff_t bins,
-                         ptrdiff_t slots)
+/* A direction's bin is the number of edges that its cotangent does not exceed. A level one gives NaN, and so bin 0. */
+INLINE vf cotangent(vf dx, vf dy) { return (vf)((vi)(dx / dy) | (dy == 0)); }
+
+/* strip[x][bin] += the magnitude. */
+static void vote_singly(float *restrict strip, const gradient_run *row, ptrdiff_t n, const pf_hog *hog, ptrdiff_t slots)
 {
     float votes[PF_STRIP] ALIGNED;
     uint32_t places[PF_STRIP] ALIGNED;
-    const ptrdiff_t n = run->end - run->first;
     vi starts = lane_numbers() * (int32_t)slots;
     for (ptrdiff_t x = 0; x < n; x += LANES, starts += LANES * (int32_t)slots) {
-        const vf dx = load(run->dx + x), dy = load(run->dy + x);
-        const vf cotangent = choose(dy == 0, splat(INFINITY), dx / dy);
+        const vf dx = load(row->dx + x), dy = load(row->dy + x), direction = cotangent(dx, dy);
         vi place = starts;
-        for (ptrdiff_t edge = 0; edge < bins - 1; edge++)
-            place = count_if_at_most(place, cotangent, splat(edges[edge]));
+        for (ptrdiff_t edge = 0; edge < hog->bins - 1; edge++)
+            place = count_if_at_most(place, direction, splat(hog->edges[edge]));
         AT(vi, places + x) = place;
         store(votes + x, magnitude(dx, dy));
     }
     _Pragma("GCC unroll 8") for (ptrdiff_t x = 0; x < n; x++) strip[places[x]] += votes[x];
 }
 
-static void vote_hard(float *strip, const pixel_run *run, const pf_hog *hog, ptrdiff_t slots)
+/* Adds columns left <= x < right of such a strip to a cell, and clears them. */
+INLINE void gather_singles(float *cell, float *strip, ptrdiff_t left, ptrdiff_t right, ptrdiff_t bins, ptrdiff_t slots)
 {
-    if (hog->bins == 9)
-        vote_hard_as(strip, run, hog->edges, 9, slots);
-    else
-        vote_hard_as(strip, run, hog->edges, hog->bins, slots);
+    for (ptrdiff_t j = 0; j < bins; j += LANES) {
+        vf sum = load(cell + j);
+        for (ptrdiff_t x = left; x < right; x++) {
+            sum += load(strip + x * slots + j);
+            store(strip + x * slots + j, splat(0));
+        }
+        store(cell + j, sum);
+    }
+}
+
+/* strip[bin][x] = the magnitudes of some rows. A vote is passed on from bin to bin until it reaches its own. */
+static void vote_few(float *restrict strip, const gradient_run *rows, ptrdiff_t n_rows, ptrdiff_t n, const pf_hog *hog)
+{
+    vf edges[FEW_BINS - 1];
+    UNROLL for (int i = 0; i < FEW_BINS - 1; i++) edges[i] = splat(i < hog->bins - 1 ? hog->edges[i] : NAN);
+    for (ptrdiff_t x = 0; x < n; x += LANES) {
+        vf sums[FEW_BINS] = {0};
+        for (const gradient_run *row = rows; row < rows + n_rows; row++) {
+            const vf dx = load(row->dx + x), dy = load(row->dy + x), direction = cotangent(dx, dy);
+            vf vote = magnitude(dx, dy);
+            UNROLL for (int bin = 0; bin < FEW_BINS - 1; bin++) {
+                const vf passed_on = keep(direction <= edges[bin], vote);
+                sums[bin] += (vf)((vi)vote ^ (vi)passed_on);
+                vote = passed_on;
+            }
+            sums[FEW_BINS - 1] += vote;
+        }
+        UNROLL for (int bin = 0; bin < FEW_BINS; bin++) store(strip + bin * PF_STRIP + x, sums[bin]);
+    }
+}
+
+/* Adds columns left <= x < right of such a strip to a cell. */
+INLINE void gather_few(float *cell, const float *strip, ptrdiff_t left, ptrdiff_t right)
+{
+    for (ptrdiff_t x = left; x < right; x += LANES) {
+        const vi inside = first_lanes(right - x);
+        UNROLL for (int j = 0; j < FEW_BINS; j += LANES) {
+            vf sums[LANES] = {0};
+            UNROLL for (int k = 0; k < MIN(LANES, FEW_BINS - j); k++)
+                sums[k] = keep(inside, load(strip + (j + k) * PF_STRIP + x));
+            AT(vf, cell + j) += sum_runs(sums, LANES);
+        }
+    }
 }
 
 /* cells[column][bin] = the mean votes of one row of cells. Writes up to a vector past them. */
@@ -72,27 +119,21 @@ static void hard_cells(float *cells, cell_job *job, ptrdiff_t row)
 {
     const pf_hog *hog = job->run.hog;
     const ptrdiff_t slots = job->plan->slots, columns = job->plan->cell_columns, cell = hog->cell_width;
-    const ptrdiff_t bins = hog->bins, width = columns * cell;
+    const ptrdiff_t bins = hog->bins, width = columns * cell, bottom = (row + 1) * hog->cell_height;
     float *strip = job->scratch + job->plan->strip, *band = job->scratch + job->plan->bands;
     memset(band, 0, columns * slots * sizeof(float));
-    for (ptrdiff_t first = 0, column = 0; first < width; first += PF_STRIP) {
-        const ptrdiff_t end = MIN(width, first + PF_STRIP);
-        job->run.first = first, job->run.end = end;
-        for (ptrdiff_t y = row * hog->cell_height; y < (row + 1) * hog->cell_height; y++) {
-            job->gradients(&job->run, y);
-            vote_hard(strip, &job->run, hog, slots);
-        }
-        for (ptrdiff_t left = first, right; left < end; left = right) {
-            right = MIN(end, (column + 1) * cell);
-            for (ptrdiff_t j = 0; j < bins; j += LANES) {
-                vf sum = load(band + column * slots + j);
-                for (ptrdiff_t x = left - first; x < right - first; x++) {
-                    sum += load(strip + x * slots + j);
-                    store(strip + x * slots + j, splat(0));
-                }
-                store(band + column * slots + j, sum);
-            }
-            column += right == (column + 1) * cell;
+    for (ptrdiff_t first = 0; first < width; first += PF_STRIP) {
+        const ptrdiff_t n = MIN(width - first, PF_STRIP);
+        job->run.first = first, job->run.end = first + n;
+        for (ptrdiff_t y = row * hog->cell_height; y < bottom; y += TALL) {
+            const ptrdiff_t n_rows = MIN(TALL, bottom - y);
+            job->gradients(job->rows, &job->run, y, y + n_rows);
+            if (bins <= FEW_BINS) vote_few(strip, job->rows, n_rows, n, hog);
+            else for (ptrdiff_t i = 0; i < n_rows; i++) vote_singly(strip, job->rows + i, n, hog, slots);
+            float *sums = band + first / cell * slots;
+            for (ptrdiff_t left = -(first % cell); left < n; left += cell, sums += slots)
+                if (bins <= FEW_BINS) gather_few(sums, strip, MAX(left, 0), MIN(left + cell, n));
+                else gather_singles(sums, strip, MAX(left, 0), MIN(left + cell, n), bins, slots);
         }
     }
     const float scale = cell_scale(job);
@@ -131,11 +172,11 @@ static void share_columns(const cell_job *job)
 }
 
 /* strip[x][bin][upper cell, lower cell] += the magnitude, shared between two bins. Bin `bins` stands for bin 0. */
-static void vote_soft(float *restrict strip, const pixel_run *run, ptrdiff_t bins, ptrdiff_t slots, float lower)
+static void vote_soft(float *restrict strip, const gradient_run *run, ptrdiff_t n, ptrdiff_t bins, ptrdiff_t slots,
+                      float lower)
 {
     float votes[4 * PF_STRIP] ALIGNED;
     uint32_t places[PF_STRIP] ALIGNED;
-    const ptrdiff_t n = run->end - run->first;
     const vf rows = zip_lower(splat(1 - lower), splat(lower));
     vi starts = lane_numbers() * (int32_t)slots;
     for (ptrdiff_t x = 0; x < n; x += LANES, starts += LANES * (int32_t)slots) {
@@ -186,8 +227,8 @@ static void soft_band(float *band, cell_job *job, ptrdiff_t gap)
         const ptrdiff_t end = MIN(width, first + PF_STRIP);
         job->run.first = first, job->run.end = end;
         for (ptrdiff_t y = top; y < bottom; y++) {
-            job->gradients(&job->run, y);
-            vote_soft(strip, &job->run, plan->cell_bins, slots, later_share(y, gap, tall, rows));
+            job->gradients(job->rows, &job->run, y, y + 1);
+            vote_soft(strip, job->rows, end - first, plan->cell_bins, slots, later_share(y, gap, tall, rows));
         }
         for (ptrdiff_t left = first, right; left < end; left = right) {
             const ptrdiff_t next = gap_start(k + 1, cell, columns);

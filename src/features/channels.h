@@ -91,9 +91,13 @@ INLINE void store_rounded(float *dx, float *dy, vd across, vd down, const double
     AT(half, dy) = __builtin_convertvector(down, half);
 }
 
-/* A run of at most PF_STRIP pixels in a row, and their gradients. Lanes past the run hold any numbers. */
+/* The gradients of a run of pixels. Lanes past the run hold any numbers. */
 typedef struct {
     float dx[PF_STRIP] ALIGNED, dy[PF_STRIP];
+} gradient_run;
+
+/* A run of at most PF_STRIP pixels in a row. */
+typedef struct {
     const pf_pixels *pixels;
     const char *image;
     float *differences; /* scratch */
@@ -102,7 +106,8 @@ typedef struct {
     ptrdiff_t first, end;
 } pixel_run;
 
-INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, const ptrdiff_t step, const int type)
+INLINE void gradients_as(gradient_run *out, const pixel_run *run, ptrdiff_t y, const ptrdiff_t channels,
+                         const ptrdiff_t step, const int type)
 {
     const pf_pixels *pixels = run->pixels;
     const char *row = run->image + y * pixels->row_bytes;
@@ -111,7 +116,7 @@ INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, 
     const float margin = run->margin;
     const int careful = type != PF_UINT8 && margin == 1; /* the squares of bytes are exact */
     if (channels == 1 && step == 1 && type != PF_FLOAT64) {
-        differences((char *)run->dx, (char *)run->dy, row, next, first, end, width, 1, 1, type);
+        differences((char *)out->dx, (char *)out->dy, row, next, first, end, width, 1, 1, type);
         return;
     }
     const int has_diagonals = run->hog->norm != PF_FELZENSZWALB && run->hog->bins % 4 == 0;
@@ -134,21 +139,27 @@ INLINE void gradients_as(pixel_run *run, ptrdiff_t y, const ptrdiff_t channels, 
             vd dx, dy;
             strongest_double(&dx, &dy, (double *)across + x, (double *)down + x, channels, margin, careful,
                              has_diagonals);
-            store_rounded(run->dx + x, run->dy + x, dx, dy, run->hog->slack, has_diagonals);
+            store_rounded(out->dx + x, out->dy + x, dx, dy, run->hog->slack, has_diagonals);
         } else {
             vf dx, dy;
             strongest_float(&dx, &dy, (float *)across + x, (float *)down + x, channels, margin, careful, has_diagonals);
-            store(run->dx + x, dx);
-            store(run->dy + x, dy);
+            store(out->dx + x, dx);
+            store(out->dy + x, dy);
         }
 }
 
-typedef void gradient_function(pixel_run *, ptrdiff_t y);
+/* Fills out[i] from row top + i, for the rows before `bottom`. */
+typedef void gradient_function(gradient_run *out, const pixel_run *, ptrdiff_t top, ptrdiff_t bottom);
 
+#define DEFINE_TYPED(name, channels, step, type)                                                                       \
+    static void name(gradient_run *restrict out, const pixel_run *run, ptrdiff_t top, ptrdiff_t bottom)                \
+    {                                                                                                                  \
+        for (ptrdiff_t y = top; y < bottom; y++) gradients_as(out + (y - top), run, y, channels, step, type);          \
+    }
 #define DEFINE_GRADIENTS(name, channels, step)                                                                         \
-    static void name##_bytes(pixel_run *run, ptrdiff_t y) { gradients_as(run, y, channels, step, PF_UINT8); }          \
-    static void name##_floats(pixel_run *run, ptrdiff_t y) { gradients_as(run, y, channels, step, PF_FLOAT32); }       \
-    static void name##_doubles(pixel_run *run, ptrdiff_t y) { gradients_as(run, y, channels, step, PF_FLOAT64); }      \
+    DEFINE_TYPED(name##_bytes, channels, step, PF_UINT8)                                                               \
+    DEFINE_TYPED(name##_floats, channels, step, PF_FLOAT32)                                                            \
+    DEFINE_TYPED(name##_doubles, channels, step, PF_FLOAT64)                                                           \
     static gradient_function *const name[] = {name##_bytes, name##_floats, name##_doubles};
 DEFINE_GRADIENTS(of_grey, 1, 1)
 DEFINE_GRADIENTS(of_planes, 3, 1)
@@ -156,7 +167,6 @@ DEFINE_GRADIENTS(of_rgb, 3, 3)
 DEFINE_GRADIENTS(of_rgba, 3, 4)
 DEFINE_GRADIENTS(of_any, run->pixels->channels, run->pixels->pixel_step)
 
-/* The function that fills a run's dx and dy from row y. */
 static gradient_function *gradients_for(const pf_pixels *pixels)
 {
     const ptrdiff_t step = pixels->pixel_step;

@@ -33,7 +33,7 @@ INLINE vf block_sums(const float *cells, const block_shape *shape, const float *
             }
         }
     }
-    return sum_each(sums);
+    return sum_runs(sums, LANES);
 }
 
 /* One row of blocks. Each norm comes to min(value, ceiling) × scale, with a ceiling and a scale for each block. */
@@ -105,7 +105,7 @@ static void cell_energies(float *energies, const float *cells, ptrdiff_t columns
                 sums[k] = multiply_add(value, value, sums[k]);
             }
         }
-        store(energies + 1 + first, sum_each(sums));
+        store(energies + 1 + first, sum_runs(sums, LANES));
     }
     energies[0] = energies[1], energies[columns + 1] = energies[columns];
 }
@@ -154,7 +154,7 @@ INLINE void felzenszwalb_row(float *out, const float *end, const float *cells, c
             }
         }
         float corners[LANES] ALIGNED;
-        store(corners, sum_each(sums) * corner_scale);
+        store(corners, sum_runs(sums, LANES) * corner_scale);
         for (ptrdiff_t k = 0; k < MIN(GROUP, columns - first); k++)
             memcpy(out + (first + k) * values + 3 * bins, corners + 4 * k, 4 * sizeof(float));
     }
@@ -190,6 +190,7 @@ typedef struct {
     const pf_hog_plan *plan;
     ptrdiff_t first_task;
     float *scratch;
+    int n_threads;
 } hog_job;
 
 static void hog_task(const void *context, ptrdiff_t task, int worker)
@@ -198,7 +199,10 @@ static void hog_task(const void *context, ptrdiff_t task, int worker)
     const pf_hog_plan *plan = job->plan;
     const ptrdiff_t image = (job->first_task + task) / plan->tasks_an_image;
     const ptrdiff_t first = (job->first_task + task) % plan->tasks_an_image * plan->task_rows;
-    cell_job cells = start_cells(job->hog, job->pixels, plan, image, job->scratch + worker * plan->scratch);
+    if (!image && !first && job->n_threads <= 2) /* more threads would finish long before this */
+        pf_expect_writes(job->out, job->pixels->n * plan->rows * plan->columns * plan->values * size_of(PF_FLOAT32));
+    cell_job cells;
+    start_cells(&cells, job->hog, job->pixels, plan, image, job->scratch + worker * plan->scratch);
     float *out = job->out + (image * plan->rows + first) * plan->columns * plan->values;
     (job->hog->norm == PF_FELZENSZWALB ? felzenszwalb_rows : dalal_rows)(out, &cells, first,
                                                                          MIN(plan->rows, first + plan->task_rows));
@@ -207,7 +211,7 @@ static void hog_task(const void *context, ptrdiff_t task, int worker)
 static void hog_tasks(float *out, const pf_hog *hog, const pf_pixels *pixels, const pf_hog_plan *plan, ptrdiff_t first,
                       ptrdiff_t end, float *scratch, int n_threads)
 {
-    const hog_job job = {out, hog, pixels, plan, first, scratch};
+    const hog_job job = {out, hog, pixels, plan, first, scratch, n_threads};
     run_tasks(hog_task, &job, end - first, n_threads);
 }
 

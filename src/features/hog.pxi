@@ -103,28 +103,32 @@ cdef class Hog(Owner):
         cdef const c.pf_hog *hog = &self.settings
         if pixels.height // hog.cell_height < hog.block_rows or pixels.width // hog.cell_width < hog.block_columns:
             raise ValueError("The image is smaller than a block.")
-        cdef c.pf_hog_plan plan = c.pf_plan_hog(hog, pixels, 1 if pixels.n >= 4 * n_threads else n_threads)
-        out = empty((pixels.n, plan.rows, plan.columns, plan.values), FLOAT32)
+        # Two threads get four parts, so that one can do more while the other asks for the output's pages.
+        cdef Py_ssize_t parts = 1 if n_threads == 1 or pixels.n >= 4 * n_threads else max(n_threads, 4)
+        cdef c.pf_hog_plan plan = c.pf_plan_hog(hog, pixels, parts)
         cdef Py_ssize_t first = 0, end, n_tasks = pixels.n * plan.tasks_an_image
         cdef Py_ssize_t row = hog.cell_height * pixels.width * pixels.channels + plan.columns * plan.values
         cdef Py_ssize_t step = n_threads * max(1, NUMBERS_A_CALL // (plan.task_rows * row))
         cdef Py_buffer view
-        PyObject_GetBuffer(out, &view, PyBUF_WRITABLE)
+        cdef float *features
+        # The scratch comes first. If the caller keeps the outputs, each call then gets the same memory for it again.
         cdef char *memory = <char *>PyMem_Malloc(n_threads * plan.scratch * sizeof(float) + 64)
         cdef float *scratch
         cdef int worker
         try:
             if not memory:
                 raise MemoryError
+            out = empty((pixels.n, plan.rows, plan.columns, plan.values), FLOAT32)
+            PyObject_GetBuffer(out, &view, PyBUF_WRITABLE)
+            features = <float *>view.buf
+            PyBuffer_Release(&view)
             scratch = <float *>(memory + -<uintptr_t>memory % 64)
             for worker in range(n_threads):
                 scratch[worker * plan.scratch] = 0
             while first < n_tasks:
                 end = min(first + step, n_tasks)
                 with nogil:
-                    if not first and n_threads == 1:
-                        c.pf_expect_writes(view.buf, view.len)
-                    kernels.hog(<float *>view.buf, hog, pixels, &plan, first, end, scratch, n_threads)
+                    kernels.hog(features, hog, pixels, &plan, first, end, scratch, n_threads)
                 first = end
                 PyErr_CheckSignals()
                 for worker in range(n_threads):
@@ -133,4 +137,3 @@ cdef class Hog(Owner):
             return out
         finally:
             PyMem_Free(memory)
-            PyBuffer_Release(&view)

@@ -37,7 +37,6 @@ cdef extern from "features/kernels.h" nogil:
     ctypedef struct pf_hog_plan:
         Py_ssize_t rows, columns, values, task_rows, tasks_an_image, scratch
 
-    void pf_expect_writes(void *, Py_ssize_t)
     pf_hog_plan pf_plan_hog(const pf_hog *, const pf_pixels *, Py_ssize_t)
     Py_ssize_t pf_padded(Py_ssize_t)
     Py_ssize_t pf_resize_scratch(const pf_image *, const pf_image *)

@@ -16,7 +16,7 @@ from ...images.pixels import KERNEL_TYPES, unit_of
 from .edges import cotangents, slack
 
 VARIANTS = ("dalal", "felzenszwalb")
-_PIXELS_A_THREAD = 1 << 17  # Waking a thread takes as long as describing this many pixels.
+_PIXELS_A_THREAD = 1 << 15  # Waking a thread takes about as long as describing this many pixels.
 _NUMBERS_AT_ONCE = 1 << 20  # Large images are converted in pieces of this size, so that Ctrl-C works.
 _LARGEST_PIXEL = 2.0**40  # The kernel squares gradients as float32.
 
