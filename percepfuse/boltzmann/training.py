@@ -108,12 +108,14 @@ class Training:
         n_threads = thread_count(n_threads, useful=self.network.n_weights * size / _WORK_PER_THREAD)
         if self._trainer is None or n_threads != self._n_threads:
             low = self.network.is_low(self.settings.precision)
-            forms = {"paired": True, "in_bytes": self.network.binary_downwards(), "in_shorts": True} if low else {}
-            machine = self.network.bind(boosts=self.boosts, n_threads=n_threads, **forms)
-            # A batch's sampling noise is far larger than the rounding, so the gradient uses 8-bit integers in smaller
-            # networks than the other products do.
+            # A batch's sampling noise is far larger than the rounding, so 8-bit integers serve the gradient and the
+            # products downwards in smaller networks than low precision does the products upwards.
             sooner = self.settings.precision == "auto" and not self.network.layers[1].n_gaussian
             in_bytes = low or (sooner and self.network.n_weights >= _LEAST_WEIGHTS_FOR_BYTES)
+            pairs = self.network.binary_downwards() if in_bytes else []
+            machine = self.network.bind(
+                boosts=self.boosts, paired=low, in_bytes=pairs, in_shorts=low, n_threads=n_threads
+            )
             trainer = core.Trainer(machine, self.moments, self.settings, in_bytes, n_threads)
             trainer.data.seed(self.seed, np.arange(size), self.sweep_counts[0])
             trainer.model.seed(self.seed, np.arange(size, 2 * size), self.sweep_counts[1])
@@ -195,7 +197,7 @@ class Training:
 
     def check(self, arrays: Sequence[np.ndarray], limit: float = _LARGEST_PARAMETER) -> None:
         """Raise DivergenceError unless all values lie within the limit."""
-        if not all(-limit < array.min() and array.max() < limit for array in arrays):
+        if not np.abs(np.concatenate(arrays, axis=None)).max() < limit:
             raise DivergenceError(
                 f"Training diverged within {self.n_steps} updates: lower learning_rate "
                 f"(it was {self.settings.learning_rate:.3g})."
@@ -206,7 +208,7 @@ class Training:
         for level, layer in enumerate(self.network.layers[1:], 1):
             activity = self.moments["activity"][level][: layer.n]
             # In steps of 1/64, both of a unit's values are exact in bfloat16 and in bytes.
-            target = np.clip(np.rint((layer.offset + activity) * 64), 1, 63) / 64
+            target = np.rint((layer.offset + activity) * 64).clip(1, 63) / 64
             shift = np.where(layer.sd > 0, 0, target - layer.offset)
             self.network.move_offsets(level, shift, self.boosts)
             activity -= shift

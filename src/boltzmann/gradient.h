@@ -12,6 +12,7 @@
 #ifndef PF_GRADIENT_H
 #define PF_GRADIENT_H
 
+#include "narrow.h"
 #include "rows.h"
 
 typedef struct {
@@ -85,11 +86,12 @@ INLINE float *scratch_of(const gradient_job *job, int worker)
 /* Block j of the layer above, as the product's vector operand. In bytes, its units' scales come first. */
 INLINE float *operand_above(const gradient_job *job, ptrdiff_t j)
 {
-    const int in_bytes = HAS_BYTES && job->trainer->in_bytes;
-    return job->trainer->transposed + j * (in_bytes ? pf_bytes_size(2 * job->sides->count) : batch_floats(job));
+    const ptrdiff_t count = job->sides->count;
+    const ptrdiff_t as_bytes = HAS_SHORTS ? 2 * PF_SIDE + count * NARROW_GROUP : pf_bytes_size(2 * count);
+    return job->trainer->transposed + j * (HAS_BYTES && job->trainer->in_bytes ? as_bytes : batch_floats(job));
 }
 
-/* Lays out a block of the layer above by rows, with the model's rows negated. */
+/* Lays out a block of the layer above by rows. */
 static void transpose_task(const void *context, ptrdiff_t j, int worker)
 {
     const gradient_job *job = context;
@@ -98,18 +100,18 @@ static void transpose_task(const void *context, ptrdiff_t j, int worker)
     float room[PF_BLOCK] ALIGNED, *to = operand_above(job, j), *by_row = in_bytes ? scratch_of(job, worker) : to;
     for (ptrdiff_t q = 0; q < n_panels; q++)
         transpose(by_row + q * PF_BLOCK, batch_block(job, job->layer + 1, q, j, room));
-    for (ptrdiff_t at = n_panels / 2 * PF_BLOCK; at < n_panels * PF_BLOCK; at += LANES)
-        store(by_row + at, -load(by_row + at));
-    if (in_bytes) {
+    if (HAS_SHORTS && in_bytes)
+        narrow_lanes(to + 2 * PF_SIDE, to, by_row, n_panels);
+    else if (in_bytes) {
         scale_lanes(to, by_row, n_panels);
         round_lanes(to + 2 * PF_SIDE, to, by_row, n_panels);
     }
 }
 
-/* Updates the weights above a block, whose values are `below`. coupling[unit][lane] gains W × gradient, to be summed
- * over the lanes. */
+/* Updates the weights above a block, whose values are `below`, with the model's negated. The lanes of
+ * coupling[unit] are set to add up to Σ W × gradient. */
 INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *below, const float *stretch,
-                              float *restrict coupling, const int in_bytes, const int adam)
+                              vf *restrict coupling, const int in_bytes, const int adam)
 {
     const pf_trainer *trainer = job->trainer;
     const pf_layer *layer = job->sides->machine->layers + job->layer;
@@ -122,7 +124,11 @@ INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *b
     float sums[PF_BLOCK] ALIGNED, lines[2 * PF_SIDE], per_row[PF_SIDE], variances[PF_SIDE];
     vf largest[PF_SIDE / LANES] = {0};
 
-    if (in_bytes) round_lines(bytes, lines, below, n_panels);
+    for (int i = n_units; i < PF_SIDE; i++) coupling[i] = splat(0);
+    if (HAS_SHORTS && in_bytes)
+        narrow_lines(bytes, lines, below, n_panels);
+    else if (in_bytes)
+        round_lines(bytes, lines, below, n_panels, NULL);
     EACH_VECTOR(lane) {
         const vf sd = load(layer->sd + block * PF_SIDE + lane);
         store(variances + lane, choose(sd > 0, sd * sd, splat(1)));
@@ -142,24 +148,28 @@ INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *b
         if (adam) fetch_ahead(&ahead, moments.second + position, PF_BLOCK);
         fetch_ahead(&ahead, moments.first + position, PF_BLOCK);
         fetch_ahead(&ahead, weights + position, PF_BLOCK);
-        if (in_bytes)
+        if (HAS_SHORTS && in_bytes)
+            multiply_narrow(sums, n_units, bytes, above + 2 * PF_SIDE, n_panels, &ahead);
+        else if (in_bytes)
             multiply_bytes(sums, n_units, bytes, lines, above + 2 * PF_SIDE, n_panels, &ahead);
-        else {
-            clear_block(sums);
-            multiply(sums, n_units, &(factor){below, PF_BLOCK, 1, 0}, above, 0, n_panels * PF_SIDE, &ahead);
-        }
-        for (int i = 0; i < n_units; i++)
+        else
+            multiply(sums, n_units, &(factor){below, PF_BLOCK, 1, .replaces = 1}, above, 0, n_panels * PF_SIDE, &ahead);
+        for (int i = 0; i < n_units; i++) {
+            const vf scale = splat(per_row[i]), variance = splat(variances[i]), ratio = splat(stretch[i]);
+            vf product = j ? coupling[i] : splat(0);
             EACH_VECTOR(lane) {
                 const int at = i * PF_SIDE + lane;
                 const vf sum = in_bytes ? to_float((vi)load(sums + at)) * load(above + lane) : load(sums + at);
-                const vf w = load(weights + position + at), gradient = sum * per_row[i];
+                const vf w = load(weights + position + at), gradient = sum * scale;
                 const vf decayed = multiply_add(w, splat(-decay), gradient);
-                const vf step = steer(moments, position + at, decayed, splat(variances[i]), momentum);
-                store(coupling + at, multiply_add(w, gradient, load(coupling + at)));
-                const vf moved = multiply_add(step, splat(rate), w) * stretch[i];
+                const vf step = steer(moments, position + at, decayed, variance, momentum);
+                product = multiply_add(w, gradient, product);
+                const vf moved = multiply_add(step, splat(rate), w) * ratio;
                 store(weights + position + at, moved);
                 largest[lane / LANES] = larger(largest[lane / LANES], absolute(moved));
             }
+            coupling[i] = product;
+        }
         pair_weights(layer, block, j);
     }
     round_weights(layer, block);
@@ -168,7 +178,7 @@ INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *b
 }
 
 static void update_weights(const gradient_job *job, ptrdiff_t block, float *below, const float *stretch,
-                           float *coupling)
+                           vf *coupling)
 {
     const int adam = job->trainer->moments[job->layer].weights.second != NULL;
     if (HAS_BYTES && job->trainer->in_bytes)
@@ -179,32 +189,43 @@ static void update_weights(const gradient_job *job, ptrdiff_t block, float *belo
              : update_weights_as(job, block, below, stretch, coupling, 0, 0);
 }
 
-/* Line sums of the blocks that an update of biases and variances needs. */
+/* The sums that an update of biases and variances needs. Each unit has a vector of each, whose lanes add up to it. */
 enum { ON_DATA, DIFFERENCE, SQUARES, COUPLING, N_STATISTICS };
 
-static void update_units(const gradient_job *job, ptrdiff_t block, const float *stretch, float statistics[][PF_BLOCK])
+/* Takes in a panel's DIFFERENCE and one other statistic: hidden units learn no variance, and visible offsets stay. */
+INLINE void tally(vf statistics[restrict][PF_SIDE], const float *data, const float *model, int resume, const int other)
+{
+    for (int i = 0; i < PF_SIDE; i++) {
+        vf difference = resume ? statistics[DIFFERENCE][i] : splat(0), sum = resume ? statistics[other][i] : splat(0);
+        EACH_VECTOR(lane) {
+            const vf d = load(data + i * PF_SIDE + lane), m = load(model + i * PF_SIDE + lane);
+            difference += d - m;
+            sum = other == ON_DATA ? sum + d : multiply_add(d - m, d + m, sum);
+        }
+        statistics[DIFFERENCE][i] = difference, statistics[other][i] = sum;
+    }
+}
+
+static void update_units(const gradient_job *job, ptrdiff_t block, const float *stretch, vf statistics[][PF_SIDE])
 {
     const pf_trainer *trainer = job->trainer;
     const pf_layer *layer = job->sides->machine->layers + job->layer;
     const pf_layer_moments *moments = trainer->moments + job->layer;
-    float sums[N_STATISTICS][PF_SIDE] ALIGNED;
-    for (int k = moments->variance.first ? COUPLING : DIFFERENCE; k >= (job->layer ? ON_DATA : DIFFERENCE); k--)
-        sum_lines(sums[k], statistics[k]);
-
     EACH_VECTOR(lane) {
         const ptrdiff_t at = block * PF_SIDE + lane;
         const vf bias = load(layer->bias + at), sd = load(layer->sd + at), gain = load(layer->gain + at);
         const vf variance = choose(sd > 0, sd * sd, splat(1));
-        const vf difference = load(sums[DIFFERENCE] + lane) * job->per_row;
+        const vf difference = sum_each(statistics[DIFFERENCE] + lane) * job->per_row;
         store(layer->bias + at, bias + job->rate * steer(moments->bias, at, difference, variance, trainer->momentum));
         if (job->layer) {
-            const vf activity = load(moments->activity + at), mean = load(sums[ON_DATA] + lane) / (float)job->n_rows;
+            const vf activity = load(moments->activity + at);
+            const vf mean = sum_each(statistics[ON_DATA] + lane) / (float)job->n_rows;
             store(moments->activity + at, activity + (mean - activity) * ((float)job->n_rows * job->per_row * 0.1f));
         }
         if (moments->variance.first) {
-            const vf own = variance * load(sums[SQUARES] + lane) * (job->per_row / 2) - bias * difference;
+            const vf own = variance * sum_each(statistics[SQUARES] + lane) * (job->per_row / 2) - bias * difference;
             const vf new_sd = sd * load(stretch + lane);
-            steer(moments->variance, at, own - load(sums[COUPLING] + lane) / 2, splat(1), trainer->momentum);
+            steer(moments->variance, at, own - sum_each(statistics[COUPLING] + lane) / 2, splat(1), trainer->momentum);
             store(layer->sd + at, new_sd);
             store(layer->gain + at, choose((sd > 0) & (gain > 0), 1.0f / (new_sd * new_sd), gain));
         }
@@ -217,28 +238,24 @@ static void gradient_task(const void *context, ptrdiff_t block, int worker)
     const pf_machine *machine = job->sides->machine;
     const ptrdiff_t count = job->sides->count;
     const int has_weights = job->layer + 1 < machine->n_layers;
-    const int unused = job->layer ? SQUARES : ON_DATA; /* hidden units learn no variance; visible offsets stay */
     float *below = scratch_of(job, worker);
-    float statistics[N_STATISTICS][PF_BLOCK] ALIGNED, rooms[2][PF_BLOCK] ALIGNED, stretch[PF_SIDE];
+    vf statistics[N_STATISTICS][PF_SIDE];
+    float rooms[2][PF_BLOCK] ALIGNED, stretch[PF_SIDE];
 
     plan_stretch(job, block, stretch);
     for (ptrdiff_t panel = 0; panel < count; panel++) {
         const float *data = batch_block(job, job->layer, panel, block, rooms[0]);
         const float *model = batch_block(job, job->layer, count + panel, block, rooms[1]);
-        for (int at = 0; at < PF_BLOCK; at += LANES) {
-            const vf d = load(data + at), m = load(model + at);
-            const vf terms[] = {[ON_DATA] = d, [DIFFERENCE] = d - m, [SQUARES] = (d - m) * (d + m)};
-            UNROLL for (int k = 0; k < COUPLING; k++)
-                if (k != unused) store(statistics[k] + at, panel ? load(statistics[k] + at) + terms[k] : terms[k]);
-            if (!has_weights) continue;
-            store(below + panel * PF_BLOCK + at, d);
-            store(below + (count + panel) * PF_BLOCK + at, m);
+        if (job->layer)
+            tally(statistics, data, model, panel > 0, ON_DATA);
+        else
+            tally(statistics, data, model, panel > 0, SQUARES);
+        for (int at = 0; has_weights && at < PF_BLOCK; at += LANES) {
+            store(below + panel * PF_BLOCK + at, load(data + at));
+            store(below + (count + panel) * PF_BLOCK + at, -load(model + at));
         }
     }
-    if (has_weights) {
-        clear_block(statistics[COUPLING]);
-        update_weights(job, block, below, stretch, statistics[COUPLING]);
-    }
+    if (has_weights) update_weights(job, block, below, stretch, statistics[COUPLING]);
     update_units(job, block, stretch, statistics);
 }
 

@@ -24,6 +24,7 @@ cdef extern from "boltzmann/kernels.h" nogil:
         float *up
         float *down
         float *bytes
+        bint takes_bits
         float *shorts
         pf_tables table_up, table_down
 

@@ -110,8 +110,10 @@ static void add_bytes(float *input, const layer_job *job, ptrdiff_t panel, ptrdi
         }
 }
 
-/* Adds the input from the layer below (UP) or above (DOWN) to the first n_units lines of a block. */
-static void add_input(float *input, const layer_job *job, int direction, ptrdiff_t panel, ptrdiff_t block, int n_units)
+/* Adds the input from the layer below (UP) or above (DOWN) to the first n_units lines of a block, or `replaces`
+ * them with it. */
+static void add_input(float *input, const layer_job *job, int direction, ptrdiff_t panel, ptrdiff_t block, int n_units,
+                      int replaces)
 {
     const pf_chains *chains = job->on.chains;
     const int l = job->how.layer, from = direction == UP ? l - 1 : l + 1;
@@ -119,10 +121,11 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
     const int gaps_only = direction == UP && hears_gaps(job);
     const pf_state *state = gaps_only ? &chains->fill : chains->states + from;
     const int paired = HAS_PAIRS && state->paired;
-    const factor w = weights_into(layers + MIN(l, from), direction, block, paired);
+    factor w = weights_into(layers + MIN(l, from), direction, block, paired);
     const float *x = (paired ? state->paired : state->value) + (block_position(source, panel, 0) >> paired);
     lookahead ahead;
     ahead.n = 0;
+    w.replaces = replaces;
 
     if (w.stride <= PF_BLOCK && block + 1 < layers[l].n_blocks) {
         const factor next = weights_into(layers + MIN(l, from), direction, block + 1, paired);
@@ -144,36 +147,38 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
 }
 
 INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t panel, ptrdiff_t block, pf_span span,
-                        const int mode)
+                        const int mode, const int on_gaps, const int on_base)
 {
     const pf_chains *chains = job->on.chains;
-    const pf_layer *layer = job->on.machine->layers + job->how.layer;
+    const pf_layer copy = job->on.machine->layers[job->how.layer], *layer = &copy; /* which no store can change */
     const ptrdiff_t position = block_position(layer, panel, block);
-    const uint32_t *gaps = job->how.layer == 0 && chains->gaps ? chains->gaps + position / PF_SIDE : NULL;
+    const uint32_t *gaps = on_gaps ? chains->gaps + position / PF_SIDE : NULL;
     const uint32_t *keys = chains->keys + panel * 2 * PF_SIDE, active = chains->active[panel];
-    const float *base = job->how.layer == 1 && chains->gaps ? chains->base + position : NULL;
-    const pf_state *state = gaps ? &chains->fill : chains->states + job->how.layer;
+    const float *base = on_base ? chains->base + position : NULL;
+    const pf_state *state = on_gaps ? &chains->fill : chains->states + job->how.layer;
     const float beta = job->how.beta * layer->boost, previous_beta = job->how.previous_beta * layer->boost;
     const float boost = layer->boost;
-    const uint64_t layer_key = job->key;
     const ptrdiff_t next = block_position(layer, 1, 0);
-    float *values = state->value + position, *sums = gaps && job->how.sums ? job->how.sums + 2 * position : NULL;
-    vf tally[PF_SIDE / LANES] = {0};
+    const int has_next = panel + 1 < job->on.first + job->on.count;
+    float *values = state->value + position, *sums = on_gaps && job->how.sums ? job->how.sums + 2 * position : NULL;
+    vf tally[PF_SIDE / LANES] = {0}, noise[PF_SIDE][ROW_VECTORS];
 
+    if (mode & DRAW) make_noise(noise, layer->sd + block * PF_SIDE, keys, job->key, block * PF_SIDE, span);
     for (int i = span.first; i < span.end; i++) {
         const unit u = unit_of(layer, block * PF_SIDE + i);
         const ptrdiff_t line = i * PF_SIDE;
         vf states[ROW_VECTORS], log_sums[ROW_VECTORS] = {0};
-        for (int lane = 0; lane < PF_SIDE; lane += 16) { /* the next panel's */
+        for (int lane = 0; has_next && lane < PF_SIDE; lane += 16) { /* the next panel's */
             __builtin_prefetch(values + next + line + lane, 1, 2);
-            if (base) __builtin_prefetch(base + next + line + lane, 0, 2);
+            if (on_base) __builtin_prefetch(base + next + line + lane, 0, 2);
         }
         EACH_ROW_VECTOR(v) {
             const ptrdiff_t at = line + v * LANES;
-            const vf fixed = mode != DRAW && base ? load(base + at) * boost : splat(0);
-            const vf free = mode != DRAW ? load(input + at) : splat(0), drive = multiply_add(free, splat(beta), fixed);
-            states[v] = mode == DRAW ? load(values + at) : drive;
-            if (mode & LOG_SUM) log_sums[v] = unit_log_sum(u, drive);
+            const vf observed = mode != DRAW && on_base ? load(base + at) : splat(0), fixed = observed * boost;
+            const vf free = mode != DRAW ? load(input + at) : splat(0);
+            const vf biased = on_base ? multiply_add(observed, splat(boost), splat(u.bias)) : splat(u.bias);
+            states[v] = mode == DRAW ? load(values + at) : multiply_add(free, splat(beta), biased);
+            if (mode & LOG_SUM) log_sums[v] = unit_log_sum(u, multiply_add(free, splat(beta), fixed));
             if (mode & ANNEAL) log_sums[v] -= unit_log_sum(u, multiply_add(free, splat(previous_beta), fixed));
         }
         if (mode & MEAN) unit_means(u, states);
@@ -183,16 +188,11 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
                 store(sum, load(sum) + states[v]);
                 store(sum + PF_SIDE, multiply_add(states[v], states[v], load(sum + PF_SIDE)));
             }
-        if (mode & DRAW) {
-            const uint64_t key = derive_key(layer_key, block * PF_SIDE + i);
-            vu bits[ROW_VECTORS];
-            EACH_ROW_VECTOR(v) bits[v] = bits_for(keys, v * LANES, key);
-            unit_draws(u, states, bits);
-        }
+        if (mode & DRAW) unit_draws(u, states, noise[i]);
         EACH_VECTOR(lane) {
             const ptrdiff_t at = line + lane;
             vf s = states[lane / LANES], log_sum = log_sums[lane / LANES];
-            if (gaps) {
+            if (on_gaps) {
                 const vi open = bits_to_mask(gaps[i] >> lane);
                 s = keep(open, s);
                 log_sum = keep(open, log_sum);
@@ -215,7 +215,10 @@ INLINE void activate_as(const layer_job *job, const float *input, ptrdiff_t pane
 static INTERLEAVED void activate(const layer_job *job, const float *input, ptrdiff_t panel, ptrdiff_t block,
                                  pf_span span)
 {
-#define CASE(mode) case mode: activate_as(job, input, panel, block, span, mode); break
+    const int on_gaps = job->on.chains->gaps && job->how.layer == 0;
+    const int on_base = job->on.chains->gaps && job->how.layer == 1;
+#define AS(...) activate_as(job, input, panel, block, span, __VA_ARGS__)
+#define CASE(mode) case mode: on_gaps ? AS(mode, 1, 0) : on_base ? AS(mode, 0, 1) : AS(mode, 0, 0); break
     switch (job->how.mode) {
         CASE(MEAN);
         CASE(DRAW);
@@ -225,6 +228,15 @@ static INTERLEAVED void activate(const layer_job *job, const float *input, ptrdi
         CASE(SAMPLE | LOG_SUM | ANNEAL);
     }
 #undef CASE
+#undef AS
+}
+
+static int has_gaps(const panels *on, ptrdiff_t first_panel, ptrdiff_t end_panel)
+{
+    const ptrdiff_t n_blocks = on->machine->layers->n_blocks;
+    for (ptrdiff_t k = first_panel * n_blocks; k < end_panel * n_blocks; k++)
+        if (on->chains->spans[k].end) return 1;
+    return 0;
 }
 
 static void layer_task(const void *context, ptrdiff_t task, int worker)
@@ -240,6 +252,7 @@ static void layer_task(const void *context, ptrdiff_t task, int worker)
     const int feeds[] = {[UP] = l > 0, [DOWN] = l + 1 < job->on.machine->n_layers && !job->how.from_below_only};
     const pf_tables *tables[] = {[UP] = tables_for(job, UP), [DOWN] = tables_for(job, DOWN)};
     int16_t totals[2][PF_REACH * PF_BLOCK] ALIGNED;
+    static const float no_input[PF_BLOCK] ALIGNED;
     float scratch[PF_BLOCK] ALIGNED;
 
     for (int direction = UP; direction <= DOWN; direction++)
@@ -253,23 +266,28 @@ static void layer_task(const void *context, ptrdiff_t task, int worker)
         if (mode & SETTLE && !chains->active[panel]) continue;
         const pf_span span = l == 0 && chains->gaps ? span_of(&job->on, panel, block) : (pf_span){0, (uint8_t)n_units};
         float *input = mode == OBSERVE ? chains->base + block_position(layer, panel, block) : scratch;
-        if (span.end && mode != DRAW) {
-            clear_block(input);
-            for (int direction = UP; direction <= DOWN; direction++)
-                if (tables[direction])
-                    add_totals(input, n_units, totals[direction] + (panel - first) * PF_SIDE,
-                               tables[direction]->scale + block * PF_SIDE, tables[direction]->shift + block * PF_SIDE);
-                else if (!feeds[direction] || job->how.beta + job->how.previous_beta == 0)
-                    continue;
-                else if (HAS_BYTES && direction == DOWN && layer->bytes)
-                    add_bytes(input, job, panel, block, span.end);
-                else if (direction == UP && shorts_below(job))
-                    multiply_shorts(input, span.end, shorts_into(layer - 1, block),
-                                    shorts_below(job) + panel * pf_shorts_size(layer[-1].n_blocks), layer[-1].n_blocks);
-                else
-                    add_input(input, job, direction, panel, block, span.end);
+        int empty = 1;
+        for (int direction = UP; direction <= DOWN && span.end && mode != DRAW; direction++) {
+            const int gaps_only = direction == UP && hears_gaps(job);
+            const int in_bytes = HAS_BYTES && direction == DOWN && layer->bytes;
+            const float *shorts = direction == UP ? shorts_below(job) : NULL;
+            if (!feeds[direction] || (gaps_only && !has_gaps(&job->on, panel, panel + 1))) continue;
+            if (!tables[direction] && job->how.beta + job->how.previous_beta == 0) continue;
+            /* Only the plain product can write the first input, rather than add it. */
+            if (empty && (tables[direction] || in_bytes || shorts || gaps_only)) clear_block(input), empty = 0;
+            if (tables[direction])
+                add_totals(input, n_units, totals[direction] + (panel - first) * PF_SIDE,
+                           tables[direction]->scale + block * PF_SIDE, tables[direction]->shift + block * PF_SIDE);
+            else if (in_bytes)
+                add_bytes(input, job, panel, block, span.end);
+            else if (shorts)
+                multiply_shorts(input, span.end, shorts_into(layer - 1, block),
+                                shorts + panel * pf_shorts_size(layer[-1].n_blocks), layer[-1].n_blocks);
+            else
+                add_input(input, job, direction, panel, block, span.end, empty);
+            empty = 0;
         }
-        activate(job, input, panel, block, span);
+        activate(job, empty ? no_input : input, panel, block, span);
     }
 }
 

@@ -34,6 +34,7 @@ typedef struct {
     ptrdiff_t stride;        /* blocks in a row of `weights` */
     float *up, *down;        /* bfloat16 copies, or NULL: [block above][block], and [block][block above] */
     float *bytes;            /* in place of `down`, or NULL: [block][scales and starts, then bytes] */
+    int takes_bits;          /* whether `bytes` multiply the bits of the layer above; see shorts.h */
     float *shorts;           /* in place of `up`, beside `bytes`, or NULL: [block above][chunk]; see shorts.h */
     pf_tables table_up, table_down;
 } pf_layer;
@@ -47,7 +48,7 @@ typedef struct {
     float *value;      /* [panel][unit][row] */
     float *paired;     /* the same in bfloat16, or NULL */
     float *bytes;      /* the same in steps of 1/64, or NULL */
-    float *bits;       /* in place of `bytes` if the layer below has `shorts`, or NULL: [panel][chunk] */
+    float *bits;       /* in place of `bytes` if the layer below `takes_bits`, or NULL: [panel][chunk] */
     float *shorts;     /* the same in 16 bits, or NULL: [panel][chunk] */
     uint16_t *indices; /* the same as look-up indices, or NULL */
 } pf_state;

@@ -82,7 +82,8 @@ cdef class Machine(Owner):
             if i:
                 up, down = (i - 1, i), (i, i - 1)
                 self.couple(layer - 1, weights[i - 1], up in tables, down in tables, down in in_bytes)
-                if in_shorts and self.kernels.has_shorts and layer[-1].bytes:
+                layer[-1].takes_bits = self.kernels.has_shorts and layer[-1].bytes != NULL
+                if in_shorts and layer[-1].takes_bits:
                     layer[-1].shorts = self.floats(layer.n_blocks * c.pf_shorts_size(layer[-1].n_blocks))
         self.prepare(n_threads)
 
@@ -141,7 +142,7 @@ cdef class Chains(Owner):
                 state.paired = self.floats(self.values[i].size // 2)
             if layers[i].shorts:
                 state.shorts = self.floats(n_panels * c.pf_shorts_size(layers[i].n_blocks))
-            if i and layers[i - 1].shorts:
+            if i and layers[i - 1].takes_bits:
                 state.bits = self.floats(n_panels * c.pf_bits_size(layers[i].n_blocks))
             elif i and layers[i - 1].bytes:
                 state.bytes = self.floats(n_panels * c.pf_bytes_size(layers[i].n_blocks))
@@ -353,7 +354,7 @@ cdef class Trainer(Owner):
         if batches.shape != (rates.shape[0], size) or (self.trainer.memory and table.n_rows > self.memory_rows):
             raise ValueError("The batches or the table do not fit the trainer.")
         for i in range(rows.shape[0]):
-            if (rows[i] < 0) if i % size == 0 else (rows[i - 1] < 0 <= rows[i]):
+            if rows[i] < 0 and (i % size == 0 or ((i + 1) % size and rows[i + 1] >= 0)):
                 raise ValueError("Padding may only end a batch.")
         cdef const int64_t *first = &rows[0]
         cdef const float *rate = &rates[0]

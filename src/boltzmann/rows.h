@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "../simd/doubles.h"
 #include "layer.h"
 
 static void seed_rows(pf_chains *chains, uint64_t seed, const int64_t *ids, ptrdiff_t n_rows)
@@ -42,12 +43,26 @@ INLINE void standardise(float *restrict to, const char *cells, ptrdiff_t stride,
     }
 }
 
+/* The same for a vector or more of cells that are neighbours. The last vector may overlap the one before. */
+INLINE void standardise_run(float *restrict to, const char *cells, const double *mean, const double *inverse_scale,
+                            int n, const int is_double)
+{
+    UNROLL for (ptrdiff_t first = 0; first < PF_SIDE; first += DOUBLE_LANES) {
+        const int last = first + DOUBLE_LANES >= n;
+        const ptrdiff_t i = last ? n - DOUBLE_LANES : first;
+        const vd x = is_double ? AT(vd, (const double *)cells + i) : widen_floats((const float *)cells + i);
+        AT(half_vf, to + i) = __builtin_convertvector((x - AT(vd, mean + i)) * AT(vd, inverse_scale + i), half_vf);
+        if (last) break;
+    }
+}
+
 /* values[unit][row] for a block of the table, from `column` on, whose rows lie together in memory. */
 static void read_by_rows(float *values, const pf_table *table, const int64_t *rows, int n_rows, ptrdiff_t column,
                          int n_units)
 {
     const ptrdiff_t stride = table->column_stride;
     const double *mean = table->mean + column, *inverse_scale = table->inverse_scale + column;
+    const int is_double = table->is_double;
     float by_row[PF_BLOCK] ALIGNED;
     if (n_units < PF_SIDE || n_rows < PF_SIDE) clear_block(by_row);
     for (int r = 0; r < n_rows; r++) {
@@ -57,13 +72,12 @@ static void read_by_rows(float *values, const pf_table *table, const int64_t *ro
             __builtin_prefetch(cells + 2 * PF_SIDE * stride);
             __builtin_prefetch(cells + 5 * PF_SIDE / 2 * stride);
         }
-        /* Constant strides let the compiler vectorise the usual cases. */
-        if (table->is_double)
-            stride == 8 ? standardise(to, cells, 8, mean, inverse_scale, n_units, 1)
-                        : standardise(to, cells, stride, mean, inverse_scale, n_units, 1);
+        if (stride != 4 << is_double || n_units < DOUBLE_LANES)
+            standardise(to, cells, stride, mean, inverse_scale, n_units, is_double);
+        else if (is_double)
+            standardise_run(to, cells, mean, inverse_scale, n_units, 1);
         else
-            stride == 4 ? standardise(to, cells, 4, mean, inverse_scale, n_units, 0)
-                        : standardise(to, cells, stride, mean, inverse_scale, n_units, 0);
+            standardise_run(to, cells, mean, inverse_scale, n_units, 0);
     }
     transpose(values, by_row);
 }

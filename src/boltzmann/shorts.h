@@ -1,7 +1,8 @@
-/* Training's products between layers on AVX2, whose 16-bit integers have twice the speed of its floats.
+/* Products between layers on AVX2, whose 16-bit integers have twice the speed of its floats.
  *
- * Upwards, both factors are 16-bit, two terms to a word. The weights share the scale of their bytes (see bytes.h), one
- * for each unit below, and that scale goes into the unit's values. These then get a scale for each row and chunk.
+ * Upwards, in training, both factors are 16-bit, two terms to a word. The weights share the scale of their bytes (see
+ * bytes.h), one for each unit below, and that scale goes into the unit's values. These then get a scale for each row
+ * and chunk.
  *
  * Downwards, the weights are those bytes, and the drawn units are bytes of 0 or 1. A chunk's sum then fits 16 bits,
  * which saves half of the multiplications.
@@ -12,20 +13,8 @@
 #define PF_SHORTS_H
 
 #include "../simd/bytes.h"
+#include "../simd/shorts.h"
 #include "layout.h"
-
-/* Each 32 or 16 bits of the result hold the sum of two products. The stand-ins are never reached. */
-#if defined(__AVX2__) && !defined(__AVX512F__)
-enum { HAS_SHORTS = 1 };
-INLINE vu short_products(vf a, vf b) { return (vu)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
-INLINE vw byte_products(vf a, vf b) { return (vw)_mm256_maddubs_epi16((__m256i)b, (__m256i)a); }
-#define PIN(sum) __asm__("" : "+x"(sum)) /* or the compiler regroups a run of additions, and spills their terms */
-#else
-enum { HAS_SHORTS = 0 };
-INLINE vu short_products(vf a, vf b) { __builtin_trap(); }
-INLINE vw byte_products(vf a, vf b) { __builtin_trap(); }
-#define PIN(sum)
-#endif
 
 enum {
     CHUNK_WORDS = PF_CHUNK_BLOCKS * WORDS,
@@ -46,13 +35,13 @@ INLINE void round_shorts(float *restrict to, ptrdiff_t block, const float *restr
 {
     for (int k = 0; k < WORDS; k++)
         EACH_VECTOR(lane) {
-            vu whole[2]; /* adding 1.5 × 2^23 leaves the nearest integer in the low bits */
+            vf x[2];
             UNROLL for (int i = 0; i < 2; i++) {
-                const vf x = load(from + (2 * k + i) * PF_SIDE + lane);
-                const vf scaled = by_lane ? x * by_lane[lane / LANES] : x;
-                whole[i] = (vu)multiply_add(scaled, splat(by_line[2 * k + i]), splat(12582912.0f));
+                x[i] = load(from + (2 * k + i) * PF_SIDE + lane);
+                if (by_lane) x[i] *= by_lane[lane / LANES];
             }
-            store(to + words_position(block, lane) + k * LANES, (vf)((whole[0] & 0xffff) | whole[1] << 16));
+            store(to + words_position(block, lane) + k * LANES,
+                  to_shorts(x[0], splat(by_line[2 * k]), x[1], splat(by_line[2 * k + 1])));
         }
 }
 
@@ -88,27 +77,6 @@ static void pack_bits(float *restrict to, const float *restrict from, ptrdiff_t 
                 UNROLL for (int i = 0; i < 4; i++) word |= (terms[i] > 0) & (1 << 8 * i);
                 store(to + words_position(b / 2, lane) + k * LANES, (vf)word);
             }
-}
-
-/* Sets the starts of lines of bytes (see round_lines) for inputs of bit - offset, in steps of 1/64. */
-static void start_from_offsets(float *restrict lines, const float *restrict bytes, const float *offset,
-                               ptrdiff_t n_blocks)
-{
-    vf sums[PF_SIDE] = {0};
-    for (ptrdiff_t b = 0; b < n_blocks; b += 2)
-        for (int word = 0; word < WORDS; word += LANES) {
-            vf terms[4];
-            UNROLL for (int i = 0; i < 4; i++)
-                terms[i] = i < 2 || b + 1 < n_blocks ? load(offset + b * PF_SIDE + i * WORDS + word) : splat(0);
-            const vf offsets = to_words(terms, splat(ZERO_BYTE), 0);
-            for (int u = 0; u < PF_SIDE; u++)
-                sums[u] = byte_dot(load(bytes + b / 2 * WORD_BLOCK + u * WORDS + word), offsets, sums[u]);
-        }
-    for (int u = 0; u < PF_SIDE; u++) {
-        uint32_t start = 0;
-        UNROLL for (int lane = 0; lane < LANES; lane++) start -= ((vu)sums[u])[lane];
-        memcpy(lines + PF_SIDE + u, &start, sizeof start);
-    }
 }
 
 /* One tile's sums over n_groups groups of 16 words: in 16 bits if x holds bits, and else in 32. Each group fetches two
@@ -157,7 +125,8 @@ static __attribute__((noinline)) void multiply_shorts(float *out, int n_outputs,
     }
 }
 
-/* The same sums as multiply_bytes gives, from packed bits and with start_from_offsets. It fetches from `next` on. */
+/* The same sums as multiply_bytes gives, from packed bits if the starts cancel their offsets. It fetches from
+ * `next` on. */
 static __attribute__((noinline)) void multiply_bits(float *out, int n_outputs, const float *w, const float *lines,
                                                     const float *x, ptrdiff_t n_blocks, const float *next)
 {

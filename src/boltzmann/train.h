@@ -19,13 +19,6 @@ static void run_chains(const panels *on, int n_sweeps)
     }
 }
 
-static int has_gaps(const panels *data)
-{
-    for (ptrdiff_t k = 0; k < data->count * data->machine->layers->n_blocks; k++)
-        if (data->chains->spans[k].end) return 1;
-    return 0;
-}
-
 typedef struct {
     const panels *data;
     const pf_trainer *trainer;
@@ -97,7 +90,7 @@ static void step_task(const void *context, ptrdiff_t step, int worker)
     load_rows(&data, job->table, rows, n_rows);
     if (step + 1 < job->n_steps)
         fetch_rows(job->table, rows + job->batch_size, job->batch_size, lines_in(job->machine->layers->n, 0));
-    const int gaps = has_gaps(&data);
+    const int gaps = has_gaps(&data, 0, data.count);
     if (gaps) exchange_gaps(&data, trainer, rows, 1);
     pass_upwards(&data, MEAN, 0);
     if (gaps || job->machine->n_layers > 2) run_chains(&data, trainer->data_sweeps);

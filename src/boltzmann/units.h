@@ -28,23 +28,23 @@ INLINE unit unit_of(const pf_layer *layer, ptrdiff_t i)
     return (unit){layer->bias[i], layer->offset[i], layer->gain[i], layer->sd[i]};
 }
 
-/* Turns each input I into E[s | I]. A Gaussian unit has no offset. */
+/* Turns each I + bias into E[s | I]. A Gaussian unit has no offset. */
 INLINE void unit_means(unit u, vf s[ROW_VECTORS])
 {
     if (u.sd > 0)
-        EACH_ROW_VECTOR(v) s[v] = (s[v] + u.bias) * u.gain;
+        EACH_ROW_VECTOR(v) s[v] *= u.gain;
     else
-        EACH_ROW_VECTOR(v) s[v] = (sigmoid(s[v] + u.bias) - u.offset) * u.gain;
+        EACH_ROW_VECTOR(v) s[v] = multiply_add(sigmoid(s[v]), splat(u.gain), splat(-u.offset * u.gain));
 }
 
-/* Turns each E[s] into a draw of s. */
-INLINE void unit_draws(unit u, vf s[ROW_VECTORS], const vu bits[ROW_VECTORS])
+/* Turns each E[s] into a draw of s, with the unit's noise. */
+INLINE void unit_draws(unit u, vf s[ROW_VECTORS], const vf noise[ROW_VECTORS])
 {
     const vf on = splat((1 - u.offset) * u.gain), off = splat(-u.offset * u.gain);
     if (u.sd > 0)
-        EACH_ROW_VECTOR(v) s[v] = multiply_add(normal(bits[v]), splat(u.sd * u.gain), s[v]);
+        EACH_ROW_VECTOR(v) s[v] = multiply_add(noise[v], splat(u.sd * u.gain), s[v]);
     else
-        EACH_ROW_VECTOR(v) s[v] = choose(uniform(bits[v]) < s[v] + u.offset, on, off);
+        EACH_ROW_VECTOR(v) s[v] = choose(noise[v] < s[v] + u.offset, on, off);
 }
 
 /* log Σ_x exp(-own energy + s I), less ½ log 2πσ² for a Gaussian unit. */
@@ -57,6 +57,28 @@ INLINE vf unit_log_sum(unit u, vf input)
 INLINE vu bits_for(const uint32_t *panel_keys, int lane, uint64_t unit_key)
 {
     return random_bits(AT(vu, panel_keys + lane), AT(vu, panel_keys + PF_SIDE + lane), unit_key);
+}
+
+/* Standard normal noise for the Gaussian units of a span, and uniform noise for the binary ones. The block starts at
+ * unit `start`. Each loop is short, so that the processor overlaps its turns. */
+static INTERLEAVED void make_noise(vf noise[restrict PF_SIDE][ROW_VECTORS], const float *sd, const uint32_t *panel_keys,
+                                   uint64_t layer_key, ptrdiff_t start, pf_span span)
+{
+    vu bits[PF_SIDE][ROW_VECTORS];
+    int any_gaussian = 0;
+    for (int i = span.first; i < span.end; i++) {
+        const uint64_t key = derive_key(layer_key, start + i);
+        EACH_ROW_VECTOR(v) bits[i][v] = bits_for(panel_keys, v * LANES, key);
+        if (sd[i] > 0)
+            any_gaussian = 1;
+        else
+            EACH_ROW_VECTOR(v) noise[i][v] = uniform(bits[i][v]);
+    }
+    if (!any_gaussian) return;
+    for (int i = span.first; i < span.end; i++)
+        if (sd[i] > 0) EACH_ROW_VECTOR(v) noise[i][v] = tail_depth(bits[i][v]);
+    for (int i = span.first; i < span.end; i++)
+        if (sd[i] > 0) EACH_ROW_VECTOR(v) noise[i][v] = normal_at(noise[i][v], bits[i][v]);
 }
 
 #endif

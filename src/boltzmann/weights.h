@@ -58,9 +58,9 @@ INLINE void round_weights(const pf_layer *lower, ptrdiff_t block)
 {
     if (!HAS_BYTES || !lower->bytes) return;
     float *lines = byte_lines(lower, block);
-    round_lines(lines + 2 * PF_SIDE, lines, lower->weights + weights_position(lower, block, 0), lower[1].n_blocks);
+    round_lines(lines + 2 * PF_SIDE, lines, lower->weights + weights_position(lower, block, 0), lower[1].n_blocks,
+                HAS_SHORTS && lower->takes_bits ? lower[1].offset : NULL);
     if (!HAS_SHORTS || !lower->shorts) return;
-    start_from_offsets(lines, lines + 2 * PF_SIDE, lower[1].offset, lower[1].n_blocks);
     float inverse_scales[PF_SIDE];
     EACH_VECTOR(lane) store(inverse_scales + lane, (float)STEPS_IN_BYTE / load(lines + lane));
     for (ptrdiff_t j = 0; j < lower[1].n_blocks; j++)

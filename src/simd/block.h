@@ -18,6 +18,26 @@ INLINE void clear_block(float *block)
     UNROLL for (int at = 0; at < PF_BLOCK; at += LANES) store(block + at, zero);
 }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+/* to[j][i] = from[i][j]. Shuffles across the halves of a vector are slow here, so the loads do that part. */
+static void transpose(float *restrict to, const float *restrict from)
+{
+    for (int i = 0; i < PF_SIDE; i += LANES)
+        UNROLL for (int j = 0; j < PF_SIDE; j += 4) {
+            vf x[4], y[4];
+            UNROLL for (int k = 0; k < 4; k++)
+                x[k] = _mm256_loadu2_m128(from + (i + k + 4) * PF_SIDE + j, from + (i + k) * PF_SIDE + j);
+            UNROLL for (int round = 0; round < 2; round++) {
+                UNROLL for (int k = 0; k < 2; k++) {
+                    y[2 * k] = _mm256_unpacklo_ps(x[k], x[k + 2]);
+                    y[2 * k + 1] = _mm256_unpackhi_ps(x[k], x[k + 2]);
+                }
+                UNROLL for (int k = 0; k < 4; k++) x[k] = y[k];
+            }
+            UNROLL for (int k = 0; k < 4; k++) store(to + (j + k) * PF_SIDE + i, x[k]);
+        }
+}
+#else
 /* to[j][i] = from[i][j]. Each square is log2(LANES) perfect shuffles. */
 static void transpose(float *restrict to, const float *restrict from)
 {
@@ -35,19 +55,7 @@ static void transpose(float *restrict to, const float *restrict from)
             UNROLL for (int k = 0; k < LANES; k++) store(to + (j + k) * PF_SIDE + i, x[k]);
         }
 }
-
-/* sums[i] = Σ_j block[i][j]. */
-static void sum_lines(float *restrict sums, const float *restrict block)
-{
-    for (int i = 0; i < PF_SIDE; i += LANES) {
-        vf x[LANES];
-        UNROLL for (int k = 0; k < LANES; k++) {
-            x[k] = load(block + (i + k) * PF_SIDE);
-            UNROLL for (int j = LANES; j < PF_SIDE; j += LANES) x[k] += load(block + (i + k) * PF_SIDE + j);
-        }
-        store(sums + i, sum_each(x));
-    }
-}
+#endif
 
 /* Rounds to bfloat16, as 16 lines of 32 pairs: lines 2k and 2k + 1 become line k. */
 INLINE void pair_lines(float *restrict to, const float *restrict from)

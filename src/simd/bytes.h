@@ -16,7 +16,13 @@ INLINE vf to_words(const vf terms[4], vf inverse_scale, int zero)
 {
     vu bytes[4]; /* adding 1.5 × 2^23 leaves the nearest integer in the low bits */
     UNROLL for (int i = 0; i < 4; i++) bytes[i] = (vu)multiply_add(terms[i], inverse_scale, splat(12582912.0f + zero));
+#if defined(__AVX2__) && !defined(__AVX512F__) /* blends take fewer steps */
+    const __m256i even = _mm256_blend_epi16((__m256i)bytes[0], (__m256i)(bytes[2] << 16), 0xaa);
+    const __m256i odd = _mm256_blend_epi16((__m256i)(bytes[1] << 8), (__m256i)(bytes[3] << 24), 0xaa);
+    return (vf)_mm256_blendv_epi8(even, odd, _mm256_set1_epi16(-256));
+#else
     return (vf)((bytes[0] & 0xff) | (bytes[1] << 8 & 0xff00) | (bytes[2] << 16 & 0xff0000) | bytes[3] << 24);
+#endif
 }
 
 /* The four terms of a word, `apart` floats from each other in a block. A last, odd block is followed by zeros. */
@@ -26,35 +32,43 @@ INLINE void load_terms(vf terms[4], const float *from, int apart, int has_second
         terms[i] = i < 2 || has_second ? load(from + i / 2 * PF_BLOCK + i % 2 * apart) : splat(0);
 }
 
-/* Rounds a run of blocks whose lines are the outputs. lines[u] is set to output u's scale, and lines[32 + u] to the
- * integer that its sums start from, which cancels the other factor's zero byte. */
-static void round_lines(float *restrict to, float *restrict lines, const float *restrict from, ptrdiff_t n_blocks)
+/* The other factor's bytes for a value of 0, in the words from `word` on of blocks b and b + 1. */
+INLINE vf zero_words(const float *zeros, ptrdiff_t b, int word, int has_second)
 {
-    enum { AT_ONCE = 4 };
-    for (int first = 0; first < PF_SIDE; first += AT_ONCE) {
-        vf largest[AT_ONCE], inverse_scale[AT_ONCE], sums[AT_ONCE];
-        UNROLL for (int u = 0; u < AT_ONCE; u++) largest[u] = splat(1e-20f), sums[u] = splat(0);
+    if (!zeros) return (vf)(ZERO_BYTE * 0x01010101u + (vu){0});
+    vf terms[4];
+    UNROLL for (int i = 0; i < 4; i++)
+        terms[i] = i < 2 || has_second ? load(zeros + b * PF_SIDE + i * WORDS + word) : splat(0);
+    return to_words(terms, splat(ZERO_BYTE), 0);
+}
+
+/* Rounds a run of blocks whose lines are the outputs. lines[u] is set to output u's scale, and lines[32 + u] to the
+ * integer that its sums start from, which cancels the other factor's zero byte. For term k that byte is 64 zeros[k], or
+ * 64 if `zeros` is NULL. */
+static void round_lines(float *restrict to, float *restrict lines, const float *restrict from, ptrdiff_t n_blocks,
+                        const float *zeros)
+{
+    for (int first = 0; first < PF_SIDE; first += LANES, from += LANES * PF_SIDE, to += LANES * WORDS) {
+        vf largest[LANES], sums[LANES];
+        float inverse_scales[LANES];
+        UNROLL for (int u = 0; u < LANES; u++) largest[u] = splat(1e-20f), sums[u] = splat(0);
         for (const float *block = from; block < from + n_blocks * PF_BLOCK; block += PF_BLOCK)
-            UNROLL for (int u = 0; u < AT_ONCE; u++)
-                EACH_VECTOR(lane) largest[u] = larger(largest[u], absolute(load(block + (first + u) * PF_SIDE + lane)));
-        UNROLL for (int u = 0; u < AT_ONCE; u++) {
-            lines[first + u] = largest_lane(largest[u]) / 127;
-            inverse_scale[u] = splat(1 / lines[first + u]);
-        }
+            UNROLL for (int u = 0; u < LANES; u++)
+                EACH_VECTOR(lane) largest[u] = larger(largest[u], absolute(load(block + u * PF_SIDE + lane)));
+        store(lines + first, join_each(largest, join_larger) / 127.0f);
+        store(inverse_scales, 1.0f / load(lines + first));
         for (ptrdiff_t b = 0; b < n_blocks; b += 2)
-            UNROLL for (int u = 0; u < AT_ONCE; u++)
-                UNROLL for (int word = 0; word < WORDS; word += LANES) {
+            for (int word = 0; word < WORDS; word += LANES) {
+                const vf zero = zero_words(zeros, b, word, b + 1 < n_blocks);
+                UNROLL for (int u = 0; u < LANES; u++) {
                     vf terms[4];
-                    load_terms(terms, from + b * PF_BLOCK + (first + u) * PF_SIDE + word, WORDS, b + 1 < n_blocks);
-                    const vf words = to_words(terms, inverse_scale[u], 0);
-                    store(to + b / 2 * WORD_BLOCK + (first + u) * WORDS + word, words);
-                    sums[u] = byte_dot(words, (vf)(ZERO_BYTE * 0x01010101u + (vu){0}), sums[u]);
+                    load_terms(terms, from + b * PF_BLOCK + u * PF_SIDE + word, WORDS, b + 1 < n_blocks);
+                    const vf words = to_words(terms, splat(inverse_scales[u]), 0);
+                    store(to + b / 2 * WORD_BLOCK + u * WORDS + word, words);
+                    sums[u] = byte_dot(words, zero, sums[u]);
                 }
-        UNROLL for (int u = 0; u < AT_ONCE; u++) {
-            uint32_t start = 0;
-            UNROLL for (int lane = 0; lane < LANES; lane++) start -= ((vu)sums[u])[lane];
-            memcpy(lines + PF_SIDE + first + u, &start, sizeof start);
-        }
+            }
+        store(lines + PF_SIDE + first, (vf)-(vu)join_each(sums, join_integer_sum));
     }
 }
 

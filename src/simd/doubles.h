@@ -6,6 +6,7 @@
 
 enum { DOUBLE_LANES = LANES / 2 };
 typedef VECTOR_OF(double) vd;
+typedef float __attribute__((vector_size(2 * LANES))) half_vf;
 
 #if defined(__AVX512F__)
 INLINE vd multiply_add_doubles(vd a, vd b, vd c) { return _mm512_fmadd_pd(a, b, c); }
@@ -19,6 +20,12 @@ INLINE vd larger_doubles(vd a, vd b) { return _mm_max_pd(a, b); }
 #else
 INLINE vd multiply_add_doubles(vd a, vd b, vd c) { return vfmaq_f64(c, a, b); }
 INLINE vd larger_doubles(vd a, vd b) { return vmaxq_f64(a, b); }
+#endif
+
+#if defined(__AVX2__) && !defined(__AVX512F__) /* GCC would convert each half apart */
+INLINE vd widen_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+#else
+INLINE vd widen_floats(const float *p) { return __builtin_convertvector(AT(half_vf, p), vd); }
 #endif
 
 INLINE vd keep_doubles(vi mask, vd x) { return (vd)keep(mask, (vf)x); }

@@ -7,20 +7,34 @@
 #define POLYNOMIAL(x, coefficients) polynomial(x, coefficients, sizeof coefficients / sizeof *coefficients)
 INLINE vf polynomial(vf x, const float *coefficients, int n)
 {
-    vf sum = splat(coefficients[n - 1]);
-    UNROLL for (int i = n - 2; i >= 0; i--) sum = multiply_add(sum, x, splat(coefficients[i]));
-    return sum;
+    /* A long one has its even and odd terms summed side by side, which halves the wait for the result. */
+    const int ways = n > 6 ? 2 : 1;
+    const vf power = ways == 2 ? x * x : x;
+    vf sums[2];
+    UNROLL for (int i = n - 1; i >= 0; i--) {
+        const vf coefficient = splat(coefficients[i]);
+        sums[i % ways] = i >= n - ways ? coefficient : multiply_add(sums[i % ways], power, coefficient);
+    }
+    return ways == 2 ? multiply_add(sums[1], x, sums[0]) : sums[0];
 }
 
-/* Saturates at 2^±120. */
+/* Splits 2^y into a whole power of two, which saturates at 2^±120, and 2^rest with rest in [-1/2, 1/2]. */
+INLINE vf whole_power(vf y, vf *rest)
+{
+    const float rounder = 12582912.0f + 127; /* leaves the nearest integer, as a float's exponent, in the low bits */
+    y = larger(splat(-120), smaller(splat(120), y));
+    const vf whole = y + rounder;
+    *rest = y - (whole - rounder);
+    return (vf)((vu)whole << 23);
+}
+
 INLINE vf exponential(vf x)
 {
     static const float power_of_two[] = {1.0f, 6.931469492e-1f, 2.402212175e-1f, 5.550742616e-2f, 9.675459746e-3f,
                                          1.326697039e-3f}; /* on [-1/2, 1/2] */
-    const float rounder = 12582912.0f; /* adding 1.5 × 2^23 leaves the nearest integer in the low bits */
-    vf y = larger(splat(-120), smaller(splat(120), x * 1.442695041f));
-    vf whole = y + rounder;
-    return POLYNOMIAL(y - (whole - rounder), power_of_two) * (vf)(((vu)whole << 23) + 0x3f800000u);
+    vf rest;
+    const vf power = whole_power(x * 1.442695041f, &rest);
+    return POLYNOMIAL(rest, power_of_two) * power;
 }
 
 /* For positive, normal x. */
@@ -34,7 +48,16 @@ INLINE vf logarithm(vf x)
     return multiply_add(to_float(exponent), splat(0.693147181f), rest * POLYNOMIAL(rest, log1p_over_x));
 }
 
-INLINE vf sigmoid(vf x) { return 1.0f / (1.0f + exponential(-x)); }
+/* 2^rest is taken as a ratio of quadratics, above / below, whose division merges with the sigmoid's own. */
+INLINE vf sigmoid(vf x)
+{
+    vf rest;
+    const vf power = whole_power(x * -1.442695041f, &rest);
+    const vf even = multiply_add(rest, rest, splat(25.03911490f)), odd = rest * 8.677841674f;
+    const vf above = even + odd, below = even - odd;
+    return below / multiply_add(above, power, below);
+}
+
 INLINE vf softplus(vf x) { return larger(splat(0), x) + logarithm(1.0f + exponential(-absolute(x))); }
 
 #endif

@@ -44,15 +44,30 @@ INLINE void store_before(float *p, vf x, const float *end)
     }
 }
 
-/* Lane k of the result is the sum of the lanes of x[k], always added in the same order. Overwrites x. */
-INLINE vf sum_each(vf x[LANES])
+/* Lane k of the result joins the lanes of x[k], always in the same order. `join` is symmetric. Overwrites x. */
+INLINE vf join_each(vf x[LANES], vf (*const join)(vf, vf))
 {
+#if defined(__AVX2__) && !defined(__AVX512F__) /* the same order, with half of the shuffles */
+    UNROLL for (int k = 0; k < 4; k++)
+        x[k] = join(_mm256_blend_ps(x[k], x[k + 4], 0xf0), _mm256_permute2f128_ps(x[k], x[k + 4], 0x21));
+    UNROLL for (int k = 0; k < 2; k++)
+        x[k] = join(_mm256_unpacklo_ps(x[k], x[k + 2]), _mm256_unpackhi_ps(x[k], x[k + 2]));
+    return join(_mm256_unpacklo_ps(x[0], x[1]), _mm256_unpackhi_ps(x[0], x[1]));
+#else
     UNROLL for (int round = 1; round <= __builtin_ctz(LANES); round++) {
         const int half = LANES >> round;
-        UNROLL for (int k = 0; k < half; k++) x[k] = zip_lower(x[k], x[k + half]) + zip_upper(x[k], x[k + half]);
+        UNROLL for (int k = 0; k < half; k++) x[k] = join(zip_lower(x[k], x[k + half]), zip_upper(x[k], x[k + half]));
     }
     return x[0];
+#endif
 }
+
+static inline vf join_sum(vf a, vf b) { return a + b; }
+static inline vf join_integer_sum(vf a, vf b) { return (vf)((vu)a + (vu)b); }
+static inline vf join_larger(vf a, vf b) { return larger(a, b); }
+
+/* Lane k of the result is the sum of the lanes of x[k]. Overwrites x. */
+INLINE vf sum_each(vf x[LANES]) { return join_each(x, join_sum); }
 
 /* Adds neighbouring lanes until n vectors are one, whose lanes hold the sums of consecutive runs of n. Overwrites x. */
 INLINE vf sum_runs(vf *x, const int n)

@@ -17,6 +17,7 @@ typedef struct {
     ptrdiff_t stride; /* floats from one block to the next along k */
     int by_lines;     /* whether outputs are the blocks' lines rather than their lanes */
     int paired;       /* whether w and x hold bfloat16 pairs along k */
+    int replaces;     /* whether the product replaces the outputs, rather than adding to them */
 } factor;
 
 /* Memory that the caller needs next. The product fetches it into L2, a little in each turn of its inner loop, so
@@ -34,13 +35,14 @@ INLINE void fetch_ahead(lookahead *ahead, const float *from, ptrdiff_t n_floats)
 }
 
 INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const float *x, size_t k, size_t end,
-                          lookahead *ahead, const int by_lines, const int format)
+                          int from_zero, lookahead *ahead, const int by_lines, const int format)
 {
     const size_t depth = PF_SIDE >> (format != FLOATS);
     const size_t w_step = by_lines ? 1 : PF_SIDE, w_output = by_lines ? depth : 1;
     vf sum[TILE_OUTPUTS][TILE_VECTORS];
     UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) sum[u][v] = load(out + u * PF_SIDE + v * LANES);
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+            sum[u][v] = from_zero ? splat(0) : load(out + u * PF_SIDE + v * LANES);
     while (k < end) {
         const size_t stop = MIN(end, (k / depth + 1) * depth), advance = ahead->n ? 32 << (format == BYTES) : 0;
         const char *next = (const char *)x;
@@ -80,7 +82,8 @@ INLINE void multiply_as(float *out, int n_outputs, const factor *w, const float 
         for (int lane = 0; lane < PF_SIDE; lane += TILE_VECTORS * LANES)
             for (int u = 0; u < n_outputs; u += TILE_OUTPUTS)
                 multiply_tile(out + u * PF_SIDE + lane, w->blocks + u * (by_lines ? PF_SIDE >> paired : 1), w->stride,
-                              x + lane, k, MIN(end, k + CHUNK_DEPTH), ahead, by_lines, format);
+                              x + lane, k, MIN(end, k + CHUNK_DEPTH), w->replaces && k == first, ahead, by_lines,
+                              format);
 }
 
 /* Adds the terms first <= k < end. Lines of `out` past n_outputs may change too. Inlined, it would spill sums. */

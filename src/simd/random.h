@@ -35,14 +35,22 @@ INLINE vu random_bits(vu row_lower, vu row_upper, uint64_t unit_key)
 /* In [0, 1), in steps of 2^-24. */
 INLINE vf uniform(vu bits) { return to_float((vi)(bits >> 8)) * 0x1p-24f; }
 
-/* The inverse distribution function, within 1e-5: 31 bits pick a tail probability p, and one the sign. Reaches ±6.3. */
-INLINE vf normal(vu bits)
+/* sqrt(-log p) - 2, for the tail probability p that the upper 31 bits pick. */
+INLINE vf tail_depth(vu bits)
+{
+    return square_root(-logarithm(multiply_add(to_float((vi)(bits >> 1)), splat(0x1p-32f), splat(0x1p-33f)))) - 2.0f;
+}
+
+/* The normal quantile at that depth, with the sign that the lowest bit picks. */
+INLINE vf normal_at(vf depth, vu bits)
 {
     static const float quantile[] = {2.089855634f,    1.630610745f,    -7.528628597e-2f, 2.824438577e-2f,
                                      -1.070935375e-2f, 3.950641469e-3f, -1.844943154e-3f, 1.109503859e-3f,
-                                     -4.941456825e-4f, 1.182870163e-4f, -1.134144660e-5f}; /* in sqrt(-log p) - 2 */
-    vf p = multiply_add(to_float((vi)(bits >> 1)), splat(0x1p-32f), splat(0x1p-33f));
-    return (vf)((vu)POLYNOMIAL(square_root(-logarithm(p)) - 2.0f, quantile) ^ (bits << 31));
+                                     -4.941456825e-4f, 1.182870163e-4f, -1.134144660e-5f};
+    return (vf)((vu)POLYNOMIAL(depth, quantile) ^ (bits << 31));
 }
+
+/* By the inverse distribution function, within 1e-5. Reaches ±6.3. */
+INLINE vf normal(vu bits) { return normal_at(tail_depth(bits), bits); }
 
 #endif

@@ -1,4 +1,4 @@
-/* The vector primitives. Only the integer dots of boltzmann/shorts.h and dense/layer.h use other intrinsics.
+/* The vector primitives. A few more lie in lanes.h, doubles.h and shorts.h.
  *
  * Arithmetic comes from the vector extensions of GCC and Clang; intrinsics fill in what those lack.
  * The compiler's flags select a branch, and the build compiles kernels.c once for each set of flags.

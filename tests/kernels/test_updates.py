@@ -172,7 +172,8 @@ def test_low_precision_products_on_any_shape(instruction_set, visible, sizes, n,
         exact = (d[level].T @ d[level + 1] - m[level].T @ m[level + 1]) / n
         below, above = (np.abs(np.vstack([d[i], m[i]])).max(axis=0) for i in (level, level + 1))
         error = np.abs(found / np.where(layer.sd > 0, layer.sd**2, 1)[:, None] - exact)
-        assert (error <= 2 * (1 / 254 + 1 / 127) * np.outer(below, above) + 1e-6).all()  # half a step of each, twice
+        roundings = 1 / 22 + 1 / 86 if instruction_set == "avx2" else 1 / 254 + 1 / 127  # of the largest values
+        assert (error <= 2 * roundings * np.outer(below, above) + 1e-6).all()  # once for each side
 
 
 def model_chains(training, Z):
@@ -206,6 +207,21 @@ def test_low_precision_sums_hold_the_largest_terms(instruction_set, sign):
     network.blocks = [to_blocks(np.full(shape, sign / 2048)) for shape in ((600, 33), (33, 1100))]
     model = model_chains(Training(network, Settings(40, 0, precision="low"), seed=0), np.ones((40, 600)))
     np.testing.assert_allclose(model[1], 1 / (1 + np.exp(-sign * 1700 / 2048)), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_on", [1, 2, 11, 32, 96])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_low_precision_gradient_holds_the_largest_sums(instruction_set, sign, n_on):
+    """Both layers are on in the same few rows, or in all, so that their products are as large as can be."""
+    network = references.random_network("bernoulli", (40, 33))
+    visible, hidden = network.layers
+    visible.bias[:], visible.offset[:], hidden.bias[:], hidden.offset[:] = -900, 0, -20 * sign, sign < 0
+    network.blocks = [to_blocks(np.full((40, 33), sign, np.float32))]
+    Z = np.zeros((96, 40))
+    Z[np.arange(96).reshape(3, 2, 16).swapaxes(1, 2).ravel()[:n_on]] = 1  # rows 0 and 16 are multiplied together
+    training = Training(network, Settings(96, 0, momentum=0, precision="low"), seed=0)
+    model_chains(training, Z)
+    np.testing.assert_allclose(from_blocks(training.moments["weights"][0][0], 40, 33), sign * n_on / 96, rtol=0.035)
 
 
 def test_low_precision_products_follow_the_offsets_as_they_move(instruction_set):
