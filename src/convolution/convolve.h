@@ -78,9 +78,36 @@ typedef struct {
     const float *copy, *weights;
     const ptrdiff_t *offsets;
     ptrdiff_t top, bottom, width; /* coarse rows, and columns, that have an output in this phase */
-    ptrdiff_t first_output, end_output;
+    ptrdiff_t band_end, first_output, end_output;
     int row, column;
 } phase_job;
+
+/* What a task's phases share. */
+static phase_job band_of(const pf_network *net, const pass *p, ptrdiff_t task, const float *copy)
+{
+    const ptrdiff_t band = task / p->n_groups, group = task % p->n_groups;
+    const ptrdiff_t n_tiles = CEIL_DIV(p->to->channels, PF_OUTPUTS);
+    return (phase_job){
+        .p = p,
+        .end = ending_of(net, p->layer, p->backwards),
+        .copy = copy,
+        .weights = p->layer->packed[p->backwards],
+        .top = share(p->height, band, p->n_bands),
+        .band_end = share(p->height, band + 1, p->n_bands),
+        .first_output = share(n_tiles, group, p->n_groups) * PF_OUTPUTS,
+        .end_output = MIN(p->to->channels, share(n_tiles, group + 1, p->n_groups) * PF_OUTPUTS),
+    };
+}
+
+/* Moves on to a phase from the one before it. */
+static void enter_phase(phase_job *job, int phase)
+{
+    const pass *p = job->p;
+    if (phase) job->weights += p->phases[job->row].n * p->phases[job->column].n * p->depth * PF_OUTPUTS;
+    job->row = phase / p->to_stride, job->column = phase % p->to_stride;
+    job->bottom = MIN(job->band_end, CEIL_DIV(p->to->height - job->row, p->to_stride));
+    job->width = CEIL_DIV(p->to->width - job->column, p->to_stride);
+}
 
 INLINE void sum_tiles(const phase_job *job, const int U, const int V, const int paired)
 {
@@ -163,35 +190,22 @@ INLINE void sum_phase(const phase_job *job, const int paired)
 
 static void convolve(const pf_network *net, const pass *p, ptrdiff_t task, float *scratch)
 {
-    const ptrdiff_t band = task / p->n_groups, group = task % p->n_groups;
-    const ptrdiff_t bottom = share(p->height, band + 1, p->n_bands), n_tiles = CEIL_DIV(p->to->channels, PF_OUTPUTS);
     ptrdiff_t *offsets = (ptrdiff_t *)(scratch + p->depth * p->plane);
-    phase_job job = {
-        .p = p,
-        .end = ending_of(net, p->layer, p->backwards),
-        .copy = scratch,
-        .weights = p->layer->packed[p->backwards],
-        .offsets = offsets,
-        .top = share(p->height, band, p->n_bands),
-        .first_output = share(n_tiles, group, p->n_groups) * PF_OUTPUTS,
-        .end_output = MIN(p->to->channels, share(n_tiles, group + 1, p->n_groups) * PF_OUTPUTS),
-    };
-    copy_band(scratch, p, p->backwards ? p->from->gradient : p->from->value, job.top, bottom);
-    for (job.row = 0; job.row < p->to_stride; job.row++)
-        for (job.column = 0; job.column < p->to_stride; job.column++) {
-            const taps down = p->phases[job.row], across = p->phases[job.column];
-            ptrdiff_t k = 0;
-            for (ptrdiff_t i = down.offset - p->low; i < down.offset - p->low + down.n; i++)
-                for (ptrdiff_t j = across.offset - p->low; j < across.offset - p->low + across.n; j++)
-                    for (ptrdiff_t d = 0; d < p->depth; d++) offsets[k++] = d * p->plane + i * p->pitch + j * p->batch;
-            job.bottom = MIN(bottom, CEIL_DIV(p->to->height - job.row, p->to_stride));
-            job.width = CEIL_DIV(p->to->width - job.column, p->to_stride);
-            if (job.width && HAS_PAIRS && p->paired)
-                sum_phase(&job, 1);
-            else if (job.width)
-                sum_phase(&job, 0);
-            job.weights += k * PF_OUTPUTS;
-        }
+    phase_job job = band_of(net, p, task, scratch);
+    job.offsets = offsets;
+    copy_band(scratch, p, input_of(p), job.top, job.band_end);
+    for (int phase = 0; phase < p->to_stride * p->to_stride; phase++) {
+        enter_phase(&job, phase);
+        const taps down = p->phases[job.row], across = p->phases[job.column];
+        ptrdiff_t k = 0;
+        for (ptrdiff_t i = down.offset - p->low; i < down.offset - p->low + down.n; i++)
+            for (ptrdiff_t j = across.offset - p->low; j < across.offset - p->low + across.n; j++)
+                for (ptrdiff_t d = 0; d < p->depth; d++) offsets[k++] = d * p->plane + i * p->pitch + j * p->batch;
+        if (job.width && HAS_PAIRS && p->paired)
+            sum_phase(&job, 1);
+        else if (job.width)
+            sum_phase(&job, 0);
+    }
 }
 
 #endif

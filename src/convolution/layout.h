@@ -48,7 +48,7 @@ typedef struct {
     const pf_layer *layers;
     ptrdiff_t n_layers;
     ptrdiff_t batch; /* 1 or PF_BATCH; training needs PF_BATCH */
-    int paired;      /* whether to multiply in bfloat16, where the processor can */
+    int paired;      /* whether to multiply 16-bit numbers, where the processor is quicker at that */
     int n_threads;   /* for this shard */
     float *parameters;
     float *scratch; /* [thread of any shard][n_scratch] */

@@ -4,6 +4,7 @@
 
 #include "gradient.h"
 #include "pool.h"
+#include "shorts.h"
 #include "../simd/tasks.h"
 
 static ptrdiff_t scratch_size(const pf_network *net)
@@ -27,7 +28,10 @@ static void pack_layer(const pf_network *net, const pf_layer *layer)
 {
     for (int backwards = 0; backwards < 2 && layer->packed[backwards]; backwards++) {
         const pass p = plan_pass(net, layer, backwards);
-        for (ptrdiff_t tile = 0; tile * PF_OUTPUTS < p.to->channels; tile++) pack_tile(&p, net->parameters, tile);
+        for (ptrdiff_t tile = 0; tile * PF_OUTPUTS < p.to->channels; tile++) {
+            pack_tile(&p, net->parameters, tile);
+            if (HAS_SHORTS && p.in_shorts) shorten_tile(&p, tile);
+        }
     }
 }
 
@@ -83,9 +87,13 @@ static void layer_task(const void *shared, ptrdiff_t task, int worker)
     float *scratch = job->net->scratch + worker * job->net->n_scratch;
     if (task < job->n_weighings)
         weigh(&job->w, task, scratch);
+    else if (HAS_SHORTS && job->p.in_shorts)
+        convolve_shorts(job->net, &job->p, task - job->n_weighings, scratch);
     else
         convolve(job->net, &job->p, task - job->n_weighings, scratch);
 }
+
+static void steps_task(const void *job, ptrdiff_t task, int worker) { choose_steps(&((layer_job *)job)->p); }
 
 static void run_layer(const pf_network *nets, int n_shards, ptrdiff_t number, int backwards)
 {
@@ -100,6 +108,7 @@ static void run_layer(const pf_network *nets, int n_shards, ptrdiff_t number, in
         }
         if (!pools && has_pass) job->p = plan_pass(job->net, job->layer, backwards);
     }
+    if (HAS_SHORTS && jobs->p.in_shorts) RUN_SHARDS(steps_task, jobs, 1, nets, n_shards);
     if (!pools)
         RUN_SHARDS(layer_task, jobs, jobs->n_weighings + jobs->p.n_bands * jobs->p.n_groups, nets, n_shards);
     else if (has_pass)

@@ -7,7 +7,7 @@
 #define PF_CONVOLUTION_PASS_H
 
 #include "layout.h"
-#include "../simd/vector.h"
+#include "../simd/shorts.h"
 
 enum { BAND_FLOATS = 1 << 16 }; /* a task's copy of its input stays in L2 */
 
@@ -19,7 +19,8 @@ typedef struct {
 typedef struct {
     const pf_layer *layer;
     const pf_maps *from, *to;
-    int backwards, gather, paired;
+    int backwards, gather;
+    int paired, in_shorts;      /* whether it multiplies in bfloat16, or in 16-bit integers */
     int from_stride, to_stride; /* the second is also the number of phases along an axis */
     taps phases[2];
     int low, reach;          /* the taps of all phases lie in low to low + reach - 1 */
@@ -27,7 +28,13 @@ typedef struct {
     ptrdiff_t batch, depth;  /* depth: the input's channels, or pairs of them */
     ptrdiff_t pitch, plane;  /* floats in a row, and a channel, of a task's copy of its input */
     ptrdiff_t rows, n_bands, n_groups; /* a task is a band of rows, for a group of tiles of outputs */
+    float steps[PF_BATCH];             /* in shorts, what the integer 1 stands for in each image's input */
 } pass;
+
+INLINE const float *input_of(const pass *p) { return p->backwards ? p->from->gradient : p->from->value; }
+
+/* The weights of one output, over all phases. */
+INLINE ptrdiff_t n_terms(const pass *p) { return p->layer->size * p->layer->size * p->from->channels; }
 
 INLINE int stride_of(const pf_layer *layer) { return layer->kind == PF_UNPOOL ? 2 : 1; }
 
@@ -45,6 +52,8 @@ static pass plan_pass(const pf_network *net, const pf_layer *layer, int backward
     p.to = backwards ? layer->in : layer->out;
     p.gather = (layer->kind == PF_CONVOLVE) != backwards;
     p.paired = HAS_PAIRS && net->paired && p.from->channels > 1;
+    /* With few channels the rounding costs more than it saves, and with a great many it is too coarse. */
+    p.in_shorts = HAS_SHORTS && net->paired && MIN(p.from->channels, p.to->channels) >= 8 && n_terms(&p) <= 1 << 14;
     p.from_stride = p.gather ? stride : 1;
     p.to_stride = p.gather ? 1 : stride;
     int high = 0;
@@ -58,7 +67,7 @@ static pass plan_pass(const pf_network *net, const pf_layer *layer, int backward
     p.reach = high - p.low;
     p.height = (p.gather ? p.to : p.from)->height;
     p.width = (p.gather ? p.to : p.from)->width;
-    p.depth = (p.from->channels + p.paired) >> p.paired;
+    p.depth = p.paired || p.in_shorts ? CEIL_DIV(p.from->channels, 2) : p.from->channels;
     p.pitch = (p.from_stride * (p.width - 1) + p.reach) * p.batch;
 
     const ptrdiff_t most_rows = MAX(4, BAND_FLOATS / (p.depth * p.pitch * p.from_stride));
@@ -74,17 +83,18 @@ INLINE ptrdiff_t pass_scratch(const pass *p) { return p->depth * (p->plane + 2 *
 
 INLINE half_vw lower_half(vf x) { return AT(half_vw, &x); }
 
-/* Packs one tile of outputs as [phase][tap][depth][output]. */
+/* Packs one tile of outputs as [phase][tap][depth][output]. Shorts start as floats. */
 static void pack_tile(const pass *p, const float *parameters, ptrdiff_t tile)
 {
     const int size = p->layer->size;
     const ptrdiff_t n_in = p->from->channels, n_out = p->to->channels, n_coarse = p->gather ? n_out : n_in;
     const ptrdiff_t in_step = p->gather ? size * size * n_coarse : 1, out_step = p->gather ? 1 : size * size * n_coarse;
     const int n_outputs = (int)MIN(PF_OUTPUTS, n_out - tile * PF_OUTPUTS);
-    float *to = p->layer->packed[p->backwards] + tile * size * size * p->depth * PF_OUTPUTS;
+    const ptrdiff_t depth = p->paired ? p->depth : n_in;
+    float *to = p->layer->packed[p->backwards] + tile * size * size * depth * PF_OUTPUTS;
     for (int phase = 0; phase < p->to_stride * p->to_stride; phase++) {
         const taps down = p->phases[phase / p->to_stride], across = p->phases[phase % p->to_stride];
-        for (int t = 0; t < down.n * across.n; t++, to += p->depth * PF_OUTPUTS) {
+        for (int t = 0; t < down.n * across.n; t++, to += depth * PF_OUTPUTS) {
             const int tap = (down.index + t / across.n * down.step) * size + across.index + t % across.n * across.step;
             const float *w = parameters + p->layer->first + tap * n_coarse + tile * PF_OUTPUTS * out_step;
             if (HAS_PAIRS && p->paired)

@@ -9,6 +9,7 @@ from percepfuse._kernels import _convolution
 from percepfuse.inversion.networks.layers import Layer, count_parameters, described, map_sizes, run, split_parameters
 
 BATCH = _convolution.STEP
+WIDE = (8, 9, 14)  # numbers of channels with which AVX2 trains in 16-bit integers
 SQUARE, MIXED = (0.0, 1.0, False), (1.0, 0.3, True)
 
 
@@ -94,10 +95,10 @@ def reference_gradient(layers, flat, inputs, targets, loss):
     return value, result
 
 
-def problem(seed, *, relu=True, size=None):
+def problem(seed, *, relu=True, size=None, widths=(1, 2, 3, 4, 5, 8, 13, 18)):
     """A random network with every kind of layer and link, with weights, inputs and targets."""
     rng = np.random.default_rng(seed)
-    n_inputs, a, b, c = map(int, rng.choice([1, 2, 3, 4, 5, 8, 13, 18], 4))
+    n_inputs, a, b, c = map(int, rng.choice(widths, 4))
     k = [int(side) for side in rng.integers([1, 1, 1, 2, 2, 1], [6, 4, 10, 10, 7, 4])]
     layers = [
         Layer("convolve", a, k[0], relu),
@@ -162,14 +163,27 @@ def test_gradients_match_the_reference(instruction_set, seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_bfloat16_gradients_are_close(instruction_set, seed):
-    layers, flat, inputs, targets = problem(seed, relu=False, size=(19, 14) if seed == 0 else None)
+def test_16_bit_gradients_are_close(instruction_set, seed):
+    options = {"widths": WIDE} if seed % 3 == 1 else {}
+    layers, flat, inputs, targets = problem(seed, relu=False, size=(19, 14) if seed == 0 else None, **options)
     exact, rounded = (
         trainer(instruction_set, layers, flat, inputs, paired=paired).gradient(inputs, targets)[1]
         for paired in (False, True)
     )
     for a, b in zip(*(split_parameters(layers, inputs.shape[3], g) for g in (exact, rounded)), strict=True):
-        assert np.linalg.norm(a[0] - b[0]) < 0.08 * np.linalg.norm(a[0])
+        assert np.linalg.norm(a[0] - b[0]) < (0.08 if instruction_set == "avx512bf16" else 0.01) * np.linalg.norm(a[0])
+
+
+@pytest.mark.parametrize("n_inputs", [8, 33, 700])
+def test_16_bit_sums_hold_the_largest_terms(instruction_set, n_inputs):
+    """All weights are equal and so are each image's values, so that no sum could be larger."""
+    layers = [Layer("convolve", 9, 3), Layer("convolve", 1, 1)]
+    flat = np.ones(count_parameters(layers, n_inputs), np.float32)
+    levels = (-2.0) ** np.arange(-BATCH // 2, BATCH // 2)
+    inputs = np.ones((BATCH, 3, 4, n_inputs), np.float32) * levels[:, None, None, None].astype(np.float32)
+    targets = np.zeros((BATCH, 3, 4), np.float32)
+    found = trainer(instruction_set, layers, flat, inputs, paired=True).gradient(inputs, targets)[0]
+    assert_allclose(found, reference_gradient(layers, flat, inputs, targets, SQUARE)[0], rtol=0.01)
 
 
 @pytest.mark.parametrize("loss", [SQUARE, MIXED])
@@ -203,8 +217,7 @@ def test_steps_are_adams(instruction_set):
 
 @pytest.mark.parametrize("paired", [False, True])
 def test_training_does_not_depend_on_threads(instruction_set, paired):
-    for seed, size in [(2, (18, 15)), (3, (2, 3))]:
-        layers, flat, inputs, targets = problem(seed, size=size)
+    for layers, flat, inputs, targets in (problem(2, size=(18, 15)), problem(3, size=(2, 3)), problem(4, widths=WIDE)):
         copies = [flat.copy() for _ in range(3)]
         for copy, n_threads in zip(copies, (1, 2, 6), strict=True):
             learner = trainer(instruction_set, layers, copy, inputs, MIXED, paired=paired, n_threads=n_threads)

@@ -77,7 +77,7 @@ class ConvDeconv(Inverter):
     image_shape : (height, width), optional
         The size to train at, as for `Inverter`.
     precision : {"auto", "float32"}, default="auto"
-        With "auto", training multiplies in bfloat16 where the processor can. All else is always in float32.
+        With "auto", training multiplies 16-bit numbers where that is quicker. All else is always in float32.
     random_state : int, Generator or RandomState, optional
         Seeds the first weights and the training windows.
     n_threads : int, optional

@@ -69,9 +69,9 @@ def train(
     _limits.check_memory(4 * floats, "Training the network", "Ask for fewer channels or steps.")
     # Two threads take half a batch each. More must wait for each other after every layer, so need a large network.
     n_threads = min(n_threads, max(2, count_products(layers, size) // _PRODUCTS_A_THREAD))
-    bfloat16 = precision != "float32"
+    paired = precision != "float32"
     trainer = _convolution.Trainer(
-        _kernels.instruction_set, described(layers), sizes, parameters, loss, _DECAYS, weight_decay, bfloat16, n_threads
+        _kernels.instruction_set, described(layers), sizes, parameters, loss, _DECAYS, weight_decay, paired, n_threads
     )
     rates = np.interp(np.arange(n_steps) + 0.5, [0, min(_WARM_UP, n_steps / 3), n_steps], [0, learning_rate, 0])
     at_once = max(1, _PIXELS_AT_ONCE // (BATCH * math.prod(sizes[-1])))
