@@ -1,5 +1,6 @@
 """The ``percepfuse`` command. Each subcommand's module is imported only when it runs, so that help is instant."""
 
+import atexit
 import gc
 import io
 import os
@@ -30,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Imports and figures make millions of objects but little garbage, so the collector's usual pace is wasted time.
     pace = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # nor need it search them all at the end
     try:
         with warnings.catch_warnings(), redirect_stdout(_Lasting(sys.stdout)), redirect_stderr(_Lasting(sys.stderr)):
             warnings.simplefilter("default", UserWarning)

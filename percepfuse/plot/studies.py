@@ -176,7 +176,8 @@ def _draw_scores(axes: Any, rows: Any, n_rows: int, attributes: Any) -> None:
     axes.plot(np.maximum(linear, 0), heights, "o", color=INK, markerfacecolor="white", markersize=4, clip_on=False)
     axes.plot(rows["ceiling"].to_numpy(), heights, color=INK, **_CEILING)
     for height, value in enumerate(r2):
-        axes.text(1.2, height, number(value, ".2f" if value > -10 else ".0f"), ha="right", va="center", **TEXT)
+        text = number(value, ".2f" if value > -10 else ".0f")
+        axes.text(1.2, height, text, ha="right", va="center", in_layout=False, **TEXT)  # it lies within the axes
     style.calm(axes, grid="x")
     style.name_rows(axes, (label(name, 22, attributes) for name in rows["attribute"]), n_rows)
     axes.set_xlim(0, 1.2)

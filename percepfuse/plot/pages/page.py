@@ -20,6 +20,8 @@ from ..style import Figure
 _POINTS_TO_PIXELS = 1.4
 # matplotlib takes these only from its global settings, so they are set while a page draws and then put back.
 _SVG_SETTINGS = {"svg.fonttype": "none", "svg.image_inline": True}
+# No title has ticks beneath it, and to look for them matplotlib would measure every label again and again.
+_FIXED_TITLES = {"axes.titley": 1.0}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 # HTML forbids control characters, and a change of direction in a name would reverse the figures after it.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -50,10 +52,13 @@ def picture(description: str, plot: Callable[..., Figure], *args: Any, **kwargs:
     Text stays text, so that the browser can search it and supplies the fonts for any script.
     """
     buffer = StringIO()
-    settings = _SVG_SETTINGS | {"svg.hashsalt": description}  # ids that repeat between runs, but not within a page
+    settings = (
+        _SVG_SETTINGS | _FIXED_TITLES | {"svg.hashsalt": description}
+    )  # ids that repeat between runs, but not within a page
     with _SETTINGS_LOCK, require("matplotlib.style").context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support", UserWarning)
         figure = plot(*args, **kwargs)
+        _pin_empty_labels(figure)
         if layout := figure.get_layout_engine():  # left to `savefig`, this would draw the whole figure twice
             layout.execute(figure)
             figure.set_layout_engine(None)
@@ -62,6 +67,14 @@ def picture(description: str, plot: Callable[..., Figure], *args: Any, **kwargs:
     # The prologue, the groups' ids and the style sheet are for a file of its own, and would clash with the page.
     svg = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", svg[svg.index("<svg") :], flags=re.DOTALL)
     return Picture(svg, round(72 * _POINTS_TO_PIXELS * figure.get_figwidth()), description)
+
+
+def _pin_empty_labels(figure: Figure) -> None:
+    """Spare matplotlib measuring all the ticks of an axis in order to place a label that has no text."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if not axis.get_label_text():
+                axis.set_label_coords(0.5, 0.5)
 
 
 def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:

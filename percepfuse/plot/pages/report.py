@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -132,10 +133,8 @@ def _sample(fusion: Fusion) -> Fusion:
         return fusion
     rng, chosen = np.random.default_rng(fusion.seed), np.zeros(n, dtype=bool)
     chosen[rng.choice(n, size, replace=False)] = True
-    groups = [fusion.homes == study for study in fusion.homes.cat.categories] + [
-        fusion.inputs[name].notna() for name in fusion.table
-    ]
-    for group in (group.to_numpy() for group in groups):
+    studies = ((fusion.homes == study).to_numpy() for study in fusion.homes.cat.categories)
+    for group in chain(studies, fusion.inputs.iloc[:, :p].notna().to_numpy().T):
         if (lacking := _FEWEST_ROWS - np.count_nonzero(group & chosen)) > 0:
             chosen[rng.permutation(np.flatnonzero(group & ~chosen))[:lacking]] = True
     return fusion.take(np.flatnonzero(chosen))
