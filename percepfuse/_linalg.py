@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils.extmath import randomized_svd
 
 from ._blas import map_tiles, serial_blas
@@ -12,6 +12,7 @@ from ._scaling import row_chunks
 
 _PRODUCTS_AT_ONCE = 1 << 31  # Ctrl-C must wait for a tile of this many multiplications.
 _ROWS = (32, 256)  # the fewest and the most in a tile
+_BAND = 64  # lines of a triangle that are handled together; a multiple in a large one
 _LEAST_PENALTY = 1e-6
 _FAINTEST = 1e-3  # A component with less than this share of the first one's spread holds only rounding error.
 
@@ -29,13 +30,58 @@ def ridge_solver(
     return serial_blas()(lambda b: cho_solve(factor, b, check_finite=False))
 
 
-def inverse(matrix: np.ndarray) -> np.ndarray:
-    """Return the inverse of a positive definite float64 matrix, symmetric to the last bit."""
-    factor, failed = lapack.dpotrf(matrix.T, lower=True)
-    if failed:  # Rounding has made it indefinite.
+def whitener(matrix: np.ndarray, n_threads: int | None = 1) -> np.ndarray:
+    """Return the inverse of a positive definite matrix's lower Cholesky factor.
+
+    SciPy's triangular routines hold the GIL, so threads cannot share them. NumPy's products with this triangle can.
+    """
+    with serial_blas():
+        factor, result = np.linalg.cholesky(matrix.T), np.zeros(matrix.shape)
+    bands = _bands(len(matrix))
+
+    def invert(band: slice) -> None:
+        result[band, band] = np.tril(np.linalg.inv(factor[band, band]))
+
+    def fill(k: int) -> None:
+        for band in bands[k + 1 :]:
+            above = slice(bands[k].start, band.start)
+            result[band, bands[k]] = -result[band, band] @ (factor[band, above] @ result[above, bands[k]])
+
+    map_tiles(invert, bands, n_threads)
+    map_tiles(fill, range(len(bands) - 1), n_threads)
+    return result
+
+
+def product(A: np.ndarray, B: np.ndarray, n_threads: int | None) -> np.ndarray:
+    """Return ``A @ B`` for two matrices, with tiles of the first one's rows shared among threads."""
+    result = np.empty((len(A), B.shape[1]), np.result_type(A, B))
+    map_tiles(lambda rows: np.matmul(A[rows], B, out=result[rows]), row_chunks(len(A), 1, 4 * _BAND), n_threads)
+    return result
+
+
+def lower_product(lower: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """Return ``lower @ X`` for a lower triangular matrix, in about half the time."""
+    return np.concatenate([lower[band, : band.stop] @ X[: band.stop] for band in _bands(len(lower))])
+
+
+def inverse(matrix: np.ndarray, n_threads: int | None = 1) -> np.ndarray:
+    """Return the inverse of a positive definite matrix, symmetric to the last bit."""
+    if len(matrix) <= 2 * _BAND:
         found = np.linalg.inv(matrix)
         return (found + found.T) / 2
-    return mirrored(lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T)
+    root, result = whitener(matrix, n_threads), np.empty(matrix.shape)
+
+    def fill(band: slice) -> None:
+        own = root[band.start :, band]
+        result[band, band], before = own.T @ own, own.T @ root[band.start :, : band.start]
+        result[band, : band.start], result[: band.start, band] = before, before.T
+
+    map_tiles(fill, _bands(len(matrix)), n_threads)
+    return result
+
+
+def _bands(n: int) -> list[slice]:
+    return list(row_chunks(n, 1, _BAND * (1 + n // (12 * _BAND))))
 
 
 def mirrored(triangle: np.ndarray) -> np.ndarray:
@@ -53,7 +99,8 @@ def gram_matrix(X: np.ndarray, dtype: type, n_threads: int | None) -> np.ndarray
         products = X[rows] @ X[: rows.stop].T
         gram[rows, : rows.stop], gram[: rows.start, rows] = products, products[:, : rows.start].T
 
-    map_tiles(fill, row_chunks(len(X), 1, int(np.clip(_PRODUCTS_AT_ONCE // X.size, *_ROWS))), n_threads)
+    tiles = list(row_chunks(len(X), 1, int(np.clip(_PRODUCTS_AT_ONCE // X.size, *_ROWS))))
+    map_tiles(fill, tiles[::-1], n_threads)  # the longest first, so that the threads end together
     return gram
 
 

@@ -19,6 +19,19 @@ def test_the_tiled_regression_is_scikit_learns_ridge(shape, monkeypatch):
     np.testing.assert_array_equal(one[0], two[0])
 
 
+@pytest.mark.parametrize("n", [1, 8, 17, 101])
+def test_banded_triangles_agree_with_numpy_on_any_threads(n, monkeypatch):
+    monkeypatch.setattr(_linalg, "_BAND", 8)
+    X = np.random.default_rng(0).normal(size=(n, n + 5))
+    matrix = X @ X.T
+    root, inverse = _linalg.whitener(matrix), _linalg.inverse(matrix)
+    np.testing.assert_allclose(root, np.linalg.inv(np.linalg.cholesky(matrix)), atol=1e-10)
+    np.testing.assert_allclose(_linalg.lower_product(root, X), root @ X, atol=1e-10)
+    np.testing.assert_allclose(_linalg.product(matrix, X, 2), matrix @ X, atol=1e-10)
+    np.testing.assert_allclose(inverse, np.linalg.inv(matrix), atol=1e-10)
+    np.testing.assert_array_equal(_linalg.inverse(matrix, 3), inverse.T)
+
+
 @pytest.mark.parametrize("lower", [False, True])
 @pytest.mark.parametrize("penalty", [0.5, np.arange(1.0, 7.0)])
 def test_the_ridge_solver_solves_the_penalised_system_again_and_again(penalty, lower):

@@ -6,6 +6,7 @@ from .._blas import map_tiles
 from .._scaling import Scaling, row_chunks
 
 _TILE_CELLS = 1 << 16
+_MANY_COLUMNS = 200  # so that the rows may all be in one tile
 
 
 def pairwise_correlations(table: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -19,23 +20,28 @@ def pairwise_correlations(table: np.ndarray, n_threads: int | None = None) -> tu
     >>> float(correlations[0, 1].round(2)), int(counts[0, 1])
     (0.5, 3)
     """
-    scaling, q = Scaling.of(table), table.shape[1]
-
-    def moments(rows: slice) -> np.ndarray:
-        return pair_moments(scaling.scores(table[rows]), 1.0 * ~np.isnan(table[rows]))
-
-    tiles = row_chunks(len(table), q, max(_TILE_CELLS, 8 * q * q))
-    found = sum(map_tiles(moments, tiles, n_threads), np.zeros((4, q, q)))
+    found = pair_moments(table, n_threads, scaling=Scaling.of(table))
     return correlations_from(found), found[0]
 
 
-def pair_moments(Z: np.ndarray, seen: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
-    """(4, q, q): the sums of 1, x, x² and xy over the rows that have both columns. `Z` and `seen` are 0 in gaps.
+def pair_moments(
+    table: np.ndarray, n_threads: int | None = 1, *, scaling: Scaling | None = None, scales: np.ndarray | None = None
+) -> np.ndarray:
+    """(4, q, q): the sums of 1, x, x² and xy over the rows that have both columns, which `scaling` may standardise.
 
     With `scales`, these are rows from `em.condense`.
     """
-    ones = seen if scales is None else seen * scales[:, None]
-    return np.stack([ones.T @ ones, Z.T @ ones, (Z * Z).T @ seen, Z.T @ Z])
+
+    def of_tile(rows: slice) -> np.ndarray:
+        gaps = np.isnan(table[rows])
+        Z, seen = np.where(gaps, 0, table[rows]) if scaling is None else scaling.scores(table[rows]), 1.0 * ~gaps
+        ones = seen if scales is None else seen * scales[rows, None]
+        pairs = (ones, ones), (Z, ones), (Z * Z, seen), (Z, Z)
+        return np.stack(map_tiles(lambda pair: pair[0].T @ pair[1], pairs, n_threads if q > _MANY_COLUMNS else 1))
+
+    q = table.shape[1]
+    tiles = row_chunks(len(table), q, max(_TILE_CELLS, 8 * q * q))
+    return sum(map_tiles(of_tile, tiles, n_threads), np.zeros((4, q, q)))
 
 
 def correlations_from(moments: np.ndarray) -> np.ndarray:

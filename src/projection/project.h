@@ -40,6 +40,7 @@ INLINE void multiply_tile(float *points, const float *z, const float *basis, ptr
     vf sums[ROWS][2];
     UNROLL for (int r = 0; r < n_rows; r++) sums[r][0] = sums[r][1] = splat(0);
     for (ptrdiff_t k = 0; k < n; k++) {
+        __builtin_prefetch(basis + k * width + 4 * LANES, 0, 2); /* the processor does not foresee so long a stride */
         const vf left = load(basis + k * width), right = load(basis + k * width + LANES);
         UNROLL for (int r = 0; r < n_rows; r++) {
             sums[r][0] = multiply_add(splat(z[r * DEPTH + k]), left, sums[r][0]);

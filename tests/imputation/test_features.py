@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -37,6 +39,17 @@ def test_summaries_hold_the_signal_but_not_their_own_rows_noise(f):
     assert explained(summaries, Z) > 0.42
     assert explained(summaries, noise) < 0.02
     assert_allclose(np.cov(summaries.T, bias=True), np.eye(summaries.shape[1]), atol=1e-4)
+
+
+def test_remembered_summaries_are_the_bits_that_a_copy_works_out(monkeypatch):
+    features, Z, _ = simulate(40)
+    found, columns = fit(features, Z)[0].leading(1), np.arange(40)
+    copy, changed = pickle.loads(pickle.dumps(found)), features.copy()
+    changed[::2, -1] += 1
+    assert not copy.remembered
+    assert np.array_equal(found.summarise(changed, columns), copy.summarise(changed, columns))
+    monkeypatch.delattr(Projection, "embed")
+    assert np.isfinite(found.summarise(features, columns)).all()
 
 
 def test_a_curved_relation_is_found():

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 from ..._blas import map_tiles
-from ..._linalg import gram_matrix, ridge_solver
+from ..._linalg import gram_matrix, lower_product, product, whitener
 from ..._scaling import row_chunks
+from ..columns.roles import as_index
 from ..patterns import Patterns
 from .projection import Points
 
@@ -53,11 +53,12 @@ class Tuning:
         among_landmarks = similarities[:m] + _JITTER * np.diag(similarities.diagonal())
         # The regression is ridge regression on these inputs. They are orthogonal, with squared lengths `values`.
         if n == m:
-            values, vectors = eigh(among_landmarks.astype(np.float32), driver="evd", check_finite=False)
+            values, vectors = np.linalg.eigh(among_landmarks.astype(np.float32))
             inputs, scored = vectors * np.sqrt(values := np.maximum(values, 0)), slice(None)
         else:  # A landmark that is left out still has its own weight, so only the other rows are like new items.
-            values, vectors = eigh(similarities.T @ similarities, among_landmarks, check_finite=False)
-            inputs, scored = (similarities @ vectors).astype(np.float32), slice(m, None)
+            root = whitener(among_landmarks)
+            values, vectors = np.linalg.eigh(lower_product(root, lower_product(root, similarities.T @ similarities).T))
+            inputs, scored = similarities.astype(np.float32) @ (root.T @ vectors).astype(np.float32), slice(m, None)
         moments, inputs, targets = inputs.T @ targets, inputs[scored], targets[scored]
         inverses = (1 / (np.maximum(values, 0) + _RIDGES[:, None])).astype(np.float32)
         leverages = inverses @ (inputs**2).T
@@ -108,15 +109,15 @@ def _fit_exactly(
     weights = np.zeros((N_FOLDS, inputs.shape[1], Y.shape[1]))
     if len(rows):
         system = inputs[np.ix_(rows, rows)]
-        solve = ridge_solver(system, ridge + _JITTER * system.diagonal())
-        whole = solve(Y)
+        np.fill_diagonal(system, ridge + (1 + _JITTER) * system.diagonal())
+        root = whitener(system, n_threads)
+        whole = root @ Y
 
-        def leave_out(fold: int) -> None:
-            part = np.flatnonzero(left_out[fold, rows])
-            inverse = solve((np.arange(len(rows))[:, None] == part).astype(np.float64))
-            weights[fold, rows] = whole - inverse @ np.linalg.solve(inverse[part], whole[part])
+        def without(absent: np.ndarray) -> np.ndarray:
+            pulls = root[:, absent[rows]]
+            return whole - pulls @ np.linalg.solve(pulls.T @ pulls, pulls.T @ whole)
 
-        map_tiles(leave_out, range(N_FOLDS), n_threads)
+        weights[:, rows] = _unwhitened(root, map_tiles(without, left_out, n_threads), n_threads)
     return weights
 
 
@@ -128,18 +129,23 @@ def _fit_through_landmarks(
     A fold's own landmarks get no weight. Other rows say little about such a weight, and yet it would count in full for
     the landmark itself, whose prediction would then be far noisier than a new item's.
     """
-    X, among_landmarks = inputs[rows], inputs[: inputs.shape[1]]
+    X, among_landmarks = inputs[as_index(rows)], inputs[: inputs.shape[1]]
     system = gram_matrix(X.T, np.float64, n_threads)
     system += ridge * among_landmarks
-    solve = ridge_solver(system, ridge * _JITTER * among_landmarks.diagonal())
-    whole = solve(X.T @ Y)
+    np.fill_diagonal(system, system.diagonal() + ridge * _JITTER * among_landmarks.diagonal())
+    root = whitener(system, n_threads)
+    whole = product(root, product(X.T, Y, n_threads), n_threads)
 
     def without(absent: np.ndarray) -> np.ndarray:
         part, own = absent[rows], np.flatnonzero(absent[: X.shape[1]])
         # The rows are taken away, and for each of the landmarks an exact observation is added: its weight is 0.
-        changed = np.vstack([X[part], own[:, None] == np.arange(X.shape[1])])
+        pulls = np.hstack([lower_product(root, X[part].T), root[:, own]])
         targets, noise = np.pad(Y[part], ((0, len(own)), (0, 0))), np.repeat([1.0, 0.0], [part.sum(), len(own)])
-        pulls = solve(changed.T)
-        return whole - pulls @ np.linalg.solve(np.diag(noise) - changed @ pulls, targets - changed @ whole)
+        return whole - pulls @ np.linalg.solve(np.diag(noise) - pulls.T @ pulls, targets - pulls.T @ whole)
 
-    return np.stack(map_tiles(without, left_out, n_threads))
+    return _unwhitened(root, map_tiles(without, left_out, n_threads), n_threads)
+
+
+def _unwhitened(root: np.ndarray, solutions: list[np.ndarray], n_threads: int | None) -> np.ndarray:
+    """Turn each fold's solution of the system that `root` has whitened into its weights."""
+    return np.stack(np.hsplit(product(root.T, np.hstack(solutions), n_threads), len(solutions)))

@@ -9,7 +9,10 @@ regression that left its fold out. No row has to be recognised, and duplicates s
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from hashlib import sha256
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,7 +38,8 @@ _MOST_LANDMARK_CELLS = 12_000_000  # of the landmarks' features, which the model
 _MOST_WEIGHTS = 500_000  # of one fold
 _MOST_WORK = 8e10  # rows times landmarks squared, summed over the regressions; a few seconds
 _CATEGORY_SIZE = 20  # rows with the same features are a category from this many, and are not held out
-_TILE = 96  # rows
+_TILE = 192  # rows
+_WORTH_REMEMBERING = 32  # features
 _SHARPNESSES = (0.01, 0.15, 0.5, 1.2)  # the first is nearly linear
 _MOST_SUMMARIES = 32
 _MIN_VARIANCE = 0.005  # of a summary, where a rating has 1
@@ -43,12 +47,17 @@ _MIN_VARIANCE = 0.005  # of a summary, where a rating has 1
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """A fitted map from f features to k standardised summaries."""
+    """A fitted map from f features to k standardised summaries.
+
+    The table that was fitted is usually filled and drawn from next, so the map remembers those rows' summaries, by a
+    digest of their features. They are the very bits that it would work out, and are not saved.
+    """
 
     projection: Projection
     sharpness: np.ndarray  # () of the Gaussian kernel
     weights: np.ndarray  # (folds, m, k)
     offset: np.ndarray  # (k,)
+    remembered: dict[bytes, np.ndarray] = field(default_factory=dict, repr=False)  # of k or more summaries
 
     @property
     def n_summaries(self) -> int:
@@ -63,18 +72,43 @@ class FeatureMap:
         """Return (n, k) summaries of the features in ``table[:, columns]``; NaN for an item that has none."""
 
         def of_tile(rows: slice) -> np.ndarray:
-            points = self.projection.embed(table[rows, as_index(columns)])
-            similarities = kernel(points, self.projection.lengths, float(self.sharpness))
-            pairs = zip(similarities, folds_of(points, len(self.weights)), strict=True)
-            # Row by row, so that a row is rounded alike in any batch.
-            summaries = np.stack([row @ self.weights[fold] for row, fold in pairs]) - self.offset
+            features = np.ascontiguousarray(table[rows, as_index(columns)])
+            summaries, is_new = np.empty((len(features), self.n_summaries)), np.ones(len(features), dtype=bool)
+            for i, digest in enumerate(_digests(features) if self.remembered else ()):
+                if (known := self.remembered.get(digest)) is not None:
+                    summaries[i], is_new[i] = known[: self.n_summaries], False
+            if is_new.any():
+                summaries[is_new] = self.of_points(self.projection.embed(features[is_new]))
             return np.where(_is_blank(table[rows], columns)[:, None], np.nan, summaries)
 
         return np.concatenate(map_tiles(of_tile, row_chunks(len(table), 1, _TILE), n_threads))
 
+    def of_points(self, points: Points) -> np.ndarray:
+        """Return the summaries of embedded items.
+
+        Each is a dot product of its own, so that it is rounded alike in any batch, and beside any other summaries.
+        """
+        similarities = kernel(points, self.projection.lengths, float(self.sharpness))
+        folds, summaries = folds_of(points, len(self.weights)), np.empty((len(similarities), self.n_summaries))
+        for fold in np.unique(folds):
+            summaries[folds == fold] = (self._lines[fold] @ similarities[folds == fold, None, :, None])[:, :, 0, 0]
+        return summaries - self.offset
+
     def export(self) -> dict[str, Any]:
         """Return the arrays that `restore` reads."""
-        return vars(self) | {"projection": self.projection.export()}
+        return self._arrays | {"projection": self.projection.export()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._arrays | {"projection": self.projection, "remembered": {}}
+
+    @property
+    def _arrays(self) -> dict[str, Any]:
+        return {"sharpness": self.sharpness, "weights": self.weights, "offset": self.offset}
+
+    @cached_property
+    def _lines(self) -> np.ndarray:
+        """(folds, k, 1, m): the weights of each summary."""
+        return np.ascontiguousarray(self.weights.swapaxes(1, 2))[:, :, None]
 
     @classmethod
     def restore(cls, state: Mapping[str, Any], f: int) -> "FeatureMap":
@@ -133,7 +167,7 @@ def fit_features(
         Z = Z[rows]
         m = _n_landmarks(Z, len(columns))
         projection = Projection.of(features_of(slice(m)), mean, scale, rng, n_threads)
-        parts = row_chunks(len(rows), 1, _TILE)
+        parts = list(row_chunks(len(rows), 1, _TILE))
         points = Points.joined(map_tiles(lambda part: projection.embed(features_of(part)), parts, n_threads))
         if advance(1):
             return None
@@ -166,10 +200,17 @@ def fit_features(
     found = FeatureMap(projection, np.array(tuning.sharpness), weights @ mixing, offset)
 
     summaries, others = np.empty((len(table), k)), np.setdiff1d(np.arange(len(table)), rows)
-    summaries[rows] = predictions @ mixing - offset
+    summaries[rows] = own = np.concatenate(map_tiles(lambda part: found.of_points(points[part]), parts, n_threads))
     for part in row_chunks(len(others), len(columns), 1 << 22):
         summaries[others[part]] = found.summarise(table[others[part]], columns, n_threads)
+    if len(columns) >= _WORTH_REMEMBERING:
+        digests = map_tiles(lambda part: _digests(np.ascontiguousarray(features_of(part))), parts, n_threads)
+        found.remembered.update(zip(chain.from_iterable(digests), own, strict=True))
     return found, summaries
+
+
+def _digests(features: np.ndarray) -> list[bytes]:
+    return [sha256(row).digest() for row in features]
 
 
 def _well_rated(rows: np.ndarray, Z: np.ndarray) -> np.ndarray:

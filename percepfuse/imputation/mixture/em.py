@@ -34,7 +34,7 @@ def fit_ensemble(
     keep a state from fitting noise. If `advance` asks to stop, the ensemble has the members trained until then.
     """
     q, triangle = Z.shape[1], np.tril_indices(Z.shape[1])
-    Z = filled_beyond_gates(Z, normal, nominals.first if nominals else q, rng)
+    Z = filled_beyond_gates(Z, normal, nominals.first if nominals else q, rng, n_threads)
     pool = rows_by_need(Z, 8 * _MOST_ROWS, n_threads)
     patterns = Patterns.of(take_rows(Z, pool[:_MOST_ROWS], np.isnan))
     work = row_work(patterns.sizes, patterns.fresh, q).mean()

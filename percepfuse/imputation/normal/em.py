@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._blas import map_tiles
 from ..._kernels import _normal
-from ..._linalg import gram_matrix, inverse, mirrored
+from ..._linalg import gram_matrix, inverse, mirrored, product
 from ..._progress import Monitor
 from ..._scaling import row_chunks
 from ..correlations import correlations_from, pair_moments
@@ -111,8 +111,10 @@ def condense(Z: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, n
         factors = map_tiles(partial(factor, seen), tiles, n_threads)
         blocks.append(np.full((len(seen) + 1, q + 1), np.nan))
         blocks[-1][:, np.append(0, seen + 1)] = np.linalg.qr(np.concatenate(factors), mode="r")
-    stacked = np.concatenate([np.column_stack([np.ones(rare.sum()), Z[rare]]), *blocks])
-    return stacked[:, 0], stacked[:, 1:]
+    if not blocks:
+        return np.ones(len(Z)), Z
+    stacked = np.concatenate(blocks)
+    return np.append(np.ones(rare.sum()), stacked[:, 0]), np.concatenate([Z[rare], stacked[:, 1:]])
 
 
 class _Statistics:
@@ -122,13 +124,14 @@ class _Statistics:
         self.total, self.n_threads, self.sweeps = len(Z), n_threads, Sweeps.of(Z)
         self.others = np.delete(Z, self.sweeps.rows, axis=0) if self.sweeps else Z
         scales, values = condense(self.others, n_threads)
-        gaps = np.isnan(values)
-        self.moments = pair_moments(np.where(gaps, 0, values), 1.0 * ~gaps, scales)
-        patterns = Patterns.of(gaps)
-        self.tiles = [(scales[rows], values[rows]) for rows in tiles_of(patterns, Z.shape[1]) if len(rows)]
+        self.moments = pair_moments(Z, n_threads) if self.sweeps else pair_moments(values, n_threads, scales=scales)
+        patterns = Patterns.of(np.isnan(values))
+        tiles = (rows for rows in tiles_of(patterns, Z.shape[1]) if len(rows))
+        self.tiles = map_tiles(
+            lambda rows: (scales[rows], np.ascontiguousarray(values[rows], np.float64)), tiles, n_threads
+        )
         entries = np.sum(patterns.sizes[patterns.fresh] ** 2) + values.size
         if self.sweeps:
-            self.moments += pair_moments(self.sweeps.filled, 1.0 * ~self.sweeps.gaps)
             entries = _FULL_RUN_ENTRIES
         self.pair_counts, self.correlations = np.rint(symmetric(self.moments[0])), correlations_from(self.moments)
         self.n_steps = int(np.clip(_FULL_RUN_ENTRIES / entries, _MIN_STEPS, _MAX_STEPS))
@@ -143,7 +146,7 @@ class _Statistics:
         """Take EM steps from `target`, as if `prior_rows` more rows had it. Entries that are not `free` are 0."""
         state, history = np.vstack([mean, target]), deque[tuple[np.ndarray, np.ndarray]](maxlen=_REMEMBERED_STEPS)
         for left in range(self.n_steps, 0, -1):
-            mean, scatter = self._expect(state[0], inverse(state[1:]))
+            mean, scatter = self._expect(state[0], inverse(state[1:], self.n_threads))
             covariance = free * symmetric(scatter + prior_rows * target) / (self.total + prior_rows)
             before, state = state, np.vstack([mean, covariance])
             if np.abs(state - before)[1:].max() < _SETTLED:
@@ -161,15 +164,16 @@ class _Statistics:
         mean, scatter = self._expect(normal.mean, precision)
 
         def of_tile(rows: np.ndarray) -> np.ndarray:
-            residuals = (normal.conditional(rows)[0] - normal.mean) @ precision
-            return np.stack([power.T @ power for power in (residuals, residuals**2)])
+            residuals = product(normal.conditional(rows)[0] - normal.mean, precision, threads)
+            return np.stack(map_tiles(lambda power: power.T @ power, (residuals, residuals**2), threads))
 
+        threads = self.n_threads if self.sweeps else 1  # such a table may be all one tile
         tables = [self.others, self.sweeps.filled] if self.sweeps else [self.others]
         cells = max(_CONDENSED_AT_ONCE, 4 * precision.size)
         tiles = (table[rows] for table in tables for rows in row_chunks(*table.shape, cells))
         products, squares = sum(map_tiles(of_tile, tiles, self.n_threads), sums)
         excess = scatter + self.total * (np.outer(mean - normal.mean, mean - normal.mean) - normal.covariance)
-        return products, squares, products - precision @ excess @ precision
+        return products, squares, products - product(product(precision, excess, threads), precision, threads)
 
     def _expect(self, mean: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The expected mean of the completed table, and its expected scatter about that mean."""

@@ -34,7 +34,7 @@ def factor_loadings(
     np.fill_diagonal(trust, 1)
     unit = (25 * q / max(float(np.median(np.diag(pair_counts))), 1)) ** 0.25
     chance = float(np.median((trust**2 / np.maximum(pair_counts, 1)).sum(axis=1)))
-    noise, has_versions = 1 / np.diag(inverse(covariance)), same.sum(axis=1) > 1
+    noise, has_versions = 1 / np.diag(inverse(covariance, n_threads)), same.sum(axis=1) > 1
     least = _least_noise(variances, noise)
     if has_versions.any():
         chance, noise = _COPIED_CHANCE * _CHANCE_DISCOUNT * chance, np.where(has_versions, 0.7 * variances, noise)
@@ -79,9 +79,9 @@ def _fit(
         loadings = sds[:, None] * vectors[:, signals > 0] * np.sqrt(signals[signals > 0])
         before, common = (common, noise), loadings @ loadings.T
         noise = np.maximum(variances - np.diag(common), least)
-        if np.abs(noise / before[1] - 1).max() < _SETTLED:
-            if np.abs((common - before[0]) / np.outer(sds, sds)).max() < _SETTLED:
-                break
+        is_quiet = np.abs(noise / before[1] - 1).max() < _SETTLED
+        if is_quiet and np.abs((common - before[0]) / np.outer(sds, sds)).max() < _SETTLED:
+            break
         basis = vectors[:, -np.count_nonzero(signals) - _SPARE_DIRECTIONS :] if len(noise) > _MANY_COLUMNS else None
         values, vectors = _eigenpairs(trusted + doubt * common if has_doubt else trusted, np.sqrt(noise), basis)
     return loadings

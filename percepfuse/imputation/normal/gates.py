@@ -97,13 +97,15 @@ def levelled(normal: Normal, Z: np.ndarray, gates: list[Gate]) -> Normal:
     return normal
 
 
-def filled_beyond_gates(Z: np.ndarray, normal: Normal, n_numbers: int, rng: np.random.Generator) -> np.ndarray:
+def filled_beyond_gates(
+    Z: np.ndarray, normal: Normal, n_numbers: int, rng: np.random.Generator, n_threads: int | None
+) -> np.ndarray:
     """Return `Z` with the normal's draws in those gaps of its leading columns that lie beyond a gate.
 
     A mixture's states there would have no value to learn from, and would keep whatever they started with.
     """
     sample = Z[rows_by_need(Z, _SEARCHED_CELLS // Z.shape[1])]
-    moments = pair_moments(np.nan_to_num(sample), 1.0 * ~np.isnan(sample))
+    moments = pair_moments(sample, n_threads)
     if not (gates := find_gates(sample, moments, normal.covariance, np.arange(Z.shape[1]))):
         return Z
     drawn, beyond = normal.draw(Z, rng.standard_normal(Z.shape)), np.zeros(Z.shape, dtype=bool)
