@@ -163,7 +163,7 @@ static void TYPED(guess_rows)(TYPED(step_job) *job, real *spare)
         const TYPED(walk) *walk = job->walks[i];
         real score = walk->top;
         for (ptrdiff_t k = MIN((PF_SPARE + 1) / job->n_walks, job->batch->capacity - walk->n); k > 1; k--) {
-            const ptrdiff_t atom = TYPED(atom_scoring)(walk, score = TYPED(score_below)(walk, score));
+            const ptrdiff_t atom = TYPED(atom_scoring)(walk, score = TYPED(score_below)(walk, score), 0);
             if (atom >= job->atoms->n_atoms) break;
             job->rows[job->n_rows] = ROW_OF(job->atoms, atom);
             job->outs[job->n_rows] = spare + (job->n_rows - job->n_walks) * STRIDE(job->atoms->n_atoms);

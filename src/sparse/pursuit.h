@@ -67,15 +67,16 @@ INLINE vr TYPED(scores)(const TYPED(walk) *walk, ptrdiff_t column)
     return TYPED(magnitude)(AT(vr, walk->correlations + column)) * AT(vr, (const real *)walk->atoms->scales + column);
 }
 
-/* The first atom with this score, or a number past the last. */
-INLINE ptrdiff_t TYPED(atom_scoring)(const TYPED(walk) *walk, real score)
+/* The first atom with this score from the run at `column` on, or a number past the last. */
+INLINE ptrdiff_t TYPED(atom_scoring)(const TYPED(walk) *walk, real score, ptrdiff_t column)
 {
-    ptrdiff_t atom = 0;
-    for (; atom < walk->atoms->n_atoms; atom += WIDTH) {
-        const vi found = (vi)(TYPED(scores)(walk, atom) == score);
-        if (mask_to_bits(found)) return atom + TYPED(first_lane)(found);
+    for (; column < walk->atoms->n_atoms; column += RUN) {
+        uint64_t bits = 0;
+        EACH_OF_RUN(v)
+            bits |= (uint64_t)mask_to_bits((vi)(TYPED(scores)(walk, column + v * WIDTH) == score)) << v * LANES;
+        if (bits) return column + __builtin_ctzll(bits) / (LANES / WIDTH);
     }
-    return atom;
+    return column;
 }
 
 /* The largest score below `bound`, or 0. */
@@ -89,10 +90,11 @@ static real TYPED(score_below)(const TYPED(walk) *walk, real bound)
     return TYPED(largest_lane)(best);
 }
 
-/* Takes the first atom with the top score. If it adds nothing, or is the last, the code is written. */
-static void TYPED(take_atom)(TYPED(walk) *walk, real top)
+/* Takes the first atom with the top score, which is not before `column`. If it adds nothing, or is the last, the code
+ * is written. */
+static void TYPED(take_atom)(TYPED(walk) *walk, real top, ptrdiff_t column)
 {
-    const ptrdiff_t atom = TYPED(atom_scoring)(walk, walk->top = top);
+    const ptrdiff_t atom = TYPED(atom_scoring)(walk, walk->top = top, column);
     if (atom < walk->atoms->n_atoms && top > walk->noise && walk->excess > 0) {
         const int t = walk->n;
         const double square = ((const real *)walk->atoms->squares)[atom];
@@ -121,7 +123,7 @@ static void TYPED(start_walk)(TYPED(walk) *walk, ptrdiff_t signal, double energy
 {
     walk->signal = signal, walk->n = walk->is_frail = 0, walk->goes_on = 1;
     walk->excess = energy - tolerance, walk->noise = 8 * EPSILON * sqrt(energy);
-    TYPED(take_atom)(walk, TYPED(score_below)(walk, INFINITY));
+    TYPED(take_atom)(walk, TYPED(score_below)(walk, INFINITY), 0);
 }
 
 /* Each later step, given the Gram row of the last atom. It may lie where the new row of the basis will. */
@@ -133,10 +135,12 @@ static void TYPED(continue_walk)(TYPED(walk) *walk, const real *gram_row)
     const real *const *basis = (const real *const *)walk->basis;
     const real *weights = walk->weights, *scales = walk->atoms->scales;
     real *row = walk->basis[t], *correlations = walk->correlations;
-    vr best[2] = {0};
-    for (ptrdiff_t k = 0; k < n_runs; k++) {
-        const ptrdiff_t column = (t & 1 ? n_runs - 1 - k : k) * RUN; /* to and fro, to find the last rows in cache */
-        vr run[RUN_SPAN];
+    const ptrdiff_t step = t & 1 ? -RUN : RUN; /* to and fro, to find the last rows in cache */
+    vr best = {0};
+    vi where = {0}; /* the first run in which each lane had its best */
+    for (ptrdiff_t k = 0, column = t & 1 ? (n_runs - 1) * RUN : 0; k < n_runs; k++, column += step) {
+        if (k + AHEAD < n_runs) TYPED(fetch_run)(gram_row + column + AHEAD * step);
+        vr run[RUN_SPAN], tops[2];
         TYPED(add_rows)(run, gram_row, basis, weights, t, column);
         EACH_OF_RUN(v) {
             const ptrdiff_t at = column + v * WIDTH;
@@ -144,8 +148,17 @@ static void TYPED(continue_walk)(TYPED(walk) *walk, const real *gram_row)
             const vr rest = PRIMITIVE(multiply_add)(minus_z, product, AT(vr, correlations + at));
             AT(vr, row + at) = product;
             AT(vr, correlations + at) = rest;
-            best[v & 1] = PRIMITIVE(larger)(TYPED(magnitude)(rest) * AT(vr, scales + at), best[v & 1]);
+            const vr score = TYPED(magnitude)(rest) * AT(vr, scales + at);
+            tops[v & 1] = v < 2 ? score : PRIMITIVE(larger)(score, tops[v & 1]);
         }
+        const vr top = PRIMITIVE(larger)(tops[0], tops[1]);
+        const vi is_better = t & 1 ? (vi)(top >= best) : (vi)(top > best);
+        where = (is_better & (int32_t)column) | (~is_better & where);
+        best = PRIMITIVE(larger)(top, best);
     }
-    TYPED(take_atom)(walk, TYPED(largest_lane)(PRIMITIVE(larger)(best[0], best[1])));
+    const real top = TYPED(largest_lane)(best);
+    ptrdiff_t first = n_runs * RUN;
+    for (uint32_t bits = mask_to_bits((vi)(best == top)); bits; bits &= bits - 1)
+        first = MIN(first, where[__builtin_ctz(bits)]);
+    TYPED(take_atom)(walk, top, first);
 }

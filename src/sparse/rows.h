@@ -12,6 +12,7 @@
 
 #define RUN_SPAN (LANES == 16 ? 4 : 8) /* vectors that a sum of rows keeps in registers */
 #define RUN (RUN_SPAN * WIDTH)
+#define AHEAD 4 /* runs between a request for memory and its use */
 #define EACH_OF_RUN(v) UNROLL for (int v = 0; v < RUN_SPAN; v++)
 
 INLINE vr TYPED(magnitude)(vr x) { return (vr)((vu)x & ~(vu)SPLAT(-0.0)); }
@@ -23,8 +24,10 @@ INLINE real TYPED(largest_lane)(vr x)
     return x[0];
 }
 
-/* The first lane where a comparison holds, or WIDTH. */
-INLINE int TYPED(first_lane)(vi mask) { return __builtin_ctz(mask_to_bits(mask) | 1u << LANES) / (LANES / WIDTH); }
+INLINE void TYPED(fetch_run)(const real *start)
+{
+    UNROLL for (size_t at = 0; at < RUN * sizeof(real); at += 64) __builtin_prefetch((const char *)start + at);
+}
 
 INLINE void TYPED(multiply_tile)(real *const *outs, ptrdiff_t column, const real *const *rows, const real *line,
                                  ptrdiff_t stride, ptrdiff_t first, ptrdiff_t end, const int n_rows)
