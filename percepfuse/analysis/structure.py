@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from .._blas import serial_blas
 from .._kernels import thread_count
 from .._pandas import pd
 from .._parallel import in_parallel
@@ -25,16 +26,17 @@ _MOST_UNITS = 10
 _ALGORITHMS = ("pcd", "pcd", "cd")
 _N_STARTS = len(_ALGORITHMS)
 _MOST_SCORED = 1000  # Starts are compared on the same rows, so few are enough to rank them.
-_LEAST_RATE = 1e-3
+_LEAST_RATE = 1e-4
 # Each stage of one start trains on about this many rows or cells, whichever is less, counting each visit to a row.
 _ROWS_VISITED, _CELLS_VISITED = 24_000, 3e6
-# So small a machine takes far longer steps than the default rates, which are made for thousands of units.
+# So small a machine takes far longer steps than the default ones, which are made for thousands of units. These rates
+# are divided by its `_curvature`. Adam is not among them, since its long steps leave the top unit's weights to chance.
 _TRAININGS: tuple[dict[str, Any], ...] = (
-    {"batch_size": 32, "learning_rate": 0.03, "k": 3},
-    {"batch_size": 32, "learning_rate": 0.04, "k": 2, "momentum": 0.3},
-    {"batch_size": 32, "learning_rate": 0.025, "k": 3, "momentum": 0.0},
-    {"batch_size": 64, "learning_rate": 0.05, "k": 3},
-    {"batch_size": 64, "learning_rate": 0.06, "k": 4, "momentum": 0.3},
+    {"batch_size": 32, "learning_rate": 2.5, "k": 3},
+    {"batch_size": 32, "learning_rate": 4.0, "k": 2, "momentum": 0.3},
+    {"batch_size": 32, "learning_rate": 1.5, "k": 3, "momentum": 0.7},
+    {"batch_size": 64, "learning_rate": 4.0, "k": 3},
+    {"batch_size": 64, "learning_rate": 5.0, "k": 4, "momentum": 0.4},
 )
 
 
@@ -116,7 +118,12 @@ def perceptual_structure(
 
     X = np.ascontiguousarray(ratings)
     seeds = rng.integers(2**31, size=n_runs * _N_STARTS).tolist()
-    trainings = (training | {"algorithm": algorithm} for training in cycle(_TRAININGS) for algorithm in _ALGORITHMS)
+    curvature = _curvature(X)
+    trainings = (
+        training | {"algorithm": algorithm, "learning_rate": training["learning_rate"] / curvature}
+        for training in cycle(_TRAININGS)
+        for algorithm in _ALGORITHMS
+    )
     work = zip(seeds, trainings, strict=False)
     starts = list(in_parallel(lambda start: _train(X, n_units, *start), work, thread_count()))
     trained = [max(starts[k : k + _N_STARTS], key=itemgetter(0))[1:] for k in range(0, len(starts), _N_STARTS)]
@@ -124,9 +131,20 @@ def perceptual_structure(
     return _summary(runs, tops, ratings.columns.rename("attribute"), min(n_heaviest, X.shape[1]), len(X))
 
 
+def _sample(X: np.ndarray) -> np.ndarray:
+    return X[:: -(-len(X) // _MOST_SCORED)]
+
+
+def _curvature(X: np.ndarray) -> float:
+    """About how sharply the likelihood bends: the ratings' leading variance, and some more for the hidden units."""
+    Z = Scaling.of(X).scores(_sample(X))
+    with serial_blas():
+        return float(np.linalg.eigvalsh(Z.T @ Z)[-1]) / len(Z) + 10
+
+
 def _train(X: np.ndarray, n_units: int, seed: int, training: dict[str, Any]) -> tuple[float, np.ndarray, np.ndarray]:
     """One start's likelihood, and its weights to the attributes, (p, units), and to the top unit, (units,)."""
-    options = {"literal": True, "optimizer": "adam", "data_sweeps": 1, "random_state": seed} | training
+    options = {"literal": True, "optimizer": "momentum", "data_sweeps": 1, "random_state": seed} | training
     n_epochs = min(_ROWS_VISITED, _CELLS_VISITED / X.shape[1]) / max(len(X), training["batch_size"])
     machine = DBM((n_units, 1), n_epochs=max(1, round(n_epochs)), **options)
     try:
@@ -135,7 +153,7 @@ def _train(X: np.ndarray, n_units: int, seed: int, training: dict[str, Any]) -> 
         if (rate := training["learning_rate"] / 3) < _LEAST_RATE:
             raise
         return _train(X, n_units, seed, training | {"learning_rate": rate})
-    return machine.score(X[:: -(-len(X) // _MOST_SCORED)]), lower.astype(np.float64), upper[:, 0].astype(np.float64)
+    return machine.score(_sample(X)), lower.astype(np.float64), upper[:, 0].astype(np.float64)
 
 
 def _matched(runs: np.ndarray, tops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
