@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._messages import number
+from .._optional import require
 from .._validation import check_count
 from ..analysis.classification import Classification
 from ..analysis.distributions import Distributions
@@ -15,6 +16,8 @@ from .style import BLUE, FAINT, GREY, MUTED, ROW, TEXT, VERMILION, Figure, label
 
 _STABLE = 0.8  # the share of runs from which a link is drawn solid
 _DASHES = (0, (2, 1.5))
+# In inches: the key above the distributions, the heights of each one's parts, and its margin on either side.
+_KEY, _TITLE, _PANEL, _TICKS, _SIDE = 0.3, 0.42, 0.77, 0.36, 0.1
 
 
 def plot_distributions(distributions: Distributions, *, limit: int = 20) -> Figure:
@@ -46,12 +49,20 @@ def plot_distributions(distributions: Distributions, *, limit: int = 20) -> Figu
         raise ValueError("No cell was imputed, so there are no distributions to compare.")
     shown = distances[distances.rank(ascending=False, method="first") <= limit]
     n_columns = min(len(shown), 4)
-    figure = style.new_figure(0.35 + 1.45 * -(-len(shown) // n_columns), max(4, n_columns * style.WIDTH / 4))
-    grid = style.panels(figure, len(shown), n_columns, wspace=0.06, hspace=0.06)
+    n_rows, width = -(-len(shown) // n_columns), max(4, n_columns * style.WIDTH / 4)
+    figure = style.new_figure(height := _KEY + n_rows * (_TITLE + _PANEL + _TICKS), width)
+    figure.set_layout_engine("none")  # all panels have the same margins, and to measure so many would be slow
+    sides = {"left": _SIDE / width, "right": 1 - _SIDE / width, "wspace": 2 * _SIDE / (width / n_columns - 2 * _SIDE)}
+    ends = {"top": 1 - (_KEY + _TITLE) / height, "bottom": _TICKS / height, "hspace": (_TITLE + _TICKS) / _PANEL}
+    grid, steps = style.panels(figure, len(shown), n_columns, **sides, **ends), require("matplotlib.patches").StepPatch
     for axes, (study, attribute) in zip(grid, shown.index, strict=True):
         edges = distributions.edges[attribute]
-        axes.stairs(distributions.observed[attribute], edges, fill=True, color=GREY, alpha=0.7, linewidth=0)
-        axes.stairs(distributions.imputed[study, attribute], edges, color=VERMILION, linewidth=1.3)
+        observed, imputed = distributions.observed[attribute], distributions.imputed[study, attribute]
+        # `stairs` would look for the limits at each step in turn.
+        axes.add_artist(steps(observed, edges, color=GREY, alpha=0.7, linewidth=0))
+        axes.add_artist(steps(imputed, edges, fill=False, color=VERMILION, linewidth=1.3))
+        axes.set_xlim(edges[[0, -1]] + np.ptp(edges) * np.array([-0.05, 0.05]))
+        axes.set_ylim(0, 1.05 * max(observed.max(), imputed.max()))
         style.calm(axes)
         axes.set_yticks([])
         axes.locator_params(axis="x", nbins=4, integer=bool(np.all(np.diff(edges) == 1)))
