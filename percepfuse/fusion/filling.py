@@ -21,7 +21,7 @@ from .kinds import Levels
 from .layout import BLANK, OBSERVED, ORIGINS, Layout, LineCells
 
 CELLS_IMPUTED_AT_ONCE = 1 << 22
-_CELLS_DRAWN_AT_ONCE = 1 << 24
+_CELLS_DRAWN_AT_ONCE = 1 << 26  # The imputer prepares all rows anew for each batch, which costs as much as ten draws.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,10 +128,12 @@ class FilledTable:
         if not isinstance(rng := self.seed if random_state is None else random_state, np.random.Generator):
             rng = np.random.default_rng(check_random_state(rng).randint(2**31))  # not the stream that the fit used
         (n_items, p), tables = self.table.shape, []
-        check_memory(8 * int(n) * n_items * p, f"Drawing {n:,} tables of {n_items:,} items", "Draw fewer at a time.")
         brief = isinstance(self.imputer, BaseImputer) and self.n_features > 0
         draw = partial(self.imputer.draw, ratings_only=True) if brief else self.imputer.draw
-        for batch in row_chunks(n, n_items * (self.inputs.shape[1] - brief * self.n_features), _CELLS_DRAWN_AT_ONCE):
+        size = n_items * (self.inputs.shape[1] - brief * self.n_features)  # of one of the imputer's draws
+        n_cells = int(n) * n_items * p + min(int(n) * size, _CELLS_DRAWN_AT_ONCE)
+        check_memory(8 * n_cells, f"Drawing {n:,} tables of {n_items:,} items", "Draw fewer at a time.")
+        for batch in row_chunks(n, size, _CELLS_DRAWN_AT_ONCE):
             with quiet_about_empty_rows():
                 filled = draw(self.inputs, batch.stop - batch.start, random_state=int(rng.integers(2**31)))
             tables += self._completed(filled[:, :, :p], rng)
