@@ -11,7 +11,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller loo
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from ._kernels import thread_count
-from ._parallel import in_threads
+from ._parallel import in_threads, kept_threads
 
 T = TypeVar("T")
 
@@ -59,14 +59,17 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Run BLAS on one thread; may be nested, and entered from several Python threads."""
+    """Run BLAS on one thread; may be nested, and entered from several Python threads.
+
+    The threads that work on tiles in its place are kept until the end.
+    """
     shared, local = _controllers()
     with _limit.lock:
         if _limit.callers == 0:
             _limit.limiter = _from_any_thread(lambda: shared.limit(limits=1))
         _limit.callers += 1
     try:
-        with local.limit(limits=1) if local.lib_controllers else nullcontext():
+        with local.limit(limits=1) if local.lib_controllers else nullcontext(), kept_threads():
             yield
     finally:
         with _limit.lock:

@@ -1,11 +1,13 @@
 """An ordered, streaming map: on threads, or on the workers of the joblib backend that the user has chosen."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
@@ -55,7 +57,8 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int
         yield from map(work, items)
         return
     pending: deque[Future[_Out]] = deque()
-    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="percepfuse")
+    spare = _kept.pools.pop(n_threads, None) if _kept.pools else None
+    pool = spare or ThreadPoolExecutor(n_threads, thread_name_prefix="percepfuse")
     try:
         for item in items:
             pending.append(pool.submit(_Job(work, item, 1).run))
@@ -63,8 +66,45 @@ def in_threads(work: Callable[[_In], _Out], items: Iterable[_In], n_threads: int
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
+    except BaseException:
         pool.shutdown(cancel_futures=True)
+        raise
+    if _kept.pools is None or _kept.pools.setdefault(n_threads, pool) is not pool:
+        pool.shutdown()
+
+
+class lazy(Generic[_Out]):
+    """Like `functools.cached_property`, which in Python 3.11 has one lock for all instances, so threads take turns."""
+
+    def __init__(self, method: Callable[[Any], _Out]) -> None:
+        self._method, self.__doc__ = method, method.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Out:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._method.__name__, self._method(instance))
+
+
+class _Kept(threading.local):
+    pools: dict[int, ThreadPoolExecutor] | None = None  # idle ones, by their number of threads
+
+
+_kept = _Kept()
+
+
+@contextmanager
+def kept_threads() -> Iterator[None]:
+    """Let this thread's calls of `in_threads` reuse their threads, since new ones take milliseconds to get going."""
+    if _kept.pools is not None:
+        yield
+        return
+    pools = _kept.pools = dict[int, ThreadPoolExecutor]()
+    try:
+        yield
+    finally:
+        _kept.pools = None
+        for pool in pools.values():
+            pool.shutdown()
 
 
 @dataclass(frozen=True, eq=False)

@@ -415,7 +415,7 @@ class BaseImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, metacla
         """Keep the columns' limits and shapes from biasing the model's means and sds, on some rows of Z."""
         if self._ratings.shapes and sample.shape[1]:
             means, sds = self._conditional(sample)
-            factors = 1 / np.clip(self._ratings.narrowing(means, sds), *_NARROWINGS)
+            factors = 1 / np.clip(self._ratings.narrowing(means, sds, self.n_threads), *_NARROWINGS)
             self._doubt, self._ratings = self._doubt.widened(factors), self._ratings.balanced(means, sds * factors)
 
     def _describe(self) -> None:

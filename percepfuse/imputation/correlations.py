@@ -37,7 +37,7 @@ def pair_moments(
         Z, seen = np.where(gaps, 0, table[rows]) if scaling is None else scaling.scores(table[rows]), 1.0 * ~gaps
         ones = seen if scales is None else seen * scales[rows, None]
         pairs = (ones, ones), (Z, ones), (Z * Z, seen), (Z, Z)
-        return np.stack(map_tiles(lambda pair: pair[0].T @ pair[1], pairs, n_threads if q > _MANY_COLUMNS else 1))
+        return np.stack(map_tiles(lambda pair: pair[0].T.dot(pair[1]), pairs, n_threads if q > _MANY_COLUMNS else 1))
 
     q = table.shape[1]
     tiles = row_chunks(len(table), q, max(_TILE_CELLS, 8 * q * q))

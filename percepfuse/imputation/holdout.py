@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._blas import map_tiles
 from .._progress import Advance
+from .._scaling import row_chunks
 from .categories.classifier import Classifier
 from .categories.contrasts import NO_NOMINALS, Nominals
 from .doubt import Doubt
@@ -22,6 +24,7 @@ _MOST_DONORS = 600
 _ROWS_FOR_ONE_FOLD = 1000  # a smaller table uses more folds
 _MOST_TRAINING_ROWS = 50_000
 _ROWS_FOR_TAILS = 5000
+_CLASSIFIED_AT_ONCE = 512  # rows
 _FEWEST_DONORS = 8
 _HIDDEN_SHARE = 0.3  # of the cells of a table that has no gaps
 _MASK_WORK = 3e8  # each distinct random mask costs a factorisation, of about q³
@@ -152,7 +155,8 @@ class Check:
             Z, shown = self._Z[training], self._shown[masked]
             if np.isnan(shown[:, self._nominals.arrays[0][:-1]]).any():
                 classifier = Classifier.fit(Z, normal.leading(Z.shape[1]), self._nominals, rng, self._n_threads)
-                chances[masked] = classifier.chances(shown)
+                tiles = (shown[rows] for rows in row_chunks(len(shown), 1, _CLASSIFIED_AT_ONCE))
+                chances[masked] = np.concatenate(map_tiles(classifier.chances, tiles, self._n_threads))
         return chances
 
     def best_chances(self, classifier: Classifier) -> np.ndarray:

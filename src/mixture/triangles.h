@@ -98,6 +98,14 @@ static void add_inverse(states *triangle, const int32_t *places, states weight, 
     }
 }
 
+/* Hides how a pointer was found. Otherwise the compiler finds it anew in each turn of a loop, which costs more than the
+ * arithmetic there. */
+INLINE const vf *opaque(const vf *pointer)
+{
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
 /* Adds d d' to a triangle, for each of `count` vectors of length n that follow each other. */
 static void add_squares(states *triangle, ptrdiff_t n, const states *d, ptrdiff_t count)
 {
@@ -106,9 +114,10 @@ static void add_squares(states *triangle, ptrdiff_t n, const states *d, ptrdiff_
         for (ptrdiff_t j = i; j > -GROUP; j -= GROUP)
             for (int part = 0; part < PARTS; part++) {
                 vf sums[GROUP][GROUP] = {0};
-                for (const states *v = d; v < d + count * n; v += n)
-                    EACH(a) EACH(b)
-                        sums[a][b] = multiply_add(v[MAX(i + a, 0)].part[part], v[MAX(j + b, 0)].part[part], sums[a][b]);
+                const vf *down[GROUP], *across[GROUP];
+                EACH(a) down[a] = opaque(d[MAX(i + a, 0)].part + part), across[a] = opaque(d[MAX(j + a, 0)].part + part);
+                for (ptrdiff_t k = 0; k < count * n * PARTS; k += n * PARTS)
+                    EACH(a) EACH(b) sums[a][b] = multiply_add(down[a][k], across[b][k], sums[a][b]);
                 EACH(a) EACH(b)
                     if (j + b >= 0 && j + b <= i + a) triangle[pf_triangle(i + a) + j + b].part[part] += sums[a][b];
             }
@@ -117,12 +126,16 @@ static void add_squares(states *triangle, ptrdiff_t n, const states *d, ptrdiff_
 /* Multiplies GROUP vectors d, each of length n, by the symmetric matrix P.
  *
  * `used` lists the entries that may differ from 0, and ends with n. Sets energies[r] = d' P d, for which the triangle
- * suffices, and products[r n + j] = (P d)_j at least where wanted[j] is set. `wanted` may be NULL. */
-static void multiply(const states *P, ptrdiff_t n, const states *d, const int32_t *used, const int32_t *wanted,
-                     states *energies, states *products)
+ * suffices, and products[r n + j] = (P d)_j at least where wanted[j] is set. `wanted` may be NULL.
+ * Inlined, it would spill its sums. */
+static __attribute__((noinline)) void multiply(const states *P, ptrdiff_t n, const states *d, const int32_t *used,
+                                               const int32_t *wanted, states *energies, states *products)
 {
 #define ADD_COLUMN(entry)                                                                       \
-    EACH(a) EACH(r) sums[a][r] = multiply_add(P[entry].part[part], d[r * n + k].part[part], sums[a][r])
+    EACH(a) {                                                                                   \
+        const vf factor = entry;                                                                \
+        EACH(r) sums[a][r] = multiply_add(factor, vectors[r][k * PARTS], sums[a][r]);           \
+    }
 #define ADD_ENERGIES()                                                                          \
     EACH(a) if (j + a < n)                                                                      \
         EACH(r) energies[r].part[part] = multiply_add(d[r * n + j + a].part[part], sums[a][r], energies[r].part[part])
@@ -135,13 +148,16 @@ static void multiply(const states *P, ptrdiff_t n, const states *d, const int32_
         for (int part = 0; part < PARTS; part++) {
             vf sums[GROUP][GROUP] = {0};
             const int32_t *next = used;
-            for (; (k = *next) < j; next++) ADD_COLUMN(pf_triangle(lines[a]) + k);
+            const vf *own = P->part + part, *vectors[GROUP], *left[GROUP];
+            EACH(r) vectors[r] = opaque(d[r * n].part + part), left[r] = opaque(own + pf_triangle(lines[r]) * PARTS);
+            for (; (k = *next) < j; next++) ADD_COLUMN(left[a][k * PARTS]);
             ADD_ENERGIES(); /* so the entries left of the diagonal block count twice */
             for (; (k = *next) <= lines[GROUP - 1]; next++)
-                ADD_COLUMN(pf_triangle(MAX(lines[a], k)) + MIN(lines[a], k));
+                ADD_COLUMN(own[(pf_triangle(MAX(lines[a], k)) + MIN(lines[a], k)) * PARTS]);
             ADD_ENERGIES();
             if (!is_wanted) continue;
-            for (; (k = *next) < n; next++) ADD_COLUMN(pf_triangle(k) + lines[a]);
+            const vf *below = opaque(own + j * PARTS); /* only the last block is short, and no line lies below it */
+            for (; (k = *next) < n; next++) ADD_COLUMN(below[((size_t)(k * (k + 1)) / 2 + a) * PARTS]);
             EACH(a) EACH(r) products[r * n + lines[a]].part[part] = sums[a][r];
         }
     }

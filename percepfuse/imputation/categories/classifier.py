@@ -60,9 +60,10 @@ class Classifier:
             X[:, contrasts] = 0
             return Logistic.fit(X, hits, numbers)
 
-        regressions = map_tiles(
-            regression, zip(nominals, rng.integers(2**63, size=len(nominals)), strict=True), n_threads
-        )
+        tasks = list(zip(nominals, rng.integers(2**63, size=len(nominals)), strict=True))
+        order = np.argsort([-len(column) for column in nominals.columns], kind="stable")  # the longest jobs first
+        fitted = map_tiles(regression, (tasks[j] for j in order), n_threads)
+        regressions = [fitted[k] for k in np.argsort(order)]
         half = ndtri(Sobol(q, seed=rng.integers(2**63)).random(N_COMPLETIONS // 2).clip(1e-3, 1 - 1e-3))
         noise = np.vstack([half, -half]) / np.sqrt(np.mean(half**2, axis=0))
         return cls(nominals, normal, tuple(regressions), noise, np.full(len(nominals), _USUAL_SHARE))

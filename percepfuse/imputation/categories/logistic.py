@@ -81,7 +81,7 @@ def _steps(X: np.ndarray, hits: np.ndarray, numbers: np.ndarray) -> tuple[np.nda
     """Steps along those columns whose steps go most closely with the categories."""
     totals, steps = hits.sum(axis=0), {j: _steps_along(X[:, j]) for j in numbers.tolist()}
     surprises = (hits - np.outer(hits.sum(axis=1), totals / totals.sum())) / np.sqrt(totals + 1)
-    telling = {j: np.sum((surprises.T @ np.tanh((X[:, [j]] - own[0]) / own[1])) ** 2) for j, own in steps.items()}
+    telling = {j: np.sum((surprises.T.dot(np.tanh((X[:, [j]] - own[0]) / own[1]))) ** 2) for j, own in steps.items()}
     chosen = sorted(sorted(steps, key=lambda j: -telling[j])[:_MOST_STEPPED])
     stepped = np.repeat(np.array(chosen, dtype=np.int64), [steps[j].shape[1] for j in chosen])
     centres, widths = np.hstack([np.empty((2, 0)), *(steps[j] for j in chosen)])
@@ -114,7 +114,7 @@ def _weights(design: np.ndarray, hits: np.ndarray, groups: np.ndarray) -> np.nda
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         found = axes @ (flat.reshape(sds.shape) * sds) @ category_axes.T
         logs, pulls = log_softmax(offsets + design @ found, axis=1), penalties[groups, None] * found
-        gradient = design.T @ (sizes[:, None] * np.exp(logs) - hits) + pulls
+        gradient = design.T.dot(sizes[:, None] * np.exp(logs) - hits) + pulls  # `@` would keep the GIL
         return np.vdot(pulls, found) / 2 - np.vdot(hits, logs), (axes.T @ gradient @ category_axes * sds).ravel()
 
     for turn in range(_ROUNDS):

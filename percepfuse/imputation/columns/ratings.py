@@ -119,17 +119,21 @@ class RatingColumns:
                 shifts[j] = balancing_shift(means[gaps, k], sds[gaps, k], low[k], high[k])
         return replace(self, shifts=shifts)
 
-    def narrowing(self, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+    def narrowing(self, means: np.ndarray, sds: np.ndarray, n_threads: int | None) -> np.ndarray:
         """Return the factor by which each column's shape changes these standardised sds, taken as a whole.
 
         It is 1 for a column with levels, whose variance follows largely from its mean.
         """
+
+        def factor(k: int) -> float:
+            if (gaps := sds[:, k] > 0).sum() < _MIN_GAPS_TO_BALANCE:
+                return 1
+            matched = self.shapes[self._numbers[k]].match(values[gaps, k], sds[gaps, k])[2] / scale[k]
+            return float(np.linalg.norm(matched) / np.linalg.norm(sds[gaps, k]))
+
         values, scale, factors = self._in_units(means, sds), self._units[1], np.ones(sds.shape[1])
-        for k, j in enumerate(self._numbers):
-            gaps = sds[:, k] > 0
-            if j in self.shapes and self.kinds[j] not in CATEGORY_KINDS and gaps.sum() >= _MIN_GAPS_TO_BALANCE:
-                matched = self.shapes[j].match(values[gaps, k], sds[gaps, k])[2] / scale[k]
-                factors[k] = np.linalg.norm(matched) / np.linalg.norm(sds[gaps, k])
+        smooth = [k for k, j in enumerate(self._numbers) if j in self.shapes and self.kinds[j] not in CATEGORY_KINDS]
+        factors[smooth] = map_tiles(factor, smooth, n_threads)
         return factors
 
     def means(self, table: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:

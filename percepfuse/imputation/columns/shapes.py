@@ -8,13 +8,13 @@ model's mean for that very cell.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
+from ..._parallel import lazy
 from ..._state import checked_array
 from ...names import DISCRETE_KINDS
 from .kinds import MAX_LEVELS, piles
@@ -139,7 +139,7 @@ class Shape:
     def _span(self) -> float:
         return self.values[-1] - self.values[0]
 
-    @cached_property
+    @lazy
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Mean and standard deviation by width and centre, in shares of the span; each width's relative sd."""
         heights = (self.values - self.values[0]) / self._span

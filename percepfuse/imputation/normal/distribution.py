@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from ... import _kernels
 from ..._kernels import _normal
 from ..._linalg import inverse
+from ..._parallel import lazy
 from ..._state import checked_array
 from ..patterns import Patterns
 from .bounds import correlation_limits
@@ -28,7 +28,7 @@ class Normal:
     covariance: np.ndarray  # (q, q)
     pair_counts: np.ndarray  # (q, q) rows that held both columns
 
-    @cached_property
+    @lazy
     def precision(self) -> np.ndarray:
         """The inverse of the covariance."""
         return inverse(self.covariance)
@@ -51,7 +51,7 @@ class Normal:
         self._complete(Z, patterns, noise, _normal.WHITEN)
         return noise
 
-    @cached_property
+    @lazy
     def slope_errors(self) -> np.ndarray:
         """(q, q): the squared sampling error of one column's slope on another, as a share of its residual variance.
 
@@ -86,7 +86,7 @@ class Normal:
         low, value, high = self.bounds[:, a, b].tolist()
         return low, value, high
 
-    @cached_property
+    @lazy
     def bounds(self) -> np.ndarray:
         """(3, q, q): the model's correlations, between the lowest and the highest that the data allow."""
         sds = np.sqrt(np.diag(self.covariance))
@@ -117,7 +117,7 @@ class Normal:
             raise ValueError("The saved pair counts are out of range or not symmetric.")
         return cls(mean, covariance, counts)
 
-    @cached_property
+    @lazy
     def _padded(self) -> np.ndarray:
         return _normal.padded(self.precision)
 

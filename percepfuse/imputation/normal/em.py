@@ -182,7 +182,7 @@ class _Statistics:
         def moments(tile: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             scales, values = tile
             filled, spread = expected_rows(mean, padded, values, scales)
-            return scales @ filled, filled.T @ filled, spread
+            return scales.dot(filled), filled.T.dot(filled), spread  # for a small result, `@` would keep the GIL
 
         found = map_tiles(moments, self.tiles, self.n_threads) if len(self.tiles) > 1 else [*map(moments, self.tiles)]
         if self.sweeps:
