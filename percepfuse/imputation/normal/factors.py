@@ -13,7 +13,7 @@ _THRESHOLDS = (0.5, 1.0, 2.0)
 _STEPS = 40
 _SETTLED = 1e-3  # the largest change in a step, as a share of the columns' own noise
 _CHANCE_DISCOUNT = 0.3  # real ratings have many weak factors, which the full correction for chance would discard
-_FADING_COLUMNS = (300, 600)  # where that discount fades, since it would keep hundreds of chance factors
+_WIDE_DISCOUNT, _WIDE_COLUMNS = 0.6, (300, 600)  # it shrinks between these, or hundreds of chance factors would stay
 _COPIED_CHANCE = 1.5  # versions repeat each other's sampling error, since their entries start from the same rows
 _MANY_COLUMNS = 100
 _SPARE_DIRECTIONS = 10
@@ -39,7 +39,7 @@ def factor_loadings(
     if has_versions.any():
         chance, noise = _COPIED_CHANCE * _CHANCE_DISCOUNT * chance, np.where(has_versions, 0.7 * variances, noise)
     else:
-        chance *= float(np.interp(q, _FADING_COLUMNS, (_CHANCE_DISCOUNT, 1)))
+        chance *= float(np.interp(q, _WIDE_COLUMNS, (_CHANCE_DISCOUNT, _WIDE_DISCOUNT)))
     trusted, doubt, common = trust * covariance, 1 - trust, np.where(same, 0, start)
     first = np.linalg.eigh((trusted + doubt * common) / np.sqrt(np.outer(noise, noise)))
     fit = partial(_fit, trusted, doubt, common, noise, first, least, chance)
