@@ -153,7 +153,7 @@ INLINE search_axis axis_of(float image, float box, ptrdiff_t grid, float overhan
  * of their own, where the bins of a line are neighbours. A box then gathers the PF_PHASES² steps of its first bin. */
 INLINE void search_shape(const box_job *job, ptrdiff_t task, ptrdiff_t z, float *votes, ptrdiff_t grid)
 {
-    enum { P = PF_PHASES, G = PF_TOPIC_GROUP, BATCH = 256 };
+    enum { P = PF_PHASES, G = PF_TOPIC_GROUP, BATCH = 256, AHEAD = 6 };
     const pf_template t = *job->template;
     const pf_scenes s = *job->scenes;
     const pf_lattice *lattice = job->lattice;
@@ -165,26 +165,36 @@ INLINE void search_shape(const box_job *job, ptrdiff_t task, ptrdiff_t z, float 
     const ptrdiff_t line = pf_template_line(grid) * G;
     const uint32_t back = (uint32_t)grid - 1;
     const ptrdiff_t pitch = (x.end / P + 2) * G, plane = (y.end / P + 1) * pitch;
-    memset(votes, 0, (size_t)(P * P * plane) * sizeof(float));
+    /* Only these lines of a plane are read. A large box can take few places, so most of its votes need not be cast. */
+    const int32_t first_line = (int32_t)(y.first / P), last_line = (int32_t)((y.last + P - 1) / P);
+    const size_t n_bytes = (size_t)((last_line - first_line + 1) * pitch) * sizeof(float);
+    for (ptrdiff_t phase = 0; phase < P * P; phase++) memset(votes + phase * plane + first_line * pitch, 0, n_bytes);
 
     for (ptrdiff_t first = s.indptr[image], end = s.indptr[image + 1]; first < end; first += BATCH) {
-        /* The compiler turns this loop into vectors. A lattice is small enough for 32 bits. */
+        /* The compiler turns this loop into vectors. A lattice and a table's lines are few enough for 32 bits. */
         const ptrdiff_t n = MIN(end - first, BATCH);
-        uint32_t offsets[BATCH];
-        int32_t levels[BATCH];
+        uint32_t offsets[BATCH], lines[BATCH + AHEAD];
+        int32_t n_lines[BATCH];
         for (ptrdiff_t r = 0; r < n; r++) {
             const uint32_t u = (uint32_t)(int32_t)((s.x[first + r] - x.start) * (1 / x.step));
             const uint32_t v = (uint32_t)(int32_t)((s.y[first + r] - y.start) * (1 / y.step));
-            offsets[r] = (v % P * P + u % P) * (uint32_t)plane + (v / P - back) * (uint32_t)pitch + (u / P - back) * G;
-            levels[r] = level_of(&t, s.octaves[first + r], origin);
+            const uint32_t top = (uint32_t)MAX((int32_t)(v / P - back), first_line);
+            const int32_t term = level_of(&t, s.octaves[first + r], origin) * (int32_t)t.n_words + s.words[first + r];
+            offsets[r] = (v % P * P + u % P) * (uint32_t)plane + top * (uint32_t)pitch + (u / P - back) * G;
+            lines[r] = (uint32_t)term * (uint32_t)grid + top - (v / P - back);
+            n_lines[r] = MIN((int32_t)(v / P), last_line) - (int32_t)top + 1;
         }
+        memset(lines + n, 0, AHEAD * sizeof(uint32_t));
         for (ptrdiff_t r = 0; r < n; r++) {
-            const float *entry = table + (levels[r] * t.n_words + s.words[first + r]) * grid * line;
+            /* The table outgrows the L2 cache and words come in no order, so fetch a later region's lines now. */
+            const float *entry = table + lines[r] * line, *later = table + lines[r + AHEAD] * line;
             const vf weight = splat(s.weights[first + r]);
             float *at = votes + offsets[r];
-            for (ptrdiff_t i = 0; i < grid; i++, at += pitch, entry += line)
+            for (int32_t i = 0; i < n_lines[r]; i++, at += pitch, entry += line, later += line) {
+                for (ptrdiff_t j = 0; j < line; j += 16) __builtin_prefetch(later + j);
                 for (ptrdiff_t j = 0; j < line; j += LANES)
                     store(at + j, multiply_add(weight, load(entry + j), load(at + j)));
+            }
         }
     }
 
