@@ -236,12 +236,15 @@ def plot_word_places(model: Any, topic: int, *, n: int = 4) -> Figure:
         raise TypeError(f"{type(model).__name__} does not model where words lie; AbsPLSA and TsiPLSA do.")
     colours = _top_words(model, topic, n)
     figure = new_figure(1.9, WIDTH * len(colours) / max(len(colours), _IMAGES_A_ROW))
+    figure.set_layout_engine("none")  # Measuring the text would take longer than drawing the figure.
+    room = {"left": 0.015, "right": 0.985, "bottom": 0.12, "top": 0.87, "wspace": 0.08}
+    row = figure.subplots(1, len(colours), squeeze=False, gridspec_kw=room)[0]
     shades = require("matplotlib.colors").LinearSegmentedColormap.from_list
-    for axes, (word, colour) in zip(figure.subplots(1, len(colours), squeeze=False)[0], colours.items(), strict=True):
+    for axes, (word, colour) in zip(row, colours.items(), strict=True):
         bins = model.word_bins_[topic, word]
         axes.pcolormesh(bins, cmap=shades("", ["white", colour]), vmin=0, edgecolors="face", linewidth=0.3)
         axes.set(xticks=[], yticks=[], ylim=(len(bins), 0), box_aspect=0.75)
-        axes.set_title(f"Word {word}", **TEXT)
+        axes.set_title(f"Word {word}", y=1, **TEXT)
         axes.set_xlabel(f"darkest bin: {bins.max() / max(bins.sum(), 1e-30):.0%}", fontsize=FONT_SIZE, color=MUTED)
         axes.spines[:].set(color=colour, linewidth=2)
     return figure
