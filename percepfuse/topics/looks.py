@@ -1,7 +1,8 @@
 """An image's look: which words lie where in the whole image, with its `Regions.vectors` entry, as one row of numbers.
 
 A template's likelihood follows whatever fills the most room, such as a white ground. Whether two images look alike is
-a better guide to their category, unless the object moves about. So TSI-pLSA uses both.
+a better guide to their category. So TSI-pLSA uses both. Where objects move about, it takes the looks of images that
+are `cropped` to the windows that the templates have found.
 """
 
 from collections.abc import Mapping
@@ -98,6 +99,18 @@ class Ridge:
     def left_out(self) -> np.ndarray:
         """Return the matrix that turns the targets into each image's prediction from the other images alone."""
         return np.eye(len(self._inverse)) - self._inverse / self._inverse.diagonal()[:, None]
+
+
+def cropped(regions: Regions, windows: np.ndarray) -> Regions:
+    """Return what lies in each image's window (n, 4), given in units of its longer side. The vectors stay whole."""
+    windows = windows * regions.sizes.max(axis=1, keepdims=True)
+    sizes, lengths = windows[:, 2:] - windows[:, :2], np.diff(regions.indptr)
+    places = regions.positions - np.repeat(windows[:, :2], lengths, axis=0)
+    fits = (places >= 0) & (places <= np.repeat(sizes, lengths, axis=0))
+    inside = np.flatnonzero(fits[:, 0] & fits[:, 1])
+    words, places, scales = (part.take(inside, axis=0) for part in (regions.words, places, regions.scales))
+    indptr = np.searchsorted(inside, regions.indptr)
+    return Regions(indptr, words, places, scales, sizes, regions.n_words, regions.vectors)
 
 
 def _width(n_words: int) -> int:

@@ -1,5 +1,8 @@
 """Which training images look alike: their copies, the groups that topics start from, and how many groups there are."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
@@ -12,7 +15,7 @@ from .._linalg import gram_matrix, move_to_means
 from .._scaling import row_chunks
 from ..features.words.descriptors import with_length
 from ..features.words.regions import Regions
-from .looks import Looks, Ridge
+from .looks import Looks, Ridge, cropped
 
 MOST_ANCHORS = 1500  # The images are compared with at most this many, so that the cost grows in step with their number.
 _NEIGHBOURS = 10
@@ -36,7 +39,8 @@ class Neighbourhood:
 
     def __init__(self, regions: Regions, n_groups: int, rng: np.random.Generator, n_threads: int | None) -> None:
         n = len(regions)
-        sample = np.sort(rng.permutation(n)[:MOST_ANCHORS])
+        self._regions, self._n_threads = regions, n_threads
+        self._sample = sample = np.sort(rng.permutation(n)[:MOST_ANCHORS])
         self.looks = looks = Looks.of(regions[sample])
         check_memory(4 * len(sample) * (4 * looks.width + 12 * len(sample) + n), f"Comparing {n:,} images")
         layouts, vectors = looks.parts(regions[sample])
@@ -44,13 +48,25 @@ class Neighbourhood:
         kept = np.unique(firsts)
         self.originals, self.anchors = np.arange(n), sample[kept]
         self.originals[sample] = sample[firsts]
+        self._compare(looks.joined(layouts[kept], vectors[kept]))
 
-        rows = looks.joined(layouts[kept], vectors[kept])
-        self._similarities = gram_matrix(rows, np.float32, n_threads)
+    def within(self, windows: np.ndarray) -> Self:
+        """Return the same images, copies and anchors, compared by what lies in their `windows` (n, 4)."""
+        other = copy(self)
+        other._regions = cropped(self._regions, windows)
+        anchors = other._regions[self.anchors]
+        other.looks = Looks.of(anchors)
+        other._compare(other.looks.rows(anchors))
+        return other
+
+    def _compare(self, rows: np.ndarray) -> None:
+        """Learn the votes from the anchors' looks."""
+        regions, looks, sample, n = self._regions, self.looks, self._sample, len(self._regions)
+        self._similarities = gram_matrix(rows, np.float32, self._n_threads)
         self._ridge = Ridge(self._similarities, _PENALTY)
         # Row i turns the anchors' targets into image i's prediction, in which neither it nor a copy has a say.
-        self._predictor = np.empty((n, len(kept)), np.float32)
-        self._predictor[sample] = self._ridge.left_out()[np.searchsorted(kept, firsts)]
+        self._predictor = np.empty((n, len(rows)), np.float32)
+        self._predictor[sample] = self._ridge.left_out()[np.searchsorted(self.anchors, self.originals[sample])]
         rest = np.setdiff1d(np.arange(n), sample)
         with serial_blas():
             for part in row_chunks(len(rest), looks.width, 1 << 21):
@@ -65,11 +81,11 @@ class Neighbourhood:
         with serial_blas():
             return self._predictor[chosen] @ self._targets(memberships)
 
-    def coefficients(self, regions: Regions, memberships: np.ndarray) -> np.ndarray:
+    def coefficients(self, memberships: np.ndarray) -> np.ndarray:
         """Return the rows (z, width) that `Looks.times` takes to give the `votes` for new images."""
         duals = self._ridge.duals(self._targets(memberships)).astype(np.float32)
         with serial_blas():
-            return duals.T @ self.looks.rows(regions[self.anchors])
+            return duals.T @ self.looks.rows(self._regions[self.anchors])
 
     def groups(self, n_groups: int, rng: np.random.Generator) -> np.ndarray:
         """Return memberships (n, n_groups) of 0 and 1, by spectral clustering of most of the anchors."""

@@ -10,7 +10,7 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from ..features.words.regions import Regions
 from .selection import equal_error_rate
-from .tsi.boxes import CENTRAL_BOX
+from .tsi.ground import CENTRAL_BOX
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def found(request):
 
 
 def test_a_noisy_search_is_ranked_and_new_images_classified(found):
-    assert found.topics_[0] == found.transform(found.regions_[:15]).mean(axis=0).argmax()
+    assert np.mean(np.flatnonzero(found.labels_ == found.topics_[0]) < 15) > 0.8
     assert np.count_nonzero(found.rank(found.regions_)[:15] < 15) >= 13
     new = pictures(5, target=10, board=10, ground=10)
     assert pf.equal_error_rate(np.arange(30) < 10, found.score_samples(new)) <= 0.1

@@ -6,12 +6,11 @@ Boxes here are x0, y0, x1, y1 as shares of the image's width and height.
 import numpy as np
 from scipy.special import softmax
 
+from .ground import varied_boxes
 from .template import Images
 
-# Photographers centre their subjects, so where nothing is recognised, the middle of the image is the best guess.
-CENTRAL_BOX = np.array([0.15, 0.15, 0.85, 0.85], np.float32)
 _SOFTNESS = 15.0  # nats
-_WEAK = 0.11  # With this much evidence a word, in nats, the box is halfway to the central one.
+_WEAK = 0.11  # With this much evidence a word, in nats, the box is halfway to the one that needs no template.
 
 
 def as_shares(boxes: np.ndarray, images: Images) -> np.ndarray:
@@ -26,12 +25,12 @@ def likely_boxes(
 
     A category is often shared among several topics, of which the one that was asked for may not fit this image best.
     So their boxes are averaged, each by its evidence and by its `kinship`, (z,) or (n, z), to that topic. The score,
-    from 0 to 1, is the weight of that average against the central box.
+    from 0 to 1, is the weight of that average against `varied_boxes`.
     """
     with np.errstate(divide="ignore"):
         weights = softmax(evidence / _SOFTNESS + 2 * np.log(kinship), axis=1)
     n_words = np.bincount(np.repeat(np.arange(len(images)), np.diff(images.indptr)), images.weights, len(images))
     strength = (np.maximum((weights * evidence).sum(axis=1), 0) / np.maximum(n_words, 1) / _WEAK) ** 4
     scores = (strength / (1 + strength)).astype(np.float32)
-    blend = scores[:, None] * (weights[..., None] * boxes).sum(axis=1) + (1 - scores[:, None]) * CENTRAL_BOX
+    blend = scores[:, None] * (weights[..., None] * boxes).sum(axis=1) + (1 - scores[:, None]) * varied_boxes(images)
     return np.minimum(blend, 1).astype(np.float32), scores

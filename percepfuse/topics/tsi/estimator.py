@@ -19,6 +19,8 @@ from ..terms import region_weights, term_counts, word_corpus
 from .alignment import SHAPES, SIZE_COST, Alignment, Windows, log_mean_exp
 from .assignment import Assignment
 from .boxes import as_shares, likely_boxes
+from .framing import Framing
+from .ground import figure_odds, fitted_to_figure
 from .run import Run
 from .template import Images, Layout, lenient, within
 from .weights import topic_weights, with_winners_first
@@ -33,7 +35,8 @@ class TsiPLSA(TopicModel):
 
     All that lies outside the window is one bin, with one distribution for all topics. Each image is taken to show
     one topic. Topics start as groups of images that look alike, and an image joins the topic that its words and
-    those neighbours speak for most. Each topic is kept from emptying, and near copies of an image count once.
+    those neighbours speak for most. Where objects move about, a short first run finds each image's window, and looks
+    are compared within the windows. Each topic is kept from emptying, and near copies of an image count once.
 
     A training image is recognised when it is passed again, and gets the answers of templates learnt without it.
 
@@ -143,11 +146,12 @@ class TsiPLSA(TopicModel):
             rng = generator(self.random_state)
             alike = Neighbourhood(X, layout.n_topics, rng, self.n_threads)
             with monitor.stage("TSI-pLSA", self.n_init * self.max_iter, "iteration") as advance:
-                run, boxes = self._align(X, images, alike, rng, advance)
+                moving = self.proposals == "search" and Framing.of(images, alike, layout.n_topics, rng).objects_move
+                run, boxes = self._align(X, images, alike, moving, rng, advance)
             self._plain, self._ratios, self._affinities = run.plain, run.ratios, run.affinities
             self.history_, self.extents_ = np.array(run.history), run.extents
-            coefficients, seen = alike.coefficients(X, run.mixtures), Seen.of(X, run.answers)
-            self._assignment = Assignment(alike.looks, coefficients, run.head_starts, seen, Seen.of(X, boxes))
+            seen, odds = (Seen.of(X, run.answers), Seen.of(X, boxes)), figure_odds(images, boxes[:, :4])
+            self._assignment = Assignment(run.looks, moving, run.coefficients, run.head_starts, *seen, odds)
             objects = within(run.windows, self.extents_)
             counts = images.count(replace(layout, n_levels=1), np.arange(len(X)), objects, run.shares)[:, 0]
             counts += background[:, None, None]
@@ -155,7 +159,7 @@ class TsiPLSA(TopicModel):
         return self
 
     def _align(
-        self, X: Regions, images: Images, alike: Neighbourhood, rng: np.random.Generator, advance: Advance
+        self, X: Regions, images: Images, alike: Neighbourhood, moving: bool, rng: np.random.Generator, advance: Advance
     ) -> tuple[Run, np.ndarray]:
         """Return the likeliest run, and the mean of all the runs' `boxes`."""
         words = word_corpus(X, images.weights, _PLAIN_ITERATIONS, self.n_threads)
@@ -166,13 +170,15 @@ class TsiPLSA(TopicModel):
 
         def run(seed: int, advance: Advance) -> Run:
             rng = np.random.default_rng(seed)
-            groups = alike.groups(n_topics, rng)
+            start = Framing.of(images, alike, n_topics, rng).windows if moving else None
+            voters = alike if start is None else alike.within(start)
+            groups = voters.groups(n_topics, rng)
             topics = (counts.T @ groups).T + background
             plain = words.plain_fit(topics / topics.sum(axis=1, keepdims=True)).topics
             windows = Windows.of(images, proposing, plain, grid, SIZE_COST)
-            em = Alignment(windows, background, alike, groups, rng.permutation(len(groups)))
+            em = Alignment(windows, background, voters, groups, rng.permutation(len(groups)), start=start)
             em.run(*settings, advance)
-            return Run.of(em, replace(windows, layout=layout), alike, plain, smoothing)
+            return Run.of(em, replace(windows, layout=layout), alike, moving, plain, smoothing)
 
         seeds = (int(rng.integers(2**63)) for _ in range(self.n_init))
         boxes: list[np.ndarray] = []
@@ -197,17 +203,18 @@ class TsiPLSA(TopicModel):
         """Return each image's topic weights, which sum to 1.
 
         They grow with the square root of `evidence`, pooled over topics that respond to the same images, and the
-        image's own topic has the largest. They are made for ranking, and are much flatter than a posterior.
+        image's own topic has the largest. Where objects move about, the votes of images that look alike add to the
+        evidence. The weights are made for ranking, and are much flatter than a posterior.
 
         Returns
         -------
         ndarray of shape (n, n_topics), float32
         """
-        evidence = self.evidence(X)
-        weights = topic_weights(evidence, self._affinities)
+        evidence, windows = self._search(X, self._windows_of(X))
         if self._assignment is None:
-            return weights
-        return with_winners_first(weights, self._assignment.scores(X, evidence))
+            return topic_weights(evidence, self._affinities)
+        support, scores = self._assignment.scores(X, evidence, windows)
+        return with_winners_first(topic_weights(support, self._affinities), scores)
 
     def score_samples(self, X: Regions) -> np.ndarray:
         """Return the log-likelihood of each image's words, given their places and each topic's best window."""
@@ -222,8 +229,9 @@ class TsiPLSA(TopicModel):
     def locate(self, X: Regions, topic: int, *, return_scores: bool = False) -> Any:
         """Return where the topic's object is in each image, if it is there at all.
 
-        Related topics have a say. The weaker their evidence, the nearer the box is to the middle 70% of the image's
-        width and height. A training image's box under its own topic is the mean of those of all `n_init` runs.
+        Related topics have a say. The weaker their evidence, the nearer the box is to a central one, of about 70% of
+        the image's width and height, that leans towards its varied parts. A training image's box under its own topic
+        is the mean of those of all `n_init` runs. Last, each edge moves to take in words that usually lie in boxes.
 
         Returns
         -------
@@ -242,10 +250,10 @@ class TsiPLSA(TopicModel):
             boxes = self._proposals(X, windows, topic, 1)[0][:, 0]
         else:
             known, means = self._assignment.boxes.recall(X)
-            own = self._assignment.scores(X[known], evidence[known]).argmax(axis=1) == topic
+            own = self._assignment.scores(X[known], evidence[known], found[known])[1].argmax(axis=1) == topic
             members = np.flatnonzero(known)[own]
             boxes[members], scores[members] = np.clip(means[own, :4], 0, 1), means[own, 4]
-            boxes *= np.tile(X.sizes, 2)
+            boxes = fitted_to_figure(windows.images, boxes, self._assignment.figure_odds) * np.tile(X.sizes, 2)
         return (boxes, scores) if return_scores else boxes
 
     def candidates(self, X: Regions, topic: int, n: int = 5) -> tuple[np.ndarray, np.ndarray]:

@@ -99,6 +99,11 @@ def lenient(ratios: np.ndarray, background: np.ndarray) -> np.ndarray:
     return ratios - (ratios * background[:, None, None]).sum(axis=2, keepdims=True) / 2
 
 
+def of_best_topic(windows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return, of each image's `windows` (n, z, 4), that of the topic with the highest of its `scores` (n, z)."""
+    return windows[np.arange(len(windows)), scores.argmax(axis=1)]
+
+
 def within(boxes: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Return the `parts` of `boxes`. Both end in x0, y0, x1, y1, and the part 0, 0, 1, 1 is the whole box."""
     return np.tile(boxes[..., :2], 2) + np.tile(boxes[..., 2:] - boxes[..., :2], 2) * parts
