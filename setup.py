@@ -31,7 +31,7 @@ BFLOAT16 = [*AVX512, "-mavx512bf16", "-mavx512vnni"]
 if TARGET.endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS = {"baseline": [], "avx2": AVX2, "avx512": AVX512, "avx512bf16": BFLOAT16}
 elif TARGET.endswith(("aarch64", "arm64")) and not WINDOWS:
-    INSTRUCTION_SETS = {"neon": []}
+    INSTRUCTION_SETS = {"neon": [], "neondot": ["-march=armv8.2-a+dotprod"]}
 else:
     raise PlatformError(f"percepfuse runs on x86-64, and on aarch64 under Linux and macOS, but this is {TARGET}.")
 

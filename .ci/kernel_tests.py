@@ -7,6 +7,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--patience", type=float, help="skip the rest of a test after this many seconds of processor time")
+    parser.addoption("--fastest", metavar="NAME", help="check that this instruction set is the fastest; run only on it")
 
 
 def pytest_report_header():
@@ -16,12 +17,18 @@ def pytest_report_header():
 
 
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[item for item in items if not _runs_kernels(item)])
-    items[:] = filter(_runs_kernels, items)
+    from percepfuse import _kernels
+
+    if (only := config.getoption("fastest")) not in (None, _kernels.instruction_set):
+        raise pytest.UsageError(f"The kernels chose {_kernels.instruction_set}, not {only}.")
+    config.hook.pytest_deselected(items=[item for item in items if not _runs_kernels(item, only)])
+    items[:] = [item for item in items if _runs_kernels(item, only)]
 
 
-def _runs_kernels(item):
-    return "instruction_set" in getattr(item, "fixturenames", ())  # `precision` brings it in too
+def _runs_kernels(item, only):
+    if "instruction_set" not in getattr(item, "fixturenames", ()):  # `precision` brings it in too
+        return False
+    return only in (None, item.callspec.params["instruction_set"])
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,8 +6,13 @@
 #ifdef _OPENMP
 #include <omp.h>
 #endif
+#if defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
 
-extern const struct table pf_baseline, pf_avx2, pf_avx512, pf_avx512bf16, pf_neon;
+extern const struct table pf_baseline, pf_avx2, pf_avx512, pf_avx512bf16, pf_neon, pf_neondot;
 
 #define SET(name) {#name, &pf_##name}
 static const struct {
@@ -17,7 +22,7 @@ static const struct {
 #if defined(__x86_64__)
     SET(baseline), SET(avx2), SET(avx512), SET(avx512bf16),
 #else
-    SET(neon),
+    SET(neon), SET(neondot),
 #endif
 };
 
@@ -30,8 +35,14 @@ static int n_available(void)
                        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
     const int bfloat16 = avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni");
     return 1 + avx2 + avx512 + bfloat16;
+#elif defined(__APPLE__)
+    int dots = 1; /* macOS 11 does not know the name, but ran only on processors that have the instructions */
+    size_t size = sizeof dots;
+    sysctlbyname("hw.optional.arm.FEAT_DotProd", &dots, &size, NULL, 0);
+    return 1 + (dots != 0);
 #else
-    return 1;
+    enum { DOTS = 1 << 20 }; /* HWCAP_ASIMDDP, which older C libraries lack */
+    return 1 + ((getauxval(AT_HWCAP) & DOTS) != 0);
 #endif
 }
 

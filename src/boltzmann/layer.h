@@ -106,7 +106,7 @@ static void add_bytes(float *input, const layer_job *job, ptrdiff_t panel, ptrdi
         EACH_VECTOR(lane) {
             const int at = u * PF_SIDE + lane;
             const vf sum = to_float((vi)load(sums + at));
-            store(input + at, multiply_add(sum, splat(lines[u] / ZERO_BYTE), load(input + at)));
+            store(input + at, multiply_add(sum, splat(lines[u] / LANE_STEPS), load(input + at)));
         }
 }
 
@@ -304,7 +304,7 @@ static void pack_task(const void *context, ptrdiff_t task, int worker)
         pack_bits(state->bits + panel * pf_bits_size(layer->n_blocks), values, layer->n_blocks);
     if (HAS_BYTES && state->bytes) {
         float steps[PF_SIDE];
-        EACH_VECTOR(lane) store(steps + lane, splat(1.0f / ZERO_BYTE));
+        EACH_VECTOR(lane) store(steps + lane, splat(1.0f / LANE_STEPS));
         round_lanes(state->bytes + panel * pf_bytes_size(layer->n_blocks), steps, values, layer->n_blocks);
     }
 }

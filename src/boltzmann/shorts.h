@@ -143,7 +143,7 @@ static __attribute__((noinline)) void multiply_bits(float *out, int n_outputs, c
                         float *to = out + (first + u) * PF_SIDE + lane + v * LANES;
                         uint32_t start;
                         memcpy(&start, lines + PF_SIDE + first + u, sizeof start);
-                        const vu sum = short_products((vf)sums[u][v], (vf)(ZERO_BYTE * 0x00010001u + (vu){0}));
+                        const vu sum = short_products((vf)sums[u][v], (vf)(LANE_STEPS * 0x00010001u + (vu){0}));
                         store(to, (vf)(sum + (g ? (vu)load(to) : start + (vu){0})));
                     }
             }

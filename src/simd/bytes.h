@@ -1,15 +1,15 @@
 /* The dense product in 8-bit integers, four multiply-adds to a lane.
  *
  * Two blocks of floats become one half block of words, each with the terms k, k + 16, k + 32 and k + 48. The broadcast
- * factor has signed bytes and a scale for each line. The vector factor has unsigned bytes, from 0 to 128 with 64 for
- * zero, and a scale for each lane; in that range two products fit 16 bits, as instruction sets without VNNI need.
+ * factor has signed bytes and a scale for each line. The vector factor has bytes within 64 of ZERO_BYTE, and a
+ * scale for each lane; in that range two products fit 16 bits, as x86 needs unless it has VNNI.
  */
 #ifndef PF_BYTES_H
 #define PF_BYTES_H
 
 #include "product.h"
 
-enum { ZERO_BYTE = 64, WORDS = PF_SIDE / 2, WORD_BLOCK = PF_BLOCK / 2 };
+enum { LANE_STEPS = 64, WORDS = PF_SIDE / 2, WORD_BLOCK = PF_BLOCK / 2 };
 
 /* The bytes nearest to terms × inverse_scale + zero, packed into words. */
 INLINE vf to_words(const vf terms[4], vf inverse_scale, int zero)
@@ -39,12 +39,12 @@ INLINE vf zero_words(const float *zeros, ptrdiff_t b, int word, int has_second)
     vf terms[4];
     UNROLL for (int i = 0; i < 4; i++)
         terms[i] = i < 2 || has_second ? load(zeros + b * PF_SIDE + i * WORDS + word) : splat(0);
-    return to_words(terms, splat(ZERO_BYTE), 0);
+    return to_words(terms, splat(LANE_STEPS), 0);
 }
 
 /* Rounds a run of blocks whose lines are the outputs. lines[u] is set to output u's scale, and lines[32 + u] to the
  * integer that its sums start from, which cancels the other factor's zero byte. For term k that byte is 64 zeros[k], or
- * 64 if `zeros` is NULL. */
+ * ZERO_BYTE if `zeros` is NULL. */
 static void round_lines(float *restrict to, float *restrict lines, const float *restrict from, ptrdiff_t n_blocks,
                         const float *zeros)
 {
@@ -93,7 +93,7 @@ static void scale_lanes(float *restrict scales, const float *restrict from, ptrd
     EACH_VECTOR(lane) largest[lane / LANES] = splat(1e-20f);
     for (const float *line = from; line < from + n_blocks * PF_BLOCK; line += PF_SIDE)
         EACH_VECTOR(lane) largest[lane / LANES] = larger(largest[lane / LANES], absolute(load(line + lane)));
-    EACH_VECTOR(lane) store(scales + lane, largest[lane / LANES] / (float)ZERO_BYTE);
+    EACH_VECTOR(lane) store(scales + lane, largest[lane / LANES] / (float)LANE_STEPS);
 }
 
 /* sums[u][lane] = the product of two factors of n_blocks, as int32: still to be multiplied by both scales. It fits

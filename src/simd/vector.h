@@ -161,8 +161,13 @@ INLINE vf pair_up(vf a, vf b) { __builtin_trap(); }
 INLINE vf pair_dot(vf a, vf b, vf c) { __builtin_trap(); }
 #endif
 
-/* byte_dot(a, b, c) adds to each int32 of c the four products of a's signed bytes with b's unsigned ones, which are
- * at most 128. The stand-in is never reached. */
+/* byte_dot(a, b, c) adds to each int32 of c the four products of a's signed bytes with b's, which lie within 64 of
+ * ZERO_BYTE: x86 takes them as unsigned, and ARM as signed. The stand-in is never reached. */
+#if defined(__aarch64__)
+enum { ZERO_BYTE = 0 };
+#else
+enum { ZERO_BYTE = 64 };
+#endif
 #if defined(__AVX512VNNI__)
 enum { HAS_BYTES = 1 };
 INLINE vf byte_dot(vf a, vf b, vf c) { return (vf)_mm512_dpbusd_epi32((__m512i)c, (__m512i)b, (__m512i)a); }
@@ -178,6 +183,9 @@ INLINE vf byte_dot(vf a, vf b, vf c)
 {
     return (vf)((vu)c + (vu)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)b, (__m256i)a), _mm256_set1_epi16(1)));
 }
+#elif defined(__ARM_FEATURE_DOTPROD)
+enum { HAS_BYTES = 1 };
+INLINE vf byte_dot(vf a, vf b, vf c) { return (vf)vdotq_s32((int32x4_t)c, (int8x16_t)b, (int8x16_t)a); }
 #else
 enum { HAS_BYTES = 0 };
 INLINE vf byte_dot(vf a, vf b, vf c) { __builtin_trap(); }

@@ -12,7 +12,7 @@ from ..._optional import require
 
 def speed_up(module: Any) -> None:
     """Make the network's dense layers multiply in 16-bit integers, which changes their outputs by about 0.05%."""
-    if _kernels.instruction_set == "neon":  # On ARM, PyTorch's own floats are faster.
+    if _kernels.instruction_set.startswith("neon"):  # On ARM, PyTorch's own floats are faster.
         return
     torch = require("torch")
     for linear in module.modules():
