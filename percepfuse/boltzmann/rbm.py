@@ -63,9 +63,8 @@ class RBM(BoltzmannMachine):
         least a sixth, in any direction. With `literal`, a column of two values gets at least a third.
     precision : {"auto", "float32", "low"}
         "low" multiplies in bfloat16 and small integers where the processor can, in training and sampling. "auto"
-        does so from 16,384 weights up, and from 1,024 for training's gradient and its products from binary units
-        downwards. Weights, and means given a row, are float32. A fitted machine samples in the current value, so
-        changing it changes draws and sampled estimates.
+        does so from 16,384 weights up, and trains in integers from 1,024. Weights, and means given a row, are float32.
+        A fitted machine samples in the current value, so changing it changes draws and sampled estimates.
     random_state : int, numpy.random.Generator or None
         One seed gives the same bits at any thread count.
     n_threads : int, optional

@@ -108,14 +108,12 @@ class Training:
         n_threads = thread_count(n_threads, useful=self.network.n_weights * size / _WORK_PER_THREAD)
         if self._trainer is None or n_threads != self._n_threads:
             low = self.network.is_low(self.settings.precision)
-            # A batch's sampling noise is far larger than the rounding, so 8-bit integers serve the gradient and the
-            # products downwards in smaller networks than low precision does the products upwards.
+            # A batch's sampling noise is far larger than the rounding, so integers serve training in smaller networks
+            # than they do sampling.
             sooner = self.settings.precision == "auto" and not self.network.layers[1].n_gaussian
             in_bytes = low or (sooner and self.network.n_weights >= _LEAST_WEIGHTS_FOR_BYTES)
-            pairs = self.network.binary_downwards() if in_bytes else []
-            machine = self.network.bind(
-                boosts=self.boosts, paired=low, in_bytes=pairs, in_shorts=low, n_threads=n_threads
-            )
+            forms = {"paired": low, "in_bytes": self.network.binary_downwards(), "in_shorts": True} if in_bytes else {}
+            machine = self.network.bind(boosts=self.boosts, n_threads=n_threads, **forms)
             trainer = core.Trainer(machine, self.moments, self.settings, in_bytes, n_threads)
             trainer.data.seed(self.seed, np.arange(size), self.sweep_counts[0])
             trainer.model.seed(self.seed, np.arange(size, 2 * size), self.sweep_counts[1])

@@ -156,6 +156,7 @@ INLINE void update_weights_as(const gradient_job *job, ptrdiff_t block, float *b
             multiply(sums, n_units, &(factor){below, PF_BLOCK, 1, .replaces = 1}, above, 0, n_panels * PF_SIDE, &ahead);
         for (int i = 0; i < n_units; i++) {
             const vf scale = splat(per_row[i]), variance = splat(variances[i]), ratio = splat(stretch[i]);
+            if (HAS_SHORTS && layer->shorts) fetch_copies(layer, block, j, i);
             vf product = j ? coupling[i] : splat(0);
             EACH_VECTOR(lane) {
                 const int at = i * PF_SIDE + lane;

@@ -137,7 +137,10 @@ static void add_input(float *input, const layer_job *job, int direction, ptrdiff
         if (!span.end) continue;
         /* Spans that almost meet are multiplied as one, with the zeros between them. */
         if (!end || b * PF_SIDE + span.first > end + PF_SIDE / 4) {
-            if (end) multiply(input, n_units, &w, x, first, end, &(lookahead){.n = 0});
+            if (end) {
+                multiply(input, n_units, &w, x, first, end, &(lookahead){.n = 0});
+                w.replaces = 0;
+            }
             first = b * PF_SIDE + span.first;
         }
         end = b * PF_SIDE + span.end;
@@ -268,13 +271,13 @@ static void layer_task(const void *context, ptrdiff_t task, int worker)
         float *input = mode == OBSERVE ? chains->base + block_position(layer, panel, block) : scratch;
         int empty = 1;
         for (int direction = UP; direction <= DOWN && span.end && mode != DRAW; direction++) {
-            const int gaps_only = direction == UP && hears_gaps(job);
             const int in_bytes = HAS_BYTES && direction == DOWN && layer->bytes;
             const float *shorts = direction == UP ? shorts_below(job) : NULL;
-            if (!feeds[direction] || (gaps_only && !has_gaps(&job->on, panel, panel + 1))) continue;
+            if (!feeds[direction] || (direction == UP && hears_gaps(job) && !has_gaps(&job->on, panel, panel + 1)))
+                continue;
             if (!tables[direction] && job->how.beta + job->how.previous_beta == 0) continue;
-            /* Only the plain product can write the first input, rather than add it. */
-            if (empty && (tables[direction] || in_bytes || shorts || gaps_only)) clear_block(input), empty = 0;
+            /* These two can only add to the input. The others write it if they come first. */
+            if (empty && (tables[direction] || in_bytes)) clear_block(input), empty = 0;
             if (tables[direction])
                 add_totals(input, n_units, totals[direction] + (panel - first) * PF_SIDE,
                            tables[direction]->scale + block * PF_SIDE, tables[direction]->shift + block * PF_SIDE);
@@ -282,7 +285,7 @@ static void layer_task(const void *context, ptrdiff_t task, int worker)
                 add_bytes(input, job, panel, block, span.end);
             else if (shorts)
                 multiply_shorts(input, span.end, shorts_into(layer - 1, block),
-                                shorts + panel * pf_shorts_size(layer[-1].n_blocks), layer[-1].n_blocks);
+                                shorts + panel * pf_shorts_size(layer[-1].n_blocks), layer[-1].n);
             else
                 add_input(input, job, direction, panel, block, span.end, empty);
             empty = 0;

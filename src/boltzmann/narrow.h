@@ -86,27 +86,32 @@ static void narrow_lanes(float *restrict to, float *restrict scales, const float
     }
 }
 
-/* Fetches the next few cache lines that the caller needs. */
-INLINE void fetch_lines(lookahead *ahead, const int n_lines)
+/* Fetches the next two cache lines that the caller needs. */
+INLINE void fetch_some(lookahead *ahead)
 {
     if (!ahead->n) return;
     struct region *region = ahead->regions + ahead->n - 1;
-    UNROLL for (int i = 0; i < n_lines; i++) __builtin_prefetch(region->next + 64 * i, 0, 2);
-    region->next += 64 * n_lines;
+    __builtin_prefetch(region->next, 0, 2);
+    __builtin_prefetch(region->next + 64, 0, 2);
+    region->next += 128;
     ahead->n -= region->next >= region->end;
 }
 
-/* out[u][lane] = the product of the two factors, as int32: still to be multiplied by both scales. */
+/* out[u][lane] = the product of the two factors, as int32: still to be multiplied by both scales. It also fetches the
+ * next vector factor, which follows this one. */
 static __attribute__((noinline)) void multiply_narrow(float *out, int n_outputs, const float *w, const float *x,
                                                       ptrdiff_t n_blocks, lookahead *ahead)
 {
     const vf ones = (vf)(0x00010001u + (vu){0});
+    const float *next_x = x + n_blocks / 2 * NARROW_GROUP;
     for (int first = 0; first < n_outputs; first += TILE_OUTPUTS)
         for (int lane = 0; lane < PF_SIDE; lane += TILE_VECTORS * LANES)
             for (ptrdiff_t g = 0; g < n_blocks / 2; g++) {
                 const float *lines = w + g * WORD_BLOCK + first * WORDS, *lanes = x + g * NARROW_GROUP + lane;
                 vw sums[TILE_OUTPUTS][TILE_VECTORS];
-                fetch_lines(ahead, 4);
+                fetch_some(ahead);
+                UNROLL for (int i = 0; i < 3; i++) __builtin_prefetch(next_x + 16 * i, 0, 2);
+                next_x += NARROW_GROUP / 16;
                 UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
                     UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[u][v] = (vw)load(lanes + WORD_BLOCK + v * LANES);
                 UNROLL for (int k = 0; k < WORDS; k++)

@@ -79,47 +79,57 @@ static void pack_bits(float *restrict to, const float *restrict from, ptrdiff_t 
             }
 }
 
-/* One tile's sums over n_groups groups of 16 words: in 16 bits if x holds bits, and else in 32. Each group fetches two
- * cache lines from next_w and next_x on. */
-INLINE void sum_tile(vu sums[TILE_OUTPUTS][TILE_VECTORS], const float *w, const float *x, ptrdiff_t n_groups,
+/* Adds word k of a group to a tile's sums: in 16 bits if x holds bits, and else in 32. */
+INLINE void add_word(vu sums[TILE_OUTPUTS][TILE_VECTORS], const float *w, const float *x, ptrdiff_t k, const int bits)
+{
+    UNROLL for (int u = 0; u < TILE_OUTPUTS; u++) {
+        const vf weight = splat(bits ? w[u * WORDS + k] : w[k * LANES + u]);
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+            const vf input = load(x + (v * CHUNK_WORDS + k) * LANES);
+            sums[u][v] = bits ? (vu)((vw)sums[u][v] + byte_products(weight, input))
+                              : sums[u][v] + short_products(weight, input);
+            PIN(sums[u][v]);
+        }
+    }
+}
+
+/* One tile's sums over n_words. Each whole group of 16 fetches two cache lines from next_w and next_x on. */
+INLINE void sum_tile(vu sums[TILE_OUTPUTS][TILE_VECTORS], const float *w, const float *x, size_t n_words,
                      const float *next_w, const float *next_x, const int bits)
 {
     UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) sums[u][v] = (vu){0};
-    for (ptrdiff_t g = 0; g < n_groups; g++, w += bits ? WORD_BLOCK : WORDS * LANES, x += WORDS * LANES) {
+    for (size_t g = 0; g < n_words / WORDS; g++, w += bits ? WORD_BLOCK : WORDS * LANES, x += WORDS * LANES) {
         UNROLL for (int at = 0; at < PF_SIDE; at += 16) {
             __builtin_prefetch(next_w + g * PF_SIDE + at, 0, 2);
             if (!bits) __builtin_prefetch(next_x + g * PF_SIDE + at, 0, 2);
         }
-        UNROLL for (int k = 0; k < WORDS; k++)
-            UNROLL for (int u = 0; u < TILE_OUTPUTS; u++) {
-                const vf weight = splat(bits ? w[u * WORDS + k] : w[k * LANES + u]);
-                UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-                    const vf input = load(x + (v * CHUNK_WORDS + k) * LANES);
-                    sums[u][v] = bits ? (vu)((vw)sums[u][v] + byte_products(weight, input))
-                                      : sums[u][v] + short_products(weight, input);
-                    PIN(sums[u][v]);
-                }
-            }
+        UNROLL for (int k = 0; k < WORDS; k++) add_word(sums, w, x, k, bits);
+    }
+    UNROLL for (size_t k = 0; k < WORDS - 1; k++) {
+        if (bits || k == n_words % WORDS) break;
+        add_word(sums, w, x, k, bits);
     }
 }
 
-/* out[u][lane] += the product of two factors of n_blocks. Lines of `out` past n_outputs may change too. */
+/* out[u][lane] = the product of two factors of n_terms. Lines of `out` past n_outputs may change too. */
 static __attribute__((noinline)) void multiply_shorts(float *out, int n_outputs, const float *w, const float *x,
-                                                      ptrdiff_t n_blocks)
+                                                      ptrdiff_t n_terms)
 {
-    for (ptrdiff_t b = 0; b < n_blocks; b += PF_CHUNK_BLOCKS, w += PF_CHUNK, x += PF_CHUNK) {
+    const ptrdiff_t n_words = CEIL_DIV(n_terms, 2);
+    for (ptrdiff_t k = 0; k < n_words; k += CHUNK_WORDS, w += PF_CHUNK, x += PF_CHUNK) {
         ptrdiff_t next = PF_CHUNK;
         for (int lane = 0; lane < PF_SIDE; lane += TILE_VECTORS * LANES)
             for (int first = 0; first < n_outputs; first += TILE_OUTPUTS, next += PF_CHUNK_BLOCKS * PF_SIDE) {
                 vu sums[TILE_OUTPUTS][TILE_VECTORS];
                 sum_tile(sums, w + words_position(0, first - first % LANES) + first % LANES,
-                         x + words_position(0, lane), MIN(PF_CHUNK_BLOCKS, n_blocks - b), w + next, x + next, 0);
+                         x + words_position(0, lane), MIN(CHUNK_WORDS, n_words - k), w + next, x + next, 0);
                 UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
                     UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
                         float *to = out + (first + u) * PF_SIDE + lane + v * LANES;
+                        const vf sum = to_float((vi)sums[u][v]);
                         const vf scale = load(x + CHUNK_WORDS * PF_SIDE + lane + v * LANES);
-                        store(to, multiply_add(to_float((vi)sums[u][v]), scale, load(to)));
+                        store(to, k ? multiply_add(sum, scale, load(to)) : sum * scale);
                     }
             }
     }
@@ -136,7 +146,7 @@ static __attribute__((noinline)) void multiply_bits(float *out, int n_outputs, c
             for (int first = 0; first < n_outputs; first += TILE_OUTPUTS) {
                 const ptrdiff_t length = MIN(PF_CHUNK_BLOCKS, n_groups - g);
                 vu sums[TILE_OUTPUTS][TILE_VECTORS];
-                sum_tile(sums, w + first * WORDS, x + words_position(0, lane), length, next, NULL, 1);
+                sum_tile(sums, w + first * WORDS, x + words_position(0, lane), length * WORDS, next, NULL, 1);
                 next += length * PF_SIDE;
                 UNROLL for (int u = 0; u < TILE_OUTPUTS; u++)
                     UNROLL for (int v = 0; v < TILE_VECTORS; v++) {

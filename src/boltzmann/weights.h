@@ -54,6 +54,13 @@ INLINE float *shorts_into(const pf_layer *lower, ptrdiff_t block)
     return lower->shorts + block * pf_shorts_size(lower->n_blocks);
 }
 
+/* Fetches part number `part`, of 32, of where round_weights will put the weights of block (i, j). */
+INLINE void fetch_copies(const pf_layer *lower, ptrdiff_t i, ptrdiff_t j, int part)
+{
+    __builtin_prefetch(shorts_into(lower, j) + words_position(i, part / 8 * LANES) + part % 8 * 16, 1, 2);
+    __builtin_prefetch(byte_lines(lower, i) + 2 * PF_SIDE + (j * PF_SIDE + part) * PF_SIDE / 4, 1, 2);
+}
+
 INLINE void round_weights(const pf_layer *lower, ptrdiff_t block)
 {
     if (!HAS_BYTES || !lower->bytes) return;

@@ -8,14 +8,19 @@
 #define PF_LOOKUP_H
 
 #include "product.h"
+#include "shorts.h"
 
 enum {
     GROUP = LOOKUP_BITS ? LOOKUP_BITS : 1,
     ENTRIES = 1 << GROUP,
     LOOKUP_OUTPUTS = 4,
     LOOKUP_VECTORS = REGISTERS / 8,
-    STRIP = LOOKUP_VECTORS * 2 * LANES,  /* rows in a register tile */
-    CHUNK_GROUPS = 16384 / (2 * STRIP), /* a strip's indices for a chunk stay in L1 */
+    STRIP = LOOKUP_VECTORS * 2 * LANES, /* rows in a register tile */
+    /* A strip's indices for a chunk stay in L1 while a tile's tables pass through it. AVX2 often has only 32 KB. */
+    CHUNK_GROUPS = (LANES == 8 ? 8192 : 16384) / (2 * STRIP),
+    TABLE_FETCH = 2 * ENTRIES,                          /* so that four strips fetch the next chunk's tables */
+    INDEX_FETCH = 2 * STRIP * LOOKUP_OUTPUTS / PF_SIDE, /* so that a strip's tiles fetch the next strip */
+    GROUPS_AT_ONCE = 64 / TABLE_FETCH,
 };
 
 /* Tables lie in the order in which they are read: by chunk of groups, tile of outputs, group, then output. */
@@ -70,19 +75,27 @@ static void index_panel(uint16_t *indices, ptrdiff_t panel, const float *values,
         }
 }
 
+/* Each group fetches TABLE_FETCH bytes from next_tables on, and INDEX_FETCH from next_indices on. */
 INLINE void look_up_tile(int16_t *totals, const int16_t *tables, const uint16_t *indices, ptrdiff_t n_groups,
-                         const char *ahead, int resume)
+                         const char *next_tables, const char *next_indices, int resume)
 {
     enum { ROWS = PF_REACH * PF_SIDE, WORDS = 2 * LANES };
     vw sum[LOOKUP_OUTPUTS][LOOKUP_VECTORS];
     UNROLL for (int u = 0; u < LOOKUP_OUTPUTS; u++)
         UNROLL for (int v = 0; v < LOOKUP_VECTORS; v++)
             sum[u][v] = resume ? AT(vw, totals + u * ROWS + v * WORDS) : (vw){0};
-    for (ptrdiff_t g = 0; g < n_groups; g++, tables += LOOKUP_OUTPUTS * ENTRIES, indices += STRIP) {
-        __builtin_prefetch(ahead + g * 2 * ENTRIES, 0, 2);
-        UNROLL for (int u = 0; u < LOOKUP_OUTPUTS; u++) {
-            vw table = load_table(tables + u * ENTRIES);
-            UNROLL for (int v = 0; v < LOOKUP_VECTORS; v++) sum[u][v] += look_up(table, AT(vw, indices + v * WORDS));
+    for (ptrdiff_t g = 0; g < n_groups; g += GROUPS_AT_ONCE) {
+        __builtin_prefetch(next_tables + g * TABLE_FETCH, 0, 2);
+        __builtin_prefetch(next_indices + g * INDEX_FETCH, 0, 2);
+        UNROLL for (int i = 0; i < GROUPS_AT_ONCE; i++, tables += LOOKUP_OUTPUTS * ENTRIES, indices += STRIP) {
+            if (i && g + i == n_groups) break;
+            UNROLL for (int u = 0; u < LOOKUP_OUTPUTS; u++) {
+                const vw table = load_table(tables + u * ENTRIES);
+                UNROLL for (int v = 0; v < LOOKUP_VECTORS; v++) {
+                    sum[u][v] += look_up(table, AT(vw, indices + v * WORDS));
+                    PIN(sum[u][v]);
+                }
+            }
         }
     }
     UNROLL for (int u = 0; u < LOOKUP_OUTPUTS; u++)
@@ -98,12 +111,15 @@ static void look_up_totals(int16_t *totals, int n_outputs, const int16_t *tables
     for (ptrdiff_t g = 0; g < n_groups; g += CHUNK_GROUPS) {
         const ptrdiff_t length = MIN(CHUNK_GROUPS, n_groups - g);
         const char *ahead = (const char *)(tables + (g + length) * PF_SIDE * ENTRIES); /* the next chunk */
-        for (ptrdiff_t row = 0; row < n_panels * PF_SIDE; row += STRIP)
-            for (int u = 0; u < n_outputs; u += LOOKUP_OUTPUTS) {
-                look_up_tile(totals + u * PF_REACH * PF_SIDE + row, tables + table_position(n_groups, g, u),
-                             indices + row * n_groups + g * STRIP, length, ahead, g > 0);
-                if (row < LOOKUP_OUTPUTS * STRIP) ahead += length * 2 * ENTRIES;
+        for (ptrdiff_t row = 0; row < n_panels * PF_SIDE; row += STRIP) {
+            const uint16_t *strip = indices + row * n_groups + g * STRIP;
+            const char *next_strip = (const char *)(strip + STRIP * n_groups);
+            for (int u = 0; u < n_outputs; u += LOOKUP_OUTPUTS, next_strip += length * INDEX_FETCH) {
+                look_up_tile(totals + u * PF_REACH * PF_SIDE + row, tables + table_position(n_groups, g, u), strip,
+                             length, ahead, next_strip, g > 0);
+                if (row < LOOKUP_OUTPUTS * STRIP) ahead += length * TABLE_FETCH;
             }
+        }
     }
 }
 

@@ -34,8 +34,10 @@ INLINE void fetch_ahead(lookahead *ahead, const float *from, ptrdiff_t n_floats)
     ahead->regions[ahead->n++] = (struct region){(const char *)from, (const char *)(from + n_floats)};
 }
 
+/* With nothing to fetch for the caller, the tile fetches its share of each block from `later` on. */
 INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const float *x, size_t k, size_t end,
-                          int from_zero, lookahead *ahead, const int by_lines, const int format)
+                          int from_zero, lookahead *ahead, const float *later, ptrdiff_t later_stride,
+                          const int by_lines, const int format)
 {
     const size_t depth = PF_SIDE >> (format != FLOATS);
     const size_t w_step = by_lines ? 1 : PF_SIDE, w_output = by_lines ? depth : 1;
@@ -44,8 +46,9 @@ INLINE void multiply_tile(float *out, const float *w, ptrdiff_t stride, const fl
         UNROLL for (int v = 0; v < TILE_VECTORS; v++)
             sum[u][v] = from_zero ? splat(0) : load(out + u * PF_SIDE + v * LANES);
     while (k < end) {
-        const size_t stop = MIN(end, (k / depth + 1) * depth), advance = ahead->n ? 32 << (format == BYTES) : 0;
-        const char *next = (const char *)x;
+        const size_t stop = MIN(end, (k / depth + 1) * depth);
+        const size_t advance = ahead->n ? 32 << (format == BYTES) : TILE_OUTPUTS * sizeof(float);
+        const char *next = (const char *)(later + (ptrdiff_t)(k / depth) * later_stride);
         if (ahead->n) {
             struct region *region = ahead->regions + ahead->n - 1;
             next = region->next;
@@ -79,11 +82,15 @@ INLINE void multiply_as(float *out, int n_outputs, const factor *w, const float 
     first >>= paired;
     end = (end + paired) >> paired;
     for (size_t k = first; k < end; k += CHUNK_DEPTH)
-        for (int lane = 0; lane < PF_SIDE; lane += TILE_VECTORS * LANES)
+        for (int lane = 0; lane < PF_SIDE; lane += TILE_VECTORS * LANES) {
+            /* The tiles of the first lanes fetch the next chunk of x, and the others that of w. */
+            const ptrdiff_t depth = PF_SIDE >> paired, stride = lane ? w->stride : depth * PF_SIDE;
+            const float *later = (lane ? w->blocks : x) + (k + CHUNK_DEPTH < end ? CHUNK_DEPTH / depth * stride : 0);
             for (int u = 0; u < n_outputs; u += TILE_OUTPUTS)
-                multiply_tile(out + u * PF_SIDE + lane, w->blocks + u * (by_lines ? PF_SIDE >> paired : 1), w->stride,
-                              x + lane, k, MIN(end, k + CHUNK_DEPTH), w->replaces && k == first, ahead, by_lines,
-                              format);
+                multiply_tile(out + u * PF_SIDE + lane, w->blocks + u * (by_lines ? depth : 1), w->stride, x + lane, k,
+                              MIN(end, k + CHUNK_DEPTH), w->replaces && k == first, ahead, later + u * depth, stride,
+                              by_lines, format);
+        }
 }
 
 /* Adds the terms first <= k < end. Lines of `out` past n_outputs may change too. Inlined, it would spill sums. */

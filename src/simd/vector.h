@@ -50,7 +50,11 @@ INLINE vf load(const float *p) { return AT(vf, p); }
 INLINE void store(float *p, vf x) { AT(vf, p) = x; }
 INLINE vf splat(float x) { return x - (vf){0}; }
 INLINE vf to_float(vi x) { return __builtin_convertvector(x, vf); }
+#if defined(__AVX2__) && !defined(__AVX512F__) /* GCC would convert each half apart */
+INLINE vf widen(const int16_t *p) { return to_float((vi)_mm256_cvtepi16_epi32(_mm_loadu_si128((const void *)p))); }
+#else
 INLINE vf widen(const int16_t *p) { return to_float(__builtin_convertvector(AT(half_vw, p), vi)); }
+#endif
 
 /* A comparison gives a mask: all ones in the lanes where it holds. */
 INLINE vf keep(vi mask, vf x) { return (vf)(mask & (vi)x); }
