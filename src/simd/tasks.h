@@ -8,6 +8,17 @@
 #include <omp.h>
 #endif
 
+/* Starts to take a cache line from the other cores that have read it, so that a later store need not wait. Without a
+ * flag for it, compilers for x86 would fetch only for reading; processors that lack the instruction skip it. */
+INLINE void claim_line(const void *p)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw (%0)" : : "r"(p));
+#else
+    __builtin_prefetch(p, 1);
+#endif
+}
+
 typedef void task_function(const void *job, ptrdiff_t task, int worker);
 
 /* Runs tasks 0 to n - 1. Each thread starts on its own range, so that from one call to the next it finds the same data
