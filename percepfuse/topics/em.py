@@ -40,18 +40,32 @@ class Corpus:
     """A CSR matrix of counts, documents by terms, as the kernel reads it."""
 
     def __init__(self, counts: Any, settings: Settings) -> None:
-        self._settings = settings
-        self._documents = core.Counts(counts.indptr, counts.indices, counts.data, counts.shape[1])
+        self._counts, self._settings = counts, settings
         self._useful_threads = counts.nnz / _ENTRIES_A_THREAD
         self.n_documents, self.n_tokens = counts.shape[0], float(counts.data.sum(dtype=np.float64))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Corpus, (self._counts, self._settings)
+
+    def _by_documents(self) -> core.Counts:
+        return core.Counts(self._counts.indptr, self._counts.indices, self._counts.data, self._counts.shape[1])
+
     @cached_property
-    def _terms(self) -> core.Counts:
-        return self._documents.transposed()
+    def _documents(self) -> core.Counts:
+        return self._by_documents()
+
+    @cached_property
+    def _both_ways(self) -> tuple[core.Counts, core.Counts]:
+        """The counts by documents and by terms, arranged for fitting."""
+        documents = self._by_documents()
+        terms = documents.transposed()
+        documents.interleave()
+        terms.interleave()
+        return documents, terms
 
     def random_topics(self, n_topics: int, rng: np.random.Generator) -> np.ndarray:
         """Return topics (z, terms) to start from."""
-        topics = rng.random((self._documents.n_columns, n_topics), np.float32)
+        topics = rng.random((self._counts.shape[1], n_topics), np.float32)
         topics *= 2 / len(topics)
         return topics.T
 
@@ -61,11 +75,12 @@ class Corpus:
         `prior`, of shape (words, z) or (1, z), holds the pseudo-counts of each bin of a word.
         """
         model = self._model(self._even(len(topics)) if mixtures is None else mixtures, topics, prior)
+        documents, terms = self._both_ways
         history: list[float] = []
-        model.update_documents(self._documents)
+        model.update_documents(documents)
         while len(history) < self._settings.max_iter and not _has_settled(history, self._settings.tol):
-            model.update_terms(self._terms)
-            history.append(model.update_documents(self._documents) / self.n_tokens)
+            model.update_terms(terms)
+            history.append(model.update_documents(documents) / self.n_tokens)
             if advance(1):
                 break
         return Fit(model.mixtures(), model.topics(), np.array(history))

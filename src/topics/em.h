@@ -20,8 +20,9 @@
 enum {
     BATCH_FLOATS = 2048, /* in the rows of a batch of entries, which stay in the first cache */
     LONGEST_BATCH = BATCH_FLOATS / PF_TOPIC_GROUP,
-    AHEAD = PF_OVERRUN, /* entries between a request for a row and its use */
-    LINE = 16,          /* floats in a cache line */
+    AHEAD = PF_OVERRUN / 2,  /* entries between a request for a row and its use */
+    LINE = 16,               /* floats in a cache line */
+    CACHED_FLOATS = 1 << 21, /* that any last cache holds */
 };
 
 INLINE float sum_lanes(vf x)
@@ -88,12 +89,14 @@ INLINE void add_bundle(float *restrict sums, const float *ratios, const bundle b
     }
 }
 
-/* Asks for half a bundle's rows if they are wide, since those mostly come from beyond the core's own cache. */
+/* Wide rows mostly come from beyond the core's own cache. */
+INLINE int is_wide(ptrdiff_t width) { return width > 2 * LINE; }
+
+/* Asks for half a bundle's rows. Short vectors keep the core busy loading, so it then asks only for each row's start. */
 INLINE void fetch_rows(const float *other, const int32_t *index, ptrdiff_t width)
 {
-    if (width > 2 * LINE)
-        for (ptrdiff_t z = 0; z < width; z += LINE)
-            UNROLL for (int j = 0; j < PF_BUNDLE / 2; j++) __builtin_prefetch(other + index[j] * width + z);
+    for (ptrdiff_t z = 0; is_wide(width) && z < ((int)LANES < LINE ? 1 : width); z += LINE)
+        UNROLL for (int j = 0; j < PF_BUNDLE / 2; j++) __builtin_prefetch(other + index[j] * width + z);
 }
 
 /* Rows first <= row < end of a matrix, whose parameters are own[row], and those of its columns. */
@@ -103,6 +106,7 @@ typedef struct {
     const float *own, *other, *scale;
     float *sums;
     int is_scored;
+    int claims_rows; /* whether to get its rows ready for writing, which pays where they are many and short */
 } row_run;
 
 /* A ratio comes at the end of a long chain of instructions. So those of a batch are all found before any is used. */
@@ -111,7 +115,7 @@ INLINE double sum_ratios_as(const row_run run, const ptrdiff_t width)
     const pf_counts m = run.counts;
     const ptrdiff_t batch = MAX(BATCH_FLOATS / width / 16, 1) * 16, end = m.indptr[run.end];
     float ratios[LONGEST_BATCH + LANES] ALIGNED;
-    double likelihood = 0;
+    vf likelihood = splat(0);
     memset(run.sums, 0, (size_t)((run.end - run.first) * width) * sizeof(float));
     for (ptrdiff_t at = m.indptr[run.first]; at < end; at += batch) {
         const int32_t *index = m.indices + at, *owners = m.owners + at / PF_BUNDLE;
@@ -119,6 +123,8 @@ INLINE double sum_ratios_as(const row_run run, const ptrdiff_t width)
         for (size_t j = 0; j < n; j += PF_BUNDLE) {
             fetch_rows(run.other, index + j + AHEAD, width);
             const float *own = run.own + owners[j / PF_BUNDLE] * width;
+            for (ptrdiff_t z = 0; run.claims_rows && is_wide(width) && z < width; z += LINE)
+                claim_line(own + 2 * width + z);
             dot_bundle(ratios + j, own, run.scale, bundle_at(run.other, index + j, width), width);
         }
         vf logarithms = splat(0);
@@ -129,14 +135,14 @@ INLINE double sum_ratios_as(const row_run run, const ptrdiff_t width)
             if (run.is_scored) logarithms = multiply_add(counts, logarithm(p), logarithms);
             store(ratios + j, counts / p);
         }
-        if (run.is_scored) likelihood += sum_lanes(logarithms);
+        likelihood += logarithms;
         for (size_t j = 0; j < n; j += PF_BUNDLE) {
             fetch_rows(run.other, index + j + AHEAD + PF_BUNDLE / 2, width);
             float *sums = run.sums + (owners[j / PF_BUNDLE] - run.first) * width;
             add_bundle(sums, ratios + j, bundle_at(run.other, index + j, width), width);
         }
     }
-    return likelihood;
+    return sum_lanes(likelihood);
 }
 
 /* sums[row - first][z] = Σ_j n_j other[j][z] / p_j, where p_j = (own[row] × scale) · other[j]. Times own × scale, these
@@ -147,6 +153,7 @@ static double sum_ratios(const row_run *run, ptrdiff_t width)
     if (width == 16) return sum_ratios_as(*run, 16);
     if (width == 24 && 24 % LANES == 0) return sum_ratios_as(*run, 24);
     if (width == 32) return sum_ratios_as(*run, 32);
+    if (width == 48) return sum_ratios_as(*run, 48);
     if (width == 64) return sum_ratios_as(*run, 64);
     return sum_ratios_as(*run, MAX(width, LANES));
 }
@@ -175,18 +182,20 @@ INLINE float update_mixture(const pf_aspects *a, float *restrict mixture, float 
 INLINE void update_table(const pf_aspects *model, const row_run *run, double *totals, const ptrdiff_t width)
 {
     const pf_aspects a = *model;
-    for (ptrdiff_t z = 0; z < width; z += LANES) {
-        const float *sums = run->sums + z, *prior = a.term_prior + run->first / a.n_bins * a.prior_stride + z;
-        const vf scale = load_row(a.scale + z, width);
-        vf total = splat(0);
-        for (ptrdiff_t t = run->first, end = run->end, bin = t % a.n_bins; t < end; t++, sums += width) {
-            float *row = a.table + t * width + z;
-            const vf expected = load_row(row, width) * scale * load_row(sums, width);
-            const vf count = expected + load_row(prior, width) + LEAST_COUNT;
-            total += count;
-            store_row(row, a.power == 1 ? count : exponential(a.power * logarithm(count)), width);
-            if (++bin == a.n_bins) bin = 0, prior += a.prior_stride;
+    const float *prior = a.term_prior + run->first / a.n_bins * a.prior_stride;
+    float *sums = run->sums, *row = a.table + run->first * width;
+    for (ptrdiff_t t = run->first, end = run->end, bin = t % a.n_bins; t < end; t++, row += width, sums += width) {
+        for (ptrdiff_t z = 0; z < width; z += LANES) {
+            const vf expected = load_row(row + z, width) * load_row(a.scale + z, width) * load_row(sums + z, width);
+            const vf count = expected + load_row(prior + z, width) + LEAST_COUNT;
+            store_row(sums + z, count, width);
+            store_row(row + z, a.power == 1 ? count : exponential(a.power * logarithm(count)), width);
         }
+        if (++bin == a.n_bins) bin = 0, prior += a.prior_stride;
+    }
+    for (ptrdiff_t z = 0; z < width; z += LANES) {
+        vf total = splat(0);
+        for (const float *count = run->sums + z; count < sums; count += width) total += load_row(count, width);
         for (int i = 0; i < MIN(width, LANES); i++) totals[z + i] = total[i];
     }
 }
@@ -206,7 +215,7 @@ INLINE void em_task_as(const em_job *job, ptrdiff_t task, int worker, const ptrd
     float *sums = a->scratch + worker * PF_TASK_ROWS * width;
     row_run run = {*job->counts, first, end, a->mixtures, a->table, a->scale, sums};
     if (pass->kind == PF_UPDATE_TERMS) {
-        run.own = a->table, run.other = a->mixtures;
+        run.own = a->table, run.other = a->mixtures, run.claims_rows = 1;
         sum_ratios(&run, width);
         update_table(a, &run, pass->out + task * width, width);
     } else if (pass->kind == PF_UPDATE_DOCUMENTS) {
@@ -232,10 +241,24 @@ static void em_task(const void *context, ptrdiff_t task, int worker)
     else em_task_as(job, job->first_task + task, worker, MAX(job->model->width, LANES));
 }
 
+/* Reads each line of the columns' parameters, most of which other cores have just written. In order, they come over
+ * several times as fast as when the entries ask for them. */
+static void read_through(const void *context, ptrdiff_t task, int worker)
+{
+    const em_job *job = context;
+    const volatile float *other = job->pass->kind == PF_UPDATE_TERMS ? job->model->mixtures : job->model->table;
+    for (ptrdiff_t at = 0, end = job->counts->n_columns * job->model->width; at < end; at += LINE) (void)other[at];
+}
+
 static void em_pass(const pf_aspects *model, const pf_counts *counts, const pf_pass *pass, ptrdiff_t first_task,
                     ptrdiff_t n_tasks, int n_threads)
 {
-    run_tasks(em_task, &(em_job){model, counts, pass, first_task}, n_tasks, n_threads);
+    const em_job job = {model, counts, pass, first_task};
+    const int64_t *bounds = counts->bounds + first_task;
+    const ptrdiff_t share = (counts->indptr[bounds[n_tasks]] - counts->indptr[bounds[0]]) / n_threads;
+    const int is_reused = share > 8 * counts->n_columns && counts->n_columns * model->width < CACHED_FLOATS;
+    if (n_threads > 1 && !first_task && is_reused) run_tasks(read_through, &job, n_threads, n_threads);
+    run_tasks(em_task, &job, n_tasks, n_threads);
 }
 
 #endif

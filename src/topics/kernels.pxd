@@ -17,6 +17,7 @@ cdef extern from "topics/kernels.h" nogil:
         const float *counts
         const int32_t *owners
         const int64_t *bounds
+        Py_ssize_t n_columns
 
     ctypedef struct pf_aspects:
         Py_ssize_t n_topics, width, n_bins

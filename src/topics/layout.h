@@ -14,13 +14,14 @@ enum {
 };
 
 /* A compressed sparse matrix of counts, by documents or by terms. A term is word × n_bins + bin.
- * Each row is padded with zero counts to whole bundles. */
+ * Each row is padded with zero counts to whole bundles. For an update, a task's bundles may lie in any order. */
 typedef struct {
     const int64_t *indptr;
     const int32_t *indices;
     const float *counts;
     const int32_t *owners; /* [bundle]: its row */
     const int64_t *bounds; /* task t has rows bounds[t] to bounds[t + 1] - 1 */
+    ptrdiff_t n_columns;
 } pf_counts;
 
 /* P(z | d) is mixtures[d][z], and P(term | z)^power is table[term][z] scale[z]. A row has `width` floats: 8 or a

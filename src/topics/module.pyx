@@ -5,7 +5,7 @@ cimport topics.kernels as c
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport pow
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -13,6 +13,8 @@ include "common.pxi"
 
 cdef enum:
     TASK_ENTRIES = 4096  # of a sparse matrix, in one task
+    TRANSPOSED_FLOATS = 8192  # at a time, so that they stay in the first cache
+    SPANS = 256  # into which the columns are cut, to put a task's bundles in order
     CALL_WORK = 1 << 28  # multiply-adds between two looks at Ctrl-C
 
 
@@ -38,6 +40,7 @@ cdef class Counts:
     cdef object indptr, indices, counts, owners, bounds
     cdef readonly Py_ssize_t n_rows, n_columns
     cdef Py_ssize_t n_tasks
+    cdef bint is_interleaved
 
     @cython.boundscheck(False)
     def __init__(self, indptr, indices, counts, Py_ssize_t n_columns):
@@ -57,10 +60,6 @@ cdef class Counts:
                     memcpy(<int32_t *>m.indices + m.indptr[row], &columns[starts[row]], n * sizeof(int32_t))
                     memcpy(<float *>m.counts + m.indptr[row], &values[starts[row]], n * sizeof(float))
 
-    def __reduce__(self):
-        n = self.indptr[-1]
-        return Counts, (self.indptr, self.indices[:n], self.counts[:n], self.n_columns)
-
     cdef reserve(self, lengths, Py_ssize_t n_columns):
         """Make a matrix of zeros whose rows have room for so many entries."""
         self.n_rows, self.n_columns = len(lengths), n_columns
@@ -77,7 +76,7 @@ cdef class Counts:
         self.n_tasks = len(self.bounds) - 1
         self.matrix = c.pf_counts(
             <int64_t *>address(self.indptr), <int32_t *>address(self.indices), <float *>address(self.counts),
-            <int32_t *>address(self.owners), <int64_t *>address(self.bounds),
+            <int32_t *>address(self.owners), <int64_t *>address(self.bounds), n_columns,
         )
 
     @cython.boundscheck(False)
@@ -87,7 +86,7 @@ cdef class Counts:
         cdef Counts other = Counts.__new__(Counts)
         cdef c.pf_counts m = self.matrix
         cdef int64_t[::1] lengths = np.zeros(self.n_columns, np.int64)
-        cdef Py_ssize_t row, at, to
+        cdef Py_ssize_t at, to
         with nogil:
             for at in range(m.indptr[self.n_rows]):
                 lengths[m.indices[at]] += m.counts[at] != 0
@@ -96,13 +95,42 @@ cdef class Counts:
         cdef int32_t[::1] indices = other.indices
         cdef float[::1] counts = other.counts
         with nogil:
-            for row in range(self.n_rows):
-                for at in range(m.indptr[row], m.indptr[row + 1]):
-                    if m.counts[at] != 0:
-                        to = ends[m.indices[at]]
-                        ends[m.indices[at]] = to + 1
-                        indices[to], counts[to] = <int32_t>row, m.counts[at]
+            for at in range(m.indptr[self.n_rows]):
+                if m.counts[at] != 0:
+                    to = ends[m.indices[at]]
+                    ends[m.indices[at]] = to + 1
+                    indices[to], counts[to] = m.owners[<size_t>at // c.PF_BUNDLE], m.counts[at]
         return other
+
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
+    def interleave(self):
+        """Put each task's bundles in the order of their columns, so that its rows share what is in the cache.
+
+        After that, the rows can only be taken a whole task at a time.
+        """
+        cdef c.pf_counts m = self.matrix
+        cdef const int64_t[::1] firsts = self.indptr[self.bounds] // c.PF_BUNDLE
+        cdef int64_t[::1] order = np.empty(len(self.owners), np.int64)
+        cdef int64_t[SPANS + 1] places
+        cdef int64_t step = (<int64_t>SPANS << 32) // self.n_columns
+        cdef Py_ssize_t task, b, span
+        with nogil:
+            for task in range(self.n_tasks):
+                memset(places, 0, sizeof(places))
+                places[0] = firsts[task]
+                for b in range(firsts[task], firsts[task + 1]):
+                    places[(m.indices[b * c.PF_BUNDLE] * step >> 32) + 1] += 1
+                for span in range(SPANS):
+                    places[span + 1] += places[span]
+                for b in range(firsts[task], firsts[task + 1]):
+                    span = m.indices[b * c.PF_BUNDLE] * step >> 32
+                    order[places[span]] = b
+                    places[span] += 1
+        self.is_interleaved = True
+        for values, n in ((self.owners, 1), (self.indices, c.PF_BUNDLE), (self.counts, c.PF_BUNDLE)):
+            bundles = values[: len(order) * n].reshape(-1, n)
+            bundles[:] = bundles.take(order, axis=0)
 
 
 @cython.boundscheck(False)
@@ -156,6 +184,8 @@ cdef class Aspects(Owner):
         shape = (counts.n_rows, counts.n_columns)
         if shape[:: -1 if job.kind == c.PF_UPDATE_TERMS else 1] != (len(self.padded_mixtures), len(self.table)):
             raise ValueError("The counts do not fit the model.")
+        if counts.is_interleaved and job.kind in (c.PF_FOLD_IN, c.PF_SCORE):
+            raise ValueError("Interleaved documents cannot be taken one by one.")
         cdef Py_ssize_t first, work = TASK_ENTRIES * self.model.width * max(job.n_steps, 1)
         cdef Py_ssize_t step = self.n_threads * max(1, CALL_WORK // work)
         for first in range(0, counts.n_tasks, step):
@@ -202,7 +232,11 @@ cdef class Aspects(Owner):
 
     def topics(self):
         """Return P(term | z), of shape (z, terms)."""
-        topics = np.ascontiguousarray((self.table * self.scale)[:, : self.model.n_topics].T)
+        cdef Py_ssize_t first, k = self.model.n_topics, step = max(16, TRANSPOSED_FLOATS // self.model.width)
+        topics = np.empty((k, len(self.table)), np.float32)
+        for first in range(0, len(self.table), step):
+            topics[:, first : first + step] = self.table[first : first + step, :k].T
+        topics *= self.scale[:, :k].T
         return topics if self.model.power == 1 else topics ** (1 / self.model.power)
 
 

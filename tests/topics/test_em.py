@@ -142,3 +142,11 @@ def test_the_kernel_refuses_a_broken_matrix():
         core.Counts(np.array([0, 1]), np.array([5]), np.ones(1), 5)
     with pytest.raises(ValueError, match="row pointers"):
         core.Counts(np.array([0, 3, 2]), np.array([0, 1]), np.ones(2), 5)
+
+
+def test_interleaved_documents_are_not_scored_one_by_one(instruction_set):
+    documents = core.Counts(np.array([0, 1]), np.array([0]), np.ones(1), 1)
+    documents.interleave()
+    model = core.Aspects(instruction_set, np.ones((1, 1)), np.ones((1, 1)), 1, 0, np.zeros((1, 1)), 1)
+    with pytest.raises(ValueError, match="one by one"):
+        model.log_likelihoods(documents)
