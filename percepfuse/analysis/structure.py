@@ -144,9 +144,9 @@ def _curvature(X: np.ndarray) -> float:
 
 def _train(X: np.ndarray, n_units: int, seed: int, training: dict[str, Any]) -> tuple[float, np.ndarray, np.ndarray]:
     """One start's likelihood, and its weights to the attributes, (p, units), and to the top unit, (units,)."""
-    options = {"literal": True, "optimizer": "momentum", "data_sweeps": 1, "random_state": seed} | training
+    options: dict[str, Any] = {"literal": True, "optimizer": "momentum", "data_sweeps": 1, "random_state": seed}
     n_epochs = min(_ROWS_VISITED, _CELLS_VISITED / X.shape[1]) / max(len(X), training["batch_size"])
-    machine = DBM((n_units, 1), n_epochs=max(1, round(n_epochs)), **options)
+    machine = DBM((n_units, 1), n_epochs=max(1, round(n_epochs)), **options, **training)
     try:
         lower, upper = machine.fit(X).weights_
     except DivergenceError:

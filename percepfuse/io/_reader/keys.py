@@ -32,6 +32,7 @@ class Keys:
     def of(cls, cells: Any) -> Keys:
         """Number the cells of an Arrow column of text without nulls."""
         pa = require("pyarrow")
+        cells = cells.cast(pa.large_string())  # a column may pass 2 GB once its chunks are joined
         cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
         if len(cells) > _SAMPLE == len(cells[:_SAMPLE].unique()) and _surely_differ(cells):
             return cls(np.arange(len(cells)), cells)
@@ -50,7 +51,8 @@ class Keys:
             return parts[0]
         codes = combined(*(part.codes for part in parts))
         first, pc = first_rows(codes), require("pyarrow.compute")
-        texts = pc.binary_join_element_wise(*(part.texts.take(part.codes[first]) for part in parts), JOINT)
+        joint = require("pyarrow").scalar(JOINT, parts[0].texts.type)
+        texts = pc.binary_join_element_wise(*(part.texts.take(part.codes[first]) for part in parts), joint)
         return cls(codes, texts).renamed(pc.if_else(pc.equal(texts, JOINT * (len(parts) - 1)), "", texts))
 
     def renamed(self, texts: Any) -> Keys:
@@ -90,7 +92,7 @@ class Keys:
 def _surely_differ(cells: Any) -> bool:
     """Whether the hashes of some texts all differ. Sorting those is several times quicker than Arrow's hash table."""
     _, offsets, data = cells.buffers()
-    ends = np.frombuffer(offsets, np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    ends = np.frombuffer(offsets, np.int64)[cells.offset : cells.offset + len(cells) + 1]
     if (longest := np.diff(ends).max()) > _LONGEST_HASHED:
         return False
     padded = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(_LONGEST_HASHED + 8, np.uint8)])
