@@ -35,12 +35,12 @@ def whitener(matrix: np.ndarray, n_threads: int | None = 1) -> np.ndarray:
 
     SciPy's triangular routines hold the GIL, so threads cannot share them. NumPy's products with this triangle can.
     """
-    with serial_blas():
-        factor, result = np.linalg.cholesky(matrix.T), np.zeros(matrix.shape)
+    with serial_blas():  # The transpose is the same matrix in the order that LAPACK wants.
+        factor, result = cho_factor(matrix.T, check_finite=False)[0].T, np.zeros(matrix.shape)
     bands = _bands(len(matrix))
 
     def invert(band: slice) -> None:
-        result[band, band] = np.tril(np.linalg.inv(factor[band, band]))
+        result[band, band] = np.tril(np.linalg.inv(np.tril(factor[band, band])))
 
     def fill(k: int) -> None:
         for band in bands[k + 1 :]:

@@ -52,6 +52,21 @@ def test_remembered_summaries_are_the_bits_that_a_copy_works_out(monkeypatch):
     assert np.isfinite(found.summarise(features, columns)).all()
 
 
+@pytest.mark.parametrize(("is_dense", "n_landmarks"), [(False, 120), (True, 256)])
+def test_more_landmarks_are_taken_only_if_they_help(is_dense, n_landmarks, monkeypatch):
+    for name, value in {"_TUNING_LANDMARKS": 100, "_FIRST_LANDMARKS": 120, "_LANDMARKS": (256, 256)}.items():
+        monkeypatch.setattr(f"percepfuse.imputation.features.summaries.{name}", value)
+    features, Z, noise = simulate(40, 1500)
+    if is_dense:
+        features = np.random.default_rng(1).normal(size=(1500, 200))
+        Z = features.reshape(1500, 4, 50).sum(axis=2) / 10 + np.sqrt(0.5) * noise
+    found, summaries = fit(features, Z)
+    assert len(found.projection.lengths) == n_landmarks
+    assert explained(summaries, Z) > 0.35
+    copy = FeatureMap.restore(found.export(), features.shape[1])
+    assert np.array_equal(copy.summarise(features, np.arange(features.shape[1])), summaries)
+
+
 def test_a_curved_relation_is_found():
     features, _, noise = simulate(3)
     x = features[:, :1] / features[:, 0].std()
@@ -131,4 +146,4 @@ def test_the_error_of_a_tuning_is_that_of_refitting_without_each_row(n_landmarks
         others = np.arange(80) != row
         weights = np.linalg.solve(K[others].T @ K[others] + tuning.ridge * K[:n_landmarks], K[others].T @ Z[others])
         errors.append(K[row] @ weights - Z[row])
-    assert tuning.error == pytest.approx(np.mean(np.square(errors)), rel=0.01)
+    assert tuning.errors.mean() == pytest.approx(np.mean(np.square(errors)), rel=0.01)

@@ -1,7 +1,7 @@
 """The products of items' features with the landmarks', and a hash of the features that deals rows into folds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,14 @@ class Projection:
         map_tiles(standardise, row_chunks(m, 1, _projection.PANEL), n_threads)
         direction *= _HASH_SD / max(float(np.std(direction @ basis[:, :m])), 1e-6)
         return cls(mean, gain, basis, direction, lengths)
+
+    def part(self, landmarks: slice) -> "Projection":
+        """Return the map that compares with only some of the landmarks."""
+        if len(lengths := self.lengths[landmarks]) == len(self.lengths):
+            return self
+        basis = np.zeros((len(self.basis), _padded(len(lengths))), np.float32)
+        basis[:, : len(lengths)] = self.basis[:, landmarks][:, : len(lengths)]
+        return replace(self, basis=basis, lengths=lengths)
 
     def embed(self, features: np.ndarray) -> Points:
         """Compare rows of features with the landmarks."""

@@ -16,7 +16,9 @@ _LINEAR_WEIGHT = 0.02
 _RIDGES = np.geomspace(0.01, 100, 17)
 _LEAST_RIDGE = 0.003
 _JITTER = 1e-3  # more than float32's rounding of the products can take from an eigenvalue of the landmarks' kernel
+_SLIGHT_GAIN = 0.02  # of the variance that the features explain, or of any one rating's squared error
 _ROWS_A_TILE = 256
+_FEW_STUDIES = 4  # each keeps a matrix of up to 32 MB
 
 
 def kernel(points: Points, landmark_lengths: np.ndarray, sharpness: float) -> np.ndarray:
@@ -37,11 +39,11 @@ def folds_of(points: Points, n_folds: int = N_FOLDS) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Tuning:
-    """The kernel's sharpness, the ridge that suits it best, and their mean squared error."""
+    """The kernel's sharpness, the ridge that suits it best, and their mean squared error in each rating."""
 
     sharpness: float
     ridge: float
-    error: float
+    errors: np.ndarray
 
     @classmethod
     def of(cls, similarities: np.ndarray, Z: np.ndarray, sharpness: float) -> "Tuning":
@@ -63,12 +65,22 @@ class Tuning:
         inverses = (1 / (np.maximum(values, 0) + _RIDGES[:, None])).astype(np.float32)
         leverages = inverses @ (inputs**2).T
         errors = [
-            np.mean(((targets - inputs @ (moments * inverse[:, None])) / (1 - leverage[:, None])) ** 2)
+            np.mean(((targets - inputs @ (moments * inverse[:, None])) / (1 - leverage[:, None])) ** 2, axis=0)
             for inverse, leverage in zip(inverses, leverages, strict=True)
         ]
-        best = int(np.argmin(errors))
+        best = int(np.argmin(np.mean(errors, axis=1)))
         # The zeros weakened the signal, so the best ridge for the observed cells alone is smaller, by their share.
-        return cls(sharpness, max(float(_RIDGES[best] * np.mean(~np.isnan(Z))), _LEAST_RIDGE), float(errors[best]))
+        return cls(sharpness, max(float(_RIDGES[best] * np.mean(~np.isnan(Z))), _LEAST_RIDGE), errors[best])
+
+
+def wants_landmarks(similarities: np.ndarray, Z: np.ndarray, tuning: Tuning) -> bool:
+    """Whether more landmarks than in this tuning may help, judging by what the second half of those added."""
+    n, m = similarities.shape
+    rows = np.r_[: m // 2, m:n]  # so that the same rows are scored
+    gains = Tuning.of(similarities[rows, : m // 2], Z[rows], tuning.sharpness).errors - tuning.errors
+    explained = np.mean(np.nan_to_num(Z[m:]) ** 2, axis=0) - tuning.errors
+    is_slight = gains.sum() <= _SLIGHT_GAIN * min(explained.sum(), tuning.errors.sum() / 3)
+    return not (is_slight and (gains <= _SLIGHT_GAIN * tuning.errors).all())
 
 
 def regress(
@@ -93,10 +105,16 @@ def regress(
     map_tiles(compare, row_chunks(len(Z), 1, _ROWS_A_TILE), n_threads)
     weights, predictions = np.empty((N_FOLDS, n_landmarks, Z.shape[1])), np.empty(Z.shape)
     left_out = held_out & (folds == np.arange(N_FOLDS)[:, None])
-    for columns in Patterns.of(gaps.T).groups():
-        rows = np.flatnonzero(~gaps[:, columns[0]])
-        fit = _fit_exactly if rows.max(initial=0) < n_landmarks else _fit_through_landmarks
-        weights[:, :, columns] = fit(inputs, rows, Z[np.ix_(rows, columns)], left_out, tuning.ridge, n_threads)
+    groups = Patterns.of(gaps.T).groups()  # of the ratings that the same rows have
+    seen = ~gaps[:, [columns[0] for columns in groups]]
+    equations = _Equations(inputs, seen[:, seen[n_landmarks:].any(axis=0)], tuning.ridge, n_threads)
+    for columns, rows in zip(groups, map(np.flatnonzero, seen.T), strict=True):
+        Y = Z[np.ix_(rows, columns)]
+        if rows.max(initial=0) < n_landmarks:
+            weights[:, :, columns] = _fit_exactly(inputs, rows, Y, left_out, tuning.ridge, n_threads)
+        else:
+            root = whitener(equations.of(rows), n_threads)
+            weights[:, :, columns] = _fit_through_landmarks(inputs, rows, Y, left_out, root, n_threads)
     for fold in range(N_FOLDS):
         predictions[folds == fold] = inputs[folds == fold] @ weights[fold]
     return weights, predictions
@@ -114,34 +132,53 @@ def _fit_exactly(
         whole = root @ Y
 
         def without(absent: np.ndarray) -> np.ndarray:
-            pulls = root[:, absent[rows]]
+            pulls = root.compress(absent[rows], axis=1)
             return whole - pulls @ np.linalg.solve(pulls.T @ pulls, pulls.T @ whole)
 
         weights[:, rows] = _unwhitened(root, map_tiles(without, left_out, n_threads), n_threads)
     return weights
 
 
+class _Equations:
+    """The matrices of the normal equations, for the sets of rows in the columns of `seen`.
+
+    Where the rows come from a few studies, each study's products are found once, and serve every set that it is in.
+    """
+
+    def __init__(self, inputs: np.ndarray, seen: np.ndarray, ridge: float, n_threads: int | None) -> None:
+        self._inputs, self._ridge, self._n_threads = inputs, ridge, n_threads
+        studies = [rows for rows in Patterns.of(seen).groups() if seen[rows[0]].any()]
+        self._studies = {rows[0]: self._products(rows) for rows in studies} if len(studies) <= _FEW_STUDIES else {}
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        system = self._ridge * self._inputs[: self._inputs.shape[1]]
+        np.fill_diagonal(system, (1 + _JITTER) * system.diagonal())
+        for products in [own for first, own in self._studies.items() if first in rows] or [self._products(rows)]:
+            system += products
+        return system
+
+    def _products(self, rows: np.ndarray) -> np.ndarray:
+        return gram_matrix(self._inputs[as_index(np.sort(rows))].T, np.float64, self._n_threads)
+
+
 def _fit_through_landmarks(
-    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, left_out: np.ndarray, ridge: float, n_threads: int | None
+    inputs: np.ndarray, rows: np.ndarray, Y: np.ndarray, left_out: np.ndarray, root: np.ndarray, n_threads: int | None
 ) -> np.ndarray:
-    """One factor of the normal equations gives the weights without each fold's rows, by Woodbury's identity.
+    """The normal equations' whitener, `root`, gives the weights without each fold's rows, by Woodbury's identity.
 
     A fold's own landmarks get no weight. Other rows say little about such a weight, and yet it would count in full for
     the landmark itself, whose prediction would then be far noisier than a new item's.
     """
-    X, among_landmarks = inputs[as_index(rows)], inputs[: inputs.shape[1]]
-    system = gram_matrix(X.T, np.float64, n_threads)
-    system += ridge * among_landmarks
-    np.fill_diagonal(system, system.diagonal() + ridge * _JITTER * among_landmarks.diagonal())
-    root = whitener(system, n_threads)
-    whole = product(root, product(X.T, Y, n_threads), n_threads)
+    targets = np.zeros((len(inputs), Y.shape[1]))
+    targets[rows] = Y
+    whole = product(root, product(inputs.T, targets, n_threads), n_threads)
 
     def without(absent: np.ndarray) -> np.ndarray:
-        part, own = absent[rows], np.flatnonzero(absent[: X.shape[1]])
+        part, own = rows[absent[rows]], np.flatnonzero(absent[: inputs.shape[1]])
         # The rows are taken away, and for each of the landmarks an exact observation is added: its weight is 0.
-        pulls = np.hstack([lower_product(root, X[part].T), root[:, own]])
-        targets, noise = np.pad(Y[part], ((0, len(own)), (0, 0))), np.repeat([1.0, 0.0], [part.sum(), len(own)])
-        return whole - pulls @ np.linalg.solve(np.diag(noise) - pulls.T @ pulls, targets - pulls.T @ whole)
+        pulls = np.hstack([lower_product(root, inputs[part].T), root.take(own, axis=1)])
+        wanted, noise = np.pad(targets[part], ((0, len(own)), (0, 0))), np.repeat([1.0, 0.0], [len(part), len(own)])
+        return whole - pulls @ np.linalg.solve(np.diag(noise) - pulls.T @ pulls, wanted - pulls.T @ whole)
 
     return _unwhitened(root, map_tiles(without, left_out, n_threads), n_threads)
 

@@ -10,7 +10,7 @@ regression that left its fold out. No row has to be recognised, and duplicates s
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
 from itertools import chain
 from typing import Any
@@ -27,12 +27,13 @@ from ..columns.roles import as_index
 from ..patterns import Patterns
 from ..sampling import rows_by_need
 from .projection import Points, Projection, upgraded
-from .ridge import Tuning, folds_of, kernel, regress
+from .ridge import Tuning, folds_of, kernel, regress, wants_landmarks
 
 _MAX_ROWS = 8192  # that the regressions learn from
 _MIN_ROWS = 20
 _TUNING_LANDMARKS = 768
 _LANDMARKS = (256, 2048)  # the fewest and the most
+_FIRST_LANDMARKS = 1024  # of a table too long for an exact regression; more are taken only if they may help
 _LANDMARKS_A_FEATURE = 16  # a function of a few features needs few
 _MOST_LANDMARK_CELLS = 12_000_000  # of the landmarks' features, which the model keeps
 _MOST_WEIGHTS = 500_000  # of one fold
@@ -163,12 +164,24 @@ def fit_features(
         index = as_index(columns)
         return table[rows[part], index] if isinstance(index, slice) else table[np.ix_(rows[part], index)]
 
+    def embedded(projection: Projection) -> Points:
+        return Points.joined(map_tiles(lambda part: projection.embed(features_of(part)), parts, n_threads))
+
+    def widened(points: Points) -> Points:
+        """The same items, compared with all the landmarks."""
+        if (done := points.products.shape[1]) == m:
+            return points
+        return replace(
+            points, products=np.hstack([points.products, embedded(projection.part(slice(done, m))).products])
+        )
+
     with (monitor or Monitor()).stage("Features", 2 + len(_SHARPNESSES), "step") as advance:
         Z = Z[rows]
         m = _n_landmarks(Z, len(columns))
         projection = Projection.of(features_of(slice(m)), mean, scale, rng, n_threads)
         parts = list(row_chunks(len(rows), 1, _TILE))
-        points = Points.joined(map_tiles(lambda part: projection.embed(features_of(part)), parts, n_threads))
+        first = projection if m == len(Z) else projection.part(slice(_FIRST_LANDMARKS))
+        points = embedded(first)
         if advance(1):
             return None
         marks = np.column_stack([points.products[:, 0], points.lengths])  # which tell different features apart
@@ -179,17 +192,26 @@ def fit_features(
         compared = tried[tried < m][:_TUNING_LANDMARKS]
         if m == len(Z) or len(tried) < 1.5 * len(compared):
             tried = compared
+        if compared.max() >= _FIRST_LANDMARKS:
+            points = widened(points)
         among = Points(points.products[np.ix_(tried, compared)], points.lengths[tried], points.hashes[tried])
 
+        similarities = partial(kernel, among, projection.lengths[compared])
+
         def tune(sharpness: float) -> Tuning:
-            return Tuning.of(kernel(among, projection.lengths[compared], sharpness), Z[tried], sharpness)
+            return Tuning.of(similarities(sharpness), Z[tried], sharpness)
 
         candidates = []
         for candidate in in_threads(tune, _SHARPNESSES, thread_count(n_threads, useful=len(_SHARPNESSES))):
             candidates.append(candidate)
             if advance(1):
                 return None
-        tuning = min(candidates, key=lambda candidate: candidate.error)
+        tuning = min(candidates, key=lambda candidate: candidate.errors.mean())
+        can_stop = points.products.shape[1] < m and len(tried) > len(compared)
+        if can_stop and not wants_landmarks(similarities(tuning.sharpness), Z[tried], tuning):
+            projection = first
+        else:
+            points = widened(points)
         weights, predictions = regress(points, projection.lengths, Z, held_out, tuning, n_threads)
         mixing = _components(predictions, Z)
         offset = predictions.mean(axis=0) @ mixing
