@@ -84,14 +84,20 @@ static void vote_few(float *restrict strip, const gradient_run *rows, ptrdiff_t 
 {
     vf edges[FEW_BINS - 1];
     UNROLL for (int i = 0; i < FEW_BINS - 1; i++) edges[i] = splat(i < hog->bins - 1 ? hog->edges[i] : NAN);
+    /* A division and a root take long, so those of each vector start a turn early. */
+    vf next_direction = cotangent(load(rows->dx), load(rows->dy));
+    vf next_vote = magnitude(load(rows->dx), load(rows->dy));
     for (ptrdiff_t x = 0; x < n; x += LANES) {
         vf sums[FEW_BINS] = {0};
-        for (const gradient_run *row = rows; row < rows + n_rows; row++) {
-            const vf dx = load(row->dx + x), dy = load(row->dy + x), direction = cotangent(dx, dy);
-            vf vote = magnitude(dx, dy);
+        for (ptrdiff_t i = 1; i <= n_rows; i++) {
+            const vf direction = next_direction;
+            vf vote = next_vote;
+            const ptrdiff_t row = i < n_rows ? i : 0, at = i < n_rows ? x : (x + LANES) % PF_STRIP;
+            const vf dx = load(rows[row].dx + at), dy = load(rows[row].dy + at);
+            next_direction = cotangent(dx, dy), next_vote = magnitude(dx, dy);
             UNROLL for (int bin = 0; bin < FEW_BINS - 1; bin++) {
                 const vf passed_on = keep(direction <= edges[bin], vote);
-                sums[bin] += (vf)((vi)vote ^ (vi)passed_on);
+                sums[bin] += vote - passed_on;
                 vote = passed_on;
             }
             sums[FEW_BINS - 1] += vote;
