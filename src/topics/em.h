@@ -92,7 +92,7 @@ INLINE void add_bundle(float *restrict sums, const float *ratios, const bundle b
 /* Wide rows mostly come from beyond the core's own cache. */
 INLINE int is_wide(ptrdiff_t width) { return width > 2 * LINE; }
 
-/* Asks for half a bundle's rows. Short vectors keep the core busy loading, so it then asks only for each row's start. */
+/* Asks for half a bundle's rows. Short vectors keep a core busy loading, so then it is only for each row's start. */
 INLINE void fetch_rows(const float *other, const int32_t *index, ptrdiff_t width)
 {
     for (ptrdiff_t z = 0; is_wide(width) && z < ((int)LANES < LINE ? 1 : width); z += LINE)
