@@ -38,13 +38,18 @@ static void TYPED(pack_panel)(const void *job, ptrdiff_t task, int worker)
     const ptrdiff_t column = task * PANEL, n = MIN(PANEL, atoms->n_atoms - column);
     real *panel = PANEL_OF(atoms, column), *squares = (real *)atoms->squares + column;
     if (n < PANEL) memset(panel, 0, atoms->size * PANEL * sizeof(real));
-    if (n > 0) TYPED(transpose_rows)(panel, PANEL, ROW_OF(atoms, column), atoms->stride, n, atoms->size);
     vr sum[TILE_SPAN] = {0};
-    for (ptrdiff_t k = 0; k < atoms->size; k++)
-        UNROLL for (int v = 0; v < TILE_SPAN; v++) {
-            const vr x = AT(vr, panel + k * PANEL + v * WIDTH);
-            sum[v] = PRIMITIVE(multiply_add)(x, x, sum[v]);
-        }
+    /* A few lines at a time, so that they are written whole and summed while they are in the first cache. */
+    for (ptrdiff_t first = 0; n > 0 && first < atoms->size; first += 16) {
+        const ptrdiff_t end = MIN(atoms->size, first + 16);
+        const real *rows = ROW_OF(atoms, column) + first;
+        TYPED(transpose_rows)(panel + first * PANEL, PANEL, rows, atoms->stride, n, end - first);
+        for (ptrdiff_t k = first; k < end; k++)
+            UNROLL for (int v = 0; v < TILE_SPAN; v++) {
+                const vr x = AT(vr, panel + k * PANEL + v * WIDTH);
+                sum[v] = PRIMITIVE(multiply_add)(x, x, sum[v]);
+            }
+    }
     UNROLL for (int v = 0; v < TILE_SPAN; v++) AT(vr, squares + v * WIDTH) = sum[v];
     for (int i = 0; i < PANEL; i++) ((real *)atoms->scales)[column + i] = squares[i] > 0 ? 1 / sqrt(squares[i]) : 0;
 }

@@ -125,7 +125,17 @@ typedef struct {
     TYPED(walk) *walks[PF_GROUP];
     const real *rows[PF_GROUP]; /* one for each walk, and then any spare ones */
     real *outs[PF_GROUP];
+    pf_spares *spares;
 } TYPED(step_job);
+
+/* An atom's spare Gram row, or NULL. */
+static real *TYPED(spare_row)(const TYPED(step_job) *job, ptrdiff_t atom)
+{
+    for (ptrdiff_t i = 0; i < PF_SPARE; i++)
+        if (job->spares->atoms[i] == atom)
+            return (real *)((char *)job->spares + PF_STRIP) + i * STRIDE(job->atoms->n_atoms);
+    return NULL;
+}
 
 static void TYPED(step_panels)(const void *untyped, ptrdiff_t task, int worker)
 {
@@ -148,26 +158,26 @@ static void TYPED(step_walk)(const void *untyped, ptrdiff_t task, int worker)
         if (TYPED(is_fit)(job->batch, task, energy)) TYPED(start_walk)(walk, task, energy, job->tolerance);
         return;
     }
-    for (ptrdiff_t i = task; i < job->n_rows;) {
-        TYPED(continue_walk)(walk, job->outs[i]);
+    for (const real *row = job->outs[task]; row; row = TYPED(spare_row)(job, walk->chosen[walk->n - 1])) {
+        TYPED(continue_walk)(walk, row);
         if (!walk->goes_on) return;
-        const real *wanted = ROW_OF(job->atoms, walk->chosen[walk->n - 1]);
-        for (i = job->n_walks; i < job->n_rows && job->rows[i] != wanted;) i++;
     }
 }
 
 /* A pass for a few rows waits on memory, so the Gram rows of the runners-up come nearly free, and often save passes. */
-static void TYPED(guess_rows)(TYPED(step_job) *job, real *spare)
+static void TYPED(guess_rows)(TYPED(step_job) *job)
 {
     for (ptrdiff_t i = 0; i < job->n_walks; i++) {
         const TYPED(walk) *walk = job->walks[i];
         real score = walk->top;
-        for (ptrdiff_t k = MIN((PF_SPARE + 1) / job->n_walks, job->batch->capacity - walk->n); k > 1; k--) {
+        for (ptrdiff_t k = MIN(TILE_ROWS / job->n_walks, job->batch->capacity - walk->n); k > 1;) {
             const ptrdiff_t atom = TYPED(atom_scoring)(walk, score = TYPED(score_below)(walk, score), 0);
-            if (atom >= job->atoms->n_atoms) break;
+            if (!(score > 0) || atom >= job->atoms->n_atoms) break;
+            if (TYPED(spare_row)(job, atom)) continue;
+            job->spares->atoms[job->spares->oldest++ % PF_SPARE] = atom;
             job->rows[job->n_rows] = ROW_OF(job->atoms, atom);
-            job->outs[job->n_rows] = spare + (job->n_rows - job->n_walks) * STRIDE(job->atoms->n_atoms);
-            job->n_rows++;
+            job->outs[job->n_rows++] = TYPED(spare_row)(job, atom);
+            k--;
         }
     }
 }
@@ -186,7 +196,9 @@ static int TYPED(step)(const pf_atoms *atoms, const pf_batch *batch, const pf_co
         job.outs[job.n_rows++] = turn ? walk->basis[walk->n - 1] : walk->correlations;
         job.walks[job.n_walks++] = walk;
     }
-    if (turn && atoms->size >= 64) TYPED(guess_rows)(&job, (real *)scratch); /* with fewer, a guess costs a pass */
+    job.spares = (pf_spares *)scratch;
+    for (ptrdiff_t i = 0; !turn && i < PF_SPARE; i++) job.spares->atoms[i] = -1, job.spares->oldest = 0;
+    if (turn && atoms->size >= 64) TYPED(guess_rows)(&job); /* with fewer, a guess costs a pass */
     const int is_brief = (double)job.n_rows * atoms->n_atoms * atoms->size < 2e7 * n_threads;
     job.n_tasks = is_brief ? n_threads : 16 * n_threads;
     run_tasks(TYPED(step_panels), &job, job.n_tasks, n_threads);

@@ -13,7 +13,7 @@
 enum {
     PF_STRIP = 256,  /* bytes; rows are padded with zeros to whole strips */
     PF_GROUP = 48,   /* the most signals that share one pass over the atoms */
-    PF_SPARE = 5,    /* Gram rows made ahead of need, when too few signals fill a register tile */
+    PF_SPARE = 15,   /* Gram rows that are kept ahead of need, when too few signals fill a register tile */
     PF_SWEEP = 24,   /* atoms whose updates share one pass over the dictionary */
     PF_UNFIT = -1,   /* the count of a signal that is not finite, or too large */
     PF_WAITING = -2, /* the count of a signal whose coding has not begun */
@@ -75,10 +75,16 @@ static inline ptrdiff_t pf_walk_bytes(const pf_atoms *atoms, ptrdiff_t capacity,
            item * (pf_stride(atoms->size, item) + capacity * pf_stride(atoms->n_atoms, item));
 }
 
-/* Pursuits in step, and then the spare rows. */
+/* The atoms whose Gram rows are spare, or -1. A new row takes the place of the oldest. */
+typedef struct {
+    ptrdiff_t atoms[PF_SPARE], oldest;
+} pf_spares;
+
+/* Pursuits in step, a pf_spares, and then the spare rows. */
 static inline ptrdiff_t pf_step_bytes(const pf_atoms *atoms, ptrdiff_t n_signals, ptrdiff_t capacity, ptrdiff_t item)
 {
-    return n_signals * pf_walk_bytes(atoms, capacity, item) + PF_SPARE * item * pf_stride(atoms->n_atoms, item);
+    return n_signals * pf_walk_bytes(atoms, capacity, item) + PF_STRIP +
+           PF_SPARE * item * pf_stride(atoms->n_atoms, item);
 }
 
 /* One lasso: ten lists of doubles with 16 to spare, and one more for each active atom. */

@@ -140,6 +140,15 @@ def test_a_turn_may_end_anywhere_and_changes_no_code(instruction_set, dtype, met
         assert_array_equal(codes(signals, n_threads, work_a_turn), whole)
 
 
+@both_types
+@pytest.mark.parametrize("n_signals", [1, 3])
+def test_rows_made_ahead_of_need_change_no_long_code(instruction_set, dtype, n_signals):
+    rng = np.random.default_rng(0)
+    X, dictionary = (rng.standard_normal((n, 90)).astype(dtype) for n in (40, 500))
+    alone, together = omp(X[:n_signals], dictionary, 50), omp(X, dictionary, 50)[:n_signals]
+    np.testing.assert_array_equal(alone.toarray(), together.toarray())
+
+
 def test_a_huge_dictionary_needs_no_gram_matrix():
     X, atoms = problem(60, 40_000, 8, np.float32)
     tracemalloc.start()
