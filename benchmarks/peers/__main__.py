@@ -33,7 +33,7 @@ AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "",
 }
-PROCESSES = {"SPAMS": 6}  # It is two to four times slower in about half of its processes, so it gets the best of six.
+PROCESSES = {"SPAMS": 6}  # Its speed varies from process to process, so it gets the best of six.
 
 
 def run_here(case: str, contender: str, results: str | None) -> float:
@@ -50,12 +50,15 @@ def run_here(case: str, contender: str, results: str | None) -> float:
 
 
 def run_apart(case: str, contender: str, settings: dict[str, str]) -> tuple[float, np.ndarray]:
-    """Return a contender's best time, and its figures."""
+    """Return a contender's best time, and the figures from the process that gave it."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")} | settings
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, str(HERE), case, "--only", contender, "--results", f"{folder}/figures.npy"]
-        printed = [subprocess.check_output(command, env=environment) for _ in range(PROCESSES.get(contender, 1))]
-        return min(float(lines.split()[-1]) for lines in printed), np.load(command[-1])
+        runs = [
+            (float(subprocess.check_output(command, env=environment).split()[-1]), np.load(command[-1]))
+            for _ in range(PROCESSES.get(contender, 1))
+        ]
+    return min(runs, key=lambda run: run[0])
 
 
 def peaks(avx2: bool) -> dict[str, float]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ._case import Case, Job, no_worse
+from ._case import Case, Job, close, no_worse
 
 BATCH = 512
 LEARNING = {  # patch side, atoms, penalty, whether codes are non-negative, iterations
@@ -48,7 +48,8 @@ def pursuit(who: str, n_signals: int, size: int, n_atoms: int, n_nonzero: int, d
 
         once = partial(pf.omp, X, atoms, n_nonzero)
     elif who == "SPAMS":
-        once = partial(import_spams().omp, X.T, atoms.T, L=n_nonzero)
+        # Given L alone, many of its processes skip the pursuit and quickly return codes that are all zero.
+        once = partial(import_spams().omp, X.T, atoms.T, L=n_nonzero, eps=0.0, lambda1=0.0)
     else:
         from sklearn.linear_model import orthogonal_mp
 
@@ -109,7 +110,7 @@ def contenders(job: Callable[..., Job], peers: tuple[str, ...], *settings: Any) 
     return {who: partial(job, who, *settings) for who in ("percepfuse", *peers)}
 
 
-_RESIDUAL = no_worse("residual", by=0.02)
+_RESIDUAL = close("the residual", within=0.005)
 CASES = {
     "omp": Case(
         contenders(pursuit, ("SPAMS",), 10_000, 775, 1024, 20, np.float32),
