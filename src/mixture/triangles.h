@@ -115,7 +115,8 @@ static void add_squares(states *triangle, ptrdiff_t n, const states *d, ptrdiff_
             for (int part = 0; part < PARTS; part++) {
                 vf sums[GROUP][GROUP] = {0};
                 const vf *down[GROUP], *across[GROUP];
-                EACH(a) down[a] = opaque(d[MAX(i + a, 0)].part + part), across[a] = opaque(d[MAX(j + a, 0)].part + part);
+                EACH(a) down[a] = opaque(d[MAX(i + a, 0)].part + part);
+                EACH(b) across[b] = opaque(d[MAX(j + b, 0)].part + part);
                 for (ptrdiff_t k = 0; k < count * n * PARTS; k += n * PARTS)
                     EACH(a) EACH(b) sums[a][b] = multiply_add(down[a][k], across[b][k], sums[a][b]);
                 EACH(a) EACH(b)

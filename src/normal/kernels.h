@@ -22,7 +22,7 @@ typedef enum {
 
 typedef struct {
     const double *cells; /* [row][column], with NaN for gaps */
-    const int64_t *rows; /* those to complete. Neighbours are solved together, so they should have about as many gaps. */
+    const int64_t *rows; /* those to complete. Neighbours are solved together: sort them by their number of gaps. */
     ptrdiff_t n_rows;
     const double *scales; /* [row] or NULL: the mean is multiplied by this, and a covariance by its square */
     pf_completion completion;

@@ -170,7 +170,7 @@ class _Statistics:
         threads = self.n_threads if self.sweeps else 1  # such a table may be all one tile
         tables = [self.others, self.sweeps.filled] if self.sweeps else [self.others]
         cells = max(_CONDENSED_AT_ONCE, 4 * precision.size)
-        tiles = (table[rows] for table in tables for rows in row_chunks(*table.shape, cells))
+        tiles = (table[rows] for table in tables for rows in row_chunks(len(table), len(precision), cells))
         products, squares = sum(map_tiles(of_tile, tiles, self.n_threads), sums)
         excess = scatter + self.total * (np.outer(mean - normal.mean, mean - normal.mean) - normal.covariance)
         return products, squares, products - product(product(precision, excess, threads), precision, threads)
