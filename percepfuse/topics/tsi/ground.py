@@ -32,7 +32,7 @@ def varied_boxes(images: Images) -> np.ndarray:
 def figure_odds(images: Images, boxes: np.ndarray) -> np.ndarray:
     """Return for each word the log of how much it raises the odds that a region is inside its image's box (n, 4)."""
     inside = _spanned(_in_boxes(images, boxes)[1]).all(axis=0)
-    usual = (inside.sum() + 1) / (len(inside) + 2)
+    usual = (inside.sum() + 1) / (inside.size + 2)
     held, total = (np.bincount(images.words, each, images.n_words) for each in (inside, None))
     return (logit((held + _PSEUDO_REGIONS * usual) / (total + _PSEUDO_REGIONS)) - logit(usual)).astype(np.float32)
 
