@@ -32,7 +32,7 @@ class Training:
 class InstructionSets:
     """A short fit on one thread."""
 
-    params = (["hog", "8-4-8"], ["baseline", "avx2", "avx512", "avx512bf16", "neon"])
+    params = (["hog", "8-4-8"], ["baseline", "avx2", "avx512", "avx512bf16", "neon", "neondot"])
     param_names = ("network", "instruction_set")
 
     def setup(self, name: str, instruction_set: str) -> None:
