@@ -104,11 +104,13 @@ class FusionImputer(LinearImputer):
         if n_members == "auto":
             n_members = int(np.clip(_PRECISION_CELLS // q**2, 2, _MOST_MEMBERS))
         check_count(n_members, "n_members")
-        check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} mixtures", "Lower n_members.")
+        has_mixtures = self.n_members != "auto" or not _is_beyond_mixtures(Z)
+        if has_mixtures:
+            check_memory(ensemble_bytes(int(n_members), n, q), f"Training {n_members:,} mixtures", "Lower n_members.")
         super()._fit_core(Z, rng, monitor, check, versions)
         self._ensemble: Ensemble | None = None
         self.check_, self._baseline_doubt = SelfCheck(share=0.0), self._doubt
-        if monitor.stopped or (self.n_members == "auto" and _is_beyond_mixtures(Z)):
+        if monitor.stopped or not has_mixtures:
             return
         check = check or self._own_check(Z, folds_for(n), rng, versions)
         n_tried = 2 * (n_members // 6) or -(-n_members // 3)  # about a third, and even, to keep two threads busy

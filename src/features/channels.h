@@ -73,7 +73,6 @@ INLINE vd slack_for(vd down, const double *slack)
  * A tie belongs to the later bin, so only a direction that falls short of an axis or a diagonal needs care. */
 INLINE void store_rounded(float *dx, float *dy, vd across, vd down, const double *slack, int has_diagonals)
 {
-    typedef float __attribute__((vector_size(2 * LANES))) half;
     const vd a = absolute_doubles(across), d = absolute_doubles(down), product = across * down;
     const vi rising = (vi)(product > 0), falling = (vi)(product < 0);
     if (__builtin_expect(mask_to_bits((rising | falling) & (vi)(a * d < (a + d) * (a + d) * 0x1p-50)) != 0, 0)) {
@@ -87,8 +86,8 @@ INLINE void store_rounded(float *dx, float *dy, vd across, vd down, const double
                          (falling & (vi)(d - a > slack_for(down, slack + 2) * (a + d)));
         across += keep_doubles(apart, (vd)((vu)across ^ (vu)product ^ (vu)absolute_doubles(product)) * 0x1p-23);
     }
-    AT(half, dx) = __builtin_convertvector(across, half);
-    AT(half, dy) = __builtin_convertvector(down, half);
+    AT(half_vf, dx) = __builtin_convertvector(across, half_vf);
+    AT(half_vf, dy) = __builtin_convertvector(down, half_vf);
 }
 
 /* The gradients of a run of pixels. Lanes past the run hold any numbers. */

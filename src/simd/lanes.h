@@ -69,7 +69,8 @@ static inline vf join_larger(vf a, vf b) { return larger(a, b); }
 /* Lane k of the result is the sum of the lanes of x[k]. Overwrites x. */
 INLINE vf sum_each(vf x[LANES]) { return join_each(x, join_sum); }
 
-/* Adds neighbouring lanes until n vectors are one, whose lanes hold the sums of consecutive runs of n. Overwrites x. */
+/* Adds neighbouring lanes until n vectors are one, whose lanes hold the sums of consecutive runs of n. Overwrites x.
+ * With n = LANES it is sum_each in another order, whose shuffles are quicker on AVX2. */
 INLINE vf sum_runs(vf *x, const int n)
 {
 #if defined(__AVX2__) && !defined(__AVX512F__)

@@ -93,7 +93,8 @@ INLINE void multiply_as(float *out, int n_outputs, const factor *w, const float 
         }
 }
 
-/* Adds the terms first <= k < end. Lines of `out` past n_outputs may change too. Inlined, it would spill sums. */
+/* Adds the terms first <= k < end to `out`, or replaces it if `w` says so. Lines past n_outputs may change too.
+ * Inlined, it would spill sums. */
 static __attribute__((noinline)) void multiply(float *out, int n_outputs, const factor *w, const float *x,
                                                ptrdiff_t first, ptrdiff_t end, lookahead *ahead)
 {

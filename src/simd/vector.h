@@ -1,4 +1,4 @@
-/* The vector primitives. A few more lie in lanes.h, doubles.h and shorts.h.
+/* The vector primitives. The other headers of this folder build on them, and add a few.
  *
  * Arithmetic comes from the vector extensions of GCC and Clang; intrinsics fill in what those lack.
  * The compiler's flags select a branch, and the build compiles kernels.c once for each set of flags.

@@ -253,3 +253,12 @@ def test_a_table_too_wide_for_mixtures_gets_them_only_on_request(monkeypatch):
     assert ours.check_.n_cells == 0
     assert np.array_equal(ours.transform(shown), pf.LinearImputer().fit_transform(shown))
     assert pf.FusionImputer(n_members=2, random_state=0).fit(shown).check_.n_cells > 0
+
+
+def test_mixtures_that_are_not_trained_need_no_memory(monkeypatch):
+    monkeypatch.setattr(module, "_is_beyond_mixtures", lambda Z: True)
+    monkeypatch.setattr(module, "ensemble_bytes", lambda *sizes: 1 << 60)
+    _, shown = normal(60, 5)
+    assert not np.isnan(pf.FusionImputer().fit_transform(shown)).any()
+    with pytest.raises(MemoryError, match="Lower n_members"):
+        pf.FusionImputer(n_members=2).fit(shown)

@@ -127,6 +127,12 @@ def test_gaps_that_come_by_study_are_not_scattered(wide):
     assert Scattered.of(two_studies(Z, 35)) is None
 
 
+@pytest.mark.parametrize(("n_rows", "share"), [(150, 0.02), (300, 0.005), (300, 0.05)])
+def test_rare_gaps_do_not_link_columns_by_chance(n_rows, share, rng):
+    scattered = Scattered.of(np.where(rng.random((n_rows, 1000)) < share, np.nan, 1.0))
+    assert len(np.unique(scattered.groups)) > 990
+
+
 def test_common_factors_complete_the_unobserved_pairs(rng):
     covariance = factor_covariance(12, rng)
     normal = fit_normal(two_studies(rng.multivariate_normal(np.zeros(12), covariance, 4000), 4))

@@ -131,10 +131,8 @@ class _Statistics:
             lambda rows: (scales[rows], np.ascontiguousarray(values[rows], np.float64)), tiles, n_threads
         )
         entries = np.sum(patterns.sizes[patterns.fresh] ** 2) + values.size
-        if self.sweeps:
-            entries = _FULL_RUN_ENTRIES
         self.pair_counts, self.correlations = np.rint(symmetric(self.moments[0])), correlations_from(self.moments)
-        self.n_steps = int(np.clip(_FULL_RUN_ENTRIES / entries, _MIN_STEPS, _MAX_STEPS))
+        self.n_steps = _MIN_STEPS if self.sweeps else int(np.clip(_FULL_RUN_ENTRIES / entries, _MIN_STEPS, _MAX_STEPS))
         pace = slowest_pace(self.pair_counts, self.total)
         self.is_slow = pace * self.n_steps < _ENOUGH_PROGRESS
         if self.is_slow:

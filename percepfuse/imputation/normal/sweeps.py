@@ -27,6 +27,7 @@ _FEWEST_ROWS = 100  # that can show which columns go missing together
 _GAPS_A_BLOCK = 50
 _UNUSUAL = 1.3  # times the typical number of gaps; such a row may lack a whole topic, and is solved exactly
 _LEAST_LINK, _CHANCE_LINK = 0.3, 5.5  # a correlation of two columns' gaps, and its standard errors
+_FEWEST_TOGETHER = 6  # rows that lack both columns; where gaps are rare, fewer would correlate them by chance
 _LEEWAY = 0.2  # of a cut between two blocks, as a share of their usual size
 
 
@@ -48,9 +49,11 @@ class Scattered(NamedTuple):
             return None
         rows = np.sort(patterns.order[patterns.alone][sizes <= _UNUSUAL * typical])
         gaps = np.isnan(Z[rows]).astype(np.float32)
+        often_together = gaps.T @ gaps >= _FEWEST_TOGETHER
         gaps -= gaps.mean(axis=0)
         gaps /= np.maximum(np.linalg.norm(gaps, axis=0), 1e-6)
-        linked = np.abs(gaps.T @ gaps) > max(_LEAST_LINK, _CHANCE_LINK / np.sqrt(len(rows)))
+        correlations, least = gaps.T @ gaps, max(_LEAST_LINK, _CHANCE_LINK / np.sqrt(len(rows)))
+        linked = (correlations < -least) | ((correlations > least) & often_together)
         groups = connected_components(linked, directed=False)[1]
         return cls(rows, typical, groups) if np.bincount(groups).max() <= len(groups) / 2 else None
 

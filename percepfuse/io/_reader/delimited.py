@@ -62,9 +62,8 @@ def as_utf8(path: Path, encoding: str | None) -> bytes:
     content = path.read_bytes()
     try:
         if encoding or not content.isascii():
-            content = webencodings.decode(content, webencodings.Encoding(name, codecs.lookup(name)), "strict")[
-                0
-            ].encode()
+            text, _ = webencodings.decode(content, webencodings.Encoding(name, codecs.lookup(name)), "strict")
+            content = text.encode()
         if "\0" in content[:8].decode(errors="ignore")[:2]:
             raise UnicodeError("it looks like UTF-16")
     except (LookupError, UnicodeError) as error:

@@ -52,9 +52,8 @@ def picture(description: str, plot: Callable[..., Figure], *args: Any, **kwargs:
     Text stays text, so that the browser can search it and supplies the fonts for any script.
     """
     buffer = StringIO()
-    settings = (
-        _SVG_SETTINGS | _FIXED_TITLES | {"svg.hashsalt": description}
-    )  # ids that repeat between runs, but not within a page
+    # The salt gives ids that repeat between runs, but not within a page.
+    settings = _SVG_SETTINGS | _FIXED_TITLES | {"svg.hashsalt": description}
     with _SETTINGS_LOCK, require("matplotlib.style").context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support", UserWarning)
         figure = plot(*args, **kwargs)
