@@ -1,4 +1,4 @@
-"""Training Boltzmann machines, beside hand-written PyTorch and scikit-learn.
+"""Training Boltzmann machines, beside scikit-learn, and peers written in PyTorch and NumPy.
 
 Each trained machine fills gaps in rows that it has not seen, and its error is compared.
 """
@@ -85,6 +85,30 @@ def torch_training(kind: str, n_visible: int, n_hidden: int, batch: int, n_epoch
     return Job(train, partial(peer_error, unseen))
 
 
+def numpy_training(n_visible: int, n_hidden: int, batch: int, n_epochs: int) -> Job:
+    """The same recipe. NumPy's calls cost less than PyTorch's, which counts when the machine is small."""
+    (X, unseen), rng, rate = tables(ROWS, n_visible), np.random.default_rng(0), 0.5 / n_hidden / batch
+
+    def train() -> tuple[list[Any], list[Any]]:
+        weights = 0.01 * rng.standard_normal((n_visible, n_hidden), np.float32)
+        velocity, chains = np.zeros_like(weights), np.zeros((batch, n_hidden), np.float32)
+        visible_bias, hidden_bias = np.zeros(n_visible, np.float32), np.zeros(n_hidden, np.float32)
+        signs = np.repeat(np.float32([rate, -rate]), batch)
+        for _ in range(n_epochs):
+            for rows in rng.permutation(ROWS).reshape(-1, batch):
+                dreamt = chains @ weights.T + visible_bias + rng.standard_normal((batch, n_visible), np.float32)
+                visible = np.concatenate([X[rows], dreamt])
+                hidden = expit(visible @ weights + hidden_bias)
+                np.less(rng.random(chains.shape, np.float32), hidden[batch:], out=chains)
+                velocity = 0.5 * velocity + (visible.T * signs) @ hidden
+                weights += velocity
+                visible_bias += signs @ visible
+                hidden_bias += signs @ hidden
+        return [weights], [visible_bias, hidden_bias]
+
+    return Job(train, partial(peer_error, unseen))
+
+
 def bernoulli(library: str) -> Job:
     """One epoch of PCD-1 on 16,384 binary rows, at the size of a digit model: 784 × 256, in batches of 64."""
     X, unseen = ((table > 0.7).astype(np.float32) for table in tables(16384, 784))
@@ -143,6 +167,7 @@ def torch_joint_training(kind: str) -> Job:
 
 
 _LEARNT = no_worse("filling error", by=0.03, below=1)
+_SMALL = 26, 64, 32, 50
 _LOWER, _UPPER = 5602 * 1024, 1024 * 1024  # weights
 CASES = {
     # For each row: two products up, and in bytes one down and two for the gradient.
@@ -152,7 +177,9 @@ CASES = {
         {"16-bit": 2 * _LOWER * ROWS * 4, "8-bit": 3 * _LOWER * ROWS * 4},
     ),
     "small-training": Case(
-        beside_torch(our_training, torch_training, 26, 64, 32, 50), _LEARNT, {"float32": 5 * 26 * 64 * ROWS * 50}
+        beside_torch(our_training, torch_training, *_SMALL) | {"NumPy": partial(numpy_training, *_SMALL)},
+        _LEARNT,
+        {"float32": 5 * 26 * 64 * ROWS * 50},
     ),
     "bernoulli": Case(
         {name: partial(bernoulli, name) for name in ("percepfuse", "scikit-learn")},
