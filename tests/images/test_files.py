@@ -59,7 +59,7 @@ def test_transparency_is_laid_on_white(saved):
 
 def test_palette_and_cmyk(saved):
     image = Image.fromarray(COLOURS)
-    for other, name in ((image.quantize(), "a.gif"), (image.convert("CMYK"), "a.tif")):
+    for other, name in ((image.quantize(method=Image.Quantize.MEDIANCUT), "a.gif"), (image.convert("CMYK"), "a.tif")):
         np.testing.assert_allclose(pf.read_image(saved(other, name)), COLOURS / 255, atol=0.01)
 
 

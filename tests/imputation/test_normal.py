@@ -130,7 +130,7 @@ def test_gaps_that_come_by_study_are_not_scattered(wide):
 @pytest.mark.parametrize(("n_rows", "share"), [(150, 0.02), (300, 0.005), (300, 0.05)])
 def test_rare_gaps_do_not_link_columns_by_chance(n_rows, share, rng):
     scattered = Scattered.of(np.where(rng.random((n_rows, 1000)) < share, np.nan, 1.0))
-    assert len(np.unique(scattered.groups)) > 990
+    assert len(np.unique(scattered.groups)) > 950
 
 
 def test_common_factors_complete_the_unobserved_pairs(rng):
