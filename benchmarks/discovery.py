@@ -20,7 +20,7 @@ from percepfuse.topics.selection import joint_weight
 from percepfuse.topics.truth import box_measure, label_measures
 
 DATA = Path(os.environ["PERCEPFUSE_DATA"])
-# Classes of Caltech 101. The defaults were chosen on ten others.
+# Classes of Caltech 101. The defaults were chosen on ten others, but for the threshold at which objects are off centre.
 CLASSES = ("bass", "brain", "dalmatian", "emu", "hawksbill", "kangaroo", "laptop", "minaret", "scorpion", "yin_yang")
 
 
